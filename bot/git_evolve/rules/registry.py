@@ -1,6 +1,6 @@
 """The registry of failure patterns (ActiveSaddler, arXiv 2610.00906), as the sum of its events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from git_evolve import events
@@ -55,6 +55,19 @@ class Registry:
     def arms(self) -> list[Pattern]:
         """The patterns that can be pulled."""
         return [p for p in self.patterns.values() if p.status == "open" and p.sightings]
+
+    def copy(self) -> "Registry":
+        patterns = {
+            name: replace(
+                pattern,
+                sightings=list(pattern.sightings),
+                unrepaired=set(pattern.unrepaired),
+                observations=list(pattern.observations),
+                ratings=dict(pattern.ratings),
+            )
+            for name, pattern in self.patterns.items()
+        }
+        return Registry(patterns, dict(self.decisions))
 
     def resolve(self, pattern_id: str) -> Pattern:
         """A merged pattern's id goes on naming the one that took it in."""

@@ -44,6 +44,7 @@ class Repository:
         for name in _LOCATING_VARIABLES:
             os.environ.pop(name, None)
         self.root = Path(root)
+        self._settings: dict[tuple[str, ...], str] = {}
         self.local = Path(common, "evolve")
         """Locks, and results that wait for their commit."""
         try:
@@ -96,4 +97,6 @@ class Repository:
         return self.git(*arguments, stdin=message.encode(), env=identity)
 
     def _setting(self, *arguments: str) -> str:
-        return self.git("config", "--default=", *arguments)
+        if arguments not in self._settings:
+            self._settings[arguments] = self.git("config", "--default=", *arguments)
+        return self._settings[arguments]

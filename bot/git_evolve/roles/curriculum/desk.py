@@ -1,6 +1,5 @@
 """The registry's commands. People and model roles reach it through these and nothing else."""
 
-import copy
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Literal
 
@@ -121,7 +120,7 @@ class Desk:
         failures: Mapping[str, Sighting] | None = None,
     ) -> None:
         """`failures` holds what may be tagged, by task id."""
-        self.registry = copy.deepcopy(registry)
+        self.registry = registry.copy()
         self.events: list[events.RegistryEvent] = []
         self.manifest = MANIFESTS[role]
         self._role = role
