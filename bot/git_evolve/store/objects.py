@@ -9,6 +9,7 @@ from pygit2.enums import DiffOption, FileMode
 
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange
+from git_evolve.rules.line_merge import merge_lines
 
 BOT_NAME = "git-evolve"
 BOT_EMAIL = "bot@git-evolve.invalid"
@@ -80,10 +81,20 @@ class Objects:
     def carry(self, old: str, new: str, onto: str) -> str | None:
         """The tree of `onto` with the change from `old` to `new`, or None on a conflict.
 
-        This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`.
+        This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`, except
+        that changes to neighbouring lines do not conflict.
         """
         merged = self._repository.merge_trees(self._tree(old), self._tree(onto), self._tree(new))
-        return None if merged.conflicts else str(merged.write_tree(self._repository))
+        for versions in list(merged.conflicts or ()):
+            if None in versions:
+                return None
+            before, ours, theirs = (self.blob(str(entry.id)) for entry in versions)
+            if (content := merge_lines(before, ours, theirs)) is None:
+                return None
+            path, mode = versions[1].path, versions[1].mode
+            del merged.conflicts[path]
+            merged.add(pygit2.IndexEntry(path, self._repository.create_blob(content), mode))
+        return str(merged.write_tree(self._repository))
 
     def add_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         bot = pygit2.Signature(BOT_NAME, BOT_EMAIL)
