@@ -37,6 +37,18 @@ class Objects:
         reference = self._repository.references.get(name)
         return None if reference is None else str(reference.resolve().target)
 
+    def try_swap(self, name: str, new: str, old: str | None) -> bool:
+        """Move a ref under the lock file that git uses. False if that failed, for any reason."""
+        try:
+            with self._repository.transaction() as transaction:
+                transaction.lock_ref(name)
+                if self.ref(name) != old:
+                    return False
+                transaction.set_target(name, pygit2.Oid(hex=new), message="git-evolve")
+        except (pygit2.GitError, OSError):
+            return False
+        return True
+
     def is_ignored(self, path: str) -> bool:
         return self._repository.path_is_ignored(path)
 

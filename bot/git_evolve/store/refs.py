@@ -16,6 +16,9 @@ def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
     """Move `ref` from `old` to `new`. False if someone else has moved it."""
     with locked(repo.local / "refs.lock"):
         _clear_stale_lock(repo, ref)
+        # A run moves its own refs thousands of times, which is too often to start git for.
+        if not ref.startswith("refs/heads/") and repo.objects.try_swap(ref, new, old):
+            return True
         try:
             repo.git("update-ref", "-m", "git-evolve", ref, new, old or "")
         except GitError:
