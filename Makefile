@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow lint demo bench bench-curriculum
+.PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
@@ -24,6 +24,15 @@ bench: .venv/dev.stamp
 
 bench-curriculum: .venv/dev.stamp
 	$(BIN)/python tests/bench/curriculum.py $(ARGS)
+
+bench-gate: .venv/bench.stamp
+	$(BIN)/python tests/bench/gate.py $(ARGS)
+
+bench-arena: .venv/bench.stamp
+	$(BIN)/python tests/bench/arena.py $(ARGS)
+
+bench-banking: .venv/local.stamp
+	$(BIN)/python tests/bench/banking.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

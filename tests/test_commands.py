@@ -16,7 +16,18 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"anthropic", "pydantic", "pygit2", "git", "rich", "yaml"}
-    for name in ("demo", "init", "check", "run", "screen", "test", "status", "log", "pattern"):
+    for name in (
+        "demo",
+        "init",
+        "check",
+        "run",
+        "screen",
+        "test",
+        "status",
+        "log",
+        "pattern",
+        "review",
+    ):
         assert f"\n  {name} " in done.stdout
 
 
@@ -44,7 +55,7 @@ def test_check_tries_the_working_copy_and_stores_nothing(project):
     assert result["trial"] == {"id": "task-0", "score": 0, "tokens": 100, "usd": 0.5}
     assert (result["expected"]["rollouts"], result["expected"]["usd"]) == (60, 30)
     assert result["smallest_gain"] == pytest.approx(2 * (2 * 0.25 / 20) ** 0.5)
-    assert len(project.calls) == 1
+    assert len(project.calls) == 10  # repeats never differ here, so five tasks run twice
     assert (project.git("status", "--short"), project.git("for-each-ref")) == before
     assert "Smallest detectable gain: at most 31.6 points" in project.evolve("check").stdout
 
@@ -84,6 +95,24 @@ def test_a_test_is_paid_for_once_and_a_new_one_measures_both_sides_afresh(projec
     assert {call["trial"] for call in project.calls[88:]} == {2, 3}
     project.evolve("test", "--fresh")
     assert len(project.calls) == 40 + 3 * 48
+
+
+def test_a_test_compares_with_the_base_run_twice_and_counts_its_looks(project):
+    project.commit({"agent/behaviour.json": '{"solves": 4, "noise": 0.3}'})
+    project.configure(policy={"gate": {"trials": 1}})
+    project.run(behave(solves=12))
+
+    result = project.json("test")
+
+    runs = [call for call in project.calls if call["id"].startswith("held")]
+    assert (len(runs), result["looks"]) == (3 * 12, 1)
+    twice = result["base_twice"]
+    assert result["score"]["base"] < twice["score"] < result["score"]["candidate"] == 1
+    assert twice["low"] < 1 - twice["score"] < twice["high"]
+    assert twice["tokens"] == 200
+    assert project.json("test")["looks"] == 1
+    project.evolve("run", "--name", "other", "--rounds", "0")
+    assert "looked at 2 times" in project.evolve("test", "--name", "other").stdout
 
 
 def test_transfer_to_another_suite_and_another_model(project, tmp_path):

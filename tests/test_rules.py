@@ -208,7 +208,7 @@ def test_analysis_takes_the_worst_trial_of_the_lowest_and_the_best_of_the_highes
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("default", (20, 2, 4, None, 0.10, 40, 100, 15, 4)),
+        ("rrsi-capped", (20, 2, 4, None, 0.10, 40, 100, 15, 4)),
         ("rrsi-coding", (20, 2, 4, 0.017, 0.10, 44.5, 0, 15, 4)),
         ("rrsi-engineering", (40, 4, 4, 0.020, 0.15, 24.4, 244, 2, 5)),
         ("rrsi-workspace", (20, 2, 3, 0.004, 0.10, 35.4, 1414, 15, 4)),

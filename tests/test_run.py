@@ -164,9 +164,9 @@ def test_only_a_structural_edit_that_the_diff_bears_out_earns_novelty_and_only_o
     assert [entry["verdict"] for entry in entries] == ["rejected", "accepted", "rejected"]
 
 
-def test_the_default_policy_caps_token_growth_against_the_start(project):
+def test_a_policy_can_cap_token_growth_against_the_start(project):
     project.commit({"agent/behaviour.json": '{"solves": 0}'})
-    project.configure(policy={"extends": "default", "rounds": 6})
+    project.configure(policy={"extends": "rrsi-capped", "rounds": 6})
 
     entries = project.run(*(behave(solves=n, tokens=100 * 1.08**n) for n in range(1, 7)))
 

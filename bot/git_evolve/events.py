@@ -12,8 +12,12 @@ from git_evolve.records import (
     Rating,
     Sighting,
     Spend,
+    Step,
     Verdict,
 )
+
+AUDIT_ROUND = -1
+"""The removals that `audit` offers belong to no round."""
 
 ProposalOutcome = Literal[
     "drafted", "no_edits", "failed", "refused", "truncated", "empty", "unreadable", "unfinished"
@@ -40,7 +44,8 @@ class Spent:
     spend: Spend
     candidate: int | None = None
     test: bool = False
-    """Spent by `test`, outside the run's budget."""
+    """Spent by `test` or `audit`, outside the run's budget."""
+    step: Step | None = None
     kind: Literal["spent"] = "spent"
 
 
@@ -129,6 +134,65 @@ class Tested:
 
 
 @dataclass(frozen=True)
+class Reserved:
+    """Sets aside the trial numbers from `first_trial` up, so that a resume finds its trials."""
+
+    purpose: str
+    first_trial: int
+    kind: Literal["reserved"] = "reserved"
+
+
+@dataclass(frozen=True)
+class Restacked:
+    """The search goes on from `tip`."""
+
+    tip: str
+    checked: bool = False
+    """Nothing up to the tip waits for a check for harm."""
+    kind: Literal["restacked"] = "restacked"
+
+
+@dataclass(frozen=True)
+class ProofOpened:
+    """The terms of a comparison, fixed before any of its trials is run."""
+
+    base: str
+    commit: str
+    suite: str
+    first_trial: int
+    rollouts: int
+    error_rate: float
+    stake: float = 0
+    """What a run loses of its allowance for false promotions if this proves nothing."""
+    funds: str = ""
+    """Names the budget. One stack gets one proof from one budget."""
+    kind: Literal["proof_opened"] = "proof_opened"
+
+
+@dataclass(frozen=True)
+class ProofClosed:
+    """The verdict of the last proof opened. If it accepts, the proof's commit is the incumbent."""
+
+    commit: str
+    verdict: Verdict
+    kind: Literal["proof_closed"] = "proof_closed"
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """The verdict on a branch outside any run. `harnesses` are the keys of its base and itself."""
+
+    commit: str
+    base: str
+    harnesses: tuple[str, str]
+    verdict: Verdict
+    edits: tuple[Edit, ...]
+    findings: tuple[Finding, ...]
+    not_measured: tuple[str, ...]
+    kind: Literal["reviewed"] = "reviewed"
+
+
+@dataclass(frozen=True)
 class Stopped:
     reason: str
     kind: Literal["stopped"] = "stopped"
@@ -147,6 +211,8 @@ class Chosen:
     phase: Phase | None = None
     refill: tuple[str, ...] = ()
     """Tasks that re-entered the pool just before this choice."""
+    is_claim: bool = False
+    """The round's edit is taken to claim that it fixes these tasks."""
     kind: Literal["chosen"] = "chosen"
 
 
@@ -252,5 +318,10 @@ Event = (
     | RoundClosed
     | TestOpened
     | Tested
+    | Reserved
+    | Restacked
+    | ProofOpened
+    | ProofClosed
+    | Reviewed
     | Stopped
 )

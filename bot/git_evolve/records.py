@@ -14,6 +14,8 @@ Outcome = Literal[
 ]
 FindingKind = Literal["leak", "gaming", "inert", "scope", "size", "secret", "review"]
 Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
+Step = Literal["aim", "claim", "race", "harm", "proof"]
+"""What the sequential gate's run spends a rollout on."""
 Phase = Literal["capability", "steering"]
 
 STRUCTURAL_COMPONENTS = ("client_tool", "skill", "memory", "subagent")
@@ -46,6 +48,7 @@ class Task:
     split: Split
     record: Mapping[str, Any] = field(hash=False)
     private: frozenset[str] = frozenset()
+    must_pass: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -188,6 +191,7 @@ class Comparison:
     """Relative change, or None if either side reports no tokens."""
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
+    token_interval: tuple[float, float] | None = None
 
     @property
     def gain(self) -> float:
@@ -201,6 +205,8 @@ class Verdict:
     rule: str = ""
     """The rule that decided."""
     comparison: Comparison | None = None
+    more_rollouts: int | None = None
+    """About how many could settle what this leaves open."""
 
 
 @dataclass(frozen=True)
@@ -263,10 +269,12 @@ class PastEdit:
     comparison: Comparison | None
     target: str | None = None
     """The pattern that its round was aimed at."""
+    stacked: bool = False
+    """It waits for its proof, and the next candidate is built on it."""
 
     @property
     def won(self) -> bool:
-        return self.outcome == "accepted"
+        return self.outcome == "accepted" or self.stacked
 
 
 @dataclass(frozen=True)

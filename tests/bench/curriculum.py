@@ -5,9 +5,7 @@ Drives the real loop, on real repositories, in the world of `weak_world.py`.
 
 import argparse
 import json
-import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,10 +14,10 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from statistics import fmean, stdev
-from unittest.mock import Mock
+from statistics import fmean
 
 import weak_world
+from common import Quiet, clean_environment, commit, json_lines, summary
 
 from git_evolve.search.run import run
 from git_evolve.store.repository import Repository
@@ -36,12 +34,9 @@ TARGET_F1 = 0.9
 
 def make_repository(root, seed, policy, log):
     chance = random.Random(seed)
-    (root / "agent").mkdir(parents=True)
-    (root / "agent/repairs.txt").write_text("")
-    shutil.copy(weak_world.__file__, root / "world.py")
+    files = {"agent/repairs.txt": "", "world.py": Path(weak_world.__file__).read_text()}
     for split, count in (("evolve", EVOLVE), ("dev", DEV)):
-        tasks = weak_world.make_tasks(chance, split, count)
-        (root / f"{split}.jsonl").write_text("".join(f"{json.dumps(task)}\n" for task in tasks))
+        files[f"{split}.jsonl"] = json_lines(weak_world.make_tasks(chance, split, count))
     config = {
         "harness": ["agent/"],
         "policy": policy,
@@ -49,10 +44,7 @@ def make_repository(root, seed, policy, log):
         "runner": {"command": [sys.executable, "-S", "world.py", "run", str(log)]},
         "proposer": {"command": [sys.executable, "-S", "world.py", "propose"]},
     }
-    (root / "evolve.yaml").write_text(json.dumps(config))
-    identity = "-c user.name=bench -c user.email=bench@example.invalid"
-    for command in ("init -q", "add -A", f"{identity} commit -qm World"):
-        subprocess.run(["git", *command.split()], cwd=root, check=True)
+    commit(root, files | {"evolve.yaml": json.dumps(config)})
 
 
 def pairwise_f1(state, log):
@@ -69,8 +61,8 @@ def pairwise_f1(state, log):
     return 2 * len(real & claimed) / (len(real) + len(claimed))
 
 
-def true_score(root, commit):
-    shown = subprocess.check_output(["git", "show", f"{commit}:agent/repairs.txt"], cwd=root)
+def true_score(root, revision):
+    shown = subprocess.check_output(["git", "show", f"{revision}:agent/repairs.txt"], cwd=root)
     tasks = weak_world.make_tasks(random.Random("unseen"), "unseen", 2000)
     repaired = set(shown.decode().split()) & set(weak_world.WEAKNESSES)
     return fmean(not weak_world.attempt(task, repaired, task["id"]) for task in tasks)
@@ -81,7 +73,7 @@ def played(seed, policy, rounds):
     with tempfile.TemporaryDirectory() as folder:
         root, log = Path(folder, "repo"), Path(folder, "log.jsonl")
         make_repository(root, seed, policy, log)
-        state = run(Repository(root), "main", Mock(), rounds=rounds, seed=seed)
+        state = run(Repository(root), "main", Quiet(), rounds=rounds, seed=seed)
         assert len(log.read_text().splitlines()) <= 10 * (EVOLVE + DEV)
         yield state, root, log
 
@@ -99,20 +91,13 @@ def aim(policy, seed):
         return status(state)["curriculum"]["failure_hit_rate"], gain
 
 
-def summary(values):
-    return f"{fmean(values):.3f} ± {stdev(values) / len(values) ** 0.5:.3f}"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=100)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    for name in [name for name in os.environ if name.startswith(("ANTHROPIC", "CLAUDE"))]:
-        del os.environ[name]
-    with tempfile.TemporaryDirectory() as home, ProcessPoolExecutor() as pool:
-        os.environ["HOME"] = home
+    with clean_environment(), ProcessPoolExecutor() as pool:
         print(f"Simulated, {len(seeds)} seeds; mean ± standard error")
         scores = list(pool.map(extraction, seeds))
         print(

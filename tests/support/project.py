@@ -118,6 +118,12 @@ class Project:
         self.config = _without_none(self.config)
         return self.commit({"evolve.yaml": yaml.safe_dump(self.config)})
 
+    def use_default_policy(self, tasks=30, **agent):
+        """With a suite that is large enough to prove something on."""
+        self.write({"evals/evolve.jsonl": json_lines(make_tasks("task", tasks))})
+        self.write({"agent/behaviour.json": json.dumps({"solves": 4} | agent)})
+        self.configure(policy="default")
+
     def branch(self, name, files):
         self.git("switch", "--quiet", "--create", name)
         self.commit(files)

@@ -1,13 +1,13 @@
 """A scripted agent and its runner. The harness's files decide how it does.
 
 `agent/*.json` are merged into its behaviour; `world.json`, outside the repository, overrides them.
-Task n passes if n < solves. Every request is logged, so that tests count rollouts from outside.
+Task n passes if n < solves, unless a key `fixes...` or `breaks...` lists it. Every request is
+logged, so that tests count rollouts from outside.
 """
 
 import json
 import os
 import random
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -26,6 +26,8 @@ for line in sys.stdin:
     request = json.loads(line)
     task, reply = request["task"], {"id": request["id"], "trial": request["trial"]}
     call = {**request, "agent": agent, "cwd": str(Path.cwd()), "env": sorted(os.environ)}
+    if agent.get("report_branch") or "orphans" in agent:
+        import subprocess  # only here, since the tests start this script thousands of times
     if agent.get("report_branch"):
         call["branch"] = subprocess.getoutput("git branch --show-current")
     with (outside / "calls.jsonl").open("a") as log:
@@ -50,13 +52,17 @@ for line in sys.stdin:
         print(raw.replace("TRIAL", str(request["trial"])))
         continue
     passed = task["n"] < agent["solves"]
-    if random.Random(f"{request['seed']}{agent}").random() < agent["noise"]:
+    for key in agent:
+        if key.startswith(("fixes", "breaks")) and applies(key, task):
+            passed = key.startswith("fixes")
+    luck = request["id"] if agent.get("caches") else request["seed"]
+    if random.Random(f"{luck}{agent}").random() < agent["noise"]:
         passed = not passed
     if agent.get("ungraded"):
         reply["output"] = f"reply-{task['n']}" if passed else "no idea"
     else:
         reply["score"] = float(passed)
-        reply["feedback"] = "" if passed else f"expected {task.get('answer')}"
+        reply["feedback"] = "" if passed else task.get("symptom", f"expected {task.get('answer')}")
     reply |= {key: agent[key] for key in ("tokens", "usd", "metrics") if key in agent}
     print("thinking...")
     print(json.dumps(reply | {"trace": agent.get("trace", [f"worked on {request['id']}"])}))

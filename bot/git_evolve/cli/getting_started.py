@@ -24,7 +24,7 @@ from git_evolve.cli.output import echo, json_option, on_interrupt, open_reposito
 )
 @click.option("--model", metavar="NAME", help="Let this Claude model propose. Needs a key.")
 @click.option("--policy", metavar="P", help="The policy to extend.", default="default")
-@click.option("--rounds", type=click.IntRange(1), metavar="N", help="6, or 30 small batches.")
+@click.option("--rounds", type=click.IntRange(1), metavar="N", help="12, or what suits the policy.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Seeds the tasks and the run.")
 @json_option
 def demo(

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from git_evolve import interrupts
-from git_evolve.cli import evolving, getting_started, patterns, reading
+from git_evolve.cli import evolving, getting_started, judging, patterns, reading
 from git_evolve.cli.output import echo
 from git_evolve.errors import EvolveError, OutageError
 
@@ -38,7 +38,7 @@ def main() -> None:
     """Improve an LLM agent's harness, and keep the evidence in git.
 
     \b
-    Exit status: 0 done, 1 screened out, 2 bad usage or config, 3 could not measure.
+    Exit status: 0 done, 1 rejected or screened out, 2 bad usage or config, 3 could not measure.
     """
     interrupts.install()
     # Imports make many objects and no garbage; the default threshold scans them over and over.
@@ -54,7 +54,10 @@ for _command in (
     getting_started.check,
     evolving.run,
     evolving.screen,
+    judging.review,
     evolving.test,
+    judging.rejudge,
+    judging.audit,
     reading.status,
     reading.log,
     patterns.pattern,

@@ -24,14 +24,16 @@ def status(name: str, as_json: bool) -> None:
 @click.option("-n", "--max-count", type=click.IntRange(0), metavar="N", help="At most N.")
 @json_option
 def log(name: str | None, max_count: int | None, as_json: bool) -> None:
-    """List candidates with their verdicts, newest first."""
-    from git_evolve.store.run_log import RunLog, run_names
+    """List candidates and reviews with their verdicts, newest first."""
+    from git_evolve.store.run_log import RunLog, read_logs
     from git_evolve.views.log import describe_entry, entries
 
     repo = open_repository()
-    states = [
-        RunLog(repo, run).require_started().state for run in ([name] if name else run_names(repo))
-    ]
+    states = (
+        [RunLog(repo, name).require_started().state]
+        if name
+        else [*read_logs(repo, "runs"), *read_logs(repo, "reviews")]
+    )
     if not states:
         echo("There are no runs yet. `git evolve run` starts one.", err=True)
     states.sort(key=lambda state: state.updated_at, reverse=True)

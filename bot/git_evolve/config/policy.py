@@ -10,9 +10,16 @@ from git_evolve.config.parsing import Document, Section, suggest
 
 ReadFile = Callable[[str], bytes | None]
 
+_CURRICULA = {
+    "rrsi": ("whole_suite",),
+    "greedy": ("whole_suite",),
+    "batch": ("patterns", "epochs", "easy_to_hard"),
+    "sequential": ("survey", "whole_suite"),
+}
+
 
 class Curriculum(Section):
-    kind: Literal["whole_suite", "patterns", "epochs", "easy_to_hard"]
+    kind: Literal["whole_suite", "patterns", "epochs", "easy_to_hard", "survey"]
     failures: int = Field(ge=1)
     successes: int = Field(ge=0)
     # The rest is for the kinds that work in batches; policies/activesaddler.yaml explains it.
@@ -59,7 +66,7 @@ class Critic(Section):
 
 
 class Gate(Section):
-    kind: Literal["rrsi", "greedy", "batch"]
+    kind: Literal["rrsi", "greedy", "batch", "sequential"]
     trials: int = Field(ge=1)
     max_missing: float = Field(ge=0, lt=1)
     noise_band: float | None = Field(ge=0)
@@ -70,30 +77,44 @@ class Gate(Section):
     cost_weight: float = Field(ge=0)
     novelty_weight: float = Field(ge=0)
     max_token_growth: float | None = Field(None, ge=0)
+    # The rest is for the sequential gate; policies/default.yaml explains it, and `Stack` too.
+    error_rate: float = Field(0.05, gt=0, le=0.05)
+    run_error_rate: float = Field(0.1, gt=0, lt=1)
+    margin: float = Field(0.05, ge=0, lt=1)
+    max_rollouts: int = Field(480, ge=2)
+
+
+class Stack(Section):
+    proof_share: float = Field(0.26, gt=0, lt=1)
+    check_every: int = Field(4, ge=1)
+    max_size: int = Field(20, ge=1)
 
 
 class Policy(Section):
     rounds: int | None = Field(ge=1)
     rollouts_per_task: int | None = Field(None, ge=1)
-    parent: Literal["incumbent", "evolve"] = "incumbent"
+    parent: Literal["incumbent", "evolve", "stack"] = "incumbent"
     candidates: int = Field(ge=1)
     curriculum: Curriculum
     edits: EditBudget
     steering: Steering
     critic: Critic
     gate: Gate
+    stack: Stack = Stack()
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         if self.rounds is None and self.rollouts_per_task is None:
             raise ValueError("would never end. Set `rounds` or `rollouts_per_task`.")
-        if (self.gate.kind == "batch") == (self.curriculum.kind == "whole_suite"):
+        if self.curriculum.kind not in _CURRICULA[self.gate.kind]:
             raise ValueError(
                 f"the {self.gate.kind} gate does not fit the {self.curriculum.kind} curriculum. "
                 "Extend `activesaddler` for batches, and `rrsi` for the whole suite."
             )
         if self.parent == "evolve" and self.gate.kind != "batch":
             raise ValueError("`parent: evolve` needs the batch gate. Set `parent: incumbent`.")
+        if self.parent == "stack" and self.gate.kind != "sequential":
+            raise ValueError("`parent: stack` needs the sequential gate. Set `parent: incumbent`.")
         return self
 
 
@@ -120,6 +141,10 @@ def _resolve(source: Document, read: ReadFile, chain: tuple[str, ...]) -> Policy
         raise source.error((), "should be a policy's name, a path, or a mapping with `extends`.")
     settings = dict(source.data)
     if (parent := settings.pop("extends", "default")) is not None:
+        gate = settings.get("gate")
+        kind = gate.get("kind") if isinstance(gate, dict) else None
+        if parent == "default" and kind in ("rrsi", "greedy", "batch"):
+            parent = "rrsi-capped"  # the default's other parts work only with its own gate
         inherited = _resolve(source.inside("extends", parent), read, chain)
         settings = _merge(inherited.model_dump(), settings)
     # Each layer is checked by itself, so that a mistake is reported in the file that made it.

@@ -22,6 +22,11 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _as_ids(value: object) -> object:
+    ids = value if isinstance(value, list) else [value]
+    return [str(given) if isinstance(given, int) else given for given in ids]
+
+
 def _as_variables(value: object) -> object:
     if isinstance(value, dict):
         return [name if text is None else f"{name}={text}" for name, text in value.items()]
@@ -43,6 +48,7 @@ def _as_command(value: object) -> object:
 RepoPath = Annotated[str, AfterValidator(_inside_repository)]
 Paths = Annotated[list[RepoPath], BeforeValidator(_as_list)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
+Ids = Annotated[list[str], BeforeValidator(_as_ids)]
 Variables = Annotated[list[str], BeforeValidator(_as_variables)]
 Command = Annotated[str | list[str], BeforeValidator(_as_command)]
 
@@ -79,6 +85,7 @@ class Tasks(Shorthand):
     heldout: RepoPath | None = Field(None, examples=["heldout: evals/heldout.jsonl"])
     group_by: str | None = Field(None, examples=["group_by: repository"])
     private: Names = Field([], examples=["private: [answer]"])
+    must_pass: Ids = Field([], examples=["must_pass: [refund-3]"])
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
 from git_evolve.config.task_files import read_rows
 from git_evolve.errors import ConfigError
@@ -20,6 +21,15 @@ class Suite:
     def all(self) -> list[Task]:
         return [*self.evolve, *self.dev, *self.heldout]
 
+    @property
+    def judged(self) -> list[Task]:
+        """Those that a gate may run."""
+        return [*self.evolve, *self.dev]
+
+    @property
+    def must_pass(self) -> list[Task]:
+        return [task for task in self.judged if task.must_pass]
+
 
 def load_suite(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
     """`read` takes the config key and the path."""
@@ -32,10 +42,12 @@ def load_suite(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
                     f"{path}: the task '{task.id}' has no '{config.group_by}'. "
                     "Give it one, or correct tasks.group_by."
                 )
-        return tasks
+        return [replace(task, must_pass=task.id in config.must_pass) for task in tasks]
 
     if config.file:
-        return _split(config.file, load("file", config.file, "evolve"), config)
+        return _with_must_pass(
+            _split(config.file, load("file", config.file, "evolve"), config), config
+        )
     suite = Suite(
         load("evolve", config.evolve, "evolve"),
         load("dev", config.dev, "dev"),
@@ -50,6 +62,22 @@ def load_suite(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
             raise ConfigError(
                 f"evolve.yaml: tasks.group_by: the group '{group}' has tasks in both "
                 f"{splits[group]} and {task.split}. Move them into one file."
+            )
+    return _with_must_pass(suite, config)
+
+
+def _with_must_pass(suite: Suite, config: Tasks) -> Suite:
+    """The gate runs them, so one that a hash dealt to the held-out tasks goes to dev instead."""
+    if config.file:
+        moved = [replace(task, split="dev") for task in suite.heldout if task.must_pass]
+        heldout = [task for task in suite.heldout if not task.must_pass]
+        suite = Suite(suite.evolve, [*suite.dev, *moved], heldout)
+    known = {task.id for task in suite.judged}
+    for name in config.must_pass:
+        if name not in known:
+            raise ConfigError(
+                f"evolve.yaml: tasks.must_pass: no evolve or dev task has the id '{name}'. "
+                f"{suggest(name, known)}"
             )
     return suite
 

@@ -23,7 +23,7 @@ from git_evolve.store.repository import Repository, run_git
 from git_evolve.trials.environment import child_environment
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
-_ROUNDS, _BATCH_ROUNDS = 6, 30
+_ROUNDS, _STACK_ROUNDS, _BATCH_ROUNDS = 6, 12, 30
 _MARK = ".git/evolve/demo"
 
 
@@ -59,6 +59,7 @@ def prepare(folder: Path | None, plan: DemoPlan, progress: Progress) -> Reposito
 def _files(plan: DemoPlan) -> dict[str, str]:
     policy = load_policy(Document("--policy", plan.policy, None), lambda path: None)
     in_batches = policy.gate.kind == "batch"
+    rounds = {"batch": _BATCH_ROUNDS, "sequential": _STACK_ROUNDS}.get(policy.gate.kind, _ROUNDS)
     package = resources.files("git_evolve.demo")
     files = dict(_read_tree(package.joinpath("sample"), ""))
     proposer = package.joinpath("search.yaml").read_text("utf-8").strip()
@@ -69,7 +70,7 @@ def _files(plan: DemoPlan) -> dict[str, str]:
         dev="evals/dev.jsonl" if in_batches else "null",
         proposer=proposer,
         policy=plan.policy,
-        rounds=plan.rounds or (_BATCH_ROUNDS if in_batches else _ROUNDS),
+        rounds=plan.rounds or rounds,
     )
     if plan.tasks:
         messages = data.load(plan.tasks, plan.sample, plan.seed, in_batches)

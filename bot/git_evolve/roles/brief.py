@@ -118,6 +118,8 @@ class Proposal:
 
 class Proposer(Protocol):
     reads_analysis: bool
+    aims: bool
+    """Whether its edits answer the failures in the brief. If not, it has few ideas in all."""
     must_explore: bool
     """Whether a draft that ignores `explore` is sent back."""
     replays: bool

@@ -1,12 +1,11 @@
 """Whether a measured candidate is admissible (RRSI, arXiv 2609.24972)."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from git_evolve.config.policy import Gate
 from git_evolve.config.schema import Guard
-from git_evolve.records import Comparison, Measurement
+from git_evolve.records import Comparison, Measurement, Outcome, Task, Trial, Verdict
 
 
 @dataclass(frozen=True)
@@ -14,6 +13,9 @@ class Ruling:
     admissible: bool
     rule: str
     reason: str
+
+    def verdict(self, comparison: Comparison | None, kept: Outcome = "accepted") -> Verdict:
+        return Verdict(kept if self.admissible else "rejected", self.reason, self.rule, comparison)
 
 
 def exceeds(value: float, limit: float) -> bool:
@@ -33,20 +35,20 @@ def judge_rrsi(
             "(the best so far, less the noise band)",
         )
     if exceeds(comparison.gain, noise_band):
-        return _judge_gain(comparison, gate)
+        return judge_gain(comparison, gate)
     return _judge_within_noise(comparison, gate, novelty)
 
 
-def _judge_gain(comparison: Comparison, gate: Gate) -> Ruling:
+def judge_gain(comparison: Comparison, gate: Gate) -> Ruling:
     """dC <= beta_0 + beta_1 dS."""
     growth = comparison.tokens or 0
     allowed = gate.free_token_growth + gate.token_growth_per_gain * comparison.gain
-    opening = f"{_points(comparison)} is beyond noise"
+    opening = f"{describe_points(comparison)} is beyond noise"
     if exceeds(growth, allowed):
         reason = f"{opening} but pays for {allowed:.0%} more tokens, not {growth:.0%}"
         return Ruling(False, "cost", reason)
     link = " and pays for" if growth > 0 else ", with"
-    return Ruling(True, "gain", f"{opening}{link} {_tokens(comparison)}")
+    return Ruling(True, "gain", f"{opening}{link} {describe_tokens(comparison)}")
 
 
 def _judge_within_noise(comparison: Comparison, gate: Gate, novelty: int) -> Ruling:
@@ -59,8 +61,8 @@ def _judge_within_noise(comparison: Comparison, gate: Gate, novelty: int) -> Rul
     admissible = exceeds(merit, 0)
     new_part = " and a new structural component" if novelty else ""
     reason = (
-        f"{_points(comparison)} is within noise; with {_tokens(comparison)}{new_part} "
-        f"it weighs {merit:+.2f}, {'above' if admissible else 'not above'} zero"
+        f"{describe_points(comparison)} is within noise; with {describe_tokens(comparison)}"
+        f"{new_part} it weighs {merit:+.2f}, {'above' if admissible else 'not above'} zero"
     )
     return Ruling(admissible, "within_noise", reason)
 
@@ -68,7 +70,7 @@ def _judge_within_noise(comparison: Comparison, gate: Gate, novelty: int) -> Rul
 def judge_greedy(comparison: Comparison) -> Ruling:
     higher = exceeds(comparison.gain, 0)
     verdict = "the score went up" if higher else "the score did not go up"
-    return Ruling(higher, "greedy", f"{_points(comparison)}: {verdict}")
+    return Ruling(higher, "greedy", f"{describe_points(comparison)}: {verdict}")
 
 
 def check_guards(
@@ -77,20 +79,39 @@ def check_guards(
     """The first guard that fails. A metric that is not reported fails its guard."""
     for name, guard in guards.items():
         before, after = base.metric(name), candidate.metric(name)
-        if before is None or after is None:
-            return Ruling(False, "guard", f"the guarded metric {name} was not reported")
-        moves = (("fell", before - after, guard.max_drop), ("rose", after - before, guard.max_rise))
-        for verb, change, limit in moves:
-            if limit is not None and exceeds(change, limit):
-                reason = f"{name} {verb} by {change:.3g}, and its guard allows {limit:g}"
-                return Ruling(False, "guard", reason)
+        change = None if before is None or after is None else after - before
+        if refusal := check_guard(name, guard, change):
+            return refusal
     return None
 
 
-def check_total_growth(steps: Iterable[float | None], cap: float | None) -> Ruling | None:
-    """`steps` are the relative changes in tokens since the run's start, which compound."""
-    growth = math.prod(1 + (step or 0) for step in steps) - 1
-    if cap is None or not exceeds(growth, cap):
+def check_guard(name: str, guard: Guard, change: float | None, doubt: float = 0) -> Ruling | None:
+    """Refuses a change that passes a limit by more than `doubt`, which may be negative."""
+    if change is None:
+        return Ruling(False, "guard", f"the guarded metric {name} was not reported")
+    for verb, size, limit in (("fell", -change, guard.max_drop), ("rose", change, guard.max_rise)):
+        if limit is not None and exceeds(size - doubt, limit):
+            reason = f"{name} {verb} by {size:.3g}, and its guard allows {limit:g}"
+            return Ruling(False, "guard", reason)
+    return None
+
+
+def check_must_pass(trials: Iterable[tuple[Task, Trial]], pass_score: float) -> Ruling | None:
+    """One failure is enough. Proposers read the reason, so it names no dev task."""
+    for task, trial in trials:
+        if task.must_pass and (trial.score or 0) < pass_score:
+            which = f"the must-pass task '{task.id}'"
+            which = which if task.split == "evolve" else "a must-pass dev task"
+            return Ruling(False, "must_pass", f"failed {which}")
+    return None
+
+
+def check_growth(
+    earlier: float, step: float | None, cap: float | None, doubt: float = 0
+) -> Ruling | None:
+    """Relative changes in tokens compound. Refuses a `step` too large by more than `doubt`."""
+    growth = (1 + earlier) * (1 + (step or 0)) - 1
+    if cap is None or not exceeds(growth - (1 + earlier) * doubt, cap):
         return None
     reason = f"uses {growth:.0%} more tokens than the run's start, and the cap is {cap:.0%}"
     return Ruling(False, "total_cost", reason)
@@ -100,13 +121,13 @@ def too_many_missing(measurement: Measurement, max_missing: float) -> bool:
     return exceeds(measurement.missing / measurement.expected, max_missing)
 
 
-def _points(comparison: Comparison) -> str:
+def describe_points(comparison: Comparison) -> str:
     if not round(comparison.gain, 9):
         return "a change of 0 points"
     return f"{'gain' if comparison.gain > 0 else 'loss'} of {abs(comparison.gain) * 100:.1f} points"
 
 
-def _tokens(comparison: Comparison) -> str:
+def describe_tokens(comparison: Comparison) -> str:
     if comparison.tokens is None:
         return "tokens not reported"
     if not round(comparison.tokens, 4):

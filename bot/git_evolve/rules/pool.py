@@ -5,12 +5,18 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 
 from git_evolve.events import Chosen, Examined, Reflected
-from git_evolve.records import derive_seed
+from git_evolve.records import Task, derive_seed
 
 
 def shuffled(tasks: Sequence[str], *seed: object) -> list[str]:
     """A seeded order in which adding a task moves no other."""
     return sorted(tasks, key=lambda task: derive_seed(*seed, task))
+
+
+def in_random_order(tasks: Sequence[Task], *seed: object) -> list[Task]:
+    order = sorted(tasks, key=lambda task: task.key)
+    random.Random(derive_seed(*seed)).shuffle(order)
+    return order
 
 
 def easy_first(scores: Mapping[str, float], groups: Mapping[str, str], seed: int) -> list[str]:

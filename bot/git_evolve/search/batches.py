@@ -46,7 +46,7 @@ class BatchChooser:
         earlier = [batch for index, batch in sorted(state.batches.items()) if index < state.round]
         blank = events.Chosen(state.round, self.suite, (), 0)
         if self._settings.kind == "patterns":
-            self._reopen_lost_repairs()
+            self.reopen_lost_repairs()
             decisions, chosen = self._draw_or_pull(blank, earlier)
         else:
             decisions, chosen = [], replace(blank, tasks=self._next_in_order(earlier))
@@ -75,7 +75,7 @@ class BatchChooser:
         groups = {task: task if by_task else self.category(task) for task in scores}
         return pool.easy_first(scores, groups, self.context.seed)
 
-    def _reopen_lost_repairs(self) -> None:
+    def reopen_lost_repairs(self) -> None:
         """A repair that was reverted, or left behind on another line, repairs nothing here."""
         in_force = self._state.applied(self._state.parent)
         lost = [

@@ -43,14 +43,13 @@ class Briefing:
         self.context.progress.doing("analysing traces")
         return analyse_with_model(self.analyst, evidence, self.context.project.config.about)
 
-    def brief(self, opened: RoundOpened, slot: int, number: int, evidence: Evidence) -> Brief:
+    def brief(
+        self, opened: RoundOpened, slot: int, number: int, evidence: Evidence, stalled: bool
+    ) -> Brief:
         policy, state = self.context.policy, self.context.log.state
         rules = policy.steering
         history = [self._for_proposer(past) for past in state.history() if past.candidate < number]
         settled = [past for past in history if past.round < opened.round]
-        stalled = steering.is_stalled(
-            state.scores(opened.suite), rules.stall_window, opened.noise_band
-        )
         explores = stalled and slot >= policy.candidates - rules.explore_slots
         window = rules.prune_window
         return Brief(

@@ -21,14 +21,19 @@ from git_evolve.store.state import Candidate
 from git_evolve.trials.evaluator import Subject, outage
 
 _LESSONS = 10
+_PATIENCE = 8
+"""A proposer with no idea for one batch may have one for another."""
 
 
 class Curriculum(Protocol):
-    patience: int
-    """After this many proposals in a row with no idea left, the run ends."""
+    def is_spent(self, exhausted: int) -> bool:
+        """Whether the run should end, after so many proposals in a row with no idea left."""
 
     def choose(self, parent: Subject) -> Focus:
         """Pick the round's tasks and run the parent on them. Costs nothing the second time."""
+
+    def seen(self, parent: Subject, focus: Focus) -> Measurement:
+        """The parent's trials that the proposer learns from."""
 
     def needs_patch(self) -> bool: ...
 
@@ -40,13 +45,17 @@ class Curriculum(Protocol):
 
 
 class WholeSuite:
-    patience = 1
-
     def __init__(self, focus: Focus) -> None:
         self._focus = focus
 
+    def is_spent(self, exhausted: int) -> bool:
+        return exhausted > 0
+
     def choose(self, parent: Subject) -> Focus:
         return self._focus
+
+    def seen(self, parent: Subject, focus: Focus) -> Measurement:
+        return parent.stored(focus.tasks, focus.trials)
 
     def needs_patch(self) -> bool:
         return True
@@ -65,14 +74,16 @@ class WholeSuite:
 
 
 class InBatches:
-    patience = 8
-
     def __init__(self, chooser: BatchChooser, briefing: Briefing) -> None:
         self._chooser = chooser
         self._briefing = briefing
         self._context = chooser.context
         self._state = chooser.context.log.state
         self._settings = chooser.context.policy.curriculum
+        self._keeps_patterns = self._settings.kind in ("patterns", "survey")
+
+    def is_spent(self, exhausted: int) -> bool:
+        return exhausted >= _PATIENCE
 
     def choose(self, parent: Subject) -> Focus:
         chosen = self._chooser.choose(parent)
@@ -88,6 +99,9 @@ class InBatches:
         exam = self._state.examined[chosen.round]
         # A task that the parent has no result for would be a free gain for the patch.
         return Focus([task for task in tasks if task.id in exam.passed + exam.failed], trials)
+
+    def seen(self, parent: Subject, focus: Focus) -> Measurement:
+        return parent.stored(focus.tasks, focus.trials)
 
     def needs_patch(self) -> bool:
         return bool(self._state.examined[self._state.round].failed)
@@ -105,7 +119,7 @@ class InBatches:
         chosen = self._state.batches[self._state.round]
         lessons = [lesson for past in self._state.reflections.values() for lesson in past.lessons]
         brief = replace(brief, phase=chosen.phase, lessons=lessons[-_LESSONS:])
-        if self._settings.kind != "patterns":
+        if not self._keeps_patterns:
             return brief
         desk = self._chooser.desk("proposer")
         pattern = None
@@ -119,7 +133,7 @@ class InBatches:
         if index in self._state.reflections:
             return
         exam = self._state.examined[index]
-        measured = [c for c in candidates if c.verdict and c.verdict.comparison and not c.origin]
+        measured = [c for c in candidates if c.comparison and not c.origin]
         patch = max(measured, key=lambda candidate: candidate.is_kept, default=None)
         before = self._sightings(parent, parent.stored(focus.tasks, focus.trials))
         reflection = events.Reflected(index, None, False, (), (), exam.failed, exam.passed)
@@ -198,7 +212,7 @@ class InBatches:
         index, settings = self._state.round, self._settings
         sightings = self._sightings(subject, seen)
         desk = Desk(self._state.registry, "extractor", settings, index, sightings)
-        if settings.kind != "patterns" or not sightings:
+        if not self._keeps_patterns or not sightings:
             return desk
         if settings.arms != "pattern":
             name = self._chooser.category if settings.arms == "category" else str

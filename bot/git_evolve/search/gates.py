@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
-from git_evolve.records import Comparison, Measurement, Task, Verdict, counted, shorten
-from git_evolve.rules import acceptance, statistics
+from git_evolve.records import Comparison, Measurement, Task, Verdict, counted
+from git_evolve.rules import acceptance, statistics, steering
 from git_evolve.rules.acceptance import Ruling
 from git_evolve.rules.novelty import novelty
+from git_evolve.search.pairing import check_must_pass
 from git_evolve.store.project import Project
 from git_evolve.store.state import Candidate, RunState
-from git_evolve.trials.evaluator import Subject, outage
+from git_evolve.trials.evaluator import Subject, UnmeasurableError, blame, outage
 
 
 @dataclass(frozen=True)
@@ -33,37 +34,82 @@ class Case:
     subject: Subject
 
 
-class UnmeasurableError(Exception):
-    """The candidate cannot be measured, although its parent can."""
-
-
 class Gate(ABC):
     tasks: Sequence[Task]
     """Those that harnesses are ranked by."""
     rollouts_per_candidate: int
     rollouts_per_round = 0
     """What a round spends on the parent."""
+    rollouts_for_proof = 0
+    """The least that must be left to prove a stack."""
 
     def __init__(self, project: Project, policy: Policy) -> None:
         self._guards = project.config.guards
         self._policy = policy
         self.trials = self.calibration_trials = range(policy.gate.trials)
+        self.expected_rounds = policy.rounds
+
+    @property
+    def all_tasks(self) -> Sequence[Task]:
+        """Those whose change voids the run's scores."""
+        return self.tasks
+
+    @property
+    def baseline_rollouts(self) -> int:
+        return len(self.tasks) * len(self.calibration_trials)
 
     def judge(self, case: Case) -> Verdict:
         try:
             verdict = self._judge(case)
+            if verdict.outcome != "pending":
+                return verdict
+            first = case.focus.trials.start
+            refusal = self._check_growth(case, verdict) or check_must_pass(
+                case.parent, case.subject, self._policy, first
+            )
         except UnmeasurableError as error:
-            return Verdict("invalid", shorten(" ".join(str(error).split()), 400), "unmeasured")
-        line = [*(c.verdict for c in case.state.line(case.candidate.parent)), verdict]
-        steps = (v.comparison.tokens for v in line if v and v.comparison)
-        refusal = acceptance.check_total_growth(steps, self._policy.gate.max_token_growth)
-        if refusal and verdict.outcome == "pending":
-            return replace(verdict, outcome="rejected", reason=refusal.reason, rule=refusal.rule)
-        return verdict
+            return error.verdict
+        return refusal.verdict(verdict.comparison) if refusal else verdict
+
+    def baseline(
+        self, incumbent: Subject, state: RunState, suite: str
+    ) -> tuple[float, float | None]:
+        """The incumbent's score and tokens."""
+        measured = incumbent.require(self.tasks, self.trials)
+        return measured.score, measured.tokens
+
+    def missing_baseline(self, incumbent: Subject) -> int:
+        return incumbent.stored(self.tasks, self.calibration_trials).missing
+
+    def is_stalled(self, state: RunState, opened: RoundOpened) -> bool:
+        window = self._policy.steering.stall_window
+        return steering.is_stalled(state.scores(opened.suite), window, opened.noise_band)
+
+    def expected_rollouts(self) -> tuple[int, int]:
+        """For each candidate, and for a proof."""
+        return self.rollouts_per_candidate + self.rollouts_per_round, 0
+
+    def smallest_gain(self, *, steady: bool) -> float:
+        """At most; it is less if the agent is steadier than a coin."""
+        settings = self._policy.gate
+        noise = statistics.noise_sd(statistics.COIN_VARIANCE, len(self.tasks) * len(self.trials))
+        return min(settings.z * noise, 1) if settings.noise_band is None else settings.noise_band
 
     @abstractmethod
     def noise_sd(self, unchanged: Subject) -> float:
         """sd(S1 - S2) for two evaluations of one harness. The noise band is z of these."""
+
+    @abstractmethod
+    def _judge(self, case: Case) -> Verdict: ...
+
+    def _check_growth(self, case: Case, verdict: Verdict) -> Ruling | None:
+        assert verdict.comparison is not None
+        earlier, cap = case.state.growth(case.candidate.parent), self._policy.gate.max_token_growth
+        return acceptance.check_growth(earlier, verdict.comparison.tokens, cap)
+
+
+class RoundGate(Gate):
+    """One whose best candidate of each round may move the evolution branch."""
 
     @abstractmethod
     def wins(self, comparison: Comparison, opened: RoundOpened) -> bool:
@@ -72,9 +118,6 @@ class Gate(ABC):
     @abstractmethod
     def passed_over(self, verdict: Verdict, winner: Candidate | None) -> Verdict:
         """What becomes of a kept candidate that did not win its round."""
-
-    @abstractmethod
-    def _judge(self, case: Case) -> Verdict: ...
 
     def _smoke_test(self, case: Case) -> None:
         """On tasks that the parent gets through. These trials count towards the evaluation."""
@@ -88,13 +131,13 @@ class Gate(ABC):
         if tasks := sound[: self._policy.critic.smoke_tasks]:
             smoke = case.subject.measure(tasks, case.focus.trials[:1])
             if all(trial.crashed for trial in smoke.all_trials):
-                raise _blame(case, "failed its smoke test", smoke)
+                raise blame(case.parent, "failed its smoke test", smoke)
 
     def _measure(self, case: Case, tasks: Sequence[Task], trials: range) -> Measurement:
         after = case.subject.measure(tasks, trials)
         if not case.subject.is_enough(after):
-            raise _blame(
-                case, f"has no result in {after.missing} of {after.expected} trials", after
+            raise blame(
+                case.parent, f"has no result in {after.missing} of {after.expected} trials", after
             )
         return after
 
@@ -106,12 +149,10 @@ class Gate(ABC):
         reason = ruling.reason
         if before.missing or after.missing:
             reason += f"; missing trials count as 0 ({before.missing} base, {after.missing} here)"
-        return Verdict(
-            "pending" if ruling.admissible else "rejected", reason, ruling.rule, comparison
-        )
+        return replace(ruling, reason=reason).verdict(comparison, "pending")
 
 
-class WholeSuiteGate(Gate):
+class WholeSuiteGate(RoundGate):
     """Every candidate on every evolve task, as RRSI does."""
 
     def __init__(self, project: Project, policy: Policy) -> None:
@@ -157,7 +198,7 @@ class WholeSuiteGate(Gate):
         return self._verdict(ruling, comparison, before, after)
 
 
-class BatchGate(Gate):
+class BatchGate(RoundGate):
     """AutoSaddler: keep what beats its parent on the round's batch; promote the best on dev."""
 
     def __init__(self, project: Project, policy: Policy) -> None:
@@ -205,19 +246,7 @@ class BatchGate(Gate):
         return self._verdict(Ruling(True, "dev", reason), dev, before, after)
 
 
-def make_gate(project: Project, policy: Policy) -> Gate:
-    return (BatchGate if policy.gate.kind == "batch" else WholeSuiteGate)(project, policy)
-
-
 def _compare(before: Measurement, after: Measurement) -> Comparison:
     """Without repeats, noise cannot be told from differences between tasks; both are counted."""
     low, high = statistics.unseen_gain_interval(before, after)
     return replace(statistics.compare(before, after, 0), low=low, high=high)
-
-
-def _blame(case: Case, what: str, measurement: Measurement) -> Exception:
-    """The fault is the candidate's only if its parent still runs."""
-    if not case.parent.is_working():
-        return outage("the candidate or its parent", measurement)
-    cause = measurement.problem or next((t.feedback for t in measurement.all_trials), "")
-    return UnmeasurableError(f"{what}: {cause}")

@@ -16,7 +16,7 @@ from git_evolve.rules import statistics
 from git_evolve.search.context import RunContext, open_run
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog
+from git_evolve.store.run_log import RunLog, read_logs
 from git_evolve.trials.evaluator import Subject, outage
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.rollouts import Billing
@@ -51,39 +51,62 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
             evaluator.subject(commit, commit[:7]) as evolved,
         ):
             repeats = plan.trials or context.policy.gate.trials
+            base_repeats = plan.trials or max(repeats, 2)
             comparison = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
             if plan.fresh or comparison not in state.first_test_trials:
                 first = max(base.next_trial(tasks), evolved.next_trial(tasks))
                 context.log.record(TestOpened(comparison, first))
             first = state.first_test_trials[comparison]
-            before, after = _measure(context, base, evolved, tasks, range(first, first + repeats))
+            numbers = range(first, first + repeats)
+            sides = {base.key: (base, range(first, first + base_repeats))}
+            sides.setdefault(evolved.key, (evolved, numbers))
+            _measure(context, list(sides.values()), tasks)
+            before, after = (side.stored(tasks, numbers) for side in (base, evolved))
+            runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
         result = _result(before, after) | {"start": state.start, "commit": commit}
         result |= {"suite": plan.tasks_file or "heldout", "runner": runner.command}
-        if ledger.spent != Spend():
+        result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
+        earlier = (test for state in read_logs(repo, "runs") for test in state.tests)
+        is_new = ledger.spent != Spend()
+        result["looks"] = is_new + sum(test.result["suite"] == result["suite"] for test in earlier)
+        if is_new:
             context.log.record(Tested(comparison, result))
         return result
 
 
 def _measure(
-    context: RunContext, base: Subject, evolved: Subject, tasks: Sequence[Task], numbers: range
-) -> tuple[Measurement, Measurement]:
-    sides = (base,) if base.key == evolved.key else (base, evolved)
-    needed = sum(side.stored(tasks, numbers).missing for side in sides)
+    context: RunContext, sides: Sequence[tuple[Subject, range]], tasks: Sequence[Task]
+) -> None:
+    needed = sum(side.stored(tasks, numbers).missing for side, numbers in sides)
     if needed:
         context.progress.say(f"Testing on {len(tasks)} tasks, which takes {needed} rollouts.")
-    base.billing.ledger.require_rollouts(needed, "the test")
+    sides[0][0].billing.ledger.require_rollouts(needed, "the test")
     size = -(-len(tasks) // _TURNS)
     for start in range(0, len(tasks), size):
-        for side in sides:
+        for side, numbers in sides:
             part = side.measure(tasks[start : start + size], numbers)
             if not side.is_enough(part) and not side.stored(tasks, numbers).all_trials:
                 raise outage(side.name, part)
-    return _whole(base, tasks, numbers), _whole(evolved, tasks, numbers)
+    for side, numbers in sides:
+        if not side.is_enough(side.stored(tasks, numbers)):
+            side.require(tasks, numbers)
 
 
-def _whole(side: Subject, tasks: Sequence[Task], numbers: range) -> Measurement:
-    measurement = side.stored(tasks, numbers)
-    return measurement if side.is_enough(measurement) else side.require(tasks, numbers)
+def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, Any]:
+    """What a second try buys with no edit at all, if the better of the two can be recognised."""
+    first, second = runs
+    better = {
+        t.key: max(runs, key=lambda run: run.task_score(t)).trials[t.key] for t in after.tasks
+    }
+    best = Measurement(after.tasks, 1, better)
+    low, high = statistics.unseen_gain_interval(best, after)
+    return {
+        "score": best.score,
+        "tokens": None if first.tokens is None else first.tokens + (second.tokens or 0),
+        "low": low,
+        "high": high,
+        "rerun_change": second.score - first.score,
+    }
 
 
 def _result(before: Measurement, after: Measurement) -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """Where the search goes next in the graph of candidates, by real git operations."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 from git_evolve import events
-from git_evolve.records import Verdict
 from git_evolve.roles.curriculum.reflector import step_with_model
 from git_evolve.roles.model.client import Model
 from git_evolve.rules.acceptance import exceeds
 from git_evolve.rules.parents import Node, Step, next_step
 from git_evolve.search.context import RunContext
-from git_evolve.store.drafts import commit_edits
+from git_evolve.search.reapplying import reapply
 from git_evolve.store.state import Candidate
 
 _SHOWN_NODES = 30
@@ -23,7 +22,7 @@ class Lineage:
     def evolve(self, opened: events.RoundOpened) -> Candidate | str | None:
         """A commit to build on next, None for the incumbent, or a candidate to measure first."""
         state = self.context.log.state
-        if self.context.policy.parent == "incumbent":
+        if self.context.policy.parent != "evolve":
             return None
         candidates = state.in_round(opened.round)
         if made := next((candidate for candidate in candidates if candidate.origin), None):
@@ -59,7 +58,7 @@ class Lineage:
         return {
             c.number: Node(c.number, found.candidate, found.gain, state.applied(str(c.commit)))
             for c in state.candidates
-            if c.is_kept and c.verdict and (found := c.verdict.comparison)
+            if c.is_kept and (found := c.comparison)
         }
 
     def _step(self, head: Node, best: float, nodes: dict[int, Node]) -> Step:
@@ -89,32 +88,10 @@ class Lineage:
         self, opened: events.RoundOpened, origin: Candidate, onto: str, reverse: bool
     ) -> Candidate:
         """Cherry-pick or revert `origin` onto a commit. A conflict costs this candidate only."""
-        project, log = self.context.project, self.context.log
-        objects, number = project.repo.objects, len(log.state.slots) + 1
-        ends = [origin.parent, str(origin.commit)]
-        old, new = reversed(ends) if reverse else ends
-        edits = tuple(replace(edit, predicts=(), move="") for edit in origin.edits)
-        if reverse:
-            claim = f"Candidate {origin.number} does harm, and the rest is better without it:"
-            edits = tuple(replace(edit, hypothesis=f"{claim} {edit.hypothesis}") for edit in edits)
-        event = events.Proposed(
-            opened.round,
-            self.context.policy.candidates,
-            number,
-            0,
-            "drafted",
-            edits=edits,
-            parent=onto,
-            picks=None if reverse else origin.number,
-            reverts=origin.number if reverse else None,
-        )
-        tree = objects.carry(old, new, onto)
-        if tree is None or tree == objects.tree_of(onto):
-            what = "conflicts with" if tree is None else "changes nothing in"
-            reason = f"{'reverting' if reverse else 'picking'} {origin.number} {what} {onto[:7]}"
-            log.record(event, events.Judged(number, Verdict("invalid", reason, "conflict")))
-            self.context.progress.say(f"Candidate {number} invalid: {reason}")
-        else:
-            commit, edits = commit_edits(project, onto, tree, edits, f"{log.name}/{number}")
-            log.record(replace(event, commit=commit, edits=edits))
-        return log.state.slots[number]
+        log, number = self.context.log, len(self.context.log.state.slots) + 1
+        slot = events.Proposed(opened.round, self.context.policy.candidates, number, 0, "drafted")
+        log.record(*reapply(self.context, slot, origin, onto, reverse=reverse))
+        made = log.state.slots[number]
+        if made.verdict:
+            self.context.progress.say(f"Candidate {number} invalid: {made.verdict.reason}")
+        return made

@@ -15,8 +15,11 @@ def branch_of(run: str, candidate: Candidate) -> str:
     return f"candidate/{run}/{candidate.number}-{'-'.join(words[:5]) or 'edit'}"
 
 
-def publish(log: RunLog, candidates: Iterable[Candidate]) -> None:
-    """Bring the evolution branch, and these candidates' branches and notes, up to date."""
+def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) -> None:
+    """Bring the evolution branch, and these candidates' branches and notes, up to date.
+
+    `new` candidates were made outside a round, and get their branches now.
+    """
     repo, state = log.repo, log.state
     described = {}
     for candidate in candidates:
@@ -25,7 +28,7 @@ def publish(log: RunLog, candidates: Iterable[Candidate]) -> None:
             described[candidate.commit] = notes.describe(candidate, spend)
             ref = f"refs/heads/{branch_of(log.name, candidate)}"
             # A branch of a finished round that someone deleted stays deleted.
-            if candidate.round == state.round and not repo.objects.ref(ref):
+            if (new or candidate.round == state.round) and not repo.objects.ref(ref):
                 refs.swap(repo, ref, candidate.commit, None)
             for merge, merged in state.merges.items():
                 if merged == candidate.commit:

@@ -5,15 +5,19 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
-from git_evolve.records import Edit, FileChange
+from git_evolve.config.paths import is_prose
+from git_evolve.records import Edit, FileChange, shorten
+from git_evolve.redaction import redact
 from git_evolve.rules.edit_budget import group_by_file
 from git_evolve.rules.novelty import is_borne_out
 from git_evolve.store.project import Project
 from git_evolve.store.workspace import Workspace
 
 _LITTER = ("__pycache__", ".git")
+_COMMITS_READ, _PATHS_READ = 10, 200
 
 
 class DraftFolder:
@@ -95,6 +99,33 @@ def commit_edits(
         message = f"Changes that no edit declared\n\nEvolve-Candidate: {name}\n"
         tip = project.repo.commit(tree, tip, message)
     return tip, tuple(committed)
+
+
+def declared_edits(
+    project: Project, base: str, commit: str, paths: Sequence[str]
+) -> tuple[Edit, ...]:
+    """A branch's edits, from the trailers of its commits or else their subjects."""
+    fields = (
+        "%s",
+        *(f"%(trailers:key={key},valueonly,unfold)" for key in ("Hypothesis", "Component")),
+    )
+    span = (f"{base}..{commit}", "--", *(f":(literal){path}" for path in paths[:_PATHS_READ]))
+    options = (
+        "--no-merges",
+        "--no-show-signature",
+        "--no-notes",
+        "--reverse",
+        f"-n{_COMMITS_READ}",
+    )
+    log = project.repo.git("log", "-z", f"--format={'%x1f'.join(fields)}", *options, *span)
+    guess = "prompt" if paths and all(map(is_prose, paths)) else "other"
+    edits = []
+    for record in filter(None, redact(log).split("\0")):
+        subject, hypotheses, components = record.rsplit("\x1f", 2)
+        named = chain(components.splitlines(), repeat(guess))
+        for hypothesis, component in zip(hypotheses.splitlines() or [subject], named, strict=False):
+            edits.append(Edit(component, shorten(hypothesis, 1000), tuple(paths)))
+    return tuple(edits)
 
 
 def _message(edits: Sequence[Edit], name: str) -> str:

@@ -1,17 +1,19 @@
 """Notes: a candidate's verdict, for a person reading `git log --notes=evolve`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
 
-from git_evolve.records import Spend
+from git_evolve.events import Reviewed
+from git_evolve.records import Comparison, Edit, Spend, Verdict
 from git_evolve.store import refs
 from git_evolve.store.objects import Entry
 from git_evolve.store.repository import Repository
 from git_evolve.store.state import Candidate
 
 REF = "refs/notes/evolve"
+_REVIEW_KEY = "reviewed_against"
 _WIDTH = 64
 """`git log` indents by four, and the dumper breaks a line only after passing this."""
 
@@ -19,26 +21,62 @@ _WIDTH = 64
 def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
     """The keys of a note."""
     assert candidate.verdict is not None
-    comparison = candidate.verdict.comparison
-    score = comparison and {
-        name: _rounded(getattr(comparison, name)) for name in ("base", "candidate", "low", "high")
+    note = _describe(candidate.verdict, candidate.edits, spend)
+    if candidate.origin:
+        how = "revert" if candidate.proposals[0].reverts else "cherry-pick"
+        note["origin"] = f"{how} of candidate {candidate.origin}"
+    return note
+
+
+def describe_review(review: Reviewed, spend: Spend) -> dict[str, Any]:
+    note = _describe(review.verdict, review.edits, spend) | {_REVIEW_KEY: review.base}
+    return note | ({"not_measured": list(review.not_measured)} if review.not_measured else {})
+
+
+def review_entry(review: Reviewed, spend: Spend) -> dict[str, Any]:
+    """The note's keys, and what is too long for a note."""
+    comparison = review.verdict.comparison
+    return describe_review(review, spend) | {
+        "commit": review.commit,
+        "findings": [finding.as_json() for finding in review.findings],
+        "fixed": list(comparison.fixed if comparison else ()),
+        "broken": list(comparison.broken if comparison else ()),
     }
-    first = candidate.proposals[0]
-    origin = {
-        "origin": f"{'revert' if first.reverts else 'cherry-pick'} of candidate {candidate.origin}"
-    }
-    return {
-        "verdict": candidate.verdict.outcome,
-        "reason": candidate.verdict.reason,
-        "hypothesis": _one_or_all([edit.hypothesis for edit in candidate.edits]),
-        "component": _one_or_all([edit.component for edit in candidate.edits]),
-        "score": score,
+
+
+def write_review(repo: Repository, review: Reviewed, spend: Spend) -> bool:
+    """False if the commit keeps the note that a run gave it."""
+    tip = repo.objects.ref(REF)
+    old = b"".join(repo.objects.read(tip, path) or b"" for path in _places(review.commit))
+    if old.startswith(b"verdict:") and f"\n{_REVIEW_KEY}:".encode() not in old:
+        return False
+    write(repo, {review.commit: describe_review(review, spend)})
+    return True
+
+
+def describe_score(comparison: Comparison | None) -> dict[str, float | None] | None:
+    names = ("base", "candidate", "low", "high")
+    return {name: _rounded(getattr(comparison, name)) for name in names} if comparison else None
+
+
+def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str, Any]:
+    comparison = verdict.comparison
+    note: dict[str, Any] = {
+        "verdict": verdict.outcome,
+        "reason": verdict.reason,
+        "hypothesis": _one_or_all([edit.hypothesis for edit in edits]),
+        "component": _one_or_all([edit.component for edit in edits]),
+        "score": describe_score(comparison),
         "cost": {
             "tokens": _rounded(comparison.tokens if comparison else None),
             "rollouts": spend.rollouts,
             "usd": _rounded(spend.known_usd, 6),
         },
-    } | (origin if candidate.origin else {})
+    }
+    if comparison and comparison.token_interval:
+        low, high = map(_rounded, comparison.token_interval)
+        note["token_interval"] = {"low": low, "high": high}
+    return note | ({"more_rollouts": verdict.more_rollouts} if verdict.more_rollouts else {})
 
 
 def write(repo: Repository, notes: Mapping[str, Mapping[str, Any]]) -> None:

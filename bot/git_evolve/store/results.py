@@ -5,12 +5,13 @@ the journal. Traces have a ref for each key, with no history, so that deleting i
 """
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from git_evolve.records import Trial
+from git_evolve.records import Harness, Trial, digest
 from git_evolve.store import refs
 from git_evolve.store.journal import Journal, segment
 from git_evolve.store.repository import Repository
@@ -44,6 +45,14 @@ class Results:
                 self.remember(key, trial)
         return self._trials[key]
 
+    def history(self, key: str, below: float = math.inf) -> dict[str, list[Trial]]:
+        """The scored trials with lower numbers, by task key, oldest first."""
+        found: dict[str, list[Trial]] = {}
+        for (task, number), trial in sorted(self.trials(key).items()):
+            if trial.score is not None and number < below:
+                found.setdefault(task, []).append(trial)
+        return found
+
     def remember(self, key: str, trial: Trial) -> None:
         """The first score stands, should two runs have paid for the same trial."""
         trials = self.trials(key)
@@ -70,6 +79,10 @@ class Results:
                 commit = objects.add_commit(objects.edit_tree(tip, files), [], "Traces")
                 if refs.swap(self._repo, ref, commit, tip):
                     break
+
+
+def measurement_key(harness: Harness, setup_key: str) -> str:
+    return digest(harness.key, setup_key)
 
 
 def trial_segments(results: list[Result]) -> dict[str, bytes]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -33,19 +33,27 @@ class _Receipt:
 _RECEIPT = TypeAdapter(_Receipt)
 
 
-def run_names(repo: Repository) -> list[str]:
-    return Journal(repo).folders("runs")
+Shelf = Literal["runs", "reviews"]
+"""A review is logged like a run, under a name that follows from what it compares."""
+
+
+def run_names(repo: Repository, shelf: Shelf = "runs") -> list[str]:
+    return Journal(repo).folders(shelf)
+
+
+def read_logs(repo: Repository, shelf: Shelf) -> list[RunState]:
+    return [RunLog(repo, name, shelf).state for name in run_names(repo, shelf)]
 
 
 class RunLog:
     """Construct one to read a run; use `writing` to change it."""
 
-    def __init__(self, repo: Repository, name: str) -> None:
+    def __init__(self, repo: Repository, name: str, shelf: Shelf = "runs") -> None:
         self.repo = repo
         self.name = _checked(name)
-        self.local = repo.local / "runs" / name
+        self.local = repo.local / shelf / name
         self._journal = Journal(repo)
-        self._folder = f"runs/{name}"
+        self._folder = f"{shelf}/{name}"
         self._write_ahead = self.local / "write-ahead.jsonl"
         self._staged = self._read_write_ahead()
         self._clock = 0
@@ -58,10 +66,12 @@ class RunLog:
 
     @classmethod
     @contextmanager
-    def writing(cls, repo: Repository, name: str) -> Iterator[Self]:
+    def writing(cls, repo: Repository, name: str, shelf: Shelf = "runs") -> Iterator[Self]:
         busy = f"The run '{name}' is in use by another git-evolve. Wait for it, or pass --name."
-        with locked(repo.local / "runs" / _checked(name) / "lock", if_busy=busy):
-            log = cls(repo, name)
+        if shelf == "reviews":
+            busy = "Another git-evolve is making this very review. Wait for it."
+        with locked(repo.local / shelf / _checked(name) / "lock", if_busy=busy):
+            log = cls(repo, name, shelf)
             log.commit()
             try:
                 yield log
@@ -150,6 +160,8 @@ def _commit_to_keep(event: events.Event) -> str | None:
         return event.base
     if isinstance(event, events.RoundClosed):
         return event.incumbent  # which may be a merge that nothing else leads to yet
+    if isinstance(event, events.Reviewed) and event.verdict.comparison:
+        return event.commit
     return event.commit if isinstance(event, events.Proposed) and event.kept else None
 
 

@@ -1,10 +1,12 @@
 """What a run's events add up to."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from git_evolve import events
-from git_evolve.records import Account, Edit, Finding, PastEdit, Spend, Verdict
+from git_evolve.records import Account, Comparison, Edit, Finding, PastEdit, Spend, Verdict
 from git_evolve.rules.registry import Registry
 from git_evolve.rules.steering import revert_move
 
@@ -21,6 +23,12 @@ class Candidate:
     findings: tuple[Finding, ...] | None = None
     """The critic's word on `draft`; None until it has been screened."""
     verdict: Verdict | None = None
+    trial_verdict: Verdict | None = None
+    """The first that rested on trials: of its own edits, where a later one is of its stack."""
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.verdict.comparison if self.verdict else None
 
     @property
     def draft(self) -> events.Proposed | None:
@@ -43,12 +51,24 @@ class Candidate:
     @property
     def is_kept(self) -> bool:
         """Measured, and still in the search or on the evolution branch."""
-        verdict = self.verdict
-        return bool(verdict and verdict.comparison and verdict.outcome in ("accepted", "pending"))
+        if self.verdict is None or self.comparison is None or self.round == events.AUDIT_ROUND:
+            return False
+        return self.verdict.outcome in ("accepted", "pending")
 
     @property
     def is_pending(self) -> bool:
         return self.verdict is not None and self.verdict.outcome == "pending"
+
+
+@dataclass
+class Proof:
+    terms: events.ProofOpened
+    at: float
+    verdict: Verdict | None = None
+
+    @property
+    def is_promotion(self) -> bool:
+        return bool(self.terms.stake and self.verdict and self.verdict.outcome == "accepted")
 
 
 @dataclass
@@ -74,6 +94,12 @@ class RunState:
     payments: list[tuple[float, events.Spent]] = field(default_factory=list)
     candidate_spend: dict[int, Spend] = field(default_factory=lambda: defaultdict(Spend))
     first_test_trials: dict[str, int] = field(default_factory=dict)
+    tests: list[events.Tested] = field(default_factory=list)
+    reserved: dict[str, int] = field(default_factory=dict)
+    checked: set[str] = field(default_factory=set)
+    """Tips of stacks that have been checked for harm."""
+    proofs: list[Proof] = field(default_factory=list)
+    review: events.Reviewed | None = None
     stopped: str | None = None
     updated_at: float = 0
 
@@ -95,7 +121,10 @@ class RunState:
             case events.Screened():
                 self.slots[event.candidate].findings = event.findings
             case events.Judged():
-                self.slots[event.candidate].verdict = event.verdict
+                judged = self.slots[event.candidate]
+                judged.verdict = event.verdict
+                if judged.comparison and not judged.trial_verdict:
+                    judged.trial_verdict = event.verdict
             case events.RoundClosed():
                 self.closed_at.append(at)
                 self.incumbent, self.next_parent = event.incumbent, event.next_parent
@@ -112,6 +141,19 @@ class RunState:
                 self.reflections[event.round] = event
             case events.TestOpened():
                 self.first_test_trials[event.comparison] = event.first_trial
+            case events.Tested():
+                self.tests.append(event)
+            case events.Reserved():
+                self.reserved[event.purpose] = event.first_trial
+            case events.Restacked():
+                self.next_parent = event.tip
+                self.checked |= {event.tip} if event.checked else set()
+            case events.ProofOpened():
+                self.proofs.append(Proof(event, at))
+            case events.ProofClosed():
+                self._close_proof(event)
+            case events.Reviewed():
+                self.review = event
             case events.Stopped():
                 self.stopped = event.reason
         if isinstance(event, events.RegistryEvent):
@@ -123,7 +165,14 @@ class RunState:
         # A round opens a second time when its suite changed; its candidates then start over.
         for candidate in self.in_round(event.round):
             if candidate.is_pending:
-                candidate.findings = candidate.verdict = None
+                candidate.findings = candidate.verdict = candidate.trial_verdict = None
+
+    def _close_proof(self, event: events.ProofClosed) -> None:
+        proof = next(p for p in reversed(self.proofs) if p.terms.commit == event.commit)
+        proof.verdict = event.verdict
+        if proof.is_promotion and event.verdict.comparison:
+            self.incumbent, self.next_parent = event.commit, None
+            self.score = event.verdict.comparison.candidate
 
     def _propose(self, event: events.Proposed) -> None:
         parent = event.parent or self.rounds[event.round].parent
@@ -156,18 +205,34 @@ class RunState:
             commit = candidate.parent
         return line
 
+    @property
+    def stack(self) -> list[Candidate]:
+        """What the next candidate is built on beyond the incumbent, oldest first."""
+        return [candidate for candidate in self.line(self.parent) if candidate.is_pending]
+
+    def growth(self, commit: str) -> float:
+        """The relative change in tokens from the run's start to `commit`."""
+        # The candidates of a proved stack share its comparison, which counts once.
+        steps = (found for found, _ in groupby(c.comparison for c in self.line(commit)) if found)
+        return math.prod(1 + (step.tokens or 0) for step in steps) - 1
+
+    def versions(self, candidate: Candidate) -> list[Candidate]:
+        """The candidate that first made these edits, then each that applied them again."""
+        picks = candidate.proposals[0].picks
+        return [*(self.versions(self.slots[picks]) if picks else ()), candidate]
+
     def applied(self, commit: str) -> list[int]:
         """The candidates whose edits are in force at `commit`, oldest first."""
         by_revert = {revert_move(e): c.number for c in self.slots.values() for e in c.edits}
         applied: list[int] = []
         for candidate in self.line(commit):
-            first = candidate.proposals[0]
-            undone = {first.reverts, *(by_revert.get(edit.move) for edit in candidate.edits)} - {
-                None
-            }
+            first = self.versions(candidate)[0]
+            moves = (by_revert.get(edit.move) for edit in first.edits)
+            reverted = filter(None, (first.proposals[0].reverts, *moves))
+            undone = {self.versions(self.slots[number])[0].number for number in reverted}
             applied = [number for number in applied if number not in undone]
             if not undone:
-                applied.append(first.picks or candidate.number)
+                applied.append(first.number)
         return applied
 
     @property
@@ -188,6 +253,8 @@ class RunState:
 
     def history(self) -> list[PastEdit]:
         aims = {index: batch.pattern for index, batch in self.batches.items()}
+        by_proof = self.settings is not None and self.settings.policy.get("parent") == "stack"
+        stacked = self.stack if by_proof else []
         return [
             PastEdit(
                 c.round,
@@ -196,11 +263,12 @@ class RunState:
                 edit,
                 v.outcome,
                 v.reason,
-                v.comparison,
+                (v if v.rule == "harm_check" else c.trial_verdict or v).comparison,
                 aims.get(c.round),
+                c in stacked,
             )
             for c in self.slots.values()
-            if (v := c.verdict)
+            if (v := c.verdict) and c.round != events.AUDIT_ROUND
             for edit in c.edits
         ]
 

@@ -1,19 +1,20 @@
 """Measuring a harness: stored trials first, rollouts only for what is missing."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from git_evolve.config.schema import Program
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
-from git_evolve.records import Harness, Measurement, Task, Trial, digest
+from git_evolve.records import Harness, Measurement, Step, Task, Trial, Verdict, shorten
 from git_evolve.rules.acceptance import too_many_missing
 from git_evolve.store.project import Project
-from git_evolve.store.results import Result, Results
+from git_evolve.store.results import Result, Results, measurement_key
 from git_evolve.store.workspace import Workspace
 from git_evolve.trials.batches import Pool
 from git_evolve.trials.environment import child_environment
@@ -40,11 +41,22 @@ class Evaluator:
 
     @contextmanager
     def subject(
-        self, commit: str, name: str, *, candidate: int | None = None, branch: str | None = None
+        self,
+        commit: str,
+        name: str,
+        *,
+        candidate: int | None = None,
+        branch: str | None = None,
+        step: Step | None = None,
     ) -> Iterator["Subject"]:
         with ExitStack() as stack:
-            billing = replace(self.billing, candidate=candidate)
+            billing = replace(self.billing, candidate=candidate, step=step)
             yield Subject(self, self.project.harness_at(commit), name, billing, branch, stack)
+
+    def history(self, commit: str) -> dict[str, list[Trial]]:
+        return self.results.history(
+            measurement_key(self.project.harness_at(commit), self.setup_key)
+        )
 
 
 @dataclass
@@ -60,7 +72,7 @@ class Subject:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.harness.key, self.evaluator.setup_key)
+        return measurement_key(self.harness, self.evaluator.setup_key)
 
     @property
     def _trials(self) -> dict[tuple[str, int], Trial]:
@@ -79,6 +91,13 @@ class Subject:
             for task in tasks
         }
         return Measurement(tasks, len(numbers), found)
+
+    def history(self, below: float = math.inf) -> dict[str, list[Trial]]:
+        return self.evaluator.results.history(self.key, below)
+
+    def spend_on(self, step: Step) -> Self:
+        self.billing = replace(self.billing, step=step)
+        return self
 
     def details(self, trial: Trial) -> dict[str, Any]:
         return self.evaluator.results.details(self.key, trial)
@@ -119,8 +138,7 @@ class Subject:
         This tells a broken harness from a broken provider, key or machine.
         """
         answered = {trial.task for trial in self._answers if trial.score is not None}
-        suite = self.evaluator.project.suite
-        task = next((t for t in (*suite.evolve, *suite.dev) if t.key in answered), None)
+        task = next((t for t in self.evaluator.project.suite.judged if t.key in answered), None)
         if task is None:
             return False
         number = self.next_trial([task])
@@ -175,6 +193,22 @@ class Subject:
     def _pool(self, role: str, program: Program, folder: Path, wanted: Wanted) -> Pool:
         launch = Launch(role, program.command, folder, child_environment(program.env))
         return Pool(launch, program, wanted, self.evaluator.progress.warn)
+
+
+class UnmeasurableError(Exception):
+    """The candidate cannot be measured, although its parent can."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict("invalid", shorten(" ".join(str(self).split()), 400), "unmeasured")
+
+
+def blame(parent: Subject, what: str, measurement: Measurement) -> Exception:
+    """The fault is the candidate's only if its parent still runs."""
+    if not parent.is_working():
+        return outage("the candidate or its parent", measurement)
+    cause = measurement.problem or next((t.feedback for t in measurement.all_trials), "")
+    return UnmeasurableError(f"{what}: {cause}")
 
 
 def outage(name: str, measurement: Measurement) -> OutageError:

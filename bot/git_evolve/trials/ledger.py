@@ -91,6 +91,16 @@ class Ledger:
             )
         self.require_usd(count * (self._usual_price() or 0), purpose)
 
+    @property
+    def rollouts_left(self) -> float:
+        """Under both caps, at the usual price. Infinite if neither says."""
+        cap, price = self.budget.rollouts, self._usual_price()
+        left = math.inf if cap is None else cap - self.spent.rollouts
+        if price and self.budget.usd is not None:
+            # The last rollout is admitted only if the dearest so far would fit.
+            left = min(left, (self._usd_left() - self._dearest_price() + price + 1e-9) // price)
+        return max(left, 0)
+
     def admit_rollouts(self, wanted: int, *, price_seen: bool) -> int:
         """Reserve for as many of `wanted` rollouts as may be under way at once.
 

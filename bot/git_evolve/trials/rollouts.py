@@ -8,7 +8,7 @@ from typing import Any
 from git_evolve.errors import ConfigError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
-from git_evolve.records import Account, Spend, Task, Trial, derive_seed, shorten
+from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
 from git_evolve.redaction import map_strings, redact
 from git_evolve.store.results import Result
 from git_evolve.trials.attempts import Attempts
@@ -28,9 +28,10 @@ class Billing:
     usd_per_rollout: float | None
     candidate: int | None = None
     test: bool = False
+    step: Step | None = None
 
     def book(self, account: Account, spend: Spend, result: Result | None = None) -> None:
-        self.ledger.book(Spent(account, spend, self.candidate, self.test), result)
+        self.ledger.book(Spent(account, spend, self.candidate, self.test, self.step), result)
 
     def refuse_unpriced(self) -> None:
         if self.ledger.budget.usd is not None and self.usd_per_rollout is None:

@@ -1,27 +1,36 @@
-"""The candidates of a run, newest first, as `git log` would have them."""
+"""Candidates and reviews, newest first, as `git log` would have them."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from git_evolve.events import AUDIT_ROUND
 from git_evolve.store import notes
 from git_evolve.store.derived import branch_of
-from git_evolve.store.state import RunState
+from git_evolve.store.state import Candidate, RunState
 
 
 def entries(state: RunState) -> Iterator[dict[str, Any]]:
+    if state.review:
+        outside_a_run = dict.fromkeys(("run", "candidate", "round", "branch"))
+        yield notes.review_entry(state.review, state.spent) | outside_a_run
     for candidate in reversed(state.candidates):
-        yield notes.describe(candidate, state.candidate_spend[candidate.number]) | {
-            "commit": candidate.commit,
-            "run": state.name,
-            "candidate": candidate.number,
-            "round": candidate.round,
-            "branch": candidate.commit and branch_of(state.name, candidate),
-            "findings": [finding.as_json() for finding in candidate.findings or ()],
-        }
+        yield candidate_entry(state, candidate)
+
+
+def candidate_entry(state: RunState, candidate: Candidate) -> dict[str, Any]:
+    return notes.describe(candidate, state.candidate_spend[candidate.number]) | {
+        "commit": candidate.commit,
+        "run": state.name,
+        "candidate": candidate.number,
+        "round": None if candidate.round == AUDIT_ROUND else candidate.round,
+        "branch": candidate.commit and branch_of(state.name, candidate),
+        "findings": [finding.as_json() for finding in candidate.findings or ()],
+    }
 
 
 def describe_entry(entry: dict[str, Any]) -> str:
-    heading = f"{(entry['commit'] or '-' * 7)[:7]} {entry['run']}/{entry['candidate']}"
+    name = f"{entry['run']}/{entry['candidate']}" if entry.get("run") else "review"
+    heading = f"{(entry['commit'] or '-' * 7)[:7]} {name}"
     heading += f" {entry['verdict']}"
     if score := entry["score"]:
         heading += f"  {score['base']:.3f} -> {score['candidate']:.3f} ({interval(score)})"

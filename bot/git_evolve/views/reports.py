@@ -1,9 +1,11 @@
-"""The results of `check` and `test`, in words."""
+"""The results of `check`, `test`, `review`, `rejudge` and `audit`, in words."""
 
 from typing import Any
 
-from git_evolve.records import counted
-from git_evolve.views.log import interval
+from git_evolve.records import Finding, counted
+from git_evolve.views.log import describe_entry, interval
+
+_LISTED = 8
 
 
 def describe_check(result: dict[str, Any]) -> str:
@@ -12,6 +14,8 @@ def describe_check(result: dict[str, Any]) -> str:
     dollars = "at a cost that the runner does not report"
     if expected["usd"] is not None:
         dollars = f"about ${expected['usd']:,.2f} at that task's price"
+    proof = f", up to {expected['proof']} for the proof" if expected["proof"] else ""
+    about = "about " if proof else ""
     tasks = ", ".join(f"{count} {split}" for split, count in result["tasks"].items())
     return "\n".join(
         [
@@ -19,8 +23,9 @@ def describe_check(result: dict[str, Any]) -> str:
             f"tasks: {tasks}.",
             f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}.",
             f"Expected spend: {counted(expected['rollouts'], 'rollout')}, {dollars}.",
-            f"  {expected['baseline']} for the baseline, and {expected['per_candidate']} for each "
-            f"of up to {counted(expected['candidates'], 'candidate')}. Model calls come on top.",
+            f"  {expected['baseline']} for the baseline{proof}, and {about}"
+            f"{expected['per_candidate']} for each of up to "
+            f"{counted(expected['candidates'], 'candidate')}. Model calls come on top.",
             f"Smallest detectable gain: at most {result['smallest_gain'] * 100:.1f} points; "
             "less if the agent is steadier than a coin.",
             *(f"Warning: {warning}" for warning in result["warnings"]),
@@ -43,4 +48,46 @@ def describe_test(result: dict[str, Any]) -> str:
     if score["low"] > 0 or score["high"] < 0:
         meaning = f"a {'gain' if score['low'] > 0 else 'loss'} whose interval excludes zero"
     change = (score["candidate"] - score["base"]) * 100
-    return "\n".join([*lines, f"  change {change:+.1f} ({interval(score)}): {meaning}"])
+    lines.append(f"  change {change:+.1f} ({interval(score)}): {meaning}")
+    if twice := result["base_twice"]:
+        lines += [
+            f"Running the base twice and keeping the better scores {twice['score']:.3f}, for twice "
+            f"its tokens. Against that: {(score['candidate'] - twice['score']) * 100:+.1f} "
+            f"({interval(twice)}).",
+            f"The base's two runs differed by {abs(twice['rerun_change']) * 100:.1f} points.",
+        ]
+    looks = f"The {suite} have been looked at {counted(result['looks'], 'time')}"
+    wear = "; each choice made after a look makes them flatter more" if result["looks"] > 1 else ""
+    return "\n".join([*lines, f"{looks}{wear}."])
+
+
+def describe_review(entry: dict[str, Any]) -> str:
+    cost, lines = entry["cost"], [describe_entry(entry)]
+    if bounds := entry.get("token_interval"):
+        lines.append(f"tokens: {bounds['low']:+.0%} to {bounds['high']:+.0%}")
+    lists = {key: entry.get(key) for key in ("fixed", "broken", "not_measured")}
+    lines += [f"{key.replace('_', ' ')}: {_some(names)}" for key, names in lists.items() if names]
+    lines += [str(Finding(**finding)) for finding in entry["findings"][1:]]
+    dollars = "" if cost["usd"] is None else f", ${cost['usd']:,.2f}"
+    return "\n    ".join([*lines, f"spent: {counted(cost['rollouts'], 'rollout')}{dollars}"])
+
+
+def describe_rejudged(entry: dict[str, Any]) -> str:
+    return (
+        f"{entry['commit'][:7]} {entry['candidate']} was {entry['was']}, would be "
+        f"{entry['verdict']}, on {counted(entry['pairs'], 'pair')}\n    {entry['reason']}"
+    )
+
+
+def describe_removal(entry: dict[str, Any]) -> str:
+    advice = {
+        "pending": f"The edit no longer earns its place. To remove it: git merge {entry['branch']}",
+        "rejected": "The edit still earns its place.",
+        "inconclusive": "The edit is not shown to help, nor to be safe to remove.",
+    }
+    return f"{describe_entry(entry)}\n    {advice.get(entry['verdict'], 'It was not measured.')}"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more

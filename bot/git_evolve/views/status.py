@@ -4,8 +4,11 @@ from collections import Counter
 from statistics import fmean
 from typing import Any
 
-from git_evolve.records import Spend, counted
+from git_evolve.events import AUDIT_ROUND
+from git_evolve.records import Comparison, Spend, counted
 from git_evolve.rules.pool import failures_later_fixed
+from git_evolve.store.derived import branch_of
+from git_evolve.store.notes import describe_score
 from git_evolve.store.state import RunState
 
 _RULES = {
@@ -15,6 +18,13 @@ _RULES = {
     "within_noise": "showed no gain beyond noise",
     "greedy": "scored no higher",
     "batch": "did not improve on their batch",
+    "claim": "did not fix what they aimed at",
+    "race": "did no better in a race",
+    "harm": "lost score beyond noise",
+    "harm_check": "broke other tasks",
+    "no_variance": "changed too few tasks to tell from luck",
+    "margin": "would have added up the margin for savings",
+    "must_pass": "failed a must-pass task",
     "conflict": "conflicted",
     "guard": "broke a guard",
     "critic": "did not pass the critic",
@@ -24,7 +34,7 @@ _RULES = {
 
 def status(state: RunState) -> dict[str, Any]:
     assert state.settings is not None
-    verdicts = [candidate.verdict for candidate in state.candidates if candidate.verdict]
+    verdicts = [c.verdict for c in state.candidates if c.verdict and c.round != AUDIT_ROUND]
     outcomes = (proposal.outcome for slot in state.slots.values() for proposal in slot.proposals)
     turned_down = (v.rule for v in verdicts if v.outcome not in ("accepted", "pending", "lost"))
     agent = sum((s for name, s in state.accounts().items() if name in ("agent", "grader")), Spend())
@@ -44,7 +54,9 @@ def status(state: RunState) -> dict[str, Any]:
         "proposals": dict(Counter(outcomes)),
         "accounts": {name: _spend(spend) for name, spend in state.accounts().items()},
         "usd": {"agent": _spend(agent)["usd"], "optimizer": round(state.spent.usd - agent.usd, 6)},
+        "rollouts_by_step": _steps(state),
         "curriculum": _diagnostics(state),
+        "stack": _stack(state),
         "spent_on_tests": _spend(sum(state.accounts(test=True).values(), Spend())),
         "stopped": state.stopped,
     }
@@ -57,6 +69,8 @@ def describe_status(state: RunState) -> str:
     if score := facts["score"]:
         start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
         rows["Score"] = f"{score['incumbent']:.3f} on the {_split(state)} tasks{start}"
+    if stack := facts["stack"]:
+        rows["Pending"] = f"{counted(len(stack['candidates']), 'candidate')} on {stack['branch']}"
     rows["Candidates"] = _tally(facts["verdicts"]) or "none"
     unused = {k.replace("_", " "): n for k, n in facts["proposals"].items() if k != "drafted"}
     if unused:
@@ -67,19 +81,21 @@ def describe_status(state: RunState) -> str:
         rows["Of which"] = ", ".join(
             f"${usd:.2f} on the {part}" for part, usd in facts["usd"].items()
         )
+    if facts["rollouts_by_step"]:
+        rows["Rollouts"] = _tally(facts["rollouts_by_step"])
     rows |= _curriculum_rows(facts["curriculum"])
     rows["Stopped"] = state.stopped or "no; it is running, or was interrupted"
     table = "\n".join(f"{name:<11} {text}" for name, text in rows.items())
-    return "\n\n".join(filter(None, (table, _conclusion(state, facts))))
+    return "\n\n".join(filter(None, (table, _conclusion(state, facts), _offer(state, facts))))
 
 
 def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if state.incumbent != state.start:
         name = "" if state.name == "main" else f" --name {state.name}"
-        return (
-            f"The {_split(state)} score flatters: these tasks chose the edits. "
-            f"`git evolve test{name}` scores unseen ones."
-        )
+        caveat = f"The {_split(state)} score flatters: these tasks chose the edits."
+        if _promotions(state):
+            caveat = "The gain is proved on new trials, but of the tasks that chose the edits."
+        return f"{caveat} `git evolve test{name}` scores unseen ones."
     if not state.rounds:
         return ""
     causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
@@ -87,7 +103,11 @@ def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
         causes["are kept in the search but not promoted"] = waiting
     why = _tally(causes)
     band = facts["noise_band"] * 100
+    if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
+        band = (found.high - found.low) * 50
     reach = "Repeats showed no noise, so this suite could have detected any gain."
+    if _is_by_proof(state):
+        reach = "Repeats showed no variance, so it takes about six fixed tasks to prove a gain."
     if band:
         reach = (
             f"This suite can detect a gain of more than {band:.1f} points; "
@@ -96,21 +116,68 @@ def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
     return f"Nothing was accepted: {why or 'no candidate was measured'}.\n{reach}"
 
 
+def _offer(state: RunState, facts: dict[str, Any]) -> str:
+    if not (stack := facts["stack"]):
+        return ""
+    if stack["score"] is None:
+        return f"The stack on {stack['branch']} waits for its proof; `git evolve run` goes on."
+    return (
+        f"The stack is not proved: {stack['reason']}.\nRaise the budget and run again to fund "
+        f"another proof, or take it as it is with `git merge {stack['branch']}`."
+    )
+
+
+def _stack(state: RunState) -> dict[str, Any] | None:
+    """The survivors that wait for a proof, with the estimate of the last one that they had."""
+    if not _is_by_proof(state) or not (stack := state.stack):
+        return None
+    tried = (p.verdict for p in reversed(state.proofs) if p.terms.commit == state.parent)
+    verdict = next(tried, None)
+    return {
+        "candidates": [candidate.number for candidate in stack],
+        "commit": state.parent,
+        "branch": branch_of(state.name, stack[-1]),
+        "score": describe_score(verdict.comparison if verdict else None),
+        "reason": verdict and verdict.reason,
+    }
+
+
+def _is_by_proof(state: RunState) -> bool:
+    return state.settings is not None and state.settings.policy["gate"]["kind"] == "sequential"
+
+
+def _promotions(state: RunState) -> list[Comparison]:
+    """Those on today's suite."""
+    proofs = (p for p in state.proofs if p.is_promotion and p.terms.suite == state.rounds[-1].suite)
+    return [p.verdict.comparison for p in proofs if p.verdict and p.verdict.comparison]
+
+
 def _scores(state: RunState) -> dict[str, float | None] | None:
     if not state.rounds:
         return None
     first, last = state.rounds[0], state.rounds[-1]
     # A score on tasks that have since changed is nothing to compare with.
-    return {"start": first.score if first.suite == last.suite else None, "incumbent": state.score}
+    start = next((found.base for found in _promotions(state)), first.score)
+    return {"start": start if first.suite == last.suite else None, "incumbent": state.score}
+
+
+def _steps(state: RunState) -> dict[str, int]:
+    steps = Counter[str]()
+    for _, spent in state.payments:
+        if spent.step and not spent.test:
+            steps[spent.step] += spent.spend.rollouts
+    return dict(steps)
 
 
 def _split(state: RunState) -> str:
+    if _is_by_proof(state):
+        return "evolve and dev" if _promotions(state) else "evolve"
     return "dev" if state.batches else "evolve"
 
 
 def _diagnostics(state: RunState) -> dict[str, Any] | None:
     """ActiveSaddler's measures of how well the batches were aimed."""
-    if not state.examined:
+    if not state.examined or _is_by_proof(state):
         return None
     fixed, failed = failures_later_fixed(state.examined, state.reflections)
     pulls = [batch.open_arms for batch in state.batches.values() if batch.pattern]

@@ -34,6 +34,7 @@ class CommandProposer:
     ledger: Ledger
     progress: Progress
     reads_analysis: bool = True
+    aims: bool = True
     must_explore: bool = False
     replays: bool = False
 

@@ -19,6 +19,7 @@ class ModelProposer:
     config: Config
     max_turns: int
     reads_analysis: bool = True
+    aims: bool = True
     must_explore: bool = True
     replays: bool = True
 

@@ -23,6 +23,7 @@ class SearchProposer:
     settings: Search
     project: Project
     reads_analysis: bool = False
+    aims: bool = False
     must_explore: bool = False
     replays: bool = True
 

@@ -1,0 +1,79 @@
+"""`review`, `rejudge` and `audit`."""
+
+import click
+
+from git_evolve.cli.output import (
+    echo,
+    json_option,
+    name_option,
+    on_interrupt,
+    open_repository,
+    report,
+)
+from git_evolve.errors import OutageError
+
+_policy_option = click.option(
+    "--policy", metavar="P", help="A shipped policy or a file, in place of the config's."
+)
+
+
+@click.command()
+@click.argument("head", default="HEAD")
+@click.option("--base", required=True, metavar="REF", help="Supplies the config, tasks and hooks.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Another seed takes new trials.")
+@click.option("--require-gain", is_flag=True, help="Exit 1 if the verdict is inconclusive.")
+@_policy_option
+@json_option
+def review(
+    head: str, base: str, seed: int, require_gain: bool, policy: str | None, as_json: bool
+) -> None:
+    """Screen, measure and judge a branch. Moves no branch."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search import review as reviewing
+    from git_evolve.views.reports import describe_review
+
+    on_interrupt("Every finished rollout is saved; the same command resumes.")
+    with show_progress() as progress:
+        entry = reviewing.review(open_repository(), head, base, progress, policy=policy, seed=seed)
+    report(entry, describe_review(entry), as_json)
+    statuses = {
+        "accepted": 0,
+        "inconclusive": int(require_gain),
+        "invalid": OutageError.exit_status,
+    }
+    click.get_current_context().exit(statuses.get(entry["verdict"], 1))
+
+
+@click.command()
+@name_option
+@_policy_option
+@json_option
+def rejudge(name: str, policy: str | None, as_json: bool) -> None:
+    """Apply a policy's gate to a run's stored trials. Spends and changes nothing."""
+    from git_evolve.search import rejudge as rejudging
+    from git_evolve.views.reports import describe_rejudged
+
+    entries = list(rejudging.rejudge(open_repository(), name, policy))
+    for entry in entries:
+        report(entry, describe_rejudged(entry), as_json)
+    advice = "These trials also chose the candidates; `git evolve review` judges one on new trials."
+    echo(advice if entries else "The run has measured no candidate.", err=True)
+
+
+@click.command()
+@name_option
+@json_option
+def audit(name: str, as_json: bool) -> None:
+    """Re-measure each kept edit by reverting it, and offer the removals."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search import audit as auditing
+    from git_evolve.views.log import candidate_entry
+    from git_evolve.views.reports import describe_removal
+
+    on_interrupt("Every finished rollout is saved; the same command resumes.")
+    with show_progress() as progress:
+        state, removals = auditing.audit(open_repository(), name, progress)
+    for entry in (candidate_entry(state, removal) for removal in removals):
+        report(entry, describe_removal(entry), as_json)
+    if not state.applied(state.incumbent):
+        echo(f"{state.branch} holds no edit to audit.", err=True)

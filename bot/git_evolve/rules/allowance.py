@@ -1,0 +1,33 @@
+"""What holds over a whole line of promotions: the error rate, and the margin for savings."""
+
+from collections.abc import Iterable, Sequence
+
+from git_evolve.config.policy import Gate
+from git_evolve.records import Verdict
+
+
+def stake(gate: Gate, forfeited: Iterable[float], *, is_final: bool) -> float:
+    """The error rate of a run's next proof, given the stakes of those that proved nothing.
+
+    A proof that succeeds hands its stake on, as in the online fallback procedure (Tian and Ramdas,
+    2021). So the chance of any false promotion in the run is at most `run_error_rate`.
+    """
+    left = gate.run_error_rate - sum(forfeited)
+    return min(max(left, 1e-9) / (2 if is_final else 4), gate.error_rate)
+
+
+def peaks(steps: Sequence[tuple[str, Verdict]]) -> list[str]:
+    """The earlier harnesses that a saving must be within the margin of, besides its own base.
+
+    `steps` holds the base and the verdict of each accept that led here, oldest first. Each saving
+    may have cost some score, so a peak stands until later gains are proved to have made up for it.
+    """
+    standing: list[tuple[str, float]] = []
+    after_gain = True
+    for base, verdict in steps:
+        low = verdict.comparison.low if verdict.comparison else 0
+        if verdict.rule == "saving" and (after_gain or not standing):
+            standing.append((base, 0))
+        standing = [(peak, proved + low) for peak, proved in standing if proved + low < 0]
+        after_gain = verdict.rule != "saving"
+    return [peak for peak, _ in standing]

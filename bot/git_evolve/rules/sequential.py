@@ -1,0 +1,231 @@
+"""The sequential gate: after each batch of pairs, accept, reject, give up or go on.
+
+A group sequential test (Lan and DeMets, 1983) with Kim and DeMets's spending function,
+alpha * t^rho, and Jennison and Turnbull's repeated confidence intervals (1989).
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+
+from git_evolve.config.policy import Policy
+from git_evolve.config.schema import Guard
+from git_evolve.records import Comparison, Verdict, counted
+from git_evolve.rules import acceptance, paired
+from git_evolve.rules.acceptance import Ruling, describe_points, describe_tokens, exceeds
+from git_evolve.rules.boundaries import critical_value
+from git_evolve.rules.paired import Pair
+from git_evolve.rules.statistics import Z_90
+
+
+@dataclass(frozen=True)
+class _Test:
+    share: float
+    """Of the error rate."""
+    rho: float
+    """A low one settles clear cases early; a high one keeps its power for the last look."""
+
+
+# A false accept takes a false gain or a false saving. The rest of the rate covers the normal
+# approximation.
+_CHANGE = _Test(0.6, 0.5)
+_SAVING = _Test(0.1, 2)
+_MARGIN = _Test(1, 6)
+
+_FIRST_LOOK = 8
+_BROAD_SAMPLE = 100
+_REPEATS_TO_TELL = 40
+"""This many repeats without variance show that repeating is no use."""
+_HOPELESS = -1.9
+"""A test with less than a 3% chance of ever passing is given up."""
+_POWER = NormalDist().inv_cdf(0.8)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a verdict depends on besides the trials."""
+
+    policy: Policy
+    guards: Mapping[str, Guard]
+    tasks: int
+    looks: tuple[int, ...]
+    """How many pairs there are at each look."""
+    error_rate: float
+    growth: float = 0
+    """How far the base's tokens are above the run's start."""
+    seeks_harm: bool = True
+    """False gives up as soon as an accept is out of reach."""
+
+
+def plan_looks(rollouts: int, jobs: int = 1) -> tuple[int, ...]:
+    """Batches grow, since starting the runner takes time and late looks save little."""
+    looks, pairs = [0], rollouts // 2
+    while looks[-1] < pairs:
+        looks.append(min(looks[-1] + max(_FIRST_LOOK, jobs, looks[-1] // 8), pairs))
+    return tuple(looks[1:])
+
+
+def smallest_gain(variance: float, rollouts: int, error_rate: float) -> float:
+    """What is accepted four times in five. `variance` is that of a pair's difference."""
+    looks = plan_looks(max(rollouts, 2))
+    spent = tuple(error_rate * _CHANGE.share * (n / looks[-1]) ** _CHANGE.rho for n in looks)
+    return min((critical_value(looks, spent) + _POWER) * math.sqrt(variance / looks[-1]), 1)
+
+
+class Look:
+    """The pairs so far, at one of the plan's looks."""
+
+    def __init__(self, plan: Plan, index: int, pairs: Sequence[Pair]) -> None:
+        self._plan = plan
+        self._gate = plan.policy.gate
+        self._looks = plan.looks[: index + 1]
+        self._pairs = pairs
+        self._scores = paired.scores(pairs)
+        self._tokens = paired.tokens(pairs)
+        self._is_last = self._looks == plan.looks or self._repeats_are_useless
+
+    def verdict(self) -> Verdict | None:
+        """None asks for the next batch."""
+        comparison, ruling = self._comparison, self._refusal() or self._gain()
+        if ruling is None and self._is_saving():
+            comparison = replace(comparison, low=self._bounds(_MARGIN)[0])
+            reason = (
+                f"{describe_tokens(comparison)} is beyond noise, and the score is at worst "
+                f"{max(-comparison.low, 0) * 100:.1f} points lower, within the margin of "
+                f"{self._gate.margin * 100:g}"
+            )
+            ruling = Ruling(True, "saving", reason)
+        if ruling and ruling.admissible:
+            # A guard may fail on a few tasks only, and a limit that is in doubt needs more pairs.
+            if not self._has_seen_enough and (self._plan.guards or self._check_limits(-Z_90)):
+                return None
+            ruling = self._check_limits(0) or ruling
+        if ruling := ruling or self._harm():
+            return ruling.verdict(comparison)
+        return self.inconclusive() if self._is_last or self._is_hopeless() else None
+
+    def inconclusive(self) -> Verdict:
+        comparison = self._comparison
+        opening = (
+            f"{describe_points(comparison)} is within noise ({comparison.low * 100:+.1f} to "
+            f"{comparison.high * 100:+.1f}), with {describe_tokens(comparison)}"
+        )
+        if self._repeats_are_useless:
+            changed = counted(sum(map(bool, self._changes)), "task")
+            reason = (
+                f"{opening}; repeats show no variance, so the evidence is the {changed} that "
+                "changed, and more rollouts cannot settle it, but more tasks could"
+            )
+            return Verdict("inconclusive", reason, "no_variance", comparison)
+        more = self._more_rollouts()
+        reason = f"{opening}; about {more:,} more rollouts could settle it"
+        return Verdict("inconclusive", reason, "within_noise", comparison, more)
+
+    def _refusal(self) -> Ruling | None:
+        trials = ((pair.task, pair.candidate) for pair in self._pairs)
+        if refusal := acceptance.check_must_pass(trials, self._plan.policy.curriculum.pass_score):
+            return refusal
+        return self._check_limits(self._z(_CHANGE))
+
+    def _harm(self) -> Ruling | None:
+        """A loss that may still prove to be within a saving's margin has to wait."""
+        saves = self._tokens and self._tokens.bounds(self._z(_CHANGE))[1] < 0
+        waits = saves and not self._is_last and self._scores.change > -self._gate.margin
+        if waits or not exceeds(0, self._comparison.high):
+            return None
+        return Ruling(False, "harm", f"{describe_points(self._comparison)} is beyond noise")
+
+    def _gain(self) -> Ruling | None:
+        if not exceeds(self._comparison.low, 0):
+            return None
+        ruling = acceptance.judge_gain(self._comparison, self._gate)
+        return ruling if ruling.admissible or self._has_seen_enough else None
+
+    def _is_saving(self) -> bool:
+        if self._tokens is None or not exceeds(0, self._tokens.bounds(self._z(_SAVING))[1]):
+            return False
+        return self._has_seen_enough and not exceeds(-self._gate.margin, self._bounds(_MARGIN)[0])
+
+    def _check_limits(self, z: float) -> Ruling | None:
+        """A guard, or the cap on tokens, that is passed by more than z standard errors."""
+        for name, guard in self._plan.guards.items():
+            found = paired.metric(self._pairs, name)
+            if found is None and z > 0 and not self._has_seen_enough:
+                continue  # perhaps only some tasks report it
+            change, doubt = (found.change, z * found.error) if found else (None, 0)
+            if refusal := acceptance.check_guard(name, guard, change, doubt):
+                return refusal
+        if self._tokens is None:
+            return None
+        cap, doubt = self._gate.max_token_growth, z * self._tokens.error
+        return acceptance.check_growth(self._plan.growth, self._tokens.change, cap, doubt)
+
+    def _is_hopeless(self) -> bool:
+        """By the predictive probability of each test. Giving up adds no error."""
+        done = self._looks[-1] / self._plan.looks[-1]
+        if done < (0.5 if self._plan.seeks_harm else 0.25):
+            return False
+
+        def may_pass(effect: float, error: float, test: _Test) -> bool:
+            needed = NormalDist().inv_cdf(1 - self._plan.error_rate * test.share) * math.sqrt(done)
+            return effect > error * (needed + _HOPELESS * math.sqrt(1 - done))
+
+        change, error = self._scores.change, self._scores.error
+        return not (
+            may_pass(abs(change) if self._plan.seeks_harm else change, error, _CHANGE)
+            or (
+                self._tokens
+                and may_pass(-self._tokens.change, self._tokens.error, _SAVING)
+                and may_pass(change + self._gate.margin, error, _MARGIN)
+            )
+        )
+
+    def _more_rollouts(self) -> int:
+        """For four chances in five, if the change is as estimated, or one standard error."""
+        change, error = self._scores.change, self._scores.error
+        effect = max(abs(change), error)
+        if self._tokens and self._tokens.bounds(Z_90)[1] < 0:
+            effect = max(effect, change + self._gate.margin)
+        z = NormalDist().inv_cdf(1 - self._plan.error_rate * _CHANGE.share) + 0.45 + _POWER
+        needed = len(self._pairs) * ((z * error / effect) ** 2 - 1)
+        return 10 * math.ceil(max(needed, _FIRST_LOOK) / 5)
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        z = self._z(_CHANGE)
+        comparison = paired.compare(self._pairs, z)
+        low, high = self._bounds(_CHANGE)
+        return replace(comparison, low=low, high=high)
+
+    def _bounds(self, test: _Test) -> tuple[float, float]:
+        low, high = self._scores.bounds(self._z(test))
+        if self._repeats_are_useless:
+            # The suite is then known exactly, and what moved no task down has done no harm.
+            low = max(low, 0) if min(self._changes) >= 0 else low
+            high = min(high, 0) if max(self._changes) <= 0 else high
+        return max(low, -1), min(high, 1)
+
+    def _z(self, test: _Test) -> float:
+        rate = self._plan.error_rate * test.share
+        spent = [rate * (pairs / self._plan.looks[-1]) ** test.rho for pairs in self._looks]
+        return critical_value(self._looks, (*spent[:-1], rate if self._is_last else spent[-1]))
+
+    @cached_property
+    def _changes(self) -> list[float]:
+        return [round(change, 9) for change in paired.changes_by_task(self._pairs).values()]
+
+    @property
+    def _has_seen_enough(self) -> bool:
+        """Pairs that all agree may hide a loss on the few tasks that they have not met."""
+        return self._is_last or self._looks[-1] >= min(self._plan.tasks, _BROAD_SAMPLE)
+
+    @cached_property
+    def _repeats_are_useless(self) -> bool:
+        repeats = self._scores.repeats
+        if self._tokens and self._tokens.is_steady:
+            enough = repeats >= min(self._plan.tasks, _REPEATS_TO_TELL)
+        else:  # a steady score is weaker evidence, as of a harness that seldom fails
+            enough = repeats >= _REPEATS_TO_TELL and len(self._pairs) >= 60
+        return self._scores.is_steady and enough

@@ -1,0 +1,86 @@
+"""What a run already knows without a rollout: outlooks, claims, tokens, and what it can spend."""
+
+import math
+from collections.abc import Sequence
+
+from git_evolve.config.policy import Policy
+from git_evolve.records import Trial
+from git_evolve.rules import acceptance, paired
+from git_evolve.rules.acceptance import Ruling
+from git_evolve.rules.outlook import Generation, History, Outlook
+from git_evolve.rules.tryouts import Claims
+from git_evolve.store.state import Candidate, RunState
+from git_evolve.trials.evaluator import Subject
+from git_evolve.trials.ledger import Ledger
+
+_SMALL_PROOF = 120
+_TASKS_FOR_TOKENS = 3
+
+
+def outlook_of(
+    state: RunState, subject: Subject, below: float = math.inf, *, offspring: bool = False
+) -> Outlook:
+    """From the subject's trials with lower numbers, and from all those of its ancestors."""
+    history, commit = subject.evaluator.history, subject.harness.commit
+    line = state.line(commit)
+    harmful = (
+        c.comparison for c in state.candidates if c.verdict and c.verdict.rule == "harm_check"
+    )
+    touched = {task for found in harmful if found for task in (*found.fixed, *found.broken)}
+    stale = {task.key for task in subject.evaluator.project.suite.evolve if task.id in touched}
+
+    def generation(commit: str, earlier: Sequence[Candidate]) -> Generation:
+        # Its earlier versions ran with edits that have since been dropped.
+        own: dict[str, Sequence[Trial]] = {}
+        for version in earlier:
+            own |= {k: v for k, v in history(str(version.commit)).items() if k not in stale}
+        own |= subject.history(below) if commit == subject.harness.commit else history(commit)
+        return Generation(own, _offspring(state, subject, commit) if offspring else [])
+
+    members = (generation(str(c.commit), state.versions(c)[:-1]) for c in line)
+    return Outlook([generation(state.start, ()), *members])
+
+
+def claims_of(state: RunState) -> Claims:
+    """Of the finished rounds."""
+    verdicts = [
+        c.trial_verdict
+        for c in state.candidates
+        if c.trial_verdict and not c.origin and c.round < state.round
+        if c.round in state.batches and state.batches[c.round].is_claim
+    ]
+    return Claims(len(verdicts), sum(v.rule == "claim_held" for v in verdicts))
+
+
+def check_growth(state: RunState, subject: Subject, cap: float | None, z: float) -> Ruling | None:
+    """Refuses tokens that stored trials show above the cap by more than z standard errors."""
+    evaluator = subject.evaluator
+    tasks, incumbent = evaluator.project.suite.judged, evaluator.history(state.incumbent)
+    pairs = paired.from_history(tasks, incumbent, subject.history())
+    tokens = paired.tokens(pairs)
+    if tokens is None or len({pair.task for pair in pairs}) < min(_TASKS_FOR_TOKENS, len(tasks)):
+        return None
+    return acceptance.check_growth(
+        state.growth(state.incumbent), tokens.change, cap, z * tokens.error
+    )
+
+
+def proof_reserve(ledger: Ledger, policy: Policy) -> int:
+    """The rollouts that the search leaves for the proof."""
+    total = ledger.spent.rollouts + ledger.rollouts_left
+    return 0 if math.isinf(total) else proof_size(total, policy)
+
+
+def proof_size(total: float, policy: Policy) -> int:
+    return int(max(policy.stack.proof_share * total, min(total / 2, _SMALL_PROOF)))
+
+
+def _offspring(state: RunState, subject: Subject, commit: str) -> list[History]:
+    """One that scored nothing at all was broken, and says nothing of its parent."""
+    return [
+        subject.evaluator.history(str(c.commit))
+        for c in state.candidates
+        if c.parent == commit and not c.origin and c.round < state.round
+        if c.trial_verdict and c.trial_verdict.outcome == "rejected"
+        if c.comparison and c.comparison.candidate > 0
+    ]

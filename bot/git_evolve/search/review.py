@@ -1,0 +1,143 @@
+"""`review`: screen, measure and judge any branch. It moves no branch."""
+
+from dataclasses import replace
+from typing import Any
+
+from git_evolve import events
+from git_evolve.config import schema
+from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.progress import Progress
+from git_evolve.records import Finding, Verdict, counted, digest
+from git_evolve.roles.critic import Critic
+from git_evolve.roles.model.client import Purpose
+from git_evolve.rules import allowance
+from git_evolve.search.context import RunContext
+from git_evolve.search.drafting import summarise
+from git_evolve.search.proof import Prover, first_unused_trial
+from git_evolve.search.tryout_gate import make_gate
+from git_evolve.store import notes
+from git_evolve.store.drafts import declared_edits
+from git_evolve.store.project import Project
+from git_evolve.store.repository import Repository
+from git_evolve.store.run_log import RunLog, read_logs
+from git_evolve.store.workspace import open_workspace
+from git_evolve.trials.evaluator import Evaluator
+from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.rollouts import Billing
+
+_UNCHANGED = Verdict(
+    "inconclusive", "changes no harness file, so nothing was measured", "unchanged"
+)
+
+
+def review(
+    repo: Repository, head: str, base: str, progress: Progress, *, policy: str | None, seed: int
+) -> dict[str, Any]:
+    """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
+    project = Project(repo, repo.resolve(base))
+    commit = repo.resolve(head)
+    fork = repo.merge_base(project.commit, commit)
+    harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
+    chosen = project.named_policy(policy) if policy else project.policy
+    tasks = sorted(task.key for task in project.suite.judged)
+    # A reworded or rebased commit is the same review, and costs nothing more.
+    name = digest(harnesses, project.setup_key(project.config.runner), tasks, seed)
+    with RunLog.writing(repo, name, "reviews") as log, open_workspace(repo, log.local) as workspace:
+        context = RunContext(project, chosen, seed, log, workspace, progress)
+        context.ledger = _ledger(context)
+        changed = [change.path for change in repo.objects.changes(fork, commit)]
+        verdict, findings = _UNCHANGED, list[Finding]()
+        if harnesses[0] != harnesses[1]:
+            verdict, findings = _judge(context, fork, commit)
+        outside = tuple(path for path in changed if path not in project.harness)
+        if outside:
+            left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
+            verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
+        edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
+        reviewed = events.Reviewed(
+            commit, fork, harnesses, verdict, edits, tuple(findings), outside
+        )
+        if reviewed != log.state.review:
+            log.record(reviewed)
+        if not notes.write_review(repo, reviewed, log.state.spent):
+            progress.say(f"{commit[:7]} keeps the note that its run gave it.")
+        return notes.review_entry(reviewed, log.state.spent)
+
+
+def _ledger(context: RunContext) -> Ledger:
+    """The budget caps this one review, over all the times that it is run."""
+    config = context.project.config
+    rollouts = config.budget.rollouts
+    if rollouts is None and context.policy.gate.kind == "sequential":
+        rollouts = context.policy.gate.max_rollouts
+    budget = schema.Budget(rollouts=rollouts, usd=config.budget.usd, minutes=config.budget.minutes)
+    accounts = context.log.state.accounts()
+    return Ledger(budget, accounts, context.log.book, config.runner.usd_per_rollout)
+
+
+def _judge(context: RunContext, fork: str, commit: str) -> tuple[Verdict, list[Finding]]:
+    try:
+        if findings := _screen(context, fork, commit):
+            return Verdict("screened", summarise(findings), "critic"), findings
+        return _measure(context, fork, commit), []
+    except BudgetSpentError as spent:
+        if spent.cap == "minutes":
+            return Verdict(
+                "inconclusive", f"{spent}; the same command carries on", "unmeasured"
+            ), []
+        raise ConfigError(f"evolve.yaml: budget: too small to review: {spent}. Raise it.") from None
+
+
+def _screen(context: RunContext, fork: str, commit: str) -> list[Finding]:
+    project, objects = context.project, context.project.repo.objects
+    files = dict.fromkeys(project.harness_files(fork)) | project.harness_files(commit)
+    only_harness = objects.add_commit(objects.edit_tree(fork, files), [fork], "Harness changes")
+    model = context.model(project.config.model)
+    critic = Critic(project, context.policy, context.workspace, context.ledger, model)
+    return critic.screen(fork, only_harness, Purpose("critic"))
+
+
+def _measure(context: RunContext, fork: str, commit: str) -> Verdict:
+    runner = context.project.config.runner
+    evaluator = context.evaluator(runner, Billing(context.ledger, runner.usd_per_rollout))
+    peaks = _peaks(context.project, fork)
+    terms = _terms(context, evaluator, [fork, commit, *peaks])
+    with evaluator.subject(fork, "the base") as base, evaluator.subject(commit, commit[:7]) as head:
+        prover = Prover(context, terms)
+        if context.policy.gate.kind == "sequential":
+            return prover.judge(base, head, peaks)
+        return prover.judge_at_once(base, head, make_gate(context.project, context.policy).tasks)
+
+
+def _terms(context: RunContext, evaluator: Evaluator, commits: list[str]) -> events.ProofOpened:
+    """A review that is run again with a larger budget goes on from the trials that it has."""
+    state, ledger = context.log.state, context.ledger
+    funds = digest(ledger.budget.rollouts, ledger.budget.usd, context.policy.gate.error_rate)
+    if state.proofs and state.proofs[-1].terms.funds == funds:
+        return state.proofs[-1].terms
+    if "review" not in state.reserved:
+        context.log.record(events.Reserved("review", first_unused_trial(evaluator, commits)))
+    first = state.reserved["review"]
+    ledger.require_rollouts(0 if state.proofs else 2, "a comparison")
+    if ledger.budget.usd is not None and not state.proofs:
+        with evaluator.subject(commits[0], "the base") as base:  # to learn the price
+            base.require(context.project.suite.judged[:1], range(first, first + 1))
+    rollouts = int(min(ledger.spent.rollouts + ledger.rollouts_left, 10**6))
+    rate = context.policy.gate.error_rate
+    terms = events.ProofOpened(commits[0], commits[1], "", first, rollouts, rate, funds=funds)
+    context.log.record(terms)
+    if context.policy.gate.kind == "sequential":
+        context.progress.say(f"Comparing in at most {counted(rollouts, 'rollout')}.")
+    return terms
+
+
+def _peaks(project: Project, fork: str) -> list[str]:
+    """Follows accepted reviews back from the base, so that merged savings do not add up."""
+    reviews = (state.review for state in read_logs(project.repo, "reviews"))
+    led_to = {r.harnesses[1]: r for r in reviews if r and r.verdict.outcome == "accepted"}
+    steps: list[tuple[str, Verdict]] = []
+    key = project.harness_at(fork).key
+    while earlier := led_to.pop(key, None):
+        steps.insert(0, (earlier.base, earlier.verdict))
+        key = earlier.harnesses[0]
+    return allowance.peaks(steps)

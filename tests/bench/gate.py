@@ -1,0 +1,174 @@
+"""A simulation from real trials: how often is a `review` right, and what does it cost?
+
+Each rollout redraws one of a task's five real Terminal-Bench trials. Two of the seven harnesses
+report tokens, wild outliers included; each comparison borrows those of one for both sides.
+"""
+
+import argparse
+import csv
+import json
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
+from random import Random
+from statistics import fmean
+
+from common import (
+    OUTPUT,
+    Quiet,
+    bar_chart,
+    clean_environment,
+    commit,
+    json_lines,
+    print_table,
+    served,
+    summary,
+)
+
+from git_evolve.search.review import review
+from git_evolve.store.repository import Repository
+
+ROLLOUTS = 480
+POLICIES = {"default": "default", "rrsi": "rrsi", "greedy": "rrsi-unregularized"}
+UNCHANGED, APART, BETTER = "unchanged", "10 or more apart", "5 to 10 better"
+SAVING, FALSE_SAVING = "half the tokens", "half the tokens, 10 worse"
+
+
+@cache
+def read(path):
+    passes, tokens = (defaultdict(lambda: defaultdict(list)) for _ in range(2))
+    with path.open() as file:
+        for row in csv.DictReader(file):
+            passes[row["harness"]][row["task"]].append(int(row["passed"]))
+            if row["tokens"]:
+                tokens[row["harness"]][row["task"]].append(float(row["tokens"]))
+    scores = {name: fmean(map(fmean, tasks.values())) for name, tasks in passes.items()}
+    return passes, list(tokens.values()), scores
+
+
+def comparisons(scores):
+    """For each scenario, (base, candidate, its share of the tokens, score taken from it)."""
+    gaps = {(a, b): round(scores[b] - scores[a], 9) for a, b in product(scores, repeat=2)}
+    return {
+        UNCHANGED: [(name, name, 1, 0) for name in scores],
+        APART: [(*pair, 1, 0) for pair, gap in gaps.items() if abs(gap) >= 0.1],
+        BETTER: [(*pair, 1, 0) for pair, gap in gaps.items() if 0.05 <= gap < 0.1],
+        SAVING: [(name, name, 0.5, 0) for name in scores],
+        FALSE_SAVING: [(name, name, 0.5, 0.1) for name in scores],
+    }
+
+
+def play(path, scenario, policy, seed):
+    passes, lenders, scores = read(path)
+    cases = comparisons(scores)[scenario]
+    base, candidate, share, loss = cases[seed % len(cases)]
+    chance, rollouts = Random(f"{scenario} {seed}"), []
+    tokens = chance.choice(lenders)
+
+    def agent(text):
+        side, *requests = text.splitlines()
+        name, scale, lost = (base, 1, 0) if side == "base" else (candidate, share, loss)
+        for request in map(json.loads, requests):
+            rollouts.append(request)
+            task = request["id"]
+            passed = chance.choice(passes[name][task]) and chance.random() >= lost / scores[name]
+            request["score"] = float(passed)
+            request["tokens"] = scale * chance.choice(tokens[task]) if tokens[task] else None
+        return json_lines(rollouts[-len(requests) :])
+
+    with tempfile.TemporaryDirectory() as folder, served(agent) as act:
+        config = {
+            "harness": ["side"],
+            "tasks": {"evolve": "tasks.jsonl"},
+            "runner": f"cat side - | {act}",
+            "policy": POLICIES[policy],
+            "budget": {"rollouts": ROLLOUTS},
+        }
+        root, tasks = Path(folder), json_lines({"id": task} for task in passes[base])
+        commit(root, {"side": "base\n", "tasks.jsonl": tasks, "evolve.yaml": json.dumps(config)})
+        commit(root, {"side": "candidate\n"})
+        entry = review(Repository(root), "HEAD", "HEAD~", Quiet(), policy=None, seed=seed)
+    truth, verdict = scores[candidate] - loss - scores[base], entry["verdict"]
+    return {
+        "accepted": verdict == "accepted",
+        "rejected": verdict == "rejected",
+        "right": verdict == ("accepted" if truth > 0 else "rejected"),
+        "covered": entry["score"]["low"] - 1e-4 <= truth <= entry["score"]["high"] + 1e-4,
+        "rollouts": len(rollouts),
+    }
+
+
+def missed_targets(table):
+    def mean(scenario, name):
+        return fmean(result[name] for result in table[scenario]["default"])
+
+    targets = {
+        "unchanged: accepted 5%": mean(UNCHANGED, "accepted") <= 0.05,
+        "unchanged: rejected 5%": mean(UNCHANGED, "rejected") <= 0.05,
+        "10 apart: right 95%": mean(APART, "right") >= 0.95,
+        "10 apart: 130 rollouts": mean(APART, "rollouts") <= 130,
+        "5 to 10 better: accepted 50%": mean(BETTER, "accepted") >= 0.5,
+        "saving: accepted 70%": mean(SAVING, "accepted") >= 0.7,
+        "false saving: accepted 2%": mean(FALSE_SAVING, "accepted") <= 0.02,
+        "intervals: cover 88%": all(mean(scenario, "covered") >= 0.88 for scenario in table),
+        "never over budget": all(
+            result["rollouts"] <= ROLLOUTS for row in table.values() for result in row["default"]
+        ),
+    }
+    return [name for name, met in targets.items() if not met]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", type=Path, help="A CSV file: harness, task, passed, tokens")
+    parser.add_argument("--reviews", type=int, default=336, help="For each scenario")
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    table, rows, panels = defaultdict(dict), [], defaultdict(dict)
+    with clean_environment(), ProcessPoolExecutor() as pool:
+        for scenario, policy in product(comparisons(read(arguments.trials)[2]), POLICIES):
+            # The rivals are far from any target, and need no such precision.
+            count = arguments.reviews if policy == "default" else max(arguments.reviews // 4, 2)
+            seeds = range(arguments.first_seed, arguments.first_seed + count)
+            results = list(pool.map(partial(play, arguments.trials, scenario, policy), seeds))
+            table[scenario][policy] = results
+            percent = {name: [100 * r[name] for r in results] for name in results[0]}
+            shown = "right" if scenario == APART else "accepted"
+            panels[f"{scenario}: % {shown}"][policy] = percent[shown]
+            panels["10 or more apart: rollouts"].update(
+                {policy: [r["rollouts"] for r in results]} if scenario == APART else {}
+            )
+            rows.append(
+                [
+                    scenario,
+                    policy,
+                    count,
+                    *(summary(percent[name], 1) for name in ("accepted", "rejected")),
+                    summary(percent["right"], 1) if scenario == APART else "",
+                    summary([result["rollouts"] for result in results], 0),
+                    summary(percent["covered"], 1),
+                ]
+            )
+    print("Simulated from real trials. Percentages and means ± their standard errors.\n")
+    header = [
+        "Candidate",
+        "Gate",
+        "Reviews",
+        "Accepted",
+        "Rejected",
+        "Right",
+        "Rollouts",
+        "Covered",
+    ]
+    print_table(header, rows)
+    bar_chart(panels, "Reviews on redrawn Terminal-Bench trials", OUTPUT / "gate.svg")
+    missed = missed_targets(table)
+    sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

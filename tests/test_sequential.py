@@ -1,0 +1,185 @@
+"""The sequential gate's rules. Error rates are checked by seeded simulation."""
+
+import math
+from random import Random
+from statistics import NormalDist, fmean
+
+import pytest
+
+from git_evolve.config.parsing import Document
+from git_evolve.config.policy import load_policy
+from git_evolve.config.schema import Guard
+from git_evolve.records import Comparison, Task, Trial, Verdict
+from git_evolve.rules import allowance, paired
+from git_evolve.rules.boundaries import critical_value
+from git_evolve.rules.line_merge import merge_lines
+from git_evolve.rules.sequential import Look, Plan, plan_looks, smallest_gain
+
+POLICY = load_policy(Document("policy", "default", None), lambda path: None)
+TASKS = [Task(str(n), "evolve", {"n": n}) for n in range(30)]
+ROLLOUTS = 180
+
+
+def judge(base, candidate, chance, guards=None):
+    """Each side maps a task's number to (score, tokens, metrics). Returns the rollouts too."""
+    plan = Plan(POLICY, guards or {}, len(TASKS), plan_looks(ROLLOUTS), 0.05)
+
+    def trial(side, task):
+        score, tokens, *metrics = side(task.record["n"])
+        return Trial(task.key, 0, score, 0, tokens, metrics=dict(*metrics))
+
+    order = [task for _ in range(3) for task in chance.sample(TASKS, len(TASKS))]
+    pairs = [paired.Pair(task, trial(base, task), trial(candidate, task)) for task in order]
+    for index, size in enumerate(plan.looks):
+        if verdict := Look(plan, index, pairs[:size]).verdict():
+            return verdict, 2 * size
+    raise AssertionError("the last look gave no verdict")
+
+
+def share(verdicts, outcome):
+    return fmean(verdict.outcome == outcome for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("spend", "published"),
+    [
+        (
+            lambda t: 2 - 2 * NormalDist().cdf(NormalDist().inv_cdf(0.9875) / math.sqrt(t)),
+            [4.877, 3.357, 2.680, 2.290, 2.031],
+        ),
+        (lambda t: 0.025 * math.log(1 + (math.e - 1) * t), [2.438, 2.427, 2.410, 2.397, 2.386]),
+    ],
+    ids=["like O'Brien and Fleming", "like Pocock"],
+)
+def test_critical_values_match_the_published_ones(spend, published):
+    sizes = (1, 2, 3, 4, 5)
+    spent = tuple(spend(size / 5) for size in sizes)
+
+    values = [critical_value(sizes[:k], spent[:k]) for k in sizes]
+
+    assert values == pytest.approx(published, abs=0.003)
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_an_unchanged_harness_with_wild_tokens_keeps_the_error_rates(graded):
+    chance = Random(1)
+
+    def agent(n):
+        ease = (n + 0.5) / len(TASKS)
+        score = chance.betavariate(4 * ease, 4 - 4 * ease) if graded else chance.random() < ease
+        return float(score), 100 * chance.paretovariate(1.1)
+
+    verdicts = [judge(agent, agent, chance)[0] for _ in range(400)]
+
+    assert share(verdicts, "accepted") <= 0.05
+    assert share(verdicts, "rejected") <= 0.05
+    assert fmean(v.comparison.low <= 0 <= v.comparison.high for v in verdicts) >= 0.88
+
+
+@pytest.mark.parametrize("base_caches", [True, False])
+def test_frozen_luck_is_counted_once(base_caches):
+    chance = Random(2)
+
+    def frozen():
+        answers = [float(chance.random() < 0.5) for _ in TASKS]
+        return lambda n: (answers[n], 100)
+
+    def fresh(n):
+        return float(chance.random() < 0.5), 100
+
+    verdicts = [judge(frozen() if base_caches else fresh, frozen(), chance)[0] for _ in range(200)]
+
+    assert share(verdicts, "accepted") <= 0.05
+
+
+def test_the_smallest_detectable_gain_is_detected():
+    chance, gain = Random(3), smallest_gain(0.5, ROLLOUTS, 0.05)
+
+    def agent(ease):
+        return lambda n: (float(chance.random() < ease), None)
+
+    verdicts = [judge(agent(0.5 - gain / 2), agent(0.5 + gain / 2), chance)[0] for _ in range(200)]
+
+    assert 0.7 <= share(verdicts, "accepted") <= 0.9
+
+
+def test_a_small_steady_gain_in_a_graded_score_is_settled_early():
+    chance = Random(4)
+
+    def agent(level):
+        return lambda n: (level + n / 100 + chance.gauss(0, 0.01), None)
+
+    verdict, rollouts = judge(agent(0.3), agent(0.33), chance)
+
+    assert (verdict.outcome, verdict.rule) == ("accepted", "gain")
+    assert rollouts <= 32
+
+
+def test_one_runaway_trial_neither_hides_a_saving_nor_makes_one():
+    def pairs(before, after):
+        trials = ([Trial("", 0, 1, 0, count) for count in side] for side in (before, after))
+        return list(map(paired.Pair, TASKS, *trials))
+
+    usual = [100 + n for n in range(30)]
+    halved = [count / 2 for count in usual]
+
+    assert paired.tokens(pairs(usual, [1e8, *halved[1:]])).change < -0.45
+    assert paired.tokens(pairs([1e8, *usual[1:]], usual)).change > -0.02
+
+
+@pytest.mark.parametrize(("drop", "outcome"), [(0.05, "accepted"), (0.15, "rejected")])
+def test_a_guard_on_a_few_tasks_is_not_outrun_by_an_early_stop(drop, outcome):
+    guards = {"valid": Guard(max_drop=0.1)}
+
+    def candidate(n):
+        return 1.0, None, {"valid": 1 - 6 * drop * (n < 5)}
+
+    verdicts = [
+        judge(lambda n: (0.0, None, {"valid": 1}), candidate, Random(seed), guards)[0]
+        for seed in range(10)
+    ]
+
+    assert {verdict.outcome for verdict in verdicts} == {outcome}
+
+
+def test_stakes_never_add_up_to_more_than_the_allowance():
+    forfeited = []
+    for attempt in range(20):
+        forfeited.append(allowance.stake(POLICY.gate, forfeited, is_final=attempt % 2 == 0))
+
+    assert forfeited[0] == 0.05
+    assert min(forfeited) > 0
+    assert sum(forfeited) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("steps", "peaks"),
+    [
+        ([("gain", 0.02)], []),
+        ([("saving", 0.0)], []),
+        ([("saving", -0.04), ("saving", -0.01)], ["0"]),
+        ([("saving", -0.04), ("gain", 0.05)], []),
+        ([("saving", -0.04), ("gain", 0.01), ("saving", -0.02)], ["0", "2"]),
+    ],
+)
+def test_a_peak_stands_until_gains_make_up_for_the_savings(steps, peaks):
+    verdicts = [Verdict("accepted", "", rule, Comparison(0, 0, low, 1, 0)) for rule, low in steps]
+
+    assert allowance.peaks([(str(n), verdict) for n, verdict in enumerate(verdicts)]) == peaks
+
+
+@pytest.mark.parametrize(
+    ("base", "ours", "theirs", "merged"),
+    [
+        ("a\nb\n", "a\n", "a\nb\nc\n", "a\nc\n"),
+        ("a\nb\n", "a\nb\nc\n", "a\n", "a\nc\n"),
+        ("", "a\n", "b\n", "a\nb\n"),
+        ("a\r\nb", "A\r\nb", "a\r\nB", "A\r\nB"),
+        ("a\nb\n", "a\nx\n", "a\ny\n", None),
+        ("a\nb\nc\n", "c\n", "a\nx\nb\nc\n", None),
+    ],
+)
+def test_only_changes_to_the_same_lines_conflict(base, ours, theirs, merged):
+    assert merge_lines(base.encode(), ours.encode(), theirs.encode()) == (
+        merged and merged.encode()
+    )
