@@ -21,7 +21,7 @@ critic:
 
 stack:
   proof_share: 0.26           # of the budget, kept back for the proof
-  check_every: 4              # survivors between two checks for harm
+  check_every: 9              # survivors between two checks for harm
   max_size: 20                # a stack this high is proved before the budget ends
 
 gate:

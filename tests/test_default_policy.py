@@ -81,6 +81,20 @@ def test_a_harmful_edit_is_bisected_out_and_those_above_it_are_applied_again(pro
     assert entries[1]["commit"] not in project.git("rev-list", "evolve/main")
 
 
+def test_an_edit_that_costs_tokens_and_helps_only_the_task_it_saw_is_pruned(project):
+    dev = [task | {"n": task["n"] + 50} for task in make_tasks("dev", 20)]
+    project.commit({"evals/dev.jsonl": json_lines(dev)})
+    memorised, general = patch("b", [32], tokens=110), patch("c", [33, 55], tokens=120)
+    memorised["edits"][0]["predicts"] = ["task-32"]
+    general["edits"][0]["predicts"] = ["task-33"]
+
+    entries = play(project, patch("a", TIMEOUTS), memorised, general)
+
+    assert verdicts(entries) == ["accepted", "rejected", "lost", "accepted"]
+    assert entries[1]["reason"].startswith("helped only the one task that it aimed at")
+    assert patches(project) == ["a", "c"]
+
+
 def test_a_wide_gain_is_not_dropped_for_a_little_harm(project):
     entries = play(project, patch("wide", range(20, 44), breaks=[6, 7, 8]))
 

@@ -20,9 +20,9 @@ TASKS = [Task(str(n), "evolve", {"n": n}) for n in range(30)]
 ROLLOUTS = 180
 
 
-def judge(base, candidate, chance, guards=None):
+def judge(base, candidate, chance, guards=None, **terms):
     """Each side maps a task's number to (score, tokens, metrics). Returns the rollouts too."""
-    plan = Plan(POLICY, guards or {}, len(TASKS), plan_looks(ROLLOUTS), 0.05)
+    plan = Plan(POLICY, guards or {}, len(TASKS), plan_looks(ROLLOUTS), 0.05, **terms)
 
     def trial(side, task):
         score, tokens, *metrics = side(task.record["n"])
@@ -98,7 +98,8 @@ def test_the_smallest_detectable_gain_is_detected():
     def agent(ease):
         return lambda n: (float(chance.random() < ease), None)
 
-    verdicts = [judge(agent(0.5 - gain / 2), agent(0.5 + gain / 2), chance)[0] for _ in range(200)]
+    sides = agent(0.5 - gain / 2), agent(0.5 + gain / 2)
+    verdicts = [judge(*sides, chance, is_promotion=True)[0] for _ in range(200)]
 
     assert 0.7 <= share(verdicts, "accepted") <= 0.9
 

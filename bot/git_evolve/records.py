@@ -14,7 +14,7 @@ Outcome = Literal[
 ]
 FindingKind = Literal["leak", "gaming", "inert", "scope", "size", "secret", "review"]
 Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
-Step = Literal["aim", "claim", "race", "harm", "proof"]
+Step = Literal["aim", "claim", "race", "harm", "prune", "proof"]
 """What the sequential gate's run spends a rollout on."""
 Phase = Literal["capability", "steering"]
 

@@ -86,7 +86,7 @@ class Gate(Section):
 
 class Stack(Section):
     proof_share: float = Field(0.26, gt=0, lt=1)
-    check_every: int = Field(4, ge=1)
+    check_every: int = Field(9, ge=1)
     max_size: int = Field(20, ge=1)
 
 

@@ -33,6 +33,8 @@ class _Test:
 _CHANGE = _Test(0.6, 0.5)
 _SAVING = _Test(0.1, 2)
 _MARGIN = _Test(1, 6)
+_PROMOTION = _Test(0.85, 3)
+"""In place of the test of a change. Few early looks count, so the approximation needs less."""
 
 _FIRST_LOOK = 8
 _BROAD_SAMPLE = 100
@@ -55,8 +57,9 @@ class Plan:
     error_rate: float
     growth: float = 0
     """How far the base's tokens are above the run's start."""
-    seeks_harm: bool = True
-    """False gives up as soon as an accept is out of reach."""
+    is_promotion: bool = False
+    """A run's proof gives up as soon as an accept is out of reach. A whole search rides on it, so
+    it keeps more of its power for the last look."""
 
 
 def plan_looks(rollouts: int, jobs: int = 1) -> tuple[int, ...]:
@@ -68,9 +71,9 @@ def plan_looks(rollouts: int, jobs: int = 1) -> tuple[int, ...]:
 
 
 def smallest_gain(variance: float, rollouts: int, error_rate: float) -> float:
-    """What is accepted four times in five. `variance` is that of a pair's difference."""
+    """What a run promotes four times in five. `variance` is that of a pair's difference."""
     looks = plan_looks(max(rollouts, 2))
-    spent = tuple(error_rate * _CHANGE.share * (n / looks[-1]) ** _CHANGE.rho for n in looks)
+    spent = tuple(error_rate * _PROMOTION.share * (n / looks[-1]) ** _PROMOTION.rho for n in looks)
     return min((critical_value(looks, spent) + _POWER) * math.sqrt(variance / looks[-1]), 1)
 
 
@@ -82,6 +85,7 @@ class Look:
         self._gate = plan.policy.gate
         self._looks = plan.looks[: index + 1]
         self._pairs = pairs
+        self._test = _PROMOTION if plan.is_promotion else _CHANGE
         self._scores = paired.scores(pairs)
         self._tokens = paired.tokens(pairs)
         self._is_last = self._looks == plan.looks or self._repeats_are_useless
@@ -127,11 +131,11 @@ class Look:
         trials = ((pair.task, pair.candidate) for pair in self._pairs)
         if refusal := acceptance.check_must_pass(trials, self._plan.policy.curriculum.pass_score):
             return refusal
-        return self._check_limits(self._z(_CHANGE))
+        return self._check_limits(self._z(self._test))
 
     def _harm(self) -> Ruling | None:
         """A loss that may still prove to be within a saving's margin has to wait."""
-        saves = self._tokens and self._tokens.bounds(self._z(_CHANGE))[1] < 0
+        saves = self._tokens and self._tokens.bounds(self._z(self._test))[1] < 0
         waits = saves and not self._is_last and self._scores.change > -self._gate.margin
         if waits or not exceeds(0, self._comparison.high):
             return None
@@ -165,7 +169,7 @@ class Look:
     def _is_hopeless(self) -> bool:
         """By the predictive probability of each test. Giving up adds no error."""
         done = self._looks[-1] / self._plan.looks[-1]
-        if done < (0.5 if self._plan.seeks_harm else 0.25):
+        if done < (0.25 if self._plan.is_promotion else 0.5):
             return False
 
         def may_pass(effect: float, error: float, test: _Test) -> bool:
@@ -174,7 +178,7 @@ class Look:
 
         change, error = self._scores.change, self._scores.error
         return not (
-            may_pass(abs(change) if self._plan.seeks_harm else change, error, _CHANGE)
+            may_pass(change if self._plan.is_promotion else abs(change), error, self._test)
             or (
                 self._tokens
                 and may_pass(-self._tokens.change, self._tokens.error, _SAVING)
@@ -188,15 +192,15 @@ class Look:
         effect = max(abs(change), error)
         if self._tokens and self._tokens.bounds(Z_90)[1] < 0:
             effect = max(effect, change + self._gate.margin)
-        z = NormalDist().inv_cdf(1 - self._plan.error_rate * _CHANGE.share) + 0.45 + _POWER
+        z = NormalDist().inv_cdf(1 - self._plan.error_rate * self._test.share) + 0.45 + _POWER
         needed = len(self._pairs) * ((z * error / effect) ** 2 - 1)
         return 10 * math.ceil(max(needed, _FIRST_LOOK) / 5)
 
     @cached_property
     def _comparison(self) -> Comparison:
-        z = self._z(_CHANGE)
+        z = self._z(self._test)
         comparison = paired.compare(self._pairs, z)
-        low, high = self._bounds(_CHANGE)
+        low, high = self._bounds(self._test)
         return replace(comparison, low=low, high=high)
 
     def _bounds(self, test: _Test) -> tuple[float, float]:

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from git_evolve.rules import paired
 from git_evolve.rules.paired import Pair
 
-CLAIM_WINS = 3
+LONGEST_CLAIM = 5
+"""Trials of one task."""
 HARM_WINS = 2
 USUAL_ROLLOUTS = 15
 """What the search can usually afford for one candidate."""
 
-_CLAIMS_BEFORE_DOUBT, _CLAIMS_PER_SUCCESS = 8, 24
+_CLAIMS_BEFORE_DOUBT, _CLAIMS_PER_SUCCESS = 10, 24
 _CLAIM_RETRY = 4
+_CLAIM_WINS = 3
 _KEEP, _DROP, _SLOPE, _LONGEST = 2.2, 1.0, 0.06, 96
 _SMALLEST_SAVING = 0.05
 _CHEAPER_Z = 2.3
@@ -38,11 +40,21 @@ class Claims:
         return not self.have_dried_up or round_index % _CLAIM_RETRY == 0
 
 
-def has_won(changes: Sequence[float], wins: int) -> bool:
-    """Whether one side is `wins` disagreements ahead, with next to none against it."""
+def is_in_play(changes: Sequence[float]) -> bool:
+    """A weak parent passes now and then, so a task stays in play through a tie or two."""
+    wins = sum(change > 0 for change in changes)
+    return sum(changes) >= 0 and len(changes) - wins <= 1 + (wins > 1)
+
+
+def is_fixed(changes: Sequence[float]) -> bool:
+    return sum(changes) > 0 and 2 * sum(change > 0 for change in changes) > len(changes)
+
+
+def has_won(changes: Sequence[float]) -> bool:
+    """Whether the candidate is three disagreements ahead, with next to none against it."""
     total, squares = sum(changes), sum(change**2 for change in changes)
     ahead = sum((change > 0) - (change < 0) for change in changes)
-    return total > 0 and ahead >= wins and total**2 >= 0.8 * wins * squares
+    return total > 0 and ahead >= _CLAIM_WINS and total**2 >= 0.8 * _CLAIM_WINS * squares
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from git_evolve.config.policy import Policy
-from git_evolve.records import Trial
+from git_evolve.records import Comparison, Trial
 from git_evolve.rules import acceptance, paired
 from git_evolve.rules.acceptance import Ruling
 from git_evolve.rules.outlook import Generation, History, Outlook
@@ -13,6 +13,7 @@ from git_evolve.store.state import Candidate, RunState
 from git_evolve.trials.evaluator import Subject
 from git_evolve.trials.ledger import Ledger
 
+_DROPPED_FROM_STACK = ("harm_check", "narrow")
 _SMALL_PROOF = 120
 _TASKS_FOR_TOKENS = 3
 
@@ -23,10 +24,8 @@ def outlook_of(
     """From the subject's trials with lower numbers, and from all those of its ancestors."""
     history, commit = subject.evaluator.history, subject.harness.commit
     line = state.line(commit)
-    harmful = (
-        c.comparison for c in state.candidates if c.verdict and c.verdict.rule == "harm_check"
-    )
-    touched = {task for found in harmful if found for task in (*found.fixed, *found.broken)}
+    dropped = (c for c in state.candidates if c.verdict and c.verdict.rule in _DROPPED_FROM_STACK)
+    touched = {t for c in dropped if c.comparison for t in c.comparison.fixed + c.comparison.broken}
     stale = {task.key for task in subject.evaluator.project.suite.evolve if task.id in touched}
 
     def generation(commit: str, earlier: Sequence[Candidate]) -> Generation:
@@ -43,26 +42,34 @@ def outlook_of(
 
 def claims_of(state: RunState) -> Claims:
     """Of the finished rounds."""
-    verdicts = [
-        c.trial_verdict
-        for c in state.candidates
-        if c.trial_verdict and not c.origin and c.round < state.round
-        if c.round in state.batches and state.batches[c.round].is_claim
+    claiming = {index for index, batch in state.batches.items() if batch.is_claim} - {state.round}
+    tried = [
+        c for c in state.candidates if c.round in claiming and c.trial_verdict and not c.origin
     ]
-    return Claims(len(verdicts), sum(v.rule == "claim_held" for v in verdicts))
+    return Claims(len(tried), sum(held_claim(candidate) is not None for candidate in tried))
 
 
-def check_growth(state: RunState, subject: Subject, cap: float | None, z: float) -> Ruling | None:
-    """Refuses tokens that stored trials show above the cap by more than z standard errors."""
+def held_claim(candidate: Candidate) -> Comparison | None:
+    """What its claim showed, if that is how it got onto the stack."""
+    verdict = candidate.trial_verdict
+    return verdict.comparison if verdict and verdict.rule == "claim_held" else None
+
+
+def tokens_since_promotion(state: RunState, subject: Subject) -> paired.Estimate | None:
+    """Against the incumbent's, from stored trials. None if too few tasks have them."""
     evaluator = subject.evaluator
     tasks, incumbent = evaluator.project.suite.judged, evaluator.history(state.incumbent)
     pairs = paired.from_history(tasks, incumbent, subject.history())
-    tokens = paired.tokens(pairs)
-    if tokens is None or len({pair.task for pair in pairs}) < min(_TASKS_FOR_TOKENS, len(tasks)):
+    enough = len({pair.task for pair in pairs}) >= min(_TASKS_FOR_TOKENS, len(tasks))
+    return paired.tokens(pairs) if enough else None
+
+
+def check_growth(state: RunState, subject: Subject, cap: float | None, z: float) -> Ruling | None:
+    """Refuses tokens that are above the cap by more than z standard errors."""
+    if (tokens := tokens_since_promotion(state, subject)) is None:
         return None
-    return acceptance.check_growth(
-        state.growth(state.incumbent), tokens.change, cap, z * tokens.error
-    )
+    earlier = state.growth(state.incumbent)
+    return acceptance.check_growth(earlier, tokens.change, cap, z * tokens.error)
 
 
 def proof_reserve(ledger: Ledger, policy: Policy) -> int:

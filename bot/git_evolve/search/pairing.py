@@ -48,16 +48,16 @@ class Pairing:
         self.pairs += pairs
         return pairs
 
-    def confirm_gains(self, tasks: Sequence[Task], first: int, wins: int) -> list[Task]:
-        """Those of these tasks on which the candidate stays ahead until it has `wins`, or none."""
+    def confirm_gains(self, tasks: Sequence[Task], first: int) -> list[Task]:
+        """Those of these tasks that the candidate is ahead on, once it has won; or none."""
         changes: dict[Task, list[float]] = {task: [] for task in tasks}
-        ahead = list(tasks)
-        for number in range(first, first + wins + 1):
-            for pair in self.run(ahead, number):
+        in_play = list(tasks)
+        for number in range(first, first + tryouts.LONGEST_CLAIM):
+            for pair in self.run(in_play, number):
                 changes[pair.task].append(pair.change)
-            ahead = [task for task in ahead if _is_ahead(changes[task])]
-            if tryouts.has_won([change for task in tasks for change in changes[task]], wins):
-                return ahead
+            in_play = [task for task in in_play if tryouts.is_in_play(changes[task])]
+            if tryouts.has_won([change for task in tasks for change in changes[task]]):
+                return [task for task in tasks if tryouts.is_fixed(changes[task])]
         return []
 
     def _is_too_patchy(self, side: str, seen: Measurement) -> bool:
@@ -79,7 +79,3 @@ def check_must_pass(
         if refusal := acceptance.check_must_pass(trials.items(), policy.curriculum.pass_score):
             return refusal
     return None
-
-
-def _is_ahead(changes: Sequence[float]) -> bool:
-    return sum(changes) > 0 and 2 * sum(change > 0 for change in changes) >= len(changes)

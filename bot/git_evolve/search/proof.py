@@ -37,7 +37,7 @@ class Prover:
             plan_looks(rollouts, project.config.runner.jobs),
             self.terms.error_rate,
             self.growth,
-            seeks_harm=not self.terms.stake,
+            is_promotion=bool(self.terms.stake),
         )
         try:
             pairing = Pairing(base, candidate.spend_on("proof"))

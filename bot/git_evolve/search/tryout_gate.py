@@ -26,7 +26,7 @@ from git_evolve.trials.evaluator import Subject
 _SURVEY_SHARE = 1 / 8
 _REPEATED_TASKS = 12
 """So many of the survey's tasks run twice, to learn the noise."""
-_LONGEST_CLAIM = 6
+_WIDEST_CLAIM = 6
 _RACE_STEP = 6
 _FEW_IDEAS = 20
 _PLENTY = 1.5
@@ -138,7 +138,7 @@ class TryoutGate(Gate):
         named = {task for edit in case.candidate.edits for task in edit.predicts}
         predicted = [task for task in self._suite.evolve if task.id in named]
         shown = case.focus.tasks if case.state.batches[case.opened.round].is_claim else ()
-        return predicted[:_LONGEST_CLAIM] or shown
+        return predicted[:_WIDEST_CLAIM] or shown
 
     def _try_claim(self, case: Case, tasks: Sequence[Task]) -> tuple[list[Pair], list[Task]]:
         """The parent runs again only where the candidate beats its last trial."""
@@ -152,7 +152,7 @@ class TryoutGate(Gate):
             if not exceeds(after[task].score or 0, before.score or 0)
         ]
         hopeful = [task for task in tasks if all(pair.task != task for pair in no_better)]
-        fixed = pairing.confirm_gains(hopeful, first, tryouts.CLAIM_WINS)
+        fixed = pairing.confirm_gains(hopeful, first)
         return no_better + pairing.pairs, fixed
 
     def _race(self, case: Case, *, pooled: bool) -> Verdict:
@@ -202,7 +202,7 @@ class TryoutGate(Gate):
             score, weight = expected[task]
             return score * (1 - score) * weight / (weight + 1 + used[task]) + chance.random() / 50
 
-        for number in count(case.focus.trials.start + tryouts.CLAIM_WINS + 1):
+        for number in count(case.focus.trials.start + tryouts.LONGEST_CLAIM):
             tasks = sorted(expected, key=worth, reverse=True)[: self._step]
             used.update(tasks)
             before = {t: Trial(t.key, number, expected[t][0], 0, outlook.tokens(t)) for t in tasks}

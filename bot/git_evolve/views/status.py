@@ -19,6 +19,7 @@ _RULES = {
     "greedy": "scored no higher",
     "batch": "did not improve on their batch",
     "claim": "did not fix what they aimed at",
+    "narrow": "helped one task only",
     "race": "did no better in a race",
     "harm": "lost score beyond noise",
     "harm_check": "broke other tasks",

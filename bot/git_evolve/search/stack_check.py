@@ -1,11 +1,11 @@
-"""Looking for what a stack has broken, and for the candidate that broke it."""
+"""Which tasks a stack has changed, and which of its candidates changed them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 
-from git_evolve.records import Task, Verdict, counted
+from git_evolve.records import Comparison, Step, Task, Verdict, counted
 from git_evolve.rules import tryouts
 from git_evolve.rules.acceptance import exceeds
 from git_evolve.rules.outlook import Outlook
@@ -17,7 +17,7 @@ from git_evolve.store.state import Candidate
 from git_evolve.trials.evaluator import Evaluator, Subject
 
 _AT_ONCE = 40
-_ENOUGH_BROKEN = 8
+_ENOUGH_CHANGED = 8
 """With so many found, the rest of the suite is left for the next check."""
 _TOLERATED = 2 / 3
 """A candidate stays if it breaks fewer tasks than this share of those that it fixes."""
@@ -25,34 +25,56 @@ _SAMPLE_PER_BROKEN = 6
 
 
 @dataclass
-class HarmCheck:
+class StackCheck:
     context: RunContext
     evaluator: Evaluator
-    unchecked: Sequence[Candidate]
+    stack: Sequence[Candidate]
+    step: Step
     first_trial: int
     most_tasks: int
     """How many tasks the budget lets it look at."""
 
-    def run(self) -> tuple[dict[Candidate, Verdict], bool]:
+    def find_harm(self) -> tuple[dict[Candidate, Verdict], bool]:
         """The candidates to drop, and whether the rest has been checked in full."""
-        with (
-            self._subject(self.unchecked[0].parent) as base,
-            self._subject(self.unchecked[-1].commit) as tip,
-        ):
-            outlook = knowledge.outlook_of(self.context.log.state, base, self.first_trial)
+        with self._ends() as (base, tip):
+            outlook = self._outlook(base)
             passing = [task for task in self._tasks if outlook.chance(task) >= self._pass_score]
             passing, broken, seen = passing[: self.most_tasks], list[Task](), 0
-            while seen < len(passing) and len(broken) < _ENOUGH_BROKEN:
+            while seen < len(passing) and len(broken) < _ENOUGH_CHANGED:
                 part = passing[seen : seen + _AT_ONCE]
                 broken += self._changed(base, tip, part, outlook, worse=True)
                 seen += len(part)
         blamed: dict[Candidate, list[Task]] = defaultdict(list)
-        for task in broken[:_ENOUGH_BROKEN]:
-            blamed[self._bisect(task, outlook.chance(task))].append(task)
-        scale = len(passing) / (seen or 1) * max(len(broken) / _ENOUGH_BROKEN, 1)
+        for task in broken[:_ENOUGH_CHANGED]:
+            blamed[self._bisect(task, outlook.chance(task), worse=True)].append(task)
+        scale = len(passing) / (seen or 1) * max(len(broken) / _ENOUGH_CHANGED, 1)
         verdicts = {c: self._weigh(c, tasks, scale) for c, tasks in blamed.items()}
         dropped = {candidate: verdict for candidate, verdict in verdicts.items() if verdict}
         return dropped, not dropped or scale == 1
+
+    def find_narrow(self) -> dict[Candidate, Verdict]:
+        """Those that fixed one task that they were shown, and no other, like a memorised answer."""
+        claims = {c: claim for c in self.stack if (claim := knowledge.held_claim(c))}
+        narrow = [candidate for candidate, claim in claims.items() if len(claim.fixed) == 1]
+        if not narrow:
+            return {}
+        with self._ends() as (base, tip):
+            before, after = self._outlook(base), self._outlook(tip)
+            maybe_fixed = [
+                task
+                for task in self._unclaimed(claims.values())
+                if before.chance(task) <= self._pass_score <= after.chance(task)
+            ]
+            if len(maybe_fixed) > self.most_tasks:
+                return {}
+            also_fixed = self._changed(tip, base, maybe_fixed, after, worse=True)
+        if len(also_fixed) > 2 * _ENOUGH_CHANGED:
+            return {}  # too many to trace, and a stack that gains so much can carry a few
+        credited = {self._bisect(task, after.chance(task), worse=False) for task in also_fixed}
+        reason = "helped only the one task that it aimed at, which does not pay for its tokens"
+        return {
+            c: Verdict("rejected", reason, "narrow", claims[c]) for c in narrow if c not in credited
+        }
 
     def _changed(
         self, base: Subject, tip: Subject, tasks: Sequence[Task], outlook: Outlook, *, worse: bool
@@ -77,36 +99,30 @@ class HarmCheck:
             suspects = [pair.task for pair in pairs if exceeds(sign * pair.change, 0.25)]
         return suspects
 
-    def _bisect(self, task: Task, usual: float) -> Candidate:
-        """The first candidate with which the task fails, each step by the best of three."""
-        sound, failing = -1, len(self.unchecked) - 1
-        while failing - sound > 1:
-            middle = (sound + failing) // 2
-            with self._subject(self.unchecked[middle].commit) as subject:
+    def _bisect(self, task: Task, passing: float, *, worse: bool) -> Candidate:
+        """The first candidate with which the task fails, or passes. A step is best of three."""
+        before, after = -1, len(self.stack) - 1
+        while after - before > 1:
+            middle = (before + after) // 2
+            with self._subject(self.stack[middle].commit) as subject:
                 for trials in (2, 3):
                     numbers = range(self.first_trial, self.first_trial + trials)
                     scores = subject.measure([task], numbers).scores(task)
-                    if (passes := sum(score >= usual - 0.25 for score in scores)) != 1:
+                    if (passes := sum(score >= passing - 0.25 for score in scores)) != 1:
                         break
-            sound, failing = (middle, failing) if passes > 1 else (sound, middle)
-        return self.unchecked[failing]
+            before, after = (middle, after) if (passes > 1) == worse else (before, middle)
+        return self.stack[after]
 
     def _weigh(self, candidate: Candidate, broken: Sequence[Task], scale: float) -> Verdict | None:
         """Its claim showed only a few tasks, so a sample of the other failing ones has its say."""
-        claim = candidate.trial_verdict
-        if claim is None or claim.comparison is None or claim.rule != "claim_held":
+        if (claim := knowledge.held_claim(candidate)) is None:
             return None  # a race has weighed its losses against its gains already
-        fixed = float(len(claim.comparison.fixed))
+        fixed = float(len(claim.fixed))
         if len(broken) * scale < _TOLERATED * fixed:
             return None
         with self._subject(candidate.parent) as base, self._subject(candidate.commit) as subject:
-            outlook = knowledge.outlook_of(self.context.log.state, base, self.first_trial)
-            failing = [
-                task
-                for task in self._tasks
-                if outlook.chance(task) < self._pass_score
-                and not (task.split == "evolve" and task.id in claim.comparison.fixed)
-            ]
+            outlook = self._outlook(base)
+            failing = [t for t in self._unclaimed([claim]) if outlook.chance(t) < self._pass_score]
             sample = failing[: _SAMPLE_PER_BROKEN * len(broken)]
             if more := len(self._changed(base, subject, sample, outlook, worse=False)):
                 fixed += 1 + (more - 1) * len(failing) / len(sample)  # one may be luck
@@ -114,14 +130,29 @@ class HarmCheck:
             return None
         about = "" if scale == 1 else "about "
         reason = (
-            f"{claim.reason}, but broke {about}{counted(round(len(broken) * scale), 'task')} "
-            "that passed before"
+            f"fixed {len(claim.fixed)} of the tasks that it aimed at, but broke {about}"
+            f"{counted(round(len(broken) * scale), 'task')} that passed before"
         )
         names = tuple(task.id for task in broken if task.split == "evolve")
-        return Verdict("rejected", reason, "harm_check", replace(claim.comparison, broken=names))
+        return Verdict("rejected", reason, "harm_check", replace(claim, broken=names))
+
+    @contextmanager
+    def _ends(self) -> Iterator[tuple[Subject, Subject]]:
+        with (
+            self._subject(self.stack[0].parent) as base,
+            self._subject(self.stack[-1].commit) as tip,
+        ):
+            yield base, tip
+
+    def _outlook(self, subject: Subject) -> Outlook:
+        return knowledge.outlook_of(self.context.log.state, subject, self.first_trial)
+
+    def _unclaimed(self, claims: Iterable[Comparison]) -> list[Task]:
+        claimed = {task for claim in claims for task in claim.fixed}
+        return [task for task in self._tasks if task.split != "evolve" or task.id not in claimed]
 
     def _subject(self, commit: str | None) -> AbstractContextManager[Subject]:
-        return self.evaluator.subject(str(commit), "the stack", step="harm")
+        return self.evaluator.subject(str(commit), "the stack", step=self.step)
 
     @property
     def _tasks(self) -> list[Task]:

@@ -1,0 +1,137 @@
+"""Keeping a stack fit for its proof: dropping what does harm or does not pay."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from git_evolve import events
+from git_evolve.records import Step, Verdict, counted
+from git_evolve.rules.acceptance import exceeds
+from git_evolve.rules.pool import in_random_order
+from git_evolve.search import knowledge
+from git_evolve.search.context import RunContext
+from git_evolve.search.promotion import announce
+from git_evolve.search.proof import first_unused_trial
+from git_evolve.search.reapplying import reapply
+from git_evolve.search.stack_check import StackCheck
+from git_evolve.store import derived
+from git_evolve.store.state import Candidate
+from git_evolve.trials.evaluator import Evaluator, Subject, UnmeasurableError
+
+_ROLLOUTS_PER_CHECKED_TASK = {"harm": 1.6, "prune": 2}
+_DEV_TASKS_TO_PRUNE = 20
+_TASKS_FOR_TOKENS = 16
+
+
+@dataclass
+class Upkeep:
+    context: RunContext
+    evaluator: Evaluator
+
+    def __post_init__(self) -> None:
+        self._log, self._state = self.context.log, self.context.log.state
+        self._policy, self._ledger = self.context.policy, self.context.ledger
+
+    def between_rounds(self) -> None:
+        if len(self._unchecked()) >= self._policy.stack.check_every:
+            self._check_for_harm()
+
+    def before_proof(self) -> None:
+        self._check_for_harm()
+        self._prune()
+        self._trim_to_token_cap()
+
+    def _unchecked(self) -> list[Candidate]:
+        """The top of the stack, if a candidate there has met only the tasks of its claim."""
+        stack = self._state.stack
+        checked = [at for at, c in enumerate(stack, 1) if c.commit in self._state.checked]
+        top = stack[max(checked, default=0) :]
+        return top if any(knowledge.held_claim(candidate) for candidate in top) else []
+
+    def _check_for_harm(self) -> None:
+        while unchecked := self._unchecked():
+            self.context.progress.say(f"Checking {counted(len(unchecked), 'candidate')} for harm.")
+            try:
+                dropped, is_whole = self._check("harm", unchecked).find_harm()
+            except UnmeasurableError as error:
+                dropped, is_whole = {unchecked[-1]: error.verdict}, False
+            self._restack(dropped, checked=is_whole)
+
+    def _prune(self) -> None:
+        """Only if the stack costs tokens, and dev tasks can show what else an edit fixes."""
+        state = self._state
+        if not state.stack or len(self.context.project.suite.dev) < _DEV_TASKS_TO_PRUNE:
+            return
+        with self.evaluator.subject(state.parent, "the stack", step="prune") as tip:
+            if len(tip.history()) < _TASKS_FOR_TOKENS:
+                self._sample_tokens(tip)
+            tokens = knowledge.tokens_since_promotion(state, tip)
+        if tokens and exceeds(tokens.bounds(1)[0], 0):
+            with suppress(UnmeasurableError):  # the proof will say so
+                self._restack(self._check("prune", state.stack).find_narrow(), checked=True)
+
+    def _check(self, purpose: Step, stack: Sequence[Candidate]) -> StackCheck:
+        """It may borrow from the reserve, since a stack that is rid of harm is easier to prove."""
+        reserve = knowledge.proof_reserve(self._ledger, self._policy)
+        spare = min(self._ledger.rollouts_left - reserve * 2 / 3, self._policy.gate.max_rollouts)
+        tasks = int(max(spare, 0) / _ROLLOUTS_PER_CHECKED_TASK[purpose])
+        first = self._reserve_trials(purpose, stack)
+        return StackCheck(self.context, self.evaluator, stack, purpose, first, tasks)
+
+    def _trim_to_token_cap(self) -> None:
+        """A proof would refuse the whole stack for it."""
+        cap = self._policy.gate.max_token_growth
+        while stack := self._state.stack:
+            with self.evaluator.subject(str(stack[-1].commit), "the stack", step="prune") as tip:
+                if knowledge.check_growth(self._state, tip, cap, -1) or not tip.history():
+                    self._sample_tokens(tip)
+                refusal = knowledge.check_growth(self._state, tip, cap, -0.5)
+            if refusal is None:
+                return
+            checked = stack[-1].commit in self._state.checked
+            self._restack({stack[-1]: refusal.verdict(stack[-1].comparison)}, checked=checked)
+
+    def _sample_tokens(self, tip: Subject) -> None:
+        known = self.evaluator.history(self._state.incumbent)
+        tasks = [task for task in self.context.project.suite.judged if task.key in known]
+        sample = in_random_order(tasks, self.context.seed, "tokens")[:_TASKS_FOR_TOKENS]
+        first = self._reserve_trials("tokens", self._state.stack[-1:])
+        tip.measure(sample, range(first, first + 1))
+
+    def _reserve_trials(self, purpose: str, candidates: Sequence[Candidate]) -> int:
+        name = f"{purpose} of {candidates[-1].commit}"
+        if name not in self._state.reserved:
+            commits = [candidates[0].parent, *(str(c.commit) for c in candidates)]
+            self._log.record(events.Reserved(name, first_unused_trial(self.evaluator, commits)))
+        return self._state.reserved[name]
+
+    def _restack(self, dropped: Mapping[Candidate, Verdict], *, checked: bool) -> None:
+        """Those above a dropped candidate are applied again without it, as new candidates."""
+        state, tip = self._state, self._state.incumbent
+        changes: list[events.Event] = []
+        stack, number = state.stack, len(state.slots)
+        for candidate in stack:
+            if candidate in dropped:
+                changes.append(events.Judged(candidate.number, dropped[candidate]))
+            elif candidate.parent == tip or candidate is stack[0]:
+                tip = str(candidate.commit)
+            else:
+                slot = events.Proposed(state.round - 1, -1, number + 1, 0, "drafted")
+                again = reapply(self.context, slot, candidate, tip)[0]
+                fate = "it conflicts with the stack once an earlier candidate is dropped"
+                if again.commit and candidate.trial_verdict:
+                    number, tip = again.candidate, again.commit
+                    changes += [again, events.Judged(number, candidate.trial_verdict)]
+                    fate = f"an earlier candidate was dropped, and it goes on as candidate {number}"
+                changes.append(events.Judged(candidate.number, lost(candidate, fate)))
+        self._log.record(*changes, events.Restacked(tip, checked))
+        judged = [state.slots[e.candidate] for e in changes if isinstance(e, events.Judged)]
+        derived.publish(self._log, judged, new=True)
+        for candidate in dropped:
+            announce(self.context.progress, candidate)
+
+
+def lost(candidate: Candidate, why: str) -> Verdict:
+    verdict = candidate.trial_verdict
+    assert verdict is not None
+    return replace(verdict, outcome="lost", reason=f"{verdict.reason}; but {why}")
