@@ -24,6 +24,7 @@ from git_evolve.trials.environment import child_environment
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
 _ROUNDS, _STACK_ROUNDS, _BATCH_ROUNDS = 6, 12, 30
+_STACK_ROLLOUTS = 1000
 _MARK = ".git/evolve/demo"
 
 
@@ -65,6 +66,8 @@ def _files(plan: DemoPlan) -> dict[str, str]:
     proposer = package.joinpath("search.yaml").read_text("utf-8").strip()
     if plan.model:
         proposer = f"proposer: {{model: {json.dumps(plan.model)}}}\nbudget: {{proposals: 30}}"
+    elif policy.gate.kind == "sequential" and not plan.tasks:
+        proposer += f"\nbudget: {{rollouts: {_STACK_ROLLOUTS}}}"
     files[FILE_NAME] = Template(files[FILE_NAME]).substitute(
         python=json.dumps(sys.executable),
         dev="evals/dev.jsonl" if in_batches else "null",

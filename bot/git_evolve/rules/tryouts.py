@@ -15,7 +15,9 @@ LONGEST_CLAIM = 5
 HARM_WINS = 2
 USUAL_ROLLOUTS = 15
 """What the search can usually afford for one candidate."""
+DEAREST_RACE = 270
 
+_RACE = 30
 _CLAIMS_BEFORE_DOUBT, _CLAIMS_PER_SUCCESS = 10, 24
 _CLAIM_RETRY = 4
 _CLAIM_WINS = 3
@@ -62,6 +64,14 @@ class Race:
     """Wald's test on a candidate's lead. `patience` trades rollouts for missing fewer gains."""
 
     patience: float
+    longest: float
+    """In trials of the candidate."""
+
+    @classmethod
+    def affordable(cls, rollouts: float, tasks: int) -> "Race":
+        """One that takes about so many rollouts. Its length grows as the square of its patience."""
+        patience = math.sqrt(min(max(rollouts, _RACE), DEAREST_RACE) / _RACE)
+        return cls(patience, min(_LONGEST * patience, max(2 * tasks, _LONGEST / 2)))
 
     def decide(self, pairs: Sequence[Pair], *, is_last: bool) -> bool | None:
         """Keep, drop, or None to go on."""
@@ -72,7 +82,7 @@ class Race:
         # A saving need only hold its score.
         slope = _SLOPE / self.patience * (-0.5 if is_saving(pairs) else 1)
         lead = sum(changes) / unit - slope * len(pairs)
-        if is_last or len(pairs) >= _LONGEST * self.patience:
+        if is_last or len(pairs) >= self.longest:
             return lead > 0
         if lead > _KEEP * self.patience:
             return True

@@ -64,7 +64,7 @@ class Gate(ABC):
             if verdict.outcome != "pending":
                 return verdict
             first = case.focus.trials.start
-            refusal = self._check_growth(case, verdict) or check_must_pass(
+            refusal = self._check_growth(case, verdict.comparison) or check_must_pass(
                 case.parent, case.subject, self._policy, first
             )
         except UnmeasurableError as error:
@@ -102,10 +102,9 @@ class Gate(ABC):
     @abstractmethod
     def _judge(self, case: Case) -> Verdict: ...
 
-    def _check_growth(self, case: Case, verdict: Verdict) -> Ruling | None:
-        assert verdict.comparison is not None
+    def _check_growth(self, case: Case, comparison: Comparison | None) -> Ruling | None:
         earlier, cap = case.state.growth(case.candidate.parent), self._policy.gate.max_token_growth
-        return acceptance.check_growth(earlier, verdict.comparison.tokens, cap)
+        return acceptance.check_growth(earlier, comparison.tokens if comparison else None, cap)
 
 
 class RoundGate(Gate):

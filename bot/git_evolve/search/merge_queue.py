@@ -148,7 +148,7 @@ class MergeQueue:
         if verdict.outcome == "inconclusive" and self._is_stacking:
             own = replace(verdict, outcome="pending")
         if len(stack) > 1:
-            own = replace(own, reason=f"as one of a stack of {len(stack)}: {own.reason}")
+            own = replace(own, reason=f"in a stack of {len(stack)}, {own.reason}")
         is_refused = own.outcome not in ("accepted", "pending")
         judged = stack[len(stack) // 2 :] if is_refused else stack
         self._log.record(

@@ -1,6 +1,5 @@
 """The default policy's cheap checks. A candidate that survives them is stacked, not promoted."""
 
-import math
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from itertools import count
 
 from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
-from git_evolve.records import Task, Trial, Verdict, counted, derive_seed
+from git_evolve.records import Comparison, Task, Trial, Verdict, counted, derive_seed
 from git_evolve.rules import acceptance, paired, sequential, statistics, tryouts
 from git_evolve.rules.acceptance import Ruling, describe_tokens, exceeds
 from git_evolve.rules.outlook import Outlook
@@ -29,8 +28,8 @@ _REPEATED_TASKS = 12
 _WIDEST_CLAIM = 6
 _RACE_STEP = 6
 _FEW_IDEAS = 20
-_PLENTY = 1.5
-"""From this patience on, every candidate can be raced beside its parent."""
+_PLENTY = 34
+"""With so many rollouts for each, every candidate can be raced beside its parent."""
 _BEYOND_DOUBT = 3
 
 
@@ -59,7 +58,8 @@ class TryoutGate(Gate):
             default=1,
         )
         self.expected_rounds = policy.rounds or max(round(ideas / policy.candidates), 1)
-        self._patience = min(math.sqrt(max(searching / ideas / tryouts.USUAL_ROLLOUTS, 1)), 3)
+        self._effort = searching / ideas
+        self._race_rule = tryouts.Race.affordable(self._effort, len(self._suite.evolve))
 
     @property
     def all_tasks(self) -> Sequence[Task]:
@@ -90,8 +90,9 @@ class TryoutGate(Gate):
         return opened.round - max(survived, default=-1) > self._policy.steering.stall_window
 
     def expected_rollouts(self) -> tuple[int, int]:
-        usual = round(tryouts.USUAL_ROLLOUTS * self._patience**2)
-        return usual, knowledge.proof_size(self.rollouts, self._policy)
+        return round(min(self._effort, tryouts.DEAREST_RACE)), knowledge.proof_size(
+            self.rollouts, self._policy
+        )
 
     def smallest_gain(self, *, steady: bool) -> float:
         rollouts = self.expected_rollouts()[1]
@@ -109,11 +110,11 @@ class TryoutGate(Gate):
                 return self._verdict(ruling, pairs, [task.id for task in fixed])
             if not self._deserves_a_race(case, claims, pairs):
                 return self._verdict(Ruling(False, "claim", f"fixed none {aim}"), pairs)
-        return self._race(case, pooled=claims.have_dried_up and self._patience < _PLENTY)
+        return self._race(case, pooled=claims.have_dried_up and self._effort < _PLENTY)
 
     def _deserves_a_race(self, case: Case, claims: tryouts.Claims, pairs: Sequence[Pair]) -> bool:
         """Having missed its aim, it may still save tokens, or help elsewhere."""
-        if self._patience >= _PLENTY or claims.have_dried_up:
+        if self._effort >= _PLENTY or claims.have_dried_up:
             return True
         first = case.focus.trials.start
         outlook = knowledge.outlook_of(case.state, case.parent, first)
@@ -129,7 +130,7 @@ class TryoutGate(Gate):
         better = sum((trial.score or 0) > outlook.chance(task) for task, trial in seen.items())
         return better >= (1 if outlook.is_steady else 2)
 
-    def _check_growth(self, case: Case, verdict: Verdict) -> Ruling | None:
+    def _check_growth(self, case: Case, comparison: Comparison | None) -> Ruling | None:
         cap = self._policy.gate.max_token_growth
         return knowledge.check_growth(case.state, case.subject, cap, _BEYOND_DOUBT)
 
@@ -162,10 +163,12 @@ class TryoutGate(Gate):
         steps = self._beside_parent(case, pairing, once=outlook.is_steady)
         if pooled and not outlook.is_steady:
             steps = self._against_outlook(case, pairing, outlook)
-        race, reserve = tryouts.Race(self._patience), knowledge.proof_reserve(ledger, self._policy)
+        race, reserve = self._race_rule, knowledge.proof_reserve(ledger, self._policy)
         keep = None
         while keep is None:
             is_last = next(steps) or ledger.rollouts_left < reserve + self._step
+            if refusal := pairing.pairs and self._check_growth(case, None):
+                return self._verdict(refusal, pairing.pairs)
             if pairing.pairs:
                 keep = race.decide(pairing.pairs, is_last=is_last)
             elif is_last:

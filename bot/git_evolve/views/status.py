@@ -101,7 +101,7 @@ def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
         return ""
     causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
     if waiting := sum(candidate.is_kept for candidate in state.candidates):
-        causes["are kept in the search but not promoted"] = waiting
+        causes["kept in the search but not promoted"] = waiting
     why = _tally(causes)
     band = facts["noise_band"] * 100
     if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
@@ -172,7 +172,7 @@ def _steps(state: RunState) -> dict[str, int]:
 
 def _split(state: RunState) -> str:
     if _is_by_proof(state):
-        return "evolve and dev" if _promotions(state) else "evolve"
+        return "gate's" if _promotions(state) else "evolve"
     return "dev" if state.batches else "evolve"
 
 
