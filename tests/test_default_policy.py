@@ -178,6 +178,45 @@ def test_a_killed_run_pays_for_nothing_twice(project, call):
     assert project.json("status")["spent"] == project.json("run")["spent"]
 
 
+def test_a_dollar_cap_leaves_enough_for_the_proof(project):
+    project.world(usd=1)
+    project.configure(budget={"rollouts": None, "usd": 190})
+
+    entries = project.run(patch("a", range(20, 44)), *(patch(f"dud{n}") for n in range(9)))
+
+    assert entries[0]["verdict"] == "accepted"
+    assert len(entries) < 10
+    assert len(project.calls) <= 190
+    assert "share of budget.usd (190)" in project.json("status")["stopped"]
+
+
+def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
+    project.configure(runner={"retries": 0})
+    play(project, patch("dud"))
+    project.world(errors="all")
+    project.will_propose({}, patch("a", range(20, 44)))
+
+    project.evolve("run", "--rounds", "1", status=3)
+
+    project.world()
+    assert verdicts(project.run(flags=("--rounds", "1"))) == ["rejected", "accepted"]
+
+
+def test_a_refused_stack_loses_its_upper_half_and_the_rest_is_proved(project):
+    project.commit({"agent/metrics.json": '{"metrics": {"valid": 1}}'})
+    project.configure(guards={"valid": {"max_drop": 0.15}})
+    steps = [
+        patch("a", TIMEOUTS, metrics={"valid": 0.9}),
+        patch("b", PAGES, metrics={"valid": 0.8}),
+    ]
+
+    entries = play(project, *steps)
+
+    assert verdicts(entries) == ["accepted", "rejected"]
+    assert "valid fell by 0.2" in entries[1]["reason"]
+    assert patches(project) == ["a"]
+
+
 def test_a_proposer_that_never_edits_ends_the_run(project):
     project.configure(budget={"proposals": None})
     project.will_propose(*[{"edits": []}] * 20)

@@ -37,6 +37,20 @@ def proposing(project, model):
     return project
 
 
+def test_the_model_roles_serve_the_default_policy(proposing, server, model):
+    proposing.use_default_policy()
+    proposing.configure(model=model)
+    widen = ("edit_file", {"path": BEHAVIOUR, "old": "4", "new": "25"})
+    server.will("proposer", calls(widen), calls(submit(BEHAVIOUR)))
+
+    [entry] = proposing.run(flags=("--rounds", "1"))
+
+    assert entry["verdict"] == "accepted"
+    assert all(server.requests[role] for role in ("symptoms", "critic", "reflector"))
+    for hidden in ("dev-", "held-", "task-answer"):
+        assert hidden not in json.dumps(server.requests)
+
+
 def test_the_model_reads_edits_creates_and_deletes_and_every_call_is_priced(
     proposing, server, model
 ):

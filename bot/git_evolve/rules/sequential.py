@@ -1,7 +1,7 @@
 """The sequential gate: after each batch of pairs, accept, reject, give up or go on.
 
 A group sequential test (Lan and DeMets, 1983) with Kim and DeMets's spending function,
-alpha * t^rho, and Jennison and Turnbull's repeated confidence intervals (1989).
+alpha * t^rho, and Jennison and Turnbull's repeated confidence intervals.
 """
 
 import math

@@ -57,10 +57,8 @@ class Prover:
     def judge_at_once(self, base: Subject, candidate: Subject, tasks: Sequence[Task]) -> Verdict:
         """By one of the papers' gates, which take k trials of each of their tasks and look once."""
         project, policy, first = self.context.project, self.context.policy, self.terms.first_trial
-        tasks, pairing = (
-            list(dict.fromkeys([*tasks, *project.suite.must_pass])),
-            Pairing(base, candidate),
-        )
+        tasks = list(dict.fromkeys([*tasks, *project.suite.must_pass]))
+        pairing = Pairing(base, candidate)
         numbers = range(first, first + policy.gate.trials)
         needed = sum(side.stored(tasks, numbers).missing for side in (base, candidate))
         base.billing.ledger.require_rollouts(needed, "this policy's comparison")
@@ -93,20 +91,14 @@ class Prover:
         """Pass after pass over the suite, each with its own trial number and order."""
         tasks = self.context.project.suite.judged
         for number in count(self.terms.first_trial):
-            yield from (
-                (number, task) for task in in_random_order(tasks, self.context.seed, number)
-            )
+            for task in in_random_order(tasks, self.context.seed, number):
+                yield number, task
 
 
 def first_unused_trial(evaluator: Evaluator, commits: Sequence[str]) -> int:
     """A trial number above all that these commits have used."""
-    numbers = (
-        t.number
-        for commit in commits
-        for found in evaluator.history(commit).values()
-        for t in found
-    )
-    return max(numbers, default=-1) + 1
+    by_task = (trials for commit in commits for trials in evaluator.history(commit).values())
+    return max((trials[-1].number + 1 for trials in by_task), default=0)
 
 
 def _past_the_margin(verdict: Verdict, peak: str) -> Verdict:

@@ -49,14 +49,10 @@ class TryoutGate(Gate):
         self.tasks = in_random_order(self._suite.evolve, "survey")[:size]
         self.trials = self.calibration_trials = range(1)
         searching = self.rollouts * (1 - policy.stack.proof_share) - self.baseline_rollouts
-        limits = (budget.proposals, policy.rounds and policy.rounds * policy.candidates)
         searching = max(searching, tryouts.USUAL_ROLLOUTS)
-        ideas = min(
-            filter(
-                None, (*limits, None if aims else _FEW_IDEAS, searching / tryouts.USUAL_ROLLOUTS)
-            ),
-            default=1,
-        )
+        limits = [budget.proposals, policy.rounds and policy.rounds * policy.candidates]
+        limits += [] if aims else [_FEW_IDEAS]
+        ideas = min([searching / tryouts.USUAL_ROLLOUTS, *filter(None, limits)])
         self.expected_rounds = policy.rounds or max(round(ideas / policy.candidates), 1)
         self._effort = searching / ideas
         self._race_rule = tryouts.Race.affordable(self._effort, len(self._suite.evolve))
@@ -90,9 +86,8 @@ class TryoutGate(Gate):
         return opened.round - max(survived, default=-1) > self._policy.steering.stall_window
 
     def expected_rollouts(self) -> tuple[int, int]:
-        return round(min(self._effort, tryouts.DEAREST_RACE)), knowledge.proof_size(
-            self.rollouts, self._policy
-        )
+        proof = knowledge.proof_size(self.rollouts, self._policy)
+        return round(min(self._effort, tryouts.DEAREST_RACE)), proof
 
     def smallest_gain(self, *, steady: bool) -> float:
         rollouts = self.expected_rollouts()[1]
@@ -220,9 +215,8 @@ class TryoutGate(Gate):
             if found := paired.metric(pairs, name):
                 doubt = _BEYOND_DOUBT * found.error
                 ruling = acceptance.check_guard(name, guard, found.change, doubt) or ruling
-        return ruling.verdict(
-            replace(comparison, fixed=tuple(fixed or comparison.fixed)), "pending"
-        )
+        comparison = replace(comparison, fixed=tuple(fixed or comparison.fixed))
+        return ruling.verdict(comparison, "pending")
 
 
 def make_gate(project: Project, policy: Policy, *, aims: bool = True) -> Gate:
