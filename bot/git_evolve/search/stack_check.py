@@ -22,6 +22,7 @@ _ENOUGH_CHANGED = 8
 _TOLERATED = 2 / 3
 """A candidate stays if it breaks fewer tasks than this share of those that it fixes."""
 _SAMPLE_PER_BROKEN = 6
+_FORGIVEN_MISSES = 1
 
 
 @dataclass
@@ -55,7 +56,7 @@ class StackCheck:
     def find_narrow(self) -> dict[Candidate, Verdict]:
         """Those that fixed one task that they were shown, and no other, like a memorised answer."""
         claims = {c: claim for c in self.stack if (claim := knowledge.held_claim(c))}
-        narrow = [candidate for candidate, claim in claims.items() if len(claim.fixed) == 1]
+        narrow = [c for c, claim in claims.items() if len(claim.fixed) == 1 and self._is_suspect(c)]
         if not narrow:
             return {}
         with self._ends() as (base, tip):
@@ -75,6 +76,15 @@ class StackCheck:
         return {
             c: Verdict("rejected", reason, "narrow", claims[c]) for c in narrow if c not in credited
         }
+
+    def _is_suspect(self, candidate: Candidate) -> bool:
+        """Not if its pattern had no other task to fix, and gave way to one of the first patches."""
+        state = self.context.log.state
+        aim = state.batches[state.versions(candidate)[0].round]
+        misses = sum(
+            b.pattern == aim.pattern and b.round < aim.round for b in state.batches.values()
+        )
+        return aim.pattern is None or len(aim.tasks) > 1 or misses > _FORGIVEN_MISSES
 
     def _changed(
         self, base: Subject, tip: Subject, tasks: Sequence[Task], outlook: Outlook, *, worse: bool
