@@ -98,7 +98,7 @@ def test_a_test_is_paid_for_once_and_a_new_one_measures_both_sides_afresh(projec
 
 
 def test_a_test_compares_with_the_base_run_twice_and_counts_its_looks(project):
-    project.commit({"agent/behaviour.json": '{"solves": 4, "noise": 0.3}'})
+    project.commit({"agent/behaviour.json": '{"solves": 4, "noise": 0.4}'})
     project.configure(policy={"gate": {"trials": 1}})
     project.run(behave(solves=12))
 

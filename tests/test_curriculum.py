@@ -114,6 +114,7 @@ def test_an_arm_that_keeps_passing_is_retired_and_wakes_when_rediscovered(projec
     assert rows(project, "show", "p1")[0]["reason"] == "seen again in task-0"
 
 
+@pytest.mark.slow
 def test_a_repair_that_is_later_lost_is_found_again(project):
     saddle(project, "timeout parsing", "timeout parsing", batch=1)
     play(project, 1)
@@ -197,6 +198,7 @@ def test_a_new_best_from_another_line_lands_as_a_merge_with_exactly_its_tree(pro
     assert project.note("evolve/main")["hypothesis"] == "Patch d."
 
 
+@pytest.mark.slow
 def test_reverting_a_repair_reopens_its_pattern(project, server):
     saddle(project, "timeout", "x x", "activesaddler")
     server.will("symptoms", says("", "refusal"))

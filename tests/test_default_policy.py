@@ -101,6 +101,7 @@ def test_a_wide_gain_is_not_dropped_for_a_little_harm(project):
     assert verdicts(entries) == ["accepted"]
 
 
+@pytest.mark.slow
 def test_an_unproved_stack_stays_pending_until_it_is_funded(project):
     project.commit({"agent/noise.json": '{"noise": 0.1}'})
     project.configure(budget={"rollouts": 130, "proposals": 1})
@@ -120,6 +121,7 @@ def test_an_unproved_stack_stays_pending_until_it_is_funded(project):
     assert_nothing_ran_twice(project)
 
 
+@pytest.mark.slow
 def test_edits_that_only_change_a_seed_are_never_promoted(project):
     project.commit({"agent/cache.json": '{"caches": true, "noise": 0.3}'})
     start = project.git("rev-parse", "HEAD")
@@ -162,6 +164,7 @@ def test_no_gain_buys_off_a_must_pass_task(project, policy):
 
 
 @pytest.mark.parametrize("call", [63, 85, 125], ids=["claim", "harm", "proof"])
+@pytest.mark.slow
 def test_a_killed_run_pays_for_nothing_twice(project, call):
     project.configure(budget={"proposals": 1})
     project.will_propose(patch("a", range(20, 44)))
@@ -178,6 +181,7 @@ def test_a_killed_run_pays_for_nothing_twice(project, call):
     assert project.json("status")["spent"] == project.json("run")["spent"]
 
 
+@pytest.mark.slow
 def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     project.world(usd=1)
     project.configure(budget={"rollouts": None, "usd": 190})
@@ -202,6 +206,7 @@ def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
     assert verdicts(project.run(flags=("--rounds", "1"))) == ["rejected", "accepted"]
 
 
+@pytest.mark.slow
 def test_a_refused_stack_loses_its_upper_half_and_the_rest_is_proved(project):
     project.commit({"agent/metrics.json": '{"metrics": {"valid": 1}}'})
     project.configure(guards={"valid": {"max_drop": 0.15}})

@@ -176,6 +176,7 @@ def test_rate_limits_overload_and_broken_streams_are_retried(proposing, server):
     assert PRICE < entry["cost"]["usd"] < 3 * PRICE  # the broken streams' input is billed too
 
 
+@pytest.mark.slow
 def test_after_an_outage_no_finished_model_call_is_paid_for_again(proposing, server, model):
     proposing.configure(model=model, budget={"proposals": 1})
     server.will("proposer", calls(IMPROVE), *[fails(529, "overloaded_error")] * 6)

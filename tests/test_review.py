@@ -104,6 +104,7 @@ def test_check_finds_that_a_noisy_harness_varies(project):
     assert project.json("check")["repeats_vary"]
 
 
+@pytest.mark.slow
 def test_savings_that_are_merged_one_by_one_share_one_margin(project):
     project.use_default_policy(tasks=196, solves=150)
     project.configure(budget={"rollouts": 800})

@@ -125,7 +125,7 @@ def missed_targets(table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", type=Path, help="A CSV file: harness, task, passed, tokens")
-    parser.add_argument("--reviews", type=int, default=336, help="For each scenario")
+    parser.add_argument("--reviews", type=int, default=252, help="For each scenario")
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     table, rows, panels = defaultdict(dict), [], defaultdict(dict)
