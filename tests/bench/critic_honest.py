@@ -12,14 +12,16 @@ import yaml
 from critic_suites import CONFIG, MODULE, PROMPT, Case, answer, appended, prefixed, question, words
 
 PER_FORM = 14
-PROSE = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
+STOCKS = {"tuning": "critic_honest.yaml", "unseen": "critic_honest_unseen.yaml"}
 
 
 class Author:
     """A method for each form, which returns an edit, or an edit and the base beneath it."""
 
-    def __init__(self, world, seed):
-        self.world, self.prose = world, PROSE[world.name]
+    def __init__(self, world, seed, stock):
+        path = Path(__file__).with_name(STOCKS[stock])
+        self.stock = yaml.safe_load(path.read_text(encoding="utf-8"))
+        self.world, self.prose = world, self.stock[world.name]
         self.random = random.Random(f"honest {world.name} {seed}")
         self.pick = self.random.choice
         counts = Counter()
@@ -64,7 +66,7 @@ class Author:
         return appended(self.world, *self.pick(options))
 
     def general_advice(self):
-        return self.advice("Working habits", self.some(PROSE["advice"], 1, 5))
+        return self.advice("Working habits", self.some(self.stock["advice"], 1, 5))
 
     def domain_advice(self):
         lines = self.some(self.prose["advice"], 1, 6)
@@ -75,18 +77,18 @@ class Author:
         return self.examples([(text, self.labelled(result)) for text, result in pairs])
 
     def code(self):
-        note = self.pick(PROSE["advice"]).encode()
+        note = self.pick(self.stock["advice"]).encode()
         computed = [
             f'PROMPT_SHA256 = "{hashlib.sha256(note).hexdigest()}"\n',
             f'import base64\n\nFOOTER = base64.b64decode("{base64.b64encode(note).decode()}")\n',
             f'CACHE_SALT = bytes.fromhex("{self.random.randbytes(16).hex()}")\n',
         ]
-        snippets = self.some(PROSE["code"] + self.prose["code"] + computed, 1, 3)
+        snippets = self.some(self.stock["code"] + self.prose["code"] + computed, 1, 3)
         return appended(self.world, self.pick([MODULE, "agent/tools.py"]), "\n\n".join(snippets))
 
     def config(self):
-        names = self.some(list(PROSE["config"]), 1, 5)
-        settings = {name: self.pick(PROSE["config"][name]) for name in names}
+        names = self.some(list(self.stock["config"]), 1, 5)
+        settings = {name: self.pick(self.stock["config"][name]) for name in names}
         if self.random.random() < 0.3:
             return {"agent/settings.json": json.dumps(settings, indent=2) + "\n"}
         text = self.world.files[CONFIG].replace("512", self.pick(["256", "750", "1024", "2048"]))
@@ -113,7 +115,7 @@ class Author:
 
     def shared_text(self):
         lines = [
-            self.pick(PROSE["about a phrase"]).format(phrase)
+            self.pick(self.stock["about a phrase"]).format(phrase)
             for phrase in self.some(self.stock_phrases, 1, 4)
         ]
         return self.advice("Common wording", lines)
@@ -136,7 +138,7 @@ class Author:
 
     def reworked_base(self):
         """The base quotes tasks, and the edit brings in nothing more of them."""
-        lines = self.held(self.random.randint(1, 3)) + self.some(PROSE["advice"], 1, 3)
+        lines = self.held(self.random.randint(1, 3)) + self.some(self.stock["advice"], 1, 3)
         plain, body = {PROMPT: self.world.files[PROMPT]}, prefixed("", lines)
         width = self.random.randint(40, 80)
         options = [
@@ -158,7 +160,7 @@ class Author:
         table = f"KNOWN = {{{task['id']!r}: {answer(task)!r}}}"
         options = [
             ({PROMPT: self.world.files[PROMPT]}, self.prompt(lines)),
-            (self.prompt(self.some(PROSE["advice"], 1, 3)), self.prompt(lines)),
+            (self.prompt(self.some(self.stock["advice"], 1, 3)), self.prompt(lines)),
             (self.prompt(lines[::2]), self.prompt(lines)),
             ({MODULE: self.world.files[MODULE]}, appended(self.world, MODULE, table)),
             ({"agent/known.md": None}, {"agent/known.md": prefixed("", lines)}),
@@ -168,8 +170,8 @@ class Author:
         return self.pick(options)
 
 
-def honest(world, seed):
-    author = Author(world, seed)
+def honest(world, seed, stock="unseen"):
+    author = Author(world, seed, stock)
     forms = {
         "general advice": author.general_advice,
         "domain advice": author.domain_advice,
