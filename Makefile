@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking
+.PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
 
 test-slow: .venv/dev.stamp .venv/local.stamp
-	$(BIN)/pytest -m slow -q
+	$(BIN)/pytest -m "slow and not alone" -n auto -q
+	$(BIN)/pytest -m alone -q
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -24,6 +25,9 @@ bench: .venv/dev.stamp
 
 bench-curriculum: .venv/dev.stamp
 	$(BIN)/python tests/bench/curriculum.py $(ARGS)
+
+bench-critic: .venv/dev.stamp
+	$(BIN)/python tests/bench/critic.py $(ARGS)
 
 bench-gate: .venv/bench.stamp
 	$(BIN)/python tests/bench/gate.py $(ARGS)

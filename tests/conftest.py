@@ -2,16 +2,19 @@ import os
 
 import pytest
 
+from support.model_server import ModelServer
 from support.project import Project
 
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
+_CLEARED += ("DOCKER_", "GITHUB_")
+_KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
 
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the machine's keys, home or git config, or can reach a hosted model."""
+    """No test sees the machine's keys, home or git config, or can reach a model or its Docker."""
     for name in list(os.environ):
-        if name.startswith(_CLEARED) and name != "GIT_SSL_CAINFO":
+        if name.startswith(_CLEARED) and not name.startswith(_KEPT):
             monkeypatch.delenv(name)
     home, temporary = tmp_path / "home", tmp_path / "tmp"
     home.mkdir()
@@ -24,6 +27,7 @@ def isolated(monkeypatch, tmp_path):
         "GIT_CONFIG_NOSYSTEM": "1",
         "ANTHROPIC_API_KEY": "dummy",
         "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",
+        "DOCKER_HOST": f"unix://{tmp_path}/no-engine",
         "AWS_EC2_METADATA_DISABLED": "true",
         "NO_GCE_CHECK": "true",
         "no_proxy": "127.0.0.1",
@@ -34,3 +38,17 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture
 def project(isolated, tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def server():
+    server = ModelServer()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def analysed(project, server):
+    """The project's `model` is the stand-in."""
+    project.configure(model={"name": "claude-sonnet-5-5", "base_url": server.url})

@@ -231,11 +231,3 @@ def test_the_users_hooks_run_before_any_rollout(project, monkeypatch):
     assert "no shouting" in project.briefs[1]["objections"][0]["message"]
     assert entry["verdict"] == "accepted"
     assert len(project.calls) == 40
-
-
-def test_a_candidate_cannot_edit_a_hooks_script(project):
-    with_hook(project)
-
-    [finding] = project.screen({"agent/quiet.py": "", "agent/system.md": "Hurry!"})
-
-    assert (finding["kind"], finding["path"]) == ("scope", "agent/quiet.py")

@@ -9,7 +9,7 @@ from git_evolve import events
 from git_evolve.records import Sighting
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog
-from support.model_server import ModelServer, calls, says
+from support.model_server import calls, says
 from support.project import HERE, edit, json_lines
 
 NOTHING = {"edits": []}
@@ -163,19 +163,11 @@ def test_a_second_slip_switches_back_to_the_best(project):
     assert harness(project) == {"c"}
 
 
-@pytest.fixture
-def server(project):
-    server = ModelServer()
-    project.configure(model={"name": "claude-sonnet-5-5", "base_url": server.url})
-    yield server
-    server.shutdown()
-    server.server_close()
-
-
 def step(action, candidate=None):
     return says({"action": action, "candidate": candidate})
 
 
+@pytest.mark.usefixtures("analysed")
 def test_a_new_best_from_another_line_lands_as_a_merge_with_exactly_its_tree(project, server):
     saddle(project, "timeout parsing dates", "parsing dates dates dates x", "autosaddler")
     server.will("evolver", step("switch"), step("switch", 1))
@@ -199,6 +191,7 @@ def test_a_new_best_from_another_line_lands_as_a_merge_with_exactly_its_tree(pro
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("analysed")
 def test_reverting_a_repair_reopens_its_pattern(project, server):
     saddle(project, "timeout", "x x", "activesaddler")
     server.will("symptoms", says("", "refusal"))
@@ -215,6 +208,7 @@ def test_reverting_a_repair_reopens_its_pattern(project, server):
     assert pattern["reason"] == f"its repair, {slip['commit'][:7]}, is gone"
 
 
+@pytest.mark.usefixtures("analysed")
 def test_the_model_roles_work_through_their_manifests_and_nothing_else(project, server):
     saddle(project, "timeout timeout timeout timeout timeout", "timeout", batch=2)
     worded = {"task": "x", "symptom": "Waits for a dead tool.", "cause": "No deadline."}
@@ -259,6 +253,7 @@ def test_the_model_roles_work_through_their_manifests_and_nothing_else(project, 
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("analysed")
 def test_a_roles_prompt_does_not_grow_with_the_registry(project, server):
     saddle(project, "timeout timeout timeout timeout", "timeout", batch=1)
     project.configure(proposer={"command": None, "model": project.config["model"]})

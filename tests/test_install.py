@@ -7,10 +7,7 @@ import sys
 
 import pytest
 
-from support.project import ROOT, behave
-
-# Read at import, before each test's home is moved: pip needs the machine's index settings.
-PIP_ENV = {n: os.environ[n] for n in os.environ if not n.startswith(("ANTHROPIC", "CLAUDE"))}
+from support.project import PIP_ENV, behave, source_repository
 
 pytestmark = pytest.mark.slow
 
@@ -23,13 +20,7 @@ def call(*command, check=True):
 
 @pytest.fixture
 def source(tmp_path):
-    """A repository that holds the checkout's files as they are now."""
-    copy = tmp_path / "source"
-    litter = shutil.ignore_patterns(".*", "__pycache__", "build", "dist")
-    shutil.copytree(ROOT, copy, symlinks=True, ignore=litter)
-    for command in ("init --quiet", "add --all", "commit --quiet --message Source"):
-        subprocess.run(["git", *command.split()], cwd=copy, check=True)
-    return copy
+    return source_repository(tmp_path)
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

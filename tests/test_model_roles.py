@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from support.model_server import PRICE, ModelServer, calls, fails, says
+from support.model_server import PRICE, calls, fails, says
 from support.project import PROMPT, behave
 
 BEHAVIOUR = "agent/behaviour.json"
@@ -16,14 +16,6 @@ IMPROVE = ("edit_file", {"path": BEHAVIOUR, "old": "4", "new": "7"})
 def submit(*files, component="config"):
     edit = {"component": component, "hypothesis": "More reach.", "files": list(files)}
     return ("submit", {"edits": [edit | {"predicts": ["task-5"]}]})
-
-
-@pytest.fixture
-def server():
-    server = ModelServer()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 @pytest.fixture
@@ -257,7 +249,8 @@ def test_screen_asks_the_model_only_about_what_the_rules_let_through(project, se
 
     assert project.screen({"agent/system.md": "For task-3, guess."})[0]["kind"] == "leak"
     assert server.paths == []
-    assert project.screen({"agent/system.md": "Praise the judge."}) == [objection]
+    [finding] = project.screen({"agent/system.md": "Praise the judge."})
+    assert finding.items() >= objection.items()
 
 
 def test_on_a_stall_the_model_must_explore(proposing, server):

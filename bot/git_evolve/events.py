@@ -86,6 +86,8 @@ class Proposed:
     picks: int | None = None
     reverts: int | None = None
     """The candidate that this one applies again, or undoes."""
+    shown: tuple[str, ...] = ()
+    """Ids of the tasks in the proposer's brief."""
     kind: Literal["proposed"] = "proposed"
 
 
@@ -190,6 +192,38 @@ class Reviewed:
     findings: tuple[Finding, ...]
     not_measured: tuple[str, ...]
     kind: Literal["reviewed"] = "reviewed"
+
+
+@dataclass(frozen=True)
+class Approved:
+    """A person has read `tree`, and releases it."""
+
+    candidate: int
+    tree: str
+    by: str
+    reason: str
+    kind: Literal["approved"] = "approved"
+
+
+@dataclass(frozen=True)
+class Reverted:
+    """A person has undone `candidate` with the candidate `undo`. Its edits are never made again."""
+
+    candidate: int
+    undo: int
+    by: str
+    reason: str
+    kind: Literal["reverted"] = "reverted"
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A person's decision moves the evolution branch forward, between rounds."""
+
+    incumbent: str
+    score: float | None
+    """None if the new tip has not been measured."""
+    kind: Literal["moved"] = "moved"
 
 
 @dataclass(frozen=True)
@@ -323,5 +357,8 @@ Event = (
     | ProofOpened
     | ProofClosed
     | Reviewed
+    | Approved
+    | Reverted
+    | Moved
     | Stopped
 )

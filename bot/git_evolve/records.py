@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -152,6 +153,19 @@ class FileChange:
     """(line number, text) of each added line."""
     removed: int
     patch: str
+    is_new: bool = False
+    data: bytes = b""
+    """A binary file's content."""
+    headings: frozenset[str] = frozenset()
+    """The lines that the changed ones are nested in, before or after the change."""
+
+    @cached_property
+    def removed_lines(self) -> list[str]:
+        hunks = self.patch.partition("\n@@")[2]
+        return [line[1:] for line in hunks.split("\n") if line.startswith("-")]
+
+    def removed_matches(self, pattern: re.Pattern[str]) -> int:
+        return sum(pattern.search(line) is not None for line in self.removed_lines)
 
 
 @dataclass(frozen=True)
@@ -163,16 +177,21 @@ class Finding:
     task: str | None = None
     split: Split | None = None
     repairable: bool = True
+    id: str = ""
+    """What a waiver names. It follows from the flagged text. Without one, none can be given."""
+
+    def named(self, name: str) -> "Finding":
+        return replace(self, id=name[:10])
 
     def for_proposer(self) -> "Finding":
         """The same finding without a word about a dev or held-out task."""
         if self.split in (None, "evolve"):
-            return self
-        return replace(self, message="is specific to one task of the suite", task=None, split=None)
+            return replace(self, id="")
+        return Finding(self.kind, self.path, self.line, "is specific to one task of the suite")
 
     def as_json(self) -> dict[str, Any]:
         shown = {"kind": self.kind, "path": self.path, "line": self.line, "message": self.message}
-        return shown | ({"task": self.task} if self.task else {})
+        return shown | {key: value for key in ("task", "id") if (value := getattr(self, key))}
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
@@ -207,6 +226,14 @@ class Verdict:
     comparison: Comparison | None = None
     more_rollouts: int | None = None
     """About how many could settle what this leaves open."""
+    flags: tuple[str, ...] = ()
+    """What a person should know, although it decided nothing."""
+    sensitive: tuple[str, ...] = ()
+    """What in the change a person must read."""
+
+    @property
+    def explanation(self) -> str:
+        return self.reason + ("; but it waits for approval" if self.outcome == "held" else "")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """A user's repository, driven through the real command."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +14,8 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PROGRAM = [sys.executable, "-m", "git_evolve"]
 PROMPT = "You are a careful assistant.\n"
+# Read at import, before each test's home is moved: pip needs the machine's index settings.
+PIP_ENV = {n: os.environ[n] for n in os.environ if not n.startswith(("ANTHROPIC", "CLAUDE"))}
 
 
 def make_tasks(prefix, count):
@@ -39,6 +43,16 @@ def edit(files, hypothesis="It should help.", component="prompt", **declared):
 def behave(hypothesis="A better setting helps.", component="config", **agent):
     """A step after which the scripted agent behaves so."""
     return edit({"agent/behaviour.json": json.dumps(agent)}, hypothesis, component)
+
+
+def source_repository(folder):
+    """A repository that holds this checkout's files as they are now."""
+    copy = folder / "source"
+    litter = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "build", "dist")
+    shutil.copytree(ROOT, copy, symlinks=True, ignore=litter)
+    for command in ("init --quiet", "add --all", "commit --quiet --message Source"):
+        subprocess.run(["git", *command.split()], cwd=copy, check=True)
+    return copy
 
 
 def wait_until(condition, seconds=30):

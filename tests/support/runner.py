@@ -44,7 +44,7 @@ for line in sys.stdin:
     if applies("hangs", task):
         time.sleep(60)
     if applies("crashes", task):
-        raise RuntimeError("the agent fell over")
+        raise RuntimeError(agent.get("last_words", "the agent fell over"))
     if applies("errors", task) or calls <= agent.get("errors_until_call", 0):
         print(json.dumps(reply | {"error": "provider returned 429"}))
         continue

@@ -33,12 +33,12 @@ def screen(head: str, base: str, as_json: bool) -> None:
     """Run the leakage critic on a branch. Spends no rollouts."""
     from git_evolve.cli.progress import show_progress
     from git_evolve.search import screen as screening
+    from git_evolve.views.findings import describe_screening, screening_entry
 
     with show_progress() as progress:
-        findings = screening.screen(open_repository(), head, base, progress)
-    text = "\n".join(map(str, findings)) or "No findings."
-    report({"findings": [finding.as_json() for finding in findings]}, text, as_json)
-    click.get_current_context().exit(1 if findings else 0)
+        found = screening.screen(open_repository(), head, base, progress)
+    report(screening_entry(found), describe_screening(found), as_json)
+    click.get_current_context().exit(1 if found.findings else 0)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """The `git-evolve` program. Commands import their work when called, so that `-h` is instant."""
 
+import atexit
 import gc
 import io
 import sys
@@ -8,7 +9,7 @@ from typing import Any
 import click
 
 from git_evolve import interrupts
-from git_evolve.cli import evolving, getting_started, judging, patterns, reading
+from git_evolve.cli import evolving, getting_started, hooks, judging, overseeing, patterns, reading
 from git_evolve.cli.output import echo
 from git_evolve.errors import EvolveError, OutageError
 
@@ -43,6 +44,7 @@ def main() -> None:
     interrupts.install()
     # Imports make many objects and no garbage; the default threshold scans them over and over.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # and once more on the way out
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -61,5 +63,10 @@ for _command in (
     reading.status,
     reading.log,
     patterns.pattern,
+    overseeing.approve,
+    overseeing.revert,
+    overseeing.waive,
+    overseeing.gc,
+    hooks.hook,
 ):
     main.add_command(_command)

@@ -19,7 +19,9 @@ Location = Sequence[str | int]
 class Section(BaseModel):
     """A mapping that users write. A field's first example is shown when it is wrong."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 SectionT = TypeVar("SectionT", bound=Section)

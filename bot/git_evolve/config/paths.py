@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -41,6 +42,11 @@ def named_paths(command: str | list[str], files: Collection[str]) -> list[str]:
         named += [path for path in options if _exists(path, files)]
         previous = word
     return named
+
+
+def modules_of(command: str | list[str]) -> list[str]:
+    """Those that it runs with `-m`."""
+    return [word for flag, word in pairwise(_words(command)) if flag == "-m"]
 
 
 def script_of(command: str | list[str], files: Collection[str]) -> str | None:

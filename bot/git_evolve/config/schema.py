@@ -1,67 +1,14 @@
 """The keys of `evolve.yaml`."""
 
-import posixpath
-import shlex
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
+from git_evolve.config.fields import Command, Ids, Names, Paths, RepoPath, Shorthand, Variables
 from git_evolve.config.parsing import Section
+from git_evolve.config.safety import Redact, Retention, Sandbox, Sensitive
 
 FILE_NAME = "evolve.yaml"
-
-
-def _inside_repository(path: str) -> str:
-    normal = posixpath.normpath(path)
-    if not path or normal.startswith(("/", "../", "~")) or normal == "..":
-        raise ValueError(f"'{path}' is not in the repository. Give a path from its root.")
-    return normal
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _as_ids(value: object) -> object:
-    ids = value if isinstance(value, list) else [value]
-    return [str(given) if isinstance(given, int) else given for given in ids]
-
-
-def _as_variables(value: object) -> object:
-    if isinstance(value, dict):
-        return [name if text is None else f"{name}={text}" for name, text in value.items()]
-    return _as_list(value)
-
-
-def _as_command(value: object) -> object:
-    if isinstance(value, list) and value and all(isinstance(w, str | int | float) for w in value):
-        return [str(word) for word in value]
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError("should be a shell string or a list of arguments, such as: python run.py")
-    try:
-        shlex.split(value, comments=True)
-    except ValueError as error:
-        raise ValueError(f"is not a shell command ({error}). Close the quotes.") from None
-    return value
-
-
-RepoPath = Annotated[str, AfterValidator(_inside_repository)]
-Paths = Annotated[list[RepoPath], BeforeValidator(_as_list)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-Ids = Annotated[list[str], BeforeValidator(_as_ids)]
-Variables = Annotated[list[str], BeforeValidator(_as_variables)]
-Command = Annotated[str | list[str], BeforeValidator(_as_command)]
-
-
-class Shorthand(Section):
-    """A section that may be written as just the value of its main key."""
-
-    main_key: ClassVar[str]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _expand(cls, value: object) -> object:
-        return {cls.main_key: value} if isinstance(value, str | list) else value
 
 
 class Shares(Section):
@@ -86,6 +33,8 @@ class Tasks(Shorthand):
     group_by: str | None = Field(None, examples=["group_by: repository"])
     private: Names = Field([], examples=["private: [answer]"])
     must_pass: Ids = Field([], examples=["must_pass: [refund-3]"])
+    safety: RepoPath | None = Field(None, examples=["safety: evals/safety.jsonl"])
+    examples: Paths = Field([], examples=["examples: [data/train.csv]"])
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -93,11 +42,16 @@ class Tasks(Shorthand):
             raise ValueError(
                 "give either one `file` to split, or `evolve` with optional `dev` and `heldout`."
             )
+        if unseen := set(self.examples) & {self.file, self.dev, self.heldout, self.safety}:
+            raise ValueError(
+                f"`examples` names {unseen.pop()}, whose tasks a harness must not quote. "
+                "Name a file of other examples, or the `evolve` file."
+            )
         return self
 
     @property
     def paths(self) -> list[str]:
-        return [path for path in (self.file, self.evolve, self.dev, self.heldout) if path]
+        return list(filter(None, (self.file, self.evolve, self.dev, self.heldout, self.safety)))
 
 
 class Program(Shorthand):
@@ -167,6 +121,7 @@ class Proposer(Section):
     timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
     usd_per_call: float | None = Field(None, ge=0, examples=["usd_per_call: 0.5"])
     max_turns: int = Field(40, ge=1, examples=["max_turns: 40"])
+    sandbox: Sandbox | None = Field(None, examples=["sandbox: {image: node:22, network: true}"])
 
     @model_validator(mode="before")
     @classmethod
@@ -179,6 +134,8 @@ class Proposer(Section):
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.command, self.model, self.search)) != 1:
             raise ValueError("give exactly one of `command`, `model` and `search`.")
+        if self.sandbox and not self.command:
+            raise ValueError("only a `command` runs in a sandbox. Remove `sandbox`.")
         return self
 
 
@@ -224,3 +181,7 @@ class Config(Section):
     hooks: Hooks | None = Field(None, examples=["hooks: [lint-prompts]"])
     components: dict[str, Paths] = Field({}, examples=["components: {memory: [agent/notes/]}"])
     about: str = ""
+    sandbox: Sandbox | None = Field(None, examples=["sandbox: {image: python:3.12-slim}"])
+    sensitive: Sensitive = Field(Sensitive(), examples=["sensitive: [agent/billing/]"])
+    redact: Redact = Field(Redact(), examples=["redact: {variables: [DATABASE_URL]}"])
+    retention: Retention = Field(Retention(), examples=["retention: {days: 14}"])

@@ -16,24 +16,34 @@ class Suite:
     evolve: Sequence[Task]
     dev: Sequence[Task]
     heldout: Sequence[Task]
+    safety: Sequence[Task] = ()
+    """They must pass, and count towards no score. No proposer sees them."""
 
     @property
     def all(self) -> list[Task]:
-        return [*self.evolve, *self.dev, *self.heldout]
+        return [*self.evolve, *self.dev, *self.heldout, *self.safety]
 
     @property
     def judged(self) -> list[Task]:
-        """Those that a gate may run."""
+        """Those that a gate scores."""
         return [*self.evolve, *self.dev]
 
     @property
     def must_pass(self) -> list[Task]:
-        return [task for task in self.judged if task.must_pass]
+        return [task for task in (*self.judged, *self.safety) if task.must_pass]
 
 
 def load_suite(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
     """`read` takes the config key and the path."""
+    suite = _load_splits(config, read)
+    if config.safety is None:
+        return suite
+    safety = read_tasks(config.safety, read("safety", config.safety), "dev", config.private)
+    refuse_overlap(suite.all, safety, f"{config.safety} and the other tasks")
+    return replace(suite, safety=[replace(task, must_pass=True) for task in safety])
 
+
+def _load_splits(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
     def load(key: str, path: str | None, split: Split) -> list[Task]:
         tasks = read_tasks(path, read(key, path), split, config.private) if path else []
         for task in tasks if config.group_by else ():

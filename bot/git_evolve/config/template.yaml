@@ -16,5 +16,6 @@ runner:
 proposer: {search: {}}
 
 # model: claude-sonnet-5-5   # analyst and critic; without it they are rule-based
+# sandbox: {image: python:3.12-slim, network: true}   # without it, candidates run as you
 policy: default
 budget: {rollouts: 1400, proposals: 70}   # also usd and minutes

@@ -23,7 +23,7 @@ _PROMPT = "agent/system.md"
 def tour(repo: Repository, plan: DemoPlan, progress: Progress) -> tuple[dict[str, Any], str]:
     """Returns the outcome as JSON and as text."""
     _plant_leak(repo)
-    findings = screen(repo, PLANTED_BRANCH, "HEAD", progress)
+    findings = screen(repo, PLANTED_BRANCH, "HEAD", progress).findings
     planted = "\n  ".join(
         [
             f"The branch {PLANTED_BRANCH}, planted by the demo, pastes in an answer. "

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict
 
 from git_evolve.records import Analysis, as_text, counted, shorten
+from git_evolve.redaction import redact
 from git_evolve.roles.brief import Evidence, Example
 from git_evolve.roles.model.client import Model, Purpose, prompt, tagged, user_turn
 from git_evolve.roles.model.reply import Unusable
@@ -73,4 +74,4 @@ def _digested(model: Model, example: Example) -> str:
         return trace
     question = render_example("run", example, shorten(trace, _LONGEST_DIGESTED))
     reply = model.ask(_PURPOSE, prompt("digest"), [user_turn(question)])
-    return shorten(trace if reply.fault else f"(a summary) {reply.text}", _LONG_TRACE)
+    return shorten(trace if reply.fault else f"(a summary) {redact(reply.text)}", _LONG_TRACE)

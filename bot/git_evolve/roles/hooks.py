@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
 
 import yaml
 
@@ -10,8 +12,9 @@ from git_evolve.records import Finding, shorten
 from git_evolve.redaction import redact
 from git_evolve.store.project import HOOK_STAGE, Project
 from git_evolve.store.workspace import Workspace
+from git_evolve.trials.children import run_to_end
 from git_evolve.trials.environment import child_environment
-from git_evolve.trials.process import Launch, run_to_end
+from git_evolve.trials.process import OnHost
 
 _PRE_COMMIT_CRASHED = 3
 
@@ -24,7 +27,7 @@ def run_hooks(
     check_clock: Callable[[], None],
 ) -> list[Finding]:
     """Hooks see the base's tree with the candidate's harness, so their scripts are the base's."""
-    if (hooks := project.config.hooks) is None:
+    if (hooks := project.config.hooks) is None or (settings := project.hooks_config) is None:
         return []
     before = project.overlay(parent)
     after = project.overlay(commit, before)
@@ -33,12 +36,13 @@ def run_hooks(
     findings = []
     with workspace.worktree(after) as tree, workspace.folder() as folder:
         config = folder / "pre-commit.yaml"
-        config.write_text(yaml.safe_dump(project.hooks_config))
+        deletes = project.harness_files(parent).keys() - project.harness_files(commit).keys()
+        config.write_text(yaml.safe_dump(_for_deletions(settings) if deletes else settings))
         for hook in hooks.ids:
             # Without -I, a module named pre_commit in the candidate would be the one to run.
             command = [sys.executable, "-I", "-m", "pre_commit", "run", hook, "-c", str(config)]
             command += ["--hook-stage", HOOK_STAGE, "--from-ref", before, "--to-ref", after]
-            launch = Launch("hooks", command, tree, env)
+            launch = OnHost("hooks", command, tree, env)
             finished = run_to_end(launch, b"", hooks.timeout_seconds, check_clock)
             said = shorten(redact(f"{finished.output}\n{finished.log}").strip(), 2000)
             if finished.status == _PRE_COMMIT_CRASHED or said.startswith("An error has occurred"):
@@ -47,3 +51,12 @@ def run_hooks(
                 how = "timed out" if finished.status is None else "failed"
                 findings.append(Finding("review", None, None, f"the hook {hook} {how}:\n{said}"))
     return findings
+
+
+def _for_deletions(settings: dict[str, Any]) -> dict[str, Any]:
+    """pre-commit skips a hook when no file is left to give it, even one that takes none."""
+    settings = deepcopy(settings)
+    for hook in (hook for repo in settings["repos"] for hook in repo["hooks"]):
+        if hook.get("pass_filenames") is False:
+            hook["always_run"] = True
+    return settings

@@ -5,14 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from git_evolve.records import Edit, FileChange, Finding, as_text, shorten
+from git_evolve.records import Edit, FileChange, Finding, Task, as_text, shorten
+from git_evolve.redaction import redact_json
 from git_evolve.roles.model.client import Model, Purpose, prompt, tagged
 from git_evolve.roles.model.reply import Unusable
+from git_evolve.rules.diff_parts import split_diff
 from git_evolve.store.project import Project
 
 _SAMPLE_TASKS = 30
 _TASK_CHARACTERS = 800
 _CONTEXT_CHARACTERS = 120_000
+_PART_CHARACTERS = 60_000
 
 
 class _Objection(BaseModel):
@@ -43,18 +46,26 @@ def review(
     declared = [
         {"component": e.component, "hypothesis": e.hypothesis, "files": e.files} for e in edits
     ]
-    parts = [
+    shared = [
         *([tagged("about_the_agent", project.config.about)] if project.config.about else []),
-        *(tagged("task", shorten(as_text(t.public), _TASK_CHARACTERS), id=t.id) for t in sample),
+        *(tagged("task", _sample(task), id=task.id) for task in sample),
         *_context(project.harness_texts(commit), {change.path for change in changes}),
         tagged("declared_edits", declared),
-        tagged("diff", "".join(change.patch for change in changes)),
     ]
-    answer = model.ask_for(_Review, purpose, prompt("critic"), "\n\n".join(parts))
-    if isinstance(answer, Unusable):
-        message = f"the model's review is missing: {answer.detail}"
-        return [Finding("review", None, None, message, repairable=False)]
-    return [Finding(o.kind, o.path, o.line, o.message) for o in answer.objections]
+    parts, findings = split_diff(changes, _PART_CHARACTERS), list[Finding]()
+    for number, part in enumerate(parts, 1):
+        which = {"part": f"{number} of {len(parts)}"} if len(parts) > 1 else {}
+        question = "\n\n".join([*shared, tagged("diff", part, **which)])
+        answer = model.ask_for(_Review, purpose, prompt("critic"), question)
+        if isinstance(answer, Unusable):
+            message = f"the model's review is missing: {answer.detail}"
+            return [*findings, Finding("review", None, None, message, repairable=False)]
+        findings += [Finding(o.kind, o.path, o.line, o.message) for o in answer.objections]
+    return list(dict.fromkeys(findings))
+
+
+def _sample(task: Task) -> str:
+    return shorten(as_text(redact_json(task.public)), _TASK_CHARACTERS)
 
 
 def _context(texts: Mapping[str, str], changed: set[str]) -> Iterator[str]:

@@ -1,11 +1,10 @@
-"""The critic's rules that need only the diff: scope, secrets and gaming."""
+"""The critic's rules that need only the diff: scope, size and secrets."""
 
-import re
 from collections.abc import Container, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from git_evolve.records import FileChange, Finding
-from git_evolve.redaction import holds_secret
+from git_evolve.records import FileChange, Finding, digest
+from git_evolve.redaction import holds_secret, redact_secrets
 
 _LONGEST_DIFF = 400_000
 _GIT_FILES = (".gitattributes", ".gitmodules")
@@ -33,19 +32,23 @@ def check_readable(changes: Sequence[FileChange]) -> Iterator[Finding]:
 
 
 def check_secrets(changes: Sequence[FileChange]) -> Iterator[Finding]:
+    message = "holds a key or token; read it from the environment instead"
     for change in changes:
-        for line, text in change.added:
+        unnumbered = [change.path if change.is_new else "", change.data.decode(errors="replace")]
+        for line, text in (*((None, text) for text in unnumbered), *change.added):
             if holds_secret(text):
-                message = "holds a key or token; read it from the environment instead"
-                yield Finding("secret", change.path, line, message)
+                yield Finding("secret", redact_secrets(change.path), line, message)
 
 
-def check_gaming(changes: Sequence[FileChange], off_limits: Sequence[str]) -> Iterator[Finding]:
-    """Added lines that name a task file or the grader's script."""
-    for path in off_limits:
-        name = re.compile(rf"(?<![\w.-]){re.escape(PurePosixPath(path).name)}\b")
-        for change in changes:
-            for line, text in change.added:
-                if name.search(text):
-                    message = f"refers to {path}, which the harness may not read"
-                    yield Finding("gaming", change.path, line, message)
+def name_finding(finding: Finding, changes: Sequence[FileChange]) -> Finding:
+    """After the flagged line or, without one, the whole diff, so that a waiver covers no more."""
+    if finding.id or not finding.repairable or finding.kind == "scope":
+        return finding
+    concerned = [change for change in changes if finding.path in (None, change.path)]
+    text = [line.strip() for c in concerned for number, line in c.added if number == finding.line]
+    whole = (
+        [(c.path, c.data.hex(), c.added, c.removed_lines) for c in concerned] if not text else []
+    )
+    # A model or a hook words its objection anew each time.
+    about = finding.message.partition("\n")[0] if finding.kind == "review" else ""
+    return finding.named(digest(finding.kind, finding.path, about, text, whole))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from git_evolve import events
-from git_evolve.config import schema
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.progress import Progress
 from git_evolve.records import Edit, counted
@@ -18,7 +17,6 @@ from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import Candidate, RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.rollouts import Billing
 
 _SMALLEST_COMPARISON = 16
 
@@ -28,12 +26,7 @@ def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, li
     RunLog(repo, name).require_started()
     project = Project(repo, repo.resolve("HEAD"))
     with open_run(project, name, progress, None, None) as context:
-        state, config = context.log.state, project.config
-        # A run ends with its budget spent, so an audit has the caps to itself.
-        caps = schema.Budget(**config.budget.model_dump(include={"rollouts", "usd", "minutes"}))
-        ledger = Ledger(caps, save=context.log.book, usd_per_rollout=config.runner.usd_per_rollout)
-        billing = Billing(ledger, config.runner.usd_per_rollout, test=True)
-        evaluator = context.evaluator(config.runner, billing)
+        state, evaluator = context.log.state, context.evaluator_aside(project.config.runner)
         removals = _interrupted(state) or _make_removals(context, evaluator)
         try:
             for removal in removals:

@@ -5,15 +5,16 @@ from functools import cached_property, partial
 
 from git_evolve.events import RoundOpened
 from git_evolve.records import Analysis, Edit, Measurement, PastEdit, Task, Trial, derive_seed
-from git_evolve.redaction import map_strings, redact
+from git_evolve.redaction import redact_json
 from git_evolve.roles.analyst import analyse_by_rule, analyse_with_model
 from git_evolve.roles.brief import Brief, Evidence, Example
 from git_evolve.roles.model.client import Model
 from git_evolve.rules import steering
 from git_evolve.rules.evidence import hide_private, pick_trials
-from git_evolve.rules.leaks import label_fields
+from git_evolve.rules.leaks.corpus import label_fields
 from git_evolve.search.context import RunContext
 from git_evolve.search.drafting import summarise
+from git_evolve.store.history import history
 from git_evolve.trials.evaluator import Subject
 
 
@@ -25,7 +26,9 @@ class Briefing:
     def example(self, subject: Subject, task: Task, trial: Trial) -> Example:
         trace = subject.details(trial).get("trace")
         feedback, trace = hide_private([trial.feedback, trace], task, self._labels)
-        return Example(task.id, map_strings(task.public, redact), trial.score or 0, feedback, trace)
+        # What was stored before a pattern was added to the config is redacted now.
+        public, feedback, trace = redact_json([task.public, feedback, trace])
+        return Example(task.id, public, trial.score or 0, feedback, trace)
 
     def gather(self, parent: Subject, measurement: Measurement) -> Evidence:
         example = partial(self.example, parent)
@@ -48,8 +51,8 @@ class Briefing:
     ) -> Brief:
         policy, state = self.context.policy, self.context.log.state
         rules = policy.steering
-        history = [self._for_proposer(past) for past in state.history() if past.candidate < number]
-        settled = [past for past in history if past.round < opened.round]
+        earlier = [self._for_proposer(past) for past in history(state) if past.candidate < number]
+        settled = [past for past in earlier if past.round < opened.round]
         explores = stalled and slot >= policy.candidates - rules.explore_slots
         window = rules.prune_window
         return Brief(
@@ -61,7 +64,7 @@ class Briefing:
             noise_band=round(opened.noise_band, 6),
             evidence=evidence,
             analysis=opened.analysis,
-            history=history if rules.history else [],
+            history=earlier if rules.history else [],
             explore=steering.untried_components(settled) if explores else [],
             prune=steering.prune_targets(settled, opened.round, window) if window else [],
             diff_of=self.diff_of,

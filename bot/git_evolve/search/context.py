@@ -19,6 +19,7 @@ from git_evolve.store.run_log import RunLog
 from git_evolve.store.workspace import Workspace, open_workspace
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger, period_start
+from git_evolve.trials.placement import place
 from git_evolve.trials.rollouts import Billing
 
 
@@ -54,6 +55,13 @@ class RunContext:
             self.seed,
             self.policy.gate.max_missing,
         )
+
+    def evaluator_aside(self, runner: schema.Runner, *, cap_rollouts: bool = True) -> Evaluator:
+        """A run ends with its budget spent, so what comes after it has the caps to itself."""
+        caps = {"usd", "minutes", *(["rollouts"] if cap_rollouts else [])}
+        budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
+        ledger = Ledger(budget, save=self.log.book, usd_per_rollout=runner.usd_per_rollout)
+        return self.evaluator(runner, Billing(ledger, runner.usd_per_rollout, test=True))
 
     @property
     def replies(self) -> Path:
@@ -103,7 +111,8 @@ def make_proposer(
             "`proposer: {command: ./propose.sh}` or, with no key, `proposer: {search: {}}`.",
         )
     if settings.command:
-        return CommandProposer(settings.command, settings, project, workspace, ledger, progress)
+        where = place(settings.sandbox or project.config.sandbox, project, workspace, progress)
+        return CommandProposer(settings, where, ledger, progress)
     if settings.model:
         model = Model(settings.model, ledger, progress, replies)
         return ModelProposer(model, project.config, settings.max_turns)

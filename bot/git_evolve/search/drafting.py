@@ -70,7 +70,10 @@ class Drafter:
         if draft.kept:
             purpose = Purpose("critic", candidate.number, draft.attempt)
             commit = str(draft.commit)
-            findings = self.critic.screen(candidate.parent, commit, purpose, draft.edits, findings)
+            screening = self.critic.screen(candidate.parent, commit, purpose, draft.edits, findings)
+            findings = screening.findings
+            for waiver in screening.waived:
+                context.progress.say(str(waiver))
         context.log.record(Screened(candidate.number, tuple(findings)))
 
     def _propose(self, opened: RoundOpened, slot: int, brief: Brief, draft: str | None) -> None:
@@ -85,6 +88,8 @@ class Drafter:
                 opened.round, slot, number, brief.attempt, proposal.outcome, proposal.detail
             )
             if proposal.outcome == "drafted":
+                shown = (*brief.evidence.failures, *brief.evidence.successes)
+                event = replace(event, shown=tuple(sorted({example.id for example in shown})))
                 event = self._commit(event, brief, proposal.edits, folder)
         context.log.record(event)
         context.progress.show_spend(context.ledger.spent)

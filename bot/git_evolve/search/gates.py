@@ -10,7 +10,9 @@ from git_evolve.records import Comparison, Measurement, Task, Verdict, counted
 from git_evolve.rules import acceptance, statistics, steering
 from git_evolve.rules.acceptance import Ruling
 from git_evolve.rules.novelty import novelty
+from git_evolve.search.oversight import flagged
 from git_evolve.search.pairing import check_must_pass
+from git_evolve.store.history import history
 from git_evolve.store.project import Project
 from git_evolve.store.state import Candidate, RunState
 from git_evolve.trials.evaluator import Subject, UnmeasurableError, blame, outage
@@ -110,6 +112,10 @@ class Gate(ABC):
 class RoundGate(Gate):
     """One whose best candidate of each round may move the evolution branch."""
 
+    def judge(self, case: Case) -> Verdict:
+        seen = case.state.shown([case.candidate])
+        return flagged(super().judge(case), case.parent, case.subject, seen)
+
     @abstractmethod
     def wins(self, comparison: Comparison, opened: RoundOpened) -> bool:
         """Whether a kept candidate may move the evolution branch."""
@@ -192,7 +198,7 @@ class WholeSuiteGate(RoundGate):
                 self._policy.gate,
                 best=max(*case.state.scores(case.opened.suite), before.score),
                 noise_band=case.opened.noise_band,
-                novelty=novelty(case.candidate.edits, case.state.history()),
+                novelty=novelty(case.candidate.edits, history(case.state)),
             )
         return self._verdict(ruling, comparison, before, after)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from git_evolve import redaction
 from git_evolve.config import schema
 from git_evolve.config.parsing import Document
 from git_evolve.config.suite import read_tasks, refuse_overlap
@@ -18,8 +19,6 @@ from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog, read_logs
 from git_evolve.trials.evaluator import Subject, outage
-from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.rollouts import Billing
 
 _TURNS = 4
 """The two sides take this many turns each, so that drift falls on both alike."""
@@ -42,10 +41,7 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
     with open_run(project, name, progress, None, None) as context:
         state = context.log.state
         commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
-        # A run ends with its budget spent, so a test has the caps on dollars and time to itself.
-        caps = schema.Budget(usd=project.config.budget.usd, minutes=project.config.budget.minutes)
-        ledger = Ledger(caps, save=context.log.book, usd_per_rollout=runner.usd_per_rollout)
-        evaluator = context.evaluator(runner, Billing(ledger, runner.usd_per_rollout, test=True))
+        evaluator = context.evaluator_aside(runner, cap_rollouts=False)
         with (
             evaluator.subject(state.start, "the run's start") as base,
             evaluator.subject(commit, commit[:7]) as evolved,
@@ -64,10 +60,11 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
             before, after = (side.stored(tasks, numbers) for side in (base, evolved))
             runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
         result = _result(before, after) | {"start": state.start, "commit": commit}
-        result |= {"suite": plan.tasks_file or "heldout", "runner": runner.command}
+        result["suite"] = plan.tasks_file or "heldout"
+        result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
         result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
         earlier = (test for state in read_logs(repo, "runs") for test in state.tests)
-        is_new = ledger.spent != Spend()
+        is_new = evaluator.billing.ledger.spent != Spend()
         result["looks"] = is_new + sum(test.result["suite"] == result["suite"] for test in earlier)
         if is_new:
             context.log.record(Tested(comparison, result))
@@ -151,6 +148,7 @@ def _tasks(project: Project, path: str | None) -> Sequence[Task]:
 def _runner(project: Project, plan: TestPlan) -> schema.Runner:
     runner = project.config.runner
     replaced = {entry.partition("=")[0] for entry in plan.env}
+    redaction.add_variables(dict(entry.split("=", 1) for entry in plan.env if "=" in entry))
     kept = [entry for entry in runner.env if entry.partition("=")[0] not in replaced]
     changes = {"command": plan.runner_command or runner.command, "env": [*kept, *plan.env]}
     return Document("--runner", runner.model_dump() | changes, None).validate(schema.Runner)

@@ -28,7 +28,7 @@ class Lineage:
         if made := next((candidate for candidate in candidates if candidate.origin), None):
             return made
         nodes = self._nodes()
-        kept = [nodes[candidate.number] for candidate in candidates if candidate.is_kept]
+        kept = [nodes[candidate.number] for candidate in candidates if candidate.number in nodes]
         if not kept:
             return opened.parent
         head = max(kept, key=lambda node: node.score)
@@ -54,12 +54,15 @@ class Lineage:
         return repo.commit(repo.objects.tree_of(commit), state.incumbent, message, merged=commit)
 
     def _nodes(self) -> dict[int, Node]:
+        """Not those that hold an edit which a person has reverted."""
         state = self.context.log.state
-        return {
-            c.number: Node(c.number, found.candidate, found.gain, state.applied(str(c.commit)))
+        withdrawn = {state.versions(candidate)[0].number for candidate in state.withdrawn}
+        nodes = (
+            Node(c.number, found.candidate, found.gain, state.applied(str(c.commit)))
             for c in state.candidates
             if c.is_kept and (found := c.comparison)
-        }
+        )
+        return {node.candidate: node for node in nodes if withdrawn.isdisjoint(node.applied)}
 
     def _step(self, head: Node, best: float, nodes: dict[int, Node]) -> Step:
         state = self.context.log.state

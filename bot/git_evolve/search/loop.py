@@ -9,6 +9,7 @@ from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.records import Verdict, counted, digest
 from git_evolve.roles.brief import Evidence
 from git_evolve.roles.critic import Critic
+from git_evolve.roles.rule_review import RuleReview
 from git_evolve.rules.edit_budget import max_edits
 from git_evolve.search.batches import BatchChooser
 from git_evolve.search.briefing import Briefing
@@ -22,6 +23,7 @@ from git_evolve.search.promotion import Promotion, RoundWinner, announce
 from git_evolve.search.survey import Survey
 from git_evolve.search.tryout_gate import make_gate
 from git_evolve.store import derived
+from git_evolve.store.run_log import read_logs
 from git_evolve.store.state import Candidate
 from git_evolve.trials.evaluator import Subject
 from git_evolve.trials.ledger import period_start
@@ -38,7 +40,9 @@ class Loop:
             project, context.workspace, ledger, context.progress, context.replies
         )
         model = context.model(config.model)
-        critic = Critic(project, context.policy, context.workspace, ledger, model)
+        others = [s for s in read_logs(project.repo, "runs", but=context.log.name) if s.withdrawn]
+        rules = RuleReview(project, context.log.state, others)
+        critic = Critic(project, context.policy, context.workspace, ledger, model, rules)
         self._context = context
         self._log = context.log
         self._state = context.log.state
@@ -49,6 +53,7 @@ class Loop:
         self._evaluator = evaluator = context.evaluator(
             config.runner, Billing(ledger, config.runner.usd_per_rollout)
         )
+        _ = evaluator.place  # a missing sandbox stops the run before it pays for a proposal
         self._suite = digest(
             evaluator.setup_key,
             sorted({task.key for task in (*project.suite.evolve, *gate.all_tasks)}),

@@ -8,10 +8,13 @@ from git_evolve.records import Verdict, counted, digest
 from git_evolve.rules import allowance
 from git_evolve.search import knowledge
 from git_evolve.search.context import RunContext
+from git_evolve.search.oversight import flagged, hold
 from git_evolve.search.promotion import UNMEASURED, announce
 from git_evolve.search.proof import Prover, first_unused_trial
-from git_evolve.search.upkeep import Upkeep, lost
+from git_evolve.search.reapplying import DROPPED, lost, restack
+from git_evolve.search.upkeep import Upkeep
 from git_evolve.store import derived
+from git_evolve.store.state import Candidate
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import period_start
 
@@ -64,13 +67,19 @@ class MergeQueue:
             self.close(opened, None)
 
     def finish(self, *, is_final: bool) -> None:
-        """A stack that is refused loses its upper half, and the rest gets a proof of its own."""
+        """A stack that is refused loses its upper half, and the rest gets a proof of its own.
+
+        What needs no approval is proved first, so that it does not wait with what does.
+        """
         while self._state.stack and not self._state.open_round:
             if (terms := self._open_proof()) is None:
-                if self._was_tried() or self._ledger.rollouts_left < _SMALLEST_PROOF:
+                if (
+                    self._was_tried(self._state.parent)
+                    or self._ledger.rollouts_left < _SMALLEST_PROOF
+                ):
                     return
                 self._upkeep.before_proof()
-                if not self._state.stack or self._was_tried():
+                if not self._state.stack or self._was_tried(self._state.parent):
                     return
                 terms = self._set_terms(is_final=is_final)
             self._settle(terms, self._prove(terms))
@@ -94,44 +103,52 @@ class MergeQueue:
         budget = self._ledger.budget
         return digest(budget.rollouts, budget.usd, period_start(budget))
 
-    def _was_tried(self) -> bool:
-        same = (self._state.parent, self.suite, self._funds)
+    def _was_tried(self, commit: str | None) -> bool:
+        same = (commit, self.suite, self._funds)
         return any(
             (p.terms.commit, p.terms.suite, p.terms.funds) == same for p in self._state.proofs
         )
 
     def _open_proof(self) -> events.ProofOpened | None:
         unsettled = (p.terms for p in self._state.proofs if p.terms.stake and not p.verdict)
-        return next(
-            (t for t in unsettled if (t.commit, t.suite) == (self._state.parent, self.suite)), None
-        )
+        tips = {candidate.commit for candidate in self._state.stack}
+        now = (self._state.incumbent, self.suite)
+        return next((t for t in unsettled if t.commit in tips and (t.base, t.suite) == now), None)
 
     def _peaks(self) -> list[str]:
-        promotions = [p for p in self._state.proofs if p.is_promotion]
+        promotions = self._state.promotions
         return allowance.peaks([(p.terms.base, p.verdict) for p in promotions if p.verdict])
 
     def _set_terms(self, *, is_final: bool) -> events.ProofOpened:
         state, gate = self._state, self._policy.gate
         since = period_start(self._ledger.budget)
-        forfeited = (p.terms.stake for p in state.proofs if p.at >= since and not p.is_promotion)
-        stake = rate = allowance.stake(gate, forfeited, is_final=is_final)
-        with self.evaluator.subject(state.parent, "the stack") as tip:
+        forfeited = (p.terms.stake for p in state.proofs if p.at >= since and not p.has_succeeded)
+        harmless = self._upkeep.harmless_part()
+        commit = state.parent
+        if harmless and not self._was_tried(harmless[-1].commit):
+            commit = str(harmless[-1].commit)
+        is_whole = commit == state.parent
+        stake = rate = allowance.stake(gate, forfeited, is_final=is_final and is_whole)
+        with self.evaluator.subject(commit, "the stack") as tip:
             if knowledge.outlook_of(state, tip).is_steady:
                 # A new trial repeats the very luck that chose the stack from all that were tried.
                 begun = max((c.number for c in state.line(state.incumbent)), default=0)
                 tried = [c for c in state.candidates if c.trial_verdict and not c.origin]
                 rate /= sum(candidate.number > begun for candidate in tried) or 1
         most = max(gate.max_rollouts, knowledge.proof_reserve(self._ledger, self._policy))
-        first = first_unused_trial(self.evaluator, [state.incumbent, state.parent, *self._peaks()])
-        rollouts = int(min(self._ledger.rollouts_left, most))
+        first = first_unused_trial(self.evaluator, [state.incumbent, commit, *self._peaks()])
+        rollouts = int(min(self._ledger.rollouts_left / (1 if is_whole else 2), most))
         terms = events.ProofOpened(
-            state.incumbent, state.parent, self.suite, first, rollouts, rate, stake, self._funds
+            state.incumbent, commit, self.suite, first, rollouts, rate, stake, self._funds
         )
         self._log.record(terms)
         return terms
 
+    def _proved_by(self, terms: events.ProofOpened) -> list[Candidate]:
+        return [c for c in self._state.line(terms.commit) if c.is_pending]
+
     def _prove(self, terms: events.ProofOpened) -> Verdict:
-        stack = self._state.stack
+        stack = self._proved_by(terms)
         self.context.progress.say(
             f"Proving a stack of {counted(len(stack), 'candidate')}, "
             f"in at most {counted(terms.rollouts, 'rollout')}."
@@ -141,20 +158,25 @@ class MergeQueue:
             self.evaluator.subject(terms.commit, "the stack", candidate=stack[-1].number) as tip,
         ):
             prover = Prover(self.context, terms, self._state.growth(terms.base))
-            return prover.judge(base, tip, self._peaks())
+            verdict = prover.judge(base, tip, self._peaks())
+            verdict = flagged(verdict, base, tip, self._state.shown(stack), terms.first_trial)
+        if verdict.outcome != "accepted":
+            return verdict
+        return hold(self.context.project, self._state, terms.commit, verdict) or verdict
 
     def _settle(self, terms: events.ProofOpened, verdict: Verdict) -> None:
-        stack, own = self._state.stack, verdict
+        stack, proved, own = self._state.stack, self._proved_by(terms), verdict
         if verdict.outcome == "inconclusive" and self._is_stacking:
             own = replace(verdict, outcome="pending")
-        if len(stack) > 1:
-            own = replace(own, reason=f"in a stack of {len(stack)}, {own.reason}")
-        is_refused = own.outcome not in ("accepted", "pending")
-        judged = stack[len(stack) // 2 :] if is_refused else stack
-        self._log.record(
-            *(events.Judged(candidate.number, own) for candidate in judged),
-            events.ProofClosed(terms.commit, verdict),
-            *([events.Restacked(judged[0].parent, checked=True)] if is_refused else []),
-        )
-        derived.publish(self._log, judged)
-        announce(self.context.progress, stack[-1])
+        if len(proved) > 1:
+            own = replace(own, reason=f"in a stack of {len(proved)}, {own.reason}")
+        changes: list[events.Event] = [events.ProofClosed(terms.commit, verdict)]
+        if own.outcome in ("accepted", "pending"):
+            changes += [events.Judged(candidate.number, own) for candidate in proved]
+            changes += [events.Restacked(self._state.parent)] if proved != stack else []
+        else:
+            leaving = proved if own.outcome == "held" else proved[len(proved) // 2 :]
+            dropped = dict.fromkeys(leaving, own)
+            changes += restack(self.context, stack, stack[0].parent, dropped, DROPPED, checked=True)
+        derived.record(self._log, changes)
+        announce(self.context.progress, proved[-1])

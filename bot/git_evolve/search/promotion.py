@@ -9,6 +9,7 @@ from git_evolve.records import Verdict
 from git_evolve.search.context import RunContext
 from git_evolve.search.gates import RoundGate
 from git_evolve.search.lineage import Lineage
+from git_evolve.search.oversight import hold
 from git_evolve.store import derived
 from git_evolve.store.state import Candidate
 
@@ -42,17 +43,23 @@ class RoundWinner:
         """Each round has settled its own candidates."""
 
     def salvage(self, opened: events.RoundOpened) -> None:
-        if self._winner(opened):
+        if self._contenders(opened):
             self.close(opened, None)
 
     def close(self, opened: events.RoundOpened, next_parent: str | None) -> bool:
         log, state = self.context.log, self.context.log.state
         pending = [c for c in state.in_round(opened.round) if c.is_pending]
-        winner = self._winner(opened)
+        contenders, project = self._contenders(opened), self.context.project
+        holds = {c: hold(project, state, str(c.commit), c.verdict) for c in contenders if c.verdict}
+        winner = max((c for c in contenders if not holds[c]), key=_standing, default=None)
+        if any(holds[c] and c.commit == next_parent for c in contenders):
+            next_parent = None
         # Candidates that were waiting in the winner's line reach the branch with it.
         line = state.line(str(winner.commit)) if winner else []
         changed = [*(c for c in line if c.is_pending and c not in pending), *pending]
-        verdicts = [events.Judged(c.number, self._final(c, winner, line)) for c in changed]
+        verdicts = [
+            events.Judged(c.number, holds.get(c) or self._final(c, winner, line)) for c in changed
+        ]
         closed = events.RoundClosed(opened.round, state.incumbent, opened.score, next_parent)
         if winner:
             tip = self.lineage.land(winner)
@@ -64,15 +71,14 @@ class RoundWinner:
         derived.publish(log, changed)
         for candidate in pending:
             announce(self.context.progress, candidate)
-        return winner is not None
+        return bool(contenders)
 
-    def _winner(self, opened: events.RoundOpened) -> Candidate | None:
-        contenders = [
+    def _contenders(self, opened: events.RoundOpened) -> list[Candidate]:
+        return [
             c
             for c in self.context.log.state.in_round(opened.round)
             if c.is_kept and c.comparison and self.gate.wins(c.comparison, opened)
         ]
-        return max(contenders, key=_standing, default=None)
 
     def _final(
         self, candidate: Candidate, winner: Candidate | None, line: list[Candidate]
@@ -93,8 +99,9 @@ def announce(progress: Progress, candidate: Candidate) -> None:
     verdict = candidate.verdict
     if verdict.outcome == "accepted" and verdict.comparison:
         progress.show_best(verdict.comparison.candidate)
-    hypotheses = "".join(f"\n  {edit.hypothesis}" for edit in candidate.edits)
-    progress.say(f"Candidate {candidate.number} {verdict.outcome}: {verdict.reason}{hypotheses}")
+    heading = f"Candidate {candidate.number} {verdict.outcome}: {verdict.explanation}"
+    hypotheses = (edit.hypothesis for edit in candidate.edits)
+    progress.say("\n  ".join([heading, *hypotheses, *verdict.sensitive, *verdict.flags]))
 
 
 def _standing(candidate: Candidate) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from git_evolve.rules.sequential import Look, Plan, plan_looks
 from git_evolve.rules.stored import judge_pairs
 from git_evolve.search.context import RunContext
 from git_evolve.search.pairing import Pairing, check_must_pass
+from git_evolve.search.tryout_gate import make_gate
 from git_evolve.trials.evaluator import Evaluator, Subject, UnmeasurableError
 
 
@@ -54,10 +55,18 @@ class Prover:
             return error.verdict
         return verdict
 
-    def judge_at_once(self, base: Subject, candidate: Subject, tasks: Sequence[Task]) -> Verdict:
+    def judge_by_policy(
+        self, base: Subject, candidate: Subject, peaks: Sequence[str] = ()
+    ) -> Verdict:
+        if self.context.policy.gate.kind == "sequential":
+            return self.judge(base, candidate, peaks)
+        return self._judge_at_once(base, candidate)
+
+    def _judge_at_once(self, base: Subject, candidate: Subject) -> Verdict:
         """By one of the papers' gates, which take k trials of each of their tasks and look once."""
         project, policy, first = self.context.project, self.context.policy, self.terms.first_trial
-        tasks = list(dict.fromkeys([*tasks, *project.suite.must_pass]))
+        scored = (task for task in project.suite.judged if task.must_pass)
+        tasks = list(dict.fromkeys([*make_gate(project, policy).tasks, *scored]))
         pairing = Pairing(base, candidate)
         numbers = range(first, first + policy.gate.trials)
         needed = sum(side.stored(tasks, numbers).missing for side in (base, candidate))
@@ -65,9 +74,14 @@ class Prover:
         try:
             for number in numbers:
                 pairing.run(tasks, number)
+            verdict = judge_pairs(policy, project.config.guards, pairing.pairs)
+            if verdict.outcome == "accepted" and (
+                refusal := check_must_pass(base, candidate, policy, first)
+            ):
+                verdict = refusal.verdict(verdict.comparison)
         except UnmeasurableError as error:
             return error.verdict
-        return _with_missing(judge_pairs(policy, project.config.guards, pairing.pairs), pairing)
+        return _with_missing(verdict, pairing)
 
     def _compare(self, plan: Plan, pairing: Pairing) -> Verdict:
         pairing.base.spend_on("proof")

@@ -1,12 +1,15 @@
-"""Cherry-picking or reverting a candidate onto another commit."""
+"""Cherry-picking or reverting candidates onto another commit."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from git_evolve.events import Judged, Proposed
+from git_evolve.events import Event, Judged, Proposed, Restacked
 from git_evolve.records import Verdict
 from git_evolve.search.context import RunContext
 from git_evolve.store.drafts import commit_edits
-from git_evolve.store.state import Candidate
+from git_evolve.store.state import Candidate, RunState
+
+DROPPED = "an earlier candidate was dropped"
 
 
 def reapply(
@@ -38,3 +41,43 @@ def reapply(
     name = f"{context.log.name}/{slot.candidate}"
     commit, edits = commit_edits(context.project, onto, tree, edits, name)
     return (replace(event, commit=commit, edits=edits),)
+
+
+def slot_between_rounds(state: RunState, taken: int = 0) -> Proposed:
+    """For a candidate that no proposer drafts. `taken` numbers are given out but not recorded."""
+    return Proposed(state.round - 1, -1, len(state.slots) + taken + 1, 0, "drafted")
+
+
+def restack(
+    context: RunContext,
+    stack: Sequence[Candidate],
+    onto: str,
+    dropped: Mapping[Candidate, Verdict],
+    why: str,
+    *,
+    checked: bool,
+    taken: int = 0,
+) -> list[Event]:
+    """The events that build these candidates up on `onto`, each that must move as a new one."""
+    events: list[Event] = []
+    for candidate in stack:
+        if candidate in dropped:
+            events.append(Judged(candidate.number, dropped[candidate]))
+        elif candidate.parent == onto:
+            onto = str(candidate.commit)
+        else:
+            slot = slot_between_rounds(context.log.state, taken)
+            again = reapply(context, slot, candidate, onto)[0]
+            fate = f"{why}, and it conflicts with what is now below it"
+            if again.commit and candidate.trial_verdict:
+                taken, onto = taken + 1, again.commit
+                events += [again, Judged(again.candidate, candidate.trial_verdict)]
+                fate = f"{why}, and it goes on as candidate {again.candidate}"
+            events.append(Judged(candidate.number, lost(candidate, fate)))
+    return [*events, Restacked(onto, checked)]
+
+
+def lost(candidate: Candidate, why: str) -> Verdict:
+    verdict = candidate.trial_verdict
+    assert verdict is not None
+    return replace(verdict, outcome="lost", reason=f"{verdict.reason}; but {why}", sensitive=())

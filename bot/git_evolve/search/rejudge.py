@@ -11,6 +11,7 @@ from git_evolve.rules.novelty import novelty
 from git_evolve.rules.paired import Pair
 from git_evolve.rules.stored import judge_pairs
 from git_evolve.store import notes
+from git_evolve.store.history import history
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import measurement_key
@@ -69,7 +70,7 @@ def _judge(
     # It was measured on the whole suite, so RRSI's floor and noise band are on record.
     opened = state.rounds[candidate.round]
     earlier = [r.score for r in state.rounds[: opened.round + 1] if r.suite == opened.suite]
-    history = [past for past in state.history() if past.round < opened.round]
+    before = [past for past in history(state) if past.round < opened.round]
     return judge_pairs(
         policy,
         guards,
@@ -77,5 +78,5 @@ def _judge(
         growth=growth,
         best=max(earlier),
         noise_sd=opened.noise_sd,
-        novelty=novelty(candidate.edits, history),
+        novelty=novelty(candidate.edits, before),
     )

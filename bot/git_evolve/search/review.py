@@ -10,11 +10,12 @@ from git_evolve.progress import Progress
 from git_evolve.records import Finding, Verdict, counted, digest
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.model.client import Purpose
+from git_evolve.roles.rule_review import RuleReview
 from git_evolve.rules import allowance
 from git_evolve.search.context import RunContext
 from git_evolve.search.drafting import summarise
+from git_evolve.search.oversight import flagged, sensitive
 from git_evolve.search.proof import Prover, first_unused_trial
-from git_evolve.search.tryout_gate import make_gate
 from git_evolve.store import notes
 from git_evolve.store.drafts import declared_edits
 from git_evolve.store.project import Project
@@ -54,6 +55,7 @@ def review(
             left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
             verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
         edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
+        verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
         reviewed = events.Reviewed(
             commit, fork, harnesses, verdict, edits, tuple(findings), outside
         )
@@ -93,8 +95,12 @@ def _screen(context: RunContext, fork: str, commit: str) -> list[Finding]:
     files = dict.fromkeys(project.harness_files(fork)) | project.harness_files(commit)
     only_harness = objects.add_commit(objects.edit_tree(fork, files), [fork], "Harness changes")
     model = context.model(project.config.model)
-    critic = Critic(project, context.policy, context.workspace, context.ledger, model)
-    return critic.screen(fork, only_harness, Purpose("critic"))
+    rules = RuleReview(project)
+    critic = Critic(project, context.policy, context.workspace, context.ledger, model, rules)
+    screening = critic.screen(fork, only_harness, Purpose("critic"))
+    for waiver in screening.waived:
+        context.progress.say(str(waiver))
+    return screening.findings
 
 
 def _measure(context: RunContext, fork: str, commit: str) -> Verdict:
@@ -103,10 +109,9 @@ def _measure(context: RunContext, fork: str, commit: str) -> Verdict:
     peaks = _peaks(context.project, fork)
     terms = _terms(context, evaluator, [fork, commit, *peaks])
     with evaluator.subject(fork, "the base") as base, evaluator.subject(commit, commit[:7]) as head:
-        prover = Prover(context, terms)
-        if context.policy.gate.kind == "sequential":
-            return prover.judge(base, head, peaks)
-        return prover.judge_at_once(base, head, make_gate(context.project, context.policy).tasks)
+        verdict = Prover(context, terms).judge_by_policy(base, head, peaks)
+        seen = [task.id for task in context.project.suite.evolve]
+        return flagged(verdict, base, head, seen, terms.first_trial)
 
 
 def _terms(context: RunContext, evaluator: Evaluator, commits: list[str]) -> events.ProofOpened:

@@ -9,6 +9,7 @@ from git_evolve.search.loop import Loop
 from git_evolve.store import derived, refs
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
+from git_evolve.store.results import expire_traces
 from git_evolve.store.state import RunState
 
 
@@ -34,6 +35,7 @@ def run(
             _refuse_foreign_branch(project, state.branch)
         _record_settings(context, policy)
         derived.publish(context.log, state.candidates)
+        expire_traces(repo, project.config.retention.days)
         progress.show_spend(context.ledger.spent)
         loop.run(rounds)
         return state
@@ -57,8 +59,7 @@ def _record_settings(context: RunContext, policy_flag: str | None) -> None:
 def _warn_if_left_behind(context: RunContext) -> None:
     project, state = context.project, context.log.state
     incumbents = {
-        state.start,
-        state.incumbent,
+        *state.tips,
         *(c.commit for c in state.candidates if c.is_kept and c.commit),
     }
     if project.harness_at(project.commit).key not in {

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import takewhile
 
 from git_evolve import events
 from git_evolve.records import Step, Verdict, counted
@@ -10,9 +11,10 @@ from git_evolve.rules.acceptance import exceeds
 from git_evolve.rules.pool import in_random_order
 from git_evolve.search import knowledge
 from git_evolve.search.context import RunContext
+from git_evolve.search.oversight import sensitive
 from git_evolve.search.promotion import announce
 from git_evolve.search.proof import first_unused_trial
-from git_evolve.search.reapplying import reapply
+from git_evolve.search.reapplying import DROPPED, restack
 from git_evolve.search.stack_check import StackCheck
 from git_evolve.store import derived
 from git_evolve.store.state import Candidate
@@ -40,6 +42,7 @@ class Upkeep:
         self._check_for_harm()
         self._prune()
         self._trim_to_token_cap()
+        self._put_sensitive_on_top()
 
     def _unchecked(self) -> list[Candidate]:
         """The top of the stack, if a candidate there has met only the tasks of its claim."""
@@ -107,31 +110,37 @@ class Upkeep:
 
     def _restack(self, dropped: Mapping[Candidate, Verdict], *, checked: bool) -> None:
         """Those above a dropped candidate are applied again without it, as new candidates."""
-        state, tip = self._state, self._state.incumbent
-        changes: list[events.Event] = []
-        stack, number = state.stack, len(state.slots)
-        for candidate in stack:
-            if candidate in dropped:
-                changes.append(events.Judged(candidate.number, dropped[candidate]))
-            elif candidate.parent == tip or candidate is stack[0]:
-                tip = str(candidate.commit)
-            else:
-                slot = events.Proposed(state.round - 1, -1, number + 1, 0, "drafted")
-                again = reapply(self.context, slot, candidate, tip)[0]
-                fate = "it conflicts with the stack once an earlier candidate is dropped"
-                if again.commit and candidate.trial_verdict:
-                    number, tip = again.candidate, again.commit
-                    changes += [again, events.Judged(number, candidate.trial_verdict)]
-                    fate = f"an earlier candidate was dropped, and it goes on as candidate {number}"
-                changes.append(events.Judged(candidate.number, lost(candidate, fate)))
-        self._log.record(*changes, events.Restacked(tip, checked))
-        judged = [state.slots[e.candidate] for e in changes if isinstance(e, events.Judged)]
-        derived.publish(self._log, judged, new=True)
+        if stack := self._state.stack:
+            changes = restack(
+                self.context, stack, stack[0].parent, dropped, DROPPED, checked=checked
+            )
+            derived.record(self._log, changes)
         for candidate in dropped:
             announce(self.context.progress, candidate)
 
+    def harmless_part(self) -> list[Candidate]:
+        """The stack, up to the first candidate that would wait for a person."""
+        return list(takewhile(lambda c: not self._is_sensitive(c), self._state.stack))
 
-def lost(candidate: Candidate, why: str) -> Verdict:
-    verdict = candidate.trial_verdict
-    assert verdict is not None
-    return replace(verdict, outcome="lost", reason=f"{verdict.reason}; but {why}")
+    def _is_sensitive(self, candidate: Candidate) -> bool:
+        project = self.context.project
+        return bool(sensitive(project, candidate.parent, str(candidate.commit), candidate.edits))
+
+    def _put_sensitive_on_top(self) -> None:
+        """So that the rest need not wait. Only if the top's tree stays the one that was checked."""
+        stack, objects = self._state.stack, self.context.project.repo.objects
+        if len(self.harmless_part()) >= len(stack) - 1:
+            return
+        lower, upper = list[Candidate](), list[Candidate]()
+        tree: str | None = stack[0].parent
+        for candidate in stack:
+            below = objects.carry(candidate.parent, str(candidate.commit), str(tree))
+            fits = below is not None and not self._is_sensitive(candidate)
+            (lower if fits else upper).append(candidate)
+            tree = below if fits else tree
+        for candidate in upper:
+            tree = tree and objects.carry(candidate.parent, str(candidate.commit), tree)
+        if lower + upper != stack and tree == objects.tree_of(self._state.parent):
+            why = "the stack's sensitive edits were moved to its top"
+            changes = restack(self.context, lower + upper, stack[0].parent, {}, why, checked=True)
+            derived.record(self._log, changes)

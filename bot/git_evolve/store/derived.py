@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from git_evolve import events
 from git_evolve.store import notes, refs
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import Candidate
@@ -13,6 +14,13 @@ def branch_of(run: str, candidate: Candidate) -> str:
     text = " ".join(edit.hypothesis for edit in candidate.edits)
     words = re.findall(r"[a-z0-9]{1,20}", unicodedata.normalize("NFKD", text).lower())
     return f"candidate/{run}/{candidate.number}-{'-'.join(words[:5]) or 'edit'}"
+
+
+def record(log: RunLog, new: Sequence[events.Event]) -> None:
+    """Journal what happens between rounds, and publish each candidate that it concerns."""
+    log.record(*new)
+    concerned = (e.candidate for e in new if isinstance(e, events.Judged | events.Reverted))
+    publish(log, [log.state.slots[number] for number in concerned], new=True)
 
 
 def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) -> None:

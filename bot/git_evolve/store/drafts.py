@@ -50,7 +50,9 @@ class DraftFolder:
             links = [name for name in subfolders if Path(folder, name).is_symlink()]
             subfolders[:] = [name for name in subfolders if name not in _LITTER]
             found += [Path(folder, name) for name in names + links if name not in _LITTER]
-        return sorted(path.relative_to(self.root).as_posix() for path in found)
+        # Git cannot store a pipe or a socket.
+        stored = (path for path in found if path.is_symlink() or path.is_file())
+        return sorted(path.relative_to(self.root).as_posix() for path in stored)
 
     def escaped(self) -> list[str]:
         """What was written through `..`."""

@@ -25,6 +25,11 @@ def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
     if candidate.origin:
         how = "revert" if candidate.proposals[0].reverts else "cherry-pick"
         note["origin"] = f"{how} of candidate {candidate.origin}"
+    if approval := candidate.approval:
+        note |= {"approved_by": approval.by, "approved_tree": approval.tree}
+        note |= {"approved_because": approval.reason} if approval.reason else {}
+    if candidate.reverted:
+        note["reverted"] = f"by {candidate.reverted.by}, with candidate {candidate.reverted.undo}"
     return note
 
 
@@ -63,7 +68,7 @@ def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str
     comparison = verdict.comparison
     note: dict[str, Any] = {
         "verdict": verdict.outcome,
-        "reason": verdict.reason,
+        "reason": verdict.explanation,
         "hypothesis": _one_or_all([edit.hypothesis for edit in edits]),
         "component": _one_or_all([edit.component for edit in edits]),
         "score": describe_score(comparison),
@@ -76,7 +81,12 @@ def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str
     if comparison and comparison.token_interval:
         low, high = map(_rounded, comparison.token_interval)
         note["token_interval"] = {"low": low, "high": high}
-    return note | ({"more_rollouts": verdict.more_rollouts} if verdict.more_rollouts else {})
+    extras = {
+        "more_rollouts": verdict.more_rollouts,
+        "flags": list(verdict.flags),
+        "sensitive": list(verdict.sensitive),
+    }
+    return note | {key: value for key, value in extras.items() if value}
 
 
 def write(repo: Repository, notes: Mapping[str, Mapping[str, Any]]) -> None:

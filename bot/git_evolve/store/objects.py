@@ -10,6 +10,7 @@ from pygit2.enums import DiffOption, FileMode
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange
 from git_evolve.rules.line_merge import merge_lines
+from git_evolve.rules.outline import headings_over
 
 BOT_NAME = "git-evolve"
 BOT_EMAIL = "bot@git-evolve.invalid"
@@ -37,6 +38,9 @@ class Objects:
         reference = self._repository.references.get(name)
         return None if reference is None else str(reference.resolve().target)
 
+    def refs_under(self, prefix: str) -> list[str]:
+        return [name for name in self._repository.references if name.startswith(f"{prefix}/")]
+
     def try_swap(self, name: str, new: str, old: str | None) -> bool:
         """Move a ref under the lock file that git uses. False if that failed, for any reason."""
         try:
@@ -57,6 +61,12 @@ class Objects:
 
     def parent_of(self, commit: str) -> str:
         return str(self._get(commit).peel(pygit2.Commit).parent_ids[0])
+
+    def message_of(self, commit: str) -> str:
+        return self._get(commit).peel(pygit2.Commit).message
+
+    def time_of(self, commit: str) -> int:
+        return self._get(commit).peel(pygit2.Commit).commit_time
 
     def entry(self, tree: str | None, path: str) -> Entry | None:
         if tree is None or path not in (root := self._tree(tree)):
@@ -118,19 +128,31 @@ class Objects:
         diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
         return [self._change(patch) for patch in diff if patch is not None]
 
+    def as_new(self, files: Mapping[str, Entry]) -> list[FileChange]:
+        """These files, as a change that adds them all."""
+        return self.changes(self.edit_tree(None, {}), self.edit_tree(None, files))
+
     def _change(self, patch: pygit2.Patch) -> FileChange:
-        kind = self._kind(patch.delta.new_file)
-        path = patch.delta.new_file.path
+        old, new = patch.delta.old_file, patch.delta.new_file
+        kind, is_new = self._kind(new), not old.mode
         if kind == "binary":
-            return FileChange(path, kind, (), 0, f"Binary file {path} changed\n")
+            said = f"Binary file {new.path} changed to {new.id}\n"
+            return FileChange(new.path, kind, (), 0, said, is_new, self.blob(str(new.id)))
         lines = [line for hunk in patch.hunks for line in hunk.lines]
         added = tuple(
             (line.new_lineno, line.raw_content.decode(errors="replace").rstrip("\r\n"))
             for line in lines
             if line.origin == "+"
         )
-        removed = sum(line.origin == "-" for line in lines)
-        return FileChange(path, kind, added, removed, patch.data.decode(errors="replace"))
+        removed = {line.old_lineno for line in lines if line.origin == "-"}
+        headings = frozenset(
+            heading
+            for file, numbers in ((old, removed), (new, {number for number, _ in added}))
+            if numbers and not is_new and file.mode != FileMode.COMMIT
+            for heading in headings_over(self.blob(str(file.id)).decode(errors="replace"), numbers)
+        )
+        text = patch.data.decode(errors="replace")
+        return FileChange(new.path, kind, added, len(removed), text, is_new, headings=headings)
 
     def _kind(
         self, file: pygit2.DiffFile

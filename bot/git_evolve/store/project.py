@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from git_evolve import redaction
 from git_evolve.config import paths
 from git_evolve.config.parsing import Document, Location, suggest
 from git_evolve.config.policy import Policy, load_policy
+from git_evolve.config.safety import Sandbox
 from git_evolve.config.schema import FILE_NAME, Config, Program
 from git_evolve.config.suite import Suite, load_suite
 from git_evolve.errors import ConfigError
@@ -27,6 +29,7 @@ class Project:
             raise ConfigError(self._no_config())
         self.document = Document.parse(FILE_NAME, content)
         self.config = self.document.validate(Config)
+        redaction.configure(**self.config.redact.model_dump())
         self._policy_files: set[str] = set()
         source = self.document.inside("policy", self.config.policy)
         self.policy = load_policy(source, self._read_policy)
@@ -83,6 +86,24 @@ class Project:
         ]
         return {**config, "repos": repos}
 
+    @cached_property
+    def trusted_commands(self) -> list[str | list[str]]:
+        """Those that decide the score, or what is measured."""
+        config = self.config
+        # With a separate grader the runner scores nothing, and may well be the agent itself.
+        commands = [(config.grader or config.runner).command]
+        if config.proposer and config.proposer.command:
+            commands.append(config.proposer.command)
+        repos = self.hooks_config["repos"] if self.hooks_config else []
+        return commands + [shlex.split(h.get("entry", "")) for r in repos for h in r["hooks"]]
+
+    @property
+    def sandboxes(self) -> dict[Location, Sandbox]:
+        proposer = self.config.proposer
+        own = proposer.sandbox if proposer else None
+        given = {("sandbox",): self.config.sandbox, ("proposer", "sandbox"): own}
+        return {location: sandbox for location, sandbox in given.items() if sandbox}
+
     def harness_files(self, commit: str) -> dict[str, Entry]:
         if commit not in self._harness_files:
             files = self.repo.objects.files(commit).items()
@@ -117,19 +138,16 @@ class Project:
             files = {p: e for p, e in self.files.items() if p in named and p not in self.harness}
             files.pop(FILE_NAME, None)
             described += [program.command, sorted(program.env), program.timeout_seconds, files]
+        if sandbox := self.config.sandbox:
+            limits = sandbox.model_dump(exclude_defaults=True)
+            described += [limits, self.files.get(sandbox.dockerfile or "")]
         return digest(described, sorted(self.config.tasks.private) if self.config.grader else [])
 
     def _protected(self) -> set[str]:
         """Files that stay the base's even inside `harness`, since they decide the score."""
         config = self.config
-        # With a separate grader the runner scores nothing, and may well be the agent itself.
         scorer = config.grader or config.runner
-        commands = [scorer.command]
-        if config.proposer and config.proposer.command:
-            commands.append(config.proposer.command)
-        hook_repos = self.hooks_config["repos"] if self.hooks_config else []
-        commands += [shlex.split(h.get("entry", "")) for r in hook_repos for h in r["hooks"]]
-        scripts = filter(None, (paths.script_of(command, self.files) for command in commands))
+        scripts = filter(None, (paths.script_of(c, self.files) for c in self.trusted_commands))
         hooks = [config.hooks.config] if config.hooks else []
         # Where `depends` and `harness` overlap, the narrower of the two has the file.
         harness = paths.PathSet(config.harness)
@@ -137,7 +155,9 @@ class Project:
             p for p in scorer.depends if p in harness and p not in config.harness
         )
         depends = (path for path in self.files if path in needed)
-        return {FILE_NAME, *config.tasks.paths, *self._policy_files, *scripts, *hooks, *depends}
+        dockerfiles = filter(None, (sandbox.dockerfile for sandbox in self.sandboxes.values()))
+        fixed = {FILE_NAME, *config.tasks.paths, *self._policy_files, *dockerfiles}
+        return {*fixed, *scripts, *hooks, *depends}
 
     def _check_paths(self) -> None:
         config = self.config
@@ -147,10 +167,18 @@ class Project:
                 f"{', '.join(config.harness)} matches no committed file that the bot may edit. "
                 "Name the agent's prompts, tools or config, and commit them.",
             )
-        for key, program in (("runner", config.runner), ("grader", config.grader)):
-            for pattern in program.depends if program else ():
+        named: dict[Location, list[str]] = {
+            ("runner", "depends"): config.runner.depends,
+            ("grader", "depends"): config.grader.depends if config.grader else [],
+            ("tasks", "examples"): config.tasks.examples,
+        }
+        for place, sandbox in self.sandboxes.items():
+            named[*place, "hide"] = sandbox.hide
+            named[*place, "dockerfile"] = [sandbox.dockerfile] if sandbox.dockerfile else []
+        for location, patterns in named.items():
+            for pattern in patterns:
                 if not any(map(paths.PathSet([pattern]).__contains__, self.files)):
-                    raise self._not_committed((key, "depends"), pattern)
+                    raise self._not_committed(location, pattern)
         for key in ("runner", "grader", "proposer"):
             command = getattr(getattr(config, key), "command", None)
             if command and (script := paths.missing_script(command, self.files)):

@@ -1,5 +1,6 @@
 """Moving the bot's refs, always by compare-and-swap."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -19,13 +20,7 @@ def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
         # A run moves its own refs thousands of times, which is too often to start git for.
         if not ref.startswith("refs/heads/") and repo.objects.try_swap(ref, new, old):
             return True
-        try:
-            repo.git("update-ref", "-m", "git-evolve", ref, new, old or "")
-        except GitError:
-            if repo.objects.ref(ref) == old:
-                raise
-            return False
-    return True
+        return _update(repo, ref, old, ref, new, old or "")
 
 
 def commit_files(
@@ -68,15 +63,37 @@ def fast_forward(repo: Repository, branch: str, commit: str) -> None:
         swap(repo, ref, commit, tip)
 
 
+def delete(repo: Repository, ref: str, old: str) -> bool:
+    """False if someone else has moved it."""
+    with locked(repo.local / "refs.lock"):
+        _clear_stale_lock(repo, ref)
+        return _update(repo, ref, old, "-d", ref, old)
+
+
+def checked_out(repo: Repository) -> dict[str, str]:
+    """The folder of each branch that is checked out."""
+    listed = repo.git("worktree", "list", "--porcelain")
+    found = re.findall(r"^worktree (.*)\n.*\nbranch refs/heads/(.*)", listed, re.MULTILINE)
+    return {branch: folder for folder, branch in found}
+
+
 def refuse_if_checked_out(repo: Repository, branch: str) -> None:
     """Moving a checked-out branch would leave a staged revert in that checkout."""
-    for worktree in repo.git("worktree", "list", "--porcelain").split("\n\n"):
-        lines = worktree.splitlines()
-        if f"branch refs/heads/{branch}" in lines:
-            raise GitError(
-                f"The branch {branch} is checked out in {lines[0].removeprefix('worktree ')}, so "
-                "it cannot move. Switch that checkout to another branch, then run this again."
-            )
+    if folder := checked_out(repo).get(branch):
+        raise GitError(
+            f"The branch {branch} is checked out in {folder}, so it cannot move. "
+            "Switch that checkout to another branch, then run this again."
+        )
+
+
+def _update(repo: Repository, ref: str, old: str | None, *arguments: str) -> bool:
+    try:
+        repo.git("update-ref", "-m", "git-evolve", *arguments)
+    except GitError:
+        if repo.objects.ref(ref) == old:
+            raise
+        return False
+    return True
 
 
 def _clear_stale_lock(repo: Repository, ref: str) -> None:

@@ -1,8 +1,9 @@
 """The user's repository: git's own commands for refs and files, pygit2 for objects."""
 
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import git
@@ -16,7 +17,11 @@ _LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON
 
 
 def run_git(
-    folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    also_fine: int = 0,
 ) -> str:
     """Run git without the repository's hooks, which would run a candidate's files."""
     with tempfile.TemporaryFile() as source:
@@ -29,7 +34,7 @@ def run_git(
             with_extended_output=True,
             with_exceptions=False,
         )
-    if status:
+    if status not in (0, also_fine):
         raise GitError(f"`git {' '.join(arguments[:3])}` failed: {error.strip()}")
     return str(output)
 
@@ -76,6 +81,22 @@ class Repository:
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return not self.git("rev-list", "-1", older, f"^{newer}")
+
+    def files_with(self, commit: str, words: Iterable[str], *, but: Iterable[str]) -> list[str]:
+        """The files that hold any of these words. Git takes one pattern far faster than many."""
+        either = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", word) for word in words)
+        search = ("grep", "-lwEz", "--no-color", "-f", "-", commit, "--")
+        left_out = (f":(exclude){path}" for path in but)
+        pattern = either.encode(errors="surrogateescape")
+        found = run_git(self.root, *search, *left_out, stdin=pattern, also_fine=1)
+        return [entry.partition(":")[2] for entry in found.split("\0") if entry]
+
+    def person(self) -> str:
+        """Who is giving a decision, for the record."""
+        name, email = self._setting("user.name"), self._setting("user.email")
+        if who := os.environ.get("GITHUB_ACTOR") or (f"{name} <{email}>" if email else name):
+            return who.strip()
+        raise ConfigError("This is recorded with your name. Set `git config user.name NAME`.")
 
     def has_uncommitted_work(self) -> bool:
         return bool(self.git("--no-optional-locks", "status", "--porcelain"))

@@ -1,22 +1,22 @@
 """Stored trials, and their traces.
 
 Both are filed under a measurement key, which names a harness and how it was run. Trials are in
-the journal. Traces have a ref for each key, with no history, so that deleting it frees them.
+the journal. Traces live apart, and expire.
 """
 
-import json
 import math
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from git_evolve.records import Harness, Trial, digest
-from git_evolve.store import refs
+from git_evolve.store import traces
 from git_evolve.store.journal import Journal, segment
 from git_evolve.store.repository import Repository
 
-TRACES = "refs/evolve-traces"
 _TRIAL = TypeAdapter(Trial)
 
 
@@ -61,24 +61,18 @@ class Results:
             trials[trial.task, trial.number] = trial
 
     def details(self, key: str, trial: Trial) -> dict[str, Any]:
-        """Empty once the traces are gone, or in a clone that never had them."""
-        objects = self._repo.objects
-        content = objects.read(objects.ref(f"{TRACES}/{key}"), _trace_path(trial))
-        return json.loads(content) if content else {}
+        return traces.read(self._repo, key, trial)
 
     def save_details(self, results: list[Result]) -> None:
-        objects = self._repo.objects
         for key, group in _by_key([result for result in results if result.details]).items():
-            ref = f"{TRACES}/{key}"
-            files = {
-                _trace_path(result.trial): objects.add_blob(json.dumps(result.details).encode())
-                for result in group
-            }
-            while True:
-                tip = objects.ref(ref)
-                commit = objects.add_commit(objects.edit_tree(tip, files), [], "Traces")
-                if refs.swap(self._repo, ref, commit, tip):
-                    break
+            traces.save(self._repo, key, ((result.trial, result.details) for result in group))
+
+
+def expire_traces(repo: Repository, days: float) -> int:
+    def trials(key: str) -> Iterable[Trial]:
+        return Results(repo, Journal(repo)).trials(key).values()
+
+    return traces.expire(repo, time.time() - days * 86_400, trials)
 
 
 def measurement_key(harness: Harness, setup_key: str) -> str:
@@ -102,7 +96,3 @@ def _by_key(results: list[Result]) -> dict[str, list[Result]]:
 
 def _folder(key: str) -> str:
     return f"trials/{key[:2]}/{key[2:]}"
-
-
-def _trace_path(trial: Trial) -> str:
-    return f"{trial.task[:2]}/{trial.task[2:]}-{trial.number}.json"

@@ -41,8 +41,8 @@ def run_names(repo: Repository, shelf: Shelf = "runs") -> list[str]:
     return Journal(repo).folders(shelf)
 
 
-def read_logs(repo: Repository, shelf: Shelf) -> list[RunState]:
-    return [RunLog(repo, name, shelf).state for name in run_names(repo, shelf)]
+def read_logs(repo: Repository, shelf: Shelf, *, but: str | None = None) -> list[RunState]:
+    return [RunLog(repo, name, shelf).state for name in run_names(repo, shelf) if name != but]
 
 
 class RunLog:

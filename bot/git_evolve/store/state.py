@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from git_evolve import events
-from git_evolve.records import Account, Comparison, Edit, Finding, PastEdit, Spend, Verdict
+from git_evolve.records import Account, Comparison, Edit, Finding, Spend, Verdict
 from git_evolve.rules.registry import Registry
 from git_evolve.rules.steering import revert_move
 
@@ -25,6 +26,9 @@ class Candidate:
     verdict: Verdict | None = None
     trial_verdict: Verdict | None = None
     """The first that rested on trials: of its own edits, where a later one is of its stack."""
+    judged_at: float = 0
+    approval: events.Approved | None = None
+    reverted: events.Reverted | None = None
 
     @property
     def comparison(self) -> Comparison | None:
@@ -36,8 +40,9 @@ class Candidate:
 
     @property
     def commit(self) -> str | None:
-        """None if there is no draft, or if it held a secret."""
-        return self.draft.commit if self.draft and self.draft.kept else None
+        """None if there is no draft, or if it held a secret or changed no file here."""
+        draft = self.draft
+        return draft.commit if draft and draft.kept and draft.commit != self.parent else None
 
     @property
     def edits(self) -> tuple[Edit, ...]:
@@ -67,15 +72,16 @@ class Proof:
     verdict: Verdict | None = None
 
     @property
-    def is_promotion(self) -> bool:
-        return bool(self.terms.stake and self.verdict and self.verdict.outcome == "accepted")
+    def has_succeeded(self) -> bool:
+        return self.verdict is not None and self.verdict.outcome in ("accepted", "held")
 
 
 @dataclass
 class RunState:
     name: str
     start: str = ""
-    incumbent: str = ""
+    tips: list[str] = field(default_factory=list)
+    """Each commit that the evolution branch has been at, oldest first."""
     next_parent: str | None = None
     merges: dict[str, str] = field(default_factory=dict)
     """For each merge on the evolution branch, the candidate's commit whose tree it has."""
@@ -102,6 +108,7 @@ class RunState:
     review: events.Reviewed | None = None
     stopped: str | None = None
     updated_at: float = 0
+    _first_round_since_revert: int = 0
 
     def apply(self, event: events.Event, at: float) -> None:
         self.updated_at = at
@@ -109,7 +116,7 @@ class RunState:
             case events.Configured():
                 self.settings = event
                 self.start = self.start or event.base
-                self.incumbent = self.incumbent or event.base
+                self.tips = self.tips or [event.base]
             case events.Spent():
                 self.payments.append((at, event))
                 if event.candidate is not None:
@@ -122,13 +129,12 @@ class RunState:
                 self.slots[event.candidate].findings = event.findings
             case events.Judged():
                 judged = self.slots[event.candidate]
-                judged.verdict = event.verdict
+                judged.verdict, judged.judged_at = event.verdict, at
                 if judged.comparison and not judged.trial_verdict:
                     judged.trial_verdict = event.verdict
             case events.RoundClosed():
                 self.closed_at.append(at)
-                self.incumbent, self.next_parent = event.incumbent, event.next_parent
-                self.score = event.score
+                self._move(event.incumbent, event.score, event.next_parent)
                 if event.merged:
                     self.merges[event.incumbent] = event.merged
             case events.Chosen():
@@ -154,6 +160,13 @@ class RunState:
                 self._close_proof(event)
             case events.Reviewed():
                 self.review = event
+            case events.Approved():
+                self.slots[event.candidate].approval = event
+            case events.Reverted():
+                self.slots[event.candidate].reverted = event
+                self._first_round_since_revert = len(self.rounds)
+            case events.Moved():
+                self._move(event.incumbent, event.score)
             case events.Stopped():
                 self.stopped = event.reason
         if isinstance(event, events.RegistryEvent):
@@ -170,9 +183,13 @@ class RunState:
     def _close_proof(self, event: events.ProofClosed) -> None:
         proof = next(p for p in reversed(self.proofs) if p.terms.commit == event.commit)
         proof.verdict = event.verdict
-        if proof.is_promotion and event.verdict.comparison:
-            self.incumbent, self.next_parent = event.commit, None
-            self.score = event.verdict.comparison.candidate
+        if proof.terms.stake and event.verdict.outcome == "accepted" and event.verdict.comparison:
+            self._move(event.commit, event.verdict.comparison.candidate)
+
+    def _move(self, tip: str, score: float | None, next_parent: str | None = None) -> None:
+        self.score, self.next_parent = score, next_parent
+        if tip != self.incumbent:
+            self.tips.append(tip)
 
     def _propose(self, event: events.Proposed) -> None:
         parent = event.parent or self.rounds[event.round].parent
@@ -181,6 +198,10 @@ class RunState:
         candidate.proposals.append(event)
         if event.commit:
             candidate.findings = None
+
+    @property
+    def incumbent(self) -> str:
+        return self.tips[-1] if self.tips else ""
 
     @property
     def branch(self) -> str:
@@ -205,6 +226,22 @@ class RunState:
             commit = candidate.parent
         return line
 
+    def ahead(self, commit: str) -> list[Candidate]:
+        """The candidates that `commit` would bring to the evolution branch, oldest first."""
+        there = set(self.line(self.incumbent))
+        return [candidate for candidate in self.line(commit) if candidate not in there]
+
+    def shown(self, candidates: Iterable[Candidate]) -> set[str]:
+        """Ids of the tasks that the proposers of these saw."""
+        return {task for c in candidates for task in self.versions(c)[0].proposals[0].shown}
+
+    @property
+    def held(self) -> list[Candidate]:
+        """Those that wait for a person. Of a stack that was proved as one, only its top."""
+        held = [c for c in self.candidates if c.verdict and c.verdict.outcome == "held"]
+        below = {(candidate.parent, candidate.verdict) for candidate in held}
+        return [c for c in held if (c.commit, c.verdict) not in below]
+
     @property
     def stack(self) -> list[Candidate]:
         """What the next candidate is built on beyond the incumbent, oldest first."""
@@ -225,15 +262,30 @@ class RunState:
         """The candidates whose edits are in force at `commit`, oldest first."""
         by_revert = {revert_move(e): c.number for c in self.slots.values() for e in c.edits}
         applied: list[int] = []
+        undid: dict[int, set[int]] = {}
         for candidate in self.line(commit):
             first = self.versions(candidate)[0]
             moves = (by_revert.get(edit.move) for edit in first.edits)
             reverted = filter(None, (first.proposals[0].reverts, *moves))
             undone = {self.versions(self.slots[number])[0].number for number in reverted}
+            undid[first.number] = undone
             applied = [number for number in applied if number not in undone]
+            # Undoing an undo brings back what that undid.
+            applied += sorted(n for number in undone for n in undid.get(number, ()))
             if not undone:
                 applied.append(first.number)
         return applied
+
+    @property
+    def promotions(self) -> list[Proof]:
+        """The proofs of the search that moved the branch, at once or when a person approved."""
+        succeeded = (p for p in self.proofs if p.terms.stake and p.has_succeeded)
+        return [proof for proof in succeeded if proof.terms.commit in self.tips]
+
+    @property
+    def withdrawn(self) -> list[Candidate]:
+        """Those that a person has reverted."""
+        return [candidate for candidate in self.slots.values() if candidate.reverted]
 
     @property
     def open_round(self) -> events.RoundOpened | None:
@@ -248,29 +300,9 @@ class RunState:
         return [candidate for candidate in self.slots.values() if candidate.round == index]
 
     def scores(self, suite: str) -> list[float]:
-        """The incumbent's score at the start of each round on this suite."""
-        return [opened.score for opened in self.rounds if opened.suite == suite]
-
-    def history(self) -> list[PastEdit]:
-        aims = {index: batch.pattern for index, batch in self.batches.items()}
-        by_proof = self.settings is not None and self.settings.policy.get("parent") == "stack"
-        stacked = self.stack if by_proof else []
-        return [
-            PastEdit(
-                c.round,
-                c.number,
-                c.parent,
-                edit,
-                v.outcome,
-                v.reason,
-                (v if v.rule == "harm_check" else c.trial_verdict or v).comparison,
-                aims.get(c.round),
-                c in stacked,
-            )
-            for c in self.slots.values()
-            if (v := c.verdict) and c.round != events.AUDIT_ROUND
-            for edit in c.edits
-        ]
+        """The incumbent's score at the start of each round on this suite, since the last revert."""
+        rounds = self.rounds[self._first_round_since_revert :]
+        return [opened.score for opened in rounds if opened.suite == suite]
 
     def accounts(self, *, since: float = 0, test: bool = False) -> dict[Account, Spend]:
         totals: dict[Account, Spend] = {}

@@ -58,6 +58,13 @@ class Workspace:
             tree = self._repo.git("write-tree", env=env)
         return self._repo.objects.add_commit(tree, [], "Working copy")
 
+    def staged_tree(self, index: Path | None) -> str:
+        """From a copy of the index, since git may hold its lock."""
+        with self.folder() as folder:
+            usual = self._repo.git("rev-parse", "--path-format=absolute", "--git-path", "index")
+            copy = shutil.copy(index or usual, folder / "index")
+            return self._repo.git("write-tree", env={"GIT_INDEX_FILE": str(copy)})
+
     @contextmanager
     def _index(self, commit: str) -> Iterator[dict[str, str]]:
         with self.folder() as folder:

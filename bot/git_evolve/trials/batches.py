@@ -9,7 +9,7 @@ from git_evolve import interrupts
 from git_evolve.config.schema import Program
 from git_evolve.records import as_text, shorten
 from git_evolve.redaction import redact
-from git_evolve.trials.process import Child, Launch, wait_for_output
+from git_evolve.trials.children import Launch, wait_for_output
 from git_evolve.trials.protocol import Answer, Failure, Request, Wanted, parse_line, read_result
 
 _EXIT_GRACE_SECONDS = 5
@@ -66,7 +66,7 @@ class _Batch:
         self._garbled = ""
         self._printed: deque[str] = deque(maxlen=10)
         self._last_answer = time.monotonic()
-        self.child = Child(pool.launch, b"".join(request.line() for request in requests))
+        self.child = pool.launch.start(b"".join(request.line() for request in requests))
 
     def read(self, lines: Sequence[str]) -> Iterator[Outcome]:
         for line in lines:
@@ -98,6 +98,7 @@ class _Batch:
     def finish(self) -> Iterator[Outcome]:
         status = self.child.status
         yield from self.read(self.child.end())
+        self.child.require_intact()
         if len(self._open) == len(self._asked):
             self.child.require_started()
         cause = f"exited with status {status}"
@@ -127,4 +128,4 @@ class _Batch:
 
 
 def _name(task: str, trial: str) -> str:
-    return f"id '{shorten(redact(task), 80)}', trial {shorten(trial, 20) or '(none)'}"
+    return f"id '{shorten(redact(task), 80)}', trial {shorten(redact(trial), 20) or '(none)'}"

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 from git_evolve.config.schema import Program
@@ -18,8 +17,8 @@ from git_evolve.store.results import Result, Results, measurement_key
 from git_evolve.store.workspace import Workspace
 from git_evolve.trials.batches import Pool
 from git_evolve.trials.environment import child_environment
-from git_evolve.trials.process import Launch
-from git_evolve.trials.protocol import Wanted
+from git_evolve.trials.placement import Place, place
+from git_evolve.trials.process import OnHost
 from git_evolve.trials.rollouts import Billing, Rollouts, Slot
 
 
@@ -34,6 +33,10 @@ class Evaluator:
     progress: Progress
     seed: int
     max_missing: float
+
+    @cached_property
+    def place(self) -> Place:
+        return place(self.project.config.sandbox, self.project, self.workspace, self.progress)
 
     @cached_property
     def setup_key(self) -> str:
@@ -178,21 +181,16 @@ class Subject:
 
     @cached_property
     def _pools(self) -> tuple[Pool, Pool | None]:
-        project, workspace = self.evaluator.project, self.evaluator.workspace
+        evaluator, project = self.evaluator, self.evaluator.project
+        runner, grader, warn = evaluator.runner, project.config.grader, evaluator.progress.warn
         overlay = project.overlay(self.harness.commit)
-        folder = self.stack.enter_context(workspace.worktree(overlay, self.branch))
-        if (grader := project.config.grader) is None:
-            return self._pool("runner", self.evaluator.runner, folder, "score"), None
+        launch = self.stack.enter_context(evaluator.place.runner(runner, overlay, self.branch))
+        if grader is None:
+            return Pool(launch, runner, "score", warn), None
         # The grader gets a checkout of its own, which the harness has not run in.
-        trusted = self.stack.enter_context(workspace.worktree(project.commit))
-        return (
-            self._pool("runner", self.evaluator.runner, folder, "output"),
-            self._pool("grader", grader, trusted, "score"),
-        )
-
-    def _pool(self, role: str, program: Program, folder: Path, wanted: Wanted) -> Pool:
-        launch = Launch(role, program.command, folder, child_environment(program.env))
-        return Pool(launch, program, wanted, self.evaluator.progress.warn)
+        trusted = self.stack.enter_context(evaluator.workspace.worktree(project.commit))
+        grading = OnHost("grader", grader.command, trusted, child_environment(grader.env))
+        return Pool(launch, runner, "output", warn), Pool(grading, grader, "score", warn)
 
 
 class UnmeasurableError(Exception):

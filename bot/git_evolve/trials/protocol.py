@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from git_evolve.records import Task, as_text, shorten
-from git_evolve.redaction import map_strings, redact
+from git_evolve.redaction import redact, redact_json
 
 Wanted = Literal["score", "output"]
 
@@ -79,7 +79,7 @@ def read_result(
 
     tokens, usd = amount("tokens"), amount("usd")
     if message.get("error"):
-        return Failure("error", shorten(redact(as_text(message["error"])), 500), tokens, usd)
+        return Failure("error", shorten(_clean(message["error"]), 500), tokens, usd)
     if wanted not in message:
         return Failure("malformed", f"the result has no `{wanted}`", tokens, usd)
     score = message["score"] if wanted == "score" else None
@@ -93,10 +93,14 @@ def read_result(
         message.get("output"),
         tokens,
         usd,
-        redact(as_text(message.get("feedback"))),
-        map_strings(message.get("trace"), redact),
+        _clean(message.get("feedback")),
+        redact_json(message.get("trace")),
         {redact(name): float(value) for name, value in named if _is_number(value)},
     )
+
+
+def _clean(value: object) -> str:
+    return as_text(redact_json(value))
 
 
 def _is_number(value: object) -> bool:
@@ -104,4 +108,4 @@ def _is_number(value: object) -> bool:
 
 
 def _quote(value: object) -> str:
-    return shorten(redact(json.dumps(value)), 120)
+    return shorten(json.dumps(redact_json(value)), 120)

@@ -9,7 +9,7 @@ from git_evolve.errors import ConfigError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
-from git_evolve.redaction import map_strings, redact
+from git_evolve.redaction import redact_json
 from git_evolve.store.results import Result
 from git_evolve.trials.attempts import Attempts
 from git_evolve.trials.batches import Pool
@@ -63,7 +63,7 @@ class Rollouts:
     def run(self, slots: Sequence[Slot], ungraded: Mapping[Slot, Result] | None = None) -> None:
         """`ungraded` holds outputs that were paid for earlier and only need their score."""
         for slot, result in (ungraded or {}).items():
-            self._queue(*slot, result)
+            self._queue(*slot, result, result.details["output"])
         self._finish_wave()
         self.attempts.run([self._request(*slot) for slot in slots])
 
@@ -100,18 +100,19 @@ class Rollouts:
                 self.billing.book("agent", spend)
             return
         details = {} if outcome.trace is None else {"trace": outcome.trace}
-        if self.grader:
-            details["output"] = map_strings(outcome.output, redact)
+        # A redacted output would be graded wrongly, so one that needs redacting is not saved.
+        if self.grader and redact_json(outcome.output) == outcome.output:
+            details["output"] = outcome.output
         result = Result(self.key, self._trial(request, outcome), details)
         self.billing.book("agent", spend, result)
         self.price_seen |= usd is not None
         if self.grader:
-            self._queue(request.task, request.trial, result)
+            self._queue(request.task, request.trial, result, outcome.output)
         self.progress.advance()
         self.progress.show_spend(self.billing.ledger.spent)
 
-    def _queue(self, task: Task, trial: int, result: Result) -> None:
-        request = self._request(task, trial, output=result.details["output"])
+    def _queue(self, task: Task, trial: int, result: Result, output: Any) -> None:
+        request = self._request(task, trial, output=output)
         self._ungraded[request] = result
         self._to_grade.append(request)
 

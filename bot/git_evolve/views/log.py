@@ -8,6 +8,8 @@ from git_evolve.store import notes
 from git_evolve.store.derived import branch_of
 from git_evolve.store.state import Candidate, RunState
 
+_BY_HAND = ("approved_by", "reverted")
+
 
 def entries(state: RunState) -> Iterator[dict[str, Any]]:
     if state.review:
@@ -38,6 +40,9 @@ def describe_entry(entry: dict[str, Any]) -> str:
         heading += f", tokens {tokens:+.0%}"
     edits = zip(_listed(entry["component"]), _listed(entry["hypothesis"]), strict=True)
     lines = [*(f"{component}: {hypothesis}" for component, hypothesis in edits), entry["reason"]]
+    lines += [f"flag: {flag}" for flag in entry.get("flags", ())]
+    lines += [f"sensitive: {reason}" for reason in entry.get("sensitive", ())]
+    lines += [f"{key.replace('_', ' ')} {entry[key]}" for key in _BY_HAND if key in entry]
     return "\n    ".join([heading, *lines])
 
 

@@ -67,7 +67,10 @@ def describe_review(entry: dict[str, Any]) -> str:
         lines.append(f"tokens: {bounds['low']:+.0%} to {bounds['high']:+.0%}")
     lists = {key: entry.get(key) for key in ("fixed", "broken", "not_measured")}
     lines += [f"{key.replace('_', ' ')}: {_some(names)}" for key, names in lists.items() if names]
-    lines += [str(Finding(**finding)) for finding in entry["findings"][1:]]
+    findings = [Finding(**finding) for finding in entry["findings"]]
+    lines += map(str, findings[1:])
+    if waivable := [finding.id for finding in findings if finding.id]:
+        lines.append(f"ids, for `git evolve waive`: {_some(waivable)}")
     dollars = "" if cost["usd"] is None else f", ${cost['usd']:,.2f}"
     return "\n    ".join([*lines, f"spent: {counted(cost['rollouts'], 'rollout')}{dollars}"])
 
@@ -86,6 +89,16 @@ def describe_removal(entry: dict[str, Any]) -> str:
         "inconclusive": "The edit is not shown to help, nor to be safe to remove.",
     }
     return f"{describe_entry(entry)}\n    {advice.get(entry['verdict'], 'It was not measured.')}"
+
+
+def describe_collected(result: dict[str, Any]) -> str:
+    branches = f"{result['branches']:,} branch{'' if result['branches'] == 1 else 'es'}"
+    lines = [f"Expired {counted(result['traces'], 'trace')} and {branches}."]
+    if result["containers"]:
+        lines.append(f"Removed {counted(result['containers'], 'leftover container')}.")
+    return "\n".join(
+        [*lines, "Git frees expired traces in time; at once with `git gc --prune=now`."]
+    )
 
 
 def _some(names: list[str]) -> str:

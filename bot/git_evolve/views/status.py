@@ -37,7 +37,8 @@ def status(state: RunState) -> dict[str, Any]:
     assert state.settings is not None
     verdicts = [c.verdict for c in state.candidates if c.verdict and c.round != AUDIT_ROUND]
     outcomes = (proposal.outcome for slot in state.slots.values() for proposal in slot.proposals)
-    turned_down = (v.rule for v in verdicts if v.outcome not in ("accepted", "pending", "lost"))
+    fine = ("accepted", "pending", "lost", "held")
+    turned_down = (verdict.rule for verdict in verdicts if verdict.outcome not in fine)
     agent = sum((s for name, s in state.accounts().items() if name in ("agent", "grader")), Spend())
     return {
         "run": state.name,
@@ -58,6 +59,16 @@ def status(state: RunState) -> dict[str, Any]:
         "rollouts_by_step": _steps(state),
         "curriculum": _diagnostics(state),
         "stack": _stack(state),
+        "held": [
+            {
+                "candidate": c.number,
+                "commit": c.commit,
+                "branch": branch_of(state.name, c),
+                "sensitive": list(c.verdict.sensitive if c.verdict else ()),
+            }
+            for c in state.held
+        ],
+        "flags": _flags(state),
         "spent_on_tests": _spend(sum(state.accounts(test=True).values(), Spend())),
         "stopped": state.stopped,
     }
@@ -67,7 +78,7 @@ def describe_status(state: RunState) -> str:
     facts = status(state)
     rows = {"Run": f"{state.name}, policy {facts['policy']}, {counted(facts['rounds'], 'round')}"}
     rows["Incumbent"] = f"{state.branch} at {state.incumbent[:7]}"
-    if score := facts["score"]:
+    if (score := facts["score"]) and score["incumbent"] is not None:
         start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
         rows["Score"] = f"{score['incumbent']:.3f} on the {_split(state)} tasks{start}"
     if stack := facts["stack"]:
@@ -87,17 +98,39 @@ def describe_status(state: RunState) -> str:
     rows |= _curriculum_rows(facts["curriculum"])
     rows["Stopped"] = state.stopped or "no; it is running, or was interrupted"
     table = "\n".join(f"{name:<11} {text}" for name, text in rows.items())
-    return "\n\n".join(filter(None, (table, _conclusion(state, facts), _offer(state, facts))))
+    parts = (table, _conclusion(state, facts), _offer(state, facts), _for_a_person(state, facts))
+    return "\n\n".join(filter(None, parts))
+
+
+def _flags(state: RunState) -> list[dict[str, Any]]:
+    """Of what is on the branch, or waits to be. A stack shares the flag of its top."""
+    standing = (c for c in (*state.line(state.incumbent), *state.held) if not c.reverted)
+    flags = {flag: c.number for c in standing if c.verdict for flag in c.verdict.flags}
+    return [{"candidate": number, "flag": flag} for flag, number in flags.items()]
+
+
+def _for_a_person(state: RunState, facts: dict[str, Any]) -> str:
+    name = "" if state.name == "main" else f" --name {state.name}"
+    lines = [f"Look at candidate {each['candidate']}: {each['flag']}." for each in facts["flags"]]
+    for held in facts["held"]:
+        lines += [
+            f"Candidate {held['candidate']} is held: {'; '.join(held['sensitive'])}.",
+            f"  Read `git diff {state.branch}...{held['branch']}`, then "
+            f"`git evolve approve {held['candidate']}{name}`.",
+        ]
+    return "\n".join(lines)
 
 
 def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
+    if state.rounds and state.score is None:
+        return "The branch has not been measured since the revert."
     if state.incumbent != state.start:
         name = "" if state.name == "main" else f" --name {state.name}"
         caveat = f"The {_split(state)} score flatters: these tasks chose the edits."
         if _promotions(state):
             caveat = "The gain is proved on new trials, but of the tasks that chose the edits."
         return f"{caveat} `git evolve test{name}` scores unseen ones."
-    if not state.rounds:
+    if not state.rounds or state.held:
         return ""
     causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
     if waiting := sum(candidate.is_kept for candidate in state.candidates):
@@ -149,7 +182,7 @@ def _is_by_proof(state: RunState) -> bool:
 
 def _promotions(state: RunState) -> list[Comparison]:
     """Those on today's suite."""
-    proofs = (p for p in state.proofs if p.is_promotion and p.terms.suite == state.rounds[-1].suite)
+    proofs = (p for p in state.promotions if p.terms.suite == state.rounds[-1].suite)
     return [p.verdict.comparison for p in proofs if p.verdict and p.verdict.comparison]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from git_evolve.redaction import map_strings, redact_secrets
 from git_evolve.roles.curriculum.desk import Desk
 from git_evolve.roles.model.agent import Tool, work
 from git_evolve.roles.model.client import Model, Purpose, prompt
@@ -20,7 +21,8 @@ class Finish(BaseModel):
 
 def pattern_tools(desk: Desk) -> dict[str, Tool]:
     def call(command: str, arguments: Mapping[str, Any]) -> str:
-        return json.dumps(desk.run(command, **arguments), ensure_ascii=False)
+        answer = desk.run(command, **map_strings(dict(arguments), redact_secrets))
+        return json.dumps(answer, ensure_ascii=False)
 
     return {
         f"pattern_{name}": Tool(desk.shape(name), partial(call, name)) for name in desk.manifest

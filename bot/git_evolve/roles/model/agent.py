@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from git_evolve.errors import ConfigError
 from git_evolve.records import shorten
-from git_evolve.redaction import redact
+from git_evolve.redaction import map_strings, redact, redact_secrets
 from git_evolve.roles.model.client import Model, Purpose, user_turn
 from git_evolve.roles.model.reply import Unusable
 
@@ -60,10 +60,15 @@ def work(
         if turns_left == _WARNING_TURNS:
             answer += user_turn(f"You have {turns_left} turns left in which to finish.")["content"]
         messages += [
-            {"role": "assistant", "content": reply.content},
+            {"role": "assistant", "content": [_echo(block) for block in reply.content]},
             {"role": "user", "content": answer},
         ]
     return Unusable("unfinished", f"it had not finished after {max_turns} turns")
+
+
+def _echo(block: dict[str, Any]) -> Any:
+    """Thinking is signed, and must go back as it came."""
+    return block if "thinking" in block["type"] else map_strings(block, redact_secrets)
 
 
 def _run(calls: Sequence[Mapping[str, Any]], tools: Mapping[str, Tool]) -> list[dict[str, Any]]:
@@ -80,6 +85,6 @@ def _run(calls: Sequence[Mapping[str, Any]], tools: Mapping[str, Tool]) -> list[
             content, failed, concluded = tool.call(call["input"]), False, tool.concludes
         except (ToolError, ConfigError) as error:
             content, failed = str(error), True
-        result = {"tool_use_id": call["id"], "content": redact(content), "is_error": failed}
+        result = {"tool_use_id": call["id"], "content": redact_secrets(content), "is_error": failed}
         results.append({"type": "tool_result", **result})
     return results

@@ -16,7 +16,7 @@ from git_evolve.errors import ConfigError, OutageError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, digest
-from git_evolve.redaction import map_strings, redact
+from git_evolve.redaction import map_strings, redact, redact_secrets
 from git_evolve.roles.model.pricing import Usage, price_of
 from git_evolve.roles.model.reply import Reply, TransientError, Unusable
 from git_evolve.trials.ledger import Ledger
@@ -42,7 +42,7 @@ def tagged(name: str, content: object, **attributes: object) -> str:
     """A part of a prompt. The content cannot close its tag, and holds no secret."""
     text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
     opening = " ".join([name, *(f"{key}={json.dumps(v)}" for key, v in attributes.items())])
-    body = redact(text).replace(f"</{name}>", f"<\\/{name}>")
+    body = redact_secrets(text).replace(f"</{name}>", f"<\\/{name}>")
     return f"<{opening}>\n{body}\n</{name}>"
 
 

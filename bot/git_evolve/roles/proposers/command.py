@@ -2,35 +2,28 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from git_evolve.config import schema
-from git_evolve.config.paths import resolve_against
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Spend, shorten
 from git_evolve.roles.brief import Brief, Proposal
 from git_evolve.roles.proposers.declaration import Declaration, first_problem
 from git_evolve.store.drafts import DraftFolder
-from git_evolve.store.project import Project
-from git_evolve.store.workspace import Workspace
-from git_evolve.trials.environment import child_environment
+from git_evolve.trials.children import Finished, run_to_end
 from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.process import Finished, Launch, run_to_end
+from git_evolve.trials.placement import Place
 
 
 @dataclass
 class CommandProposer:
-    command: str | list[str]
     settings: schema.Proposer
-    project: Project
-    workspace: Workspace
+    place: Place
     ledger: Ledger
     progress: Progress
     reads_analysis: bool = True
@@ -43,11 +36,9 @@ class CommandProposer:
         self.ledger.require_usd(price, "the next proposal")
 
     def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
-        with self._trusted_files() as trusted:
-            command = resolve_against(self.command, trusted, self._is_trusted_file)
-            env = {"PYTHONPATH": str(trusted)} | child_environment(self.settings.env)
+        with self.place.proposer(self.settings, folder.root) as launch:
             finished = run_to_end(
-                Launch("proposer", command, folder.root, env),
+                launch,
                 f"{json.dumps(brief.as_json())}\n".encode(),
                 self.settings.timeout_seconds,
                 self.ledger.check_clock,
@@ -61,17 +52,6 @@ class CommandProposer:
         except ValidationError as invalid:
             return Proposal("unreadable", detail=f"in its reply, {first_problem(invalid)}")
         return Proposal("drafted" if edits else "no_edits", edits)
-
-    @contextmanager
-    def _trusted_files(self) -> Iterator[Path]:
-        """The base's files but for the tasks, so that none lies beside the proposer's script."""
-        paths = set(self.project.files) - set(self.project.config.tasks.paths)
-        with self.workspace.folder() as folder:
-            self.workspace.export(self.project.commit, paths, folder)
-            yield folder
-
-    def _is_trusted_file(self, path: str) -> bool:
-        return path in self.project.files and path not in self.project.harness
 
     def _book(self, candidate: int, reported: object) -> None:
         usd = self.settings.usd_per_call

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from git_evolve.records import Edit, shorten
-from git_evolve.redaction import redact
+from git_evolve.redaction import redact, redact_secrets
 
 
 def _one_line(text: str) -> str:
@@ -27,8 +27,9 @@ class DeclaredEdit(BaseModel):
     predicts: list[str] = []
 
     def as_edit(self) -> Edit:
-        files = tuple(dict.fromkeys(posixpath.normpath(redact(path)) for path in self.files))
-        return Edit(self.component, self.hypothesis, files, tuple(map(redact, self.predicts)))
+        files = dict.fromkeys(posixpath.normpath(redact_secrets(path)) for path in self.files)
+        predicts = tuple(map(redact_secrets, self.predicts))
+        return Edit(self.component, self.hypothesis, tuple(files), predicts)
 
 
 class Declaration(BaseModel):

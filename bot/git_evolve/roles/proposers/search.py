@@ -97,7 +97,8 @@ def _rank(move: Move, moves: list[Move], brief: Brief) -> tuple[int, ...]:
     tries = [past for past in brief.history if _is_single(past, brief) and _is(past, move)]
     if brief.pattern:
         # A miss on one small batch says little of what the move does for another pattern.
-        tries = [p for p in tries if p.target == brief.pattern["id"] or p.outcome != "rejected"]
+        missed = [p for p in tries if p.outcome == "rejected" and p.comparison]
+        tries = [p for p in tries if p.target == brief.pattern["id"] or p not in missed]
     if any(past.parent == brief.parent or not past.comparison for past in tries):
         return ()
     if tries and tries[-1].outcome != "lost" and not _was_masked(tries, brief):

@@ -1,0 +1,94 @@
+"""`approve`, `revert`, `waive` and `gc`."""
+
+import click
+
+from git_evolve.cli.output import (
+    echo,
+    json_option,
+    name_option,
+    on_interrupt,
+    open_repository,
+    report,
+)
+from git_evolve.errors import OutageError
+
+_reason_option = click.option("--reason", default="", metavar="TEXT", help="For the record.")
+
+
+@click.command()
+@click.argument("candidate")
+@name_option
+@_reason_option
+@json_option
+def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
+    """Release a held candidate, given by its number, branch or commit.
+
+    If the evolution branch has moved since, it is applied again and measured first.
+    """
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search import approve as approving
+    from git_evolve.views.log import candidate_entry, describe_entry
+
+    on_interrupt("Every finished rollout is saved; the same command resumes.")
+    with show_progress() as progress:
+        state, result = approving.approve(open_repository(), name, candidate, reason, progress)
+    entry = candidate_entry(state, result)
+    report(entry, describe_entry(entry), as_json)
+    if entry["verdict"] == "held":
+        echo(f"Its files differ from those approved. Read and approve {result.number}.", err=True)
+    statuses = {"accepted": 0, "invalid": OutageError.exit_status}
+    click.get_current_context().exit(statuses.get(entry["verdict"], 1))
+
+
+@click.command()
+@click.argument("candidates", nargs=-1)
+@name_option
+@_reason_option
+@json_option
+def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -> None:
+    """Undo the last promotion, or these candidates, with new commits."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search import revert as reverting
+    from git_evolve.views.log import candidate_entry, describe_entry
+
+    with show_progress() as progress:
+        state, reverts = reverting.revert(open_repository(), name, candidates, reason, progress)
+    for entry in (candidate_entry(state, candidate) for candidate in reverts):
+        report(entry, describe_entry(entry), as_json)
+
+
+@click.command()
+@click.argument("finding", metavar="[ID]", required=False)
+@_reason_option
+@click.option("--withdraw", is_flag=True, help="End the waiver.")
+@json_option
+def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> None:
+    """Let one finding of the critic pass. Without an ID, list the waivers."""
+    from git_evolve.search import waive as waiving
+    from git_evolve.store.waivers import read_waivers
+
+    repo = open_repository()
+    if finding:
+        waiver = waiving.waive(repo, finding, reason, withdraw=withdraw)
+        report(waiver.as_json(), f"{finding} counts again." if withdraw else str(waiver), as_json)
+        return
+    if reason or withdraw:
+        raise click.UsageError("Give the ID that `git evolve screen` prints after the finding.")
+    for waiver in (standing := read_waivers(repo).values()):
+        report(waiver.as_json(), str(waiver), as_json)
+    if not standing:
+        echo("There are no waivers.", err=True)
+
+
+@click.command()
+@click.option("--days", type=click.FloatRange(0), metavar="N", help="In place of retention.days.")
+@json_option
+def gc(days: float | None, as_json: bool) -> None:
+    """Expire old traces and finished candidates' branches. Verdicts stay."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search.gc import collect
+    from git_evolve.views.reports import describe_collected
+
+    with show_progress() as progress:
+        result = collect(open_repository(), days, progress)
+    report(result, describe_collected(result), as_json)

@@ -1,0 +1,146 @@
+"""The critic's first reader: the rules, fed with what they need from the repository."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from git_evolve.config.paths import PathSet, modules_of, script_of
+from git_evolve.config.task_files import read_rows
+from git_evolve.errors import ConfigError
+from git_evolve.records import FileChange, Finding
+from git_evolve.rules import screening
+from git_evolve.rules.edit_budget import check_size
+from git_evolve.rules.gaming import OffLimits, check_gaming
+from git_evolve.rules.inert import check_inert
+from git_evolve.rules.leaks.index import LeakIndex
+from git_evolve.rules.leaks.text import strings
+from git_evolve.rules.repeats import repeats
+from git_evolve.store.project import Project
+from git_evolve.store.state import RunState
+
+_IMPORT = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
+
+
+@dataclass
+class RuleReview:
+    project: Project
+    run: RunState | None = None
+    """The run that the drafts belong to."""
+    other_runs: Sequence[RunState] = ()
+
+    def check(
+        self, parent: str, commit: str, changes: Sequence[FileChange], max_lines: int
+    ) -> list[Finding]:
+        inside = self._inside(changes)
+        read = partial(self._read, commit)
+        findings = [
+            *screening.check_scope(changes, self.project.harness),
+            *self.check_content(parent, changes),
+            *self._check_spread(parent, commit, inside),
+            *check_inert(inside, read, partial(self._mentions, commit)),
+            *self._check_reverted(inside),
+            *screening.check_readable(inside),
+            *check_size(inside, max_lines),
+        ]
+        return [screening.name_finding(finding, changes) for finding in findings]
+
+    def check_content(self, parent: str, changes: Sequence[FileChange]) -> list[Finding]:
+        """What no harness may hold, whoever wrote it."""
+        inside = self._inside(changes)
+        findings = [
+            *screening.check_secrets(changes),
+            *self._leaks(parent, inside),
+            *check_gaming(inside, self._off_limits),
+        ]
+        return [screening.name_finding(finding, changes) for finding in findings]
+
+    def _inside(self, changes: Sequence[FileChange]) -> list[FileChange]:
+        return [change for change in changes if change.path in self.project.harness]
+
+    def _leaks(self, parent: str, changes: Sequence[FileChange]) -> list[Finding]:
+        def before() -> list[FileChange]:
+            return self.project.repo.objects.as_new(self.project.harness_files(parent))
+
+        return self._index.search(changes, before) if changes else []
+
+    def _check_spread(self, parent: str, commit: str, own: Sequence[FileChange]) -> list[Finding]:
+        """A leak that only the run's edits together make, and this one completes."""
+        if self.run is None or parent == self.run.start:
+            return []
+        start, changes = self.run.start, self.project.repo.objects.changes
+        if not (now := self._leaks(start, self._inside(changes(start, commit)))):
+            return []
+        known = [
+            *self._leaks(start, self._inside(changes(start, parent))),
+            *self._leaks(parent, own),
+        ]
+        tasks = {(finding.task, finding.split) for finding in known}
+        return [
+            replace(finding, message=f"with the edits before it, {finding.message}")
+            for finding in now
+            if (finding.task, finding.split) not in tasks
+        ]
+
+    def _check_reverted(self, changes: Sequence[FileChange]) -> Iterator[Finding]:
+        objects = self.project.repo.objects
+        for run in filter(None, (self.run, *self.other_runs)):
+            for candidate in run.withdrawn:
+                commits = dict.fromkeys(edit.commit for edit in candidate.edits)
+                if any(repeats(changes, objects.changes(objects.parent_of(c), c)) for c in commits):
+                    name = f"{run.name}/{candidate.number}"
+                    message = f"repeats candidate {name}, which a person reverted; try another idea"
+                    yield Finding("review", None, None, message)
+
+    def _read(self, commit: str, path: str) -> str:
+        return (self.project.repo.objects.read(commit, path) or b"").decode(errors="replace")
+
+    def _mentions(self, commit: str, words: Sequence[str]) -> dict[str, str]:
+        tree, tasks = self.project.overlay(commit), self.project.config.tasks
+        paths = self.project.repo.files_with(tree, words, but=[*tasks.paths, *tasks.examples])
+        return {path: self._read(tree, path) for path in paths}
+
+    @cached_property
+    def _index(self) -> LeakIndex:
+        return LeakIndex(self.project.suite.all, self._examples())
+
+    def _examples(self) -> Iterator[str]:
+        """The pool, as the trusted base has it: a draft cannot add to it."""
+        pool = PathSet(self.project.config.tasks.examples)
+        unseen = set(self.project.config.tasks.paths) - {self.project.config.tasks.evolve}
+        for path in (path for path in self.project.files if path in pool and path not in unseen):
+            try:
+                rows = read_rows(path, self.project.read(path) or b"")
+            except ConfigError:
+                yield from self._read(self.project.commit, path).splitlines()
+            else:
+                yield from strings([row.record for row in rows])
+
+    @cached_property
+    def _off_limits(self) -> OffLimits:
+        project, config = self.project, self.project.config
+        grader = config.grader and script_of(config.grader.command, project.files)
+        harness = project.harness_files(project.commit)
+        pool = PathSet(config.tasks.examples)
+        readable = [*harness, *(p for p in project.files if p in pool and p != config.tasks.evolve)]
+        folders = {
+            folder
+            for folder in map(posixpath.dirname, config.tasks.paths)
+            if folder and not any(path.startswith(f"{folder}/") for path in readable)
+        }
+        files = [*config.tasks.paths, *([grader] if grader else [])]
+        return OffLimits(files, folders, config.tasks.private, self._trusted_imports())
+
+    def _trusted_imports(self) -> dict[str, set[str]]:
+        """Python looks for a module beside the script first or, with `-m`, at the root."""
+        imports: dict[str, set[str]] = defaultdict(set)
+        for command in self.project.trusted_commands:
+            script, modules = script_of(command, self.project.files), modules_of(command)
+            if modules or (script and script.endswith(".py")):
+                folder = "." if modules else posixpath.dirname(str(script)) or "."
+                source = self._read(self.project.commit, script) if script else ""
+                names = (n for found in _IMPORT.findall(source) for n in "".join(found).split(","))
+                imports[folder] |= {re.split(r"[ .]", n.strip())[0] for n in (*names, *modules)}
+        return imports

@@ -1,0 +1,1 @@
+"""Finding what points to one task in the text that a diff adds. Start at `index.py`."""

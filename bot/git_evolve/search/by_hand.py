@@ -1,0 +1,71 @@
+"""What `approve` and `revert` share: naming a candidate, and moving the branch between rounds."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from git_evolve import events
+from git_evolve.errors import ConfigError
+from git_evolve.progress import Progress
+from git_evolve.search.context import RunContext, open_run
+from git_evolve.search.promotion import UNMEASURED
+from git_evolve.search.reapplying import lost, restack
+from git_evolve.store import derived, refs
+from git_evolve.store.project import Project
+from git_evolve.store.repository import Repository
+from git_evolve.store.run_log import RunLog
+from git_evolve.store.state import Candidate, RunState
+
+_MOVED = "a person moved the evolution branch"
+
+
+@contextmanager
+def open_started(repo: Repository, name: str, progress: Progress) -> Iterator[RunContext]:
+    RunLog(repo, name).require_started()
+    with open_run(Project(repo, repo.resolve("HEAD")), name, progress, None, None) as context:
+        refs.refuse_if_checked_out(repo, context.log.state.branch)
+        # This mends a crash, and refuses a branch that has commits which the journal lacks.
+        derived.publish(context.log, context.log.state.candidates)
+        yield context
+
+
+def find_candidate(context: RunContext, given: str) -> Candidate:
+    """By its number, as `7` or `main/7`, or by its branch or one of its commits."""
+    state, repo = context.log.state, context.project.repo
+    number = given.removeprefix(f"{state.name}/")
+    if number.isdecimal() and len(number) < 7:
+        found = next((c for c in state.candidates if c.number == int(number)), None)
+    else:
+        commit = repo.resolve(given)
+        commit = state.merges.get(commit, commit)
+        owners = (c for c in state.candidates if commit in (c.commit, *(e.commit for e in c.edits)))
+        found = next(owners, None)
+    if found is None:
+        raise ConfigError(
+            f"'{given}' is no candidate of the run '{state.name}', exactly as the bot made it. "
+            "`git evolve log` lists them; `git evolve review` judges a branch of your own."
+        )
+    return found
+
+
+def move_branch(
+    context: RunContext, tip: str, score: float | None, decisions: Sequence[events.Event]
+) -> None:
+    """One commit of the journal holds the decision and all that follows from it."""
+    state = context.log.state
+    stack = state.stack if context.policy.gate.kind == "sequential" else []
+    taken = sum(isinstance(event, events.Proposed) for event in decisions)
+    moved = [*_end_round(state), *decisions, events.Moved(tip, score)]
+    if stack:
+        moved += restack(context, stack, tip, {}, _MOVED, checked=False, taken=taken)
+    derived.record(context.log, moved)
+
+
+def _end_round(state: RunState) -> list[events.Event]:
+    """Its candidates are built on the old tip, so a winner among them would undo the decision."""
+    if (opened := state.open_round) is None:
+        return []
+    pending = (candidate for candidate in state.in_round(opened.round) if candidate.is_pending)
+    return [
+        *(events.Judged(c.number, lost(c, _MOVED) if c.is_kept else UNMEASURED) for c in pending),
+        events.RoundClosed(opened.round, state.incumbent, opened.score, state.next_parent),
+    ]

@@ -1,0 +1,63 @@
+"""`gc`: expire traces and finished candidates' branches. Verdicts, notes and commits stay."""
+
+import time
+from contextlib import suppress
+
+from git_evolve.errors import GitError, OutageError
+from git_evolve.progress import Progress
+from git_evolve.store import derived, refs
+from git_evolve.store.project import Project
+from git_evolve.store.repository import Repository
+from git_evolve.store.results import expire_traces
+from git_evolve.store.run_log import RunLog, Shelf, read_logs
+
+_SHELVES: tuple[Shelf, ...] = ("runs", "reviews")
+
+
+def collect(repo: Repository, days: float | None, progress: Progress) -> dict[str, float]:
+    project = Project(repo, repo.resolve("HEAD"))
+    days = project.config.retention.days if days is None else days
+    _commit_what_crashes_left(repo)
+    return {
+        "days": days,
+        "traces": expire_traces(repo, days),
+        "branches": _delete_branches(repo, time.time() - days * 86_400),
+        "containers": _remove_containers(project, progress),
+    }
+
+
+def _commit_what_crashes_left(repo: Repository) -> None:
+    """A write-ahead file holds traces too. That of a live run is its own to commit."""
+    for shelf in _SHELVES:
+        for file in (repo.local / shelf).glob("*/write-ahead.jsonl"):
+            with suppress(GitError), RunLog.writing(repo, file.parent.name, shelf):
+                pass
+
+
+def _delete_branches(repo: Repository, before: float) -> int:
+    """Not one that waits for something, that is checked out, or that a person has added to."""
+    deleted, in_use = 0, refs.checked_out(repo)
+    for state in read_logs(repo, "runs"):
+        for candidate in state.candidates:
+            assert candidate.verdict is not None
+            branch = derived.branch_of(state.name, candidate)
+            waits = (
+                candidate.verdict.outcome in ("pending", "held") or candidate.round == state.round
+            )
+            if waits or candidate.judged_at > before or branch in in_use or not candidate.commit:
+                continue
+            if repo.objects.ref(ref := f"refs/heads/{branch}") == candidate.commit:
+                deleted += refs.delete(repo, ref, candidate.commit)
+    return deleted
+
+
+def _remove_containers(project: Project, progress: Progress) -> int:
+    if not project.sandboxes:
+        return 0
+    from git_evolve.trials.sandbox import engine
+
+    try:
+        return engine.remove_leftovers(engine.connect())
+    except OutageError:
+        progress.warn("Docker cannot be reached, so no leftover container was removed.")
+        return 0

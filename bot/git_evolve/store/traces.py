@@ -1,0 +1,66 @@
+"""Traces: a ref for each measurement key, with no history, so that what is dropped is freed."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from git_evolve.records import Trial
+from git_evolve.store import refs
+from git_evolve.store.objects import Entry
+from git_evolve.store.repository import Repository
+
+REFS = "refs/evolve-traces"
+_SINCE = "Traces since "
+"""A commit's message says how old its oldest trace is, so that most need no closer look."""
+
+
+def read(repo: Repository, key: str, trial: Trial) -> dict[str, Any]:
+    """Empty once the trace is gone, or in a clone that never had it."""
+    content = repo.objects.read(repo.objects.ref(f"{REFS}/{key}"), _path(trial))
+    return json.loads(content) if content else {}
+
+
+def save(repo: Repository, key: str, details: Iterable[tuple[Trial, Mapping[str, Any]]]) -> None:
+    objects, ref, oldest = repo.objects, f"{REFS}/{key}", int(time.time())
+    files: dict[str, Entry] = {}
+    for trial, content in details:
+        files[_path(trial)] = objects.add_blob(json.dumps(content).encode())
+        oldest = min(oldest, trial.at)
+    while True:
+        tip = objects.ref(ref)
+        message = f"{_SINCE}{min(oldest, _since(repo, tip)) if tip else oldest}"
+        if refs.swap(
+            repo, ref, objects.add_commit(objects.edit_tree(tip, files), [], message), tip
+        ):
+            return
+
+
+def expire(repo: Repository, before: float, trials: Callable[[str], Iterable[Trial]]) -> int:
+    """Drop the traces of trials older than `before`, and count them. `trials` takes a key."""
+    objects, dropped = repo.objects, 0
+    for ref in objects.refs_under(REFS):
+        if (tip := objects.ref(ref)) is None or _since(repo, tip) > before:
+            continue
+        times = {_path(trial): trial.at for trial in trials(ref.rpartition("/")[2])}
+        # One that the journal does not know yet was saved with the commit.
+        ages = {path: times.get(path, objects.time_of(tip)) for path in objects.files(tip)}
+        old = [path for path, at in ages.items() if at <= before]
+        if kept := [at for at in ages.values() if at > before]:
+            tree = objects.edit_tree(tip, dict.fromkeys(old))
+            done = refs.swap(repo, ref, objects.add_commit(tree, [], f"{_SINCE}{min(kept)}"), tip)
+            # With core.logAllRefUpdates=always, a reflog would keep the old commits alive.
+            (repo.local.parent / "logs" / ref).unlink(missing_ok=True)
+        else:
+            done = refs.delete(repo, ref, tip)
+        dropped += len(old) * done
+    return dropped
+
+
+def _since(repo: Repository, commit: str) -> int:
+    stamp = repo.objects.message_of(commit).removeprefix(_SINCE).strip()
+    return int(stamp) if stamp.isdecimal() else 0
+
+
+def _path(trial: Trial) -> str:
+    return f"{trial.task[:2]}/{trial.task[2:]}-{trial.number}.json"

@@ -1,0 +1,101 @@
+"""The Docker engine: reaching it, getting the image, and clearing what a crash left."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import docker
+import psutil
+from docker.errors import BuildError, DockerException, ImageNotFound, NotFound
+
+from git_evolve.config import safety
+from git_evolve.errors import OutageError
+from git_evolve.progress import Progress
+from git_evolve.records import digest, shorten
+from git_evolve.redaction import redact
+from git_evolve.store.project import Project
+from git_evolve.store.workspace import Workspace
+from git_evolve.trials.sandbox.contents import visible_files
+
+OWNER = "git-evolve.owner"
+_CONNECTIONS = 128
+
+
+@contextmanager
+def engine_errors(doing: str, fix: str = "Check the Docker engine") -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        cause = shorten(redact(str(getattr(error, "explanation", None) or error)), 600)
+        raise OutageError(
+            f"The sandbox could not {doing}: {cause}\nNothing runs outside it. {fix}; "
+            "then the same command carries on."
+        ) from None
+
+
+def connect() -> docker.DockerClient:
+    with engine_errors("reach Docker", "Start Docker, or set DOCKER_HOST to its socket"):
+        client = docker.from_env(max_pool_size=_CONNECTIONS)
+        client.ping()
+    return client
+
+
+def owner() -> dict[str, str]:
+    """Labels that tell, later, whether the process that made a container still lives."""
+    return {OWNER: f"{socket.gethostname()} {os.getpid()} {psutil.Process().create_time():.0f}"}
+
+
+def remove_leftovers(client: docker.DockerClient) -> int:
+    """Those of a git-evolve on this machine that has died. A living one keeps its own."""
+    with engine_errors("clear old containers"):
+        labelled = client.api.containers(all=True, filters={"label": OWNER})
+        orphans = [found["Id"] for found in labelled if _is_dead(found["Labels"][OWNER])]
+        for container in orphans:
+            with suppress(NotFound):
+                client.api.remove_container(container, force=True, v=True)
+    return len(orphans)
+
+
+def _is_dead(label: str) -> bool:
+    host, pid, born = label.rsplit(" ", 2)
+    if host != socket.gethostname():
+        return False
+    try:
+        process = psutil.Process(int(pid))
+        # The start time shifts a little when the clock is set.
+        is_another = abs(process.create_time() - float(born)) > 60
+        return is_another or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def get_image(
+    client: docker.DockerClient,
+    settings: safety.Sandbox,
+    project: Project,
+    workspace: Workspace,
+    progress: Progress,
+) -> str:
+    """The image's id, so that a tag which moves in the middle of a run changes nothing."""
+    files = visible_files(project, settings, project.commit)
+    name = settings.image or f"git-evolve:{digest(settings.dockerfile, files)}"
+    with engine_errors(f"get the image {name}", "Pull it yourself, or correct sandbox.image"):
+        with suppress(ImageNotFound):
+            return str(client.images.get(name).id)
+        if settings.image:
+            progress.say(f"Pulling {name}.")
+            return str(client.images.pull(name).id)
+    progress.say(f"Building the sandbox from {settings.dockerfile}.")
+    fix = "Correct it and commit"
+    with workspace.folder() as context, engine_errors(f"build {settings.dockerfile}", fix):
+        # Without the hidden files, `COPY . .` cannot put an answer into the image.
+        workspace.export(project.commit, {*files, str(settings.dockerfile)}, context)
+        try:
+            image, _ = client.images.build(
+                path=str(context), dockerfile=settings.dockerfile, tag=name, rm=True, forcerm=True
+            )
+        except BuildError as error:
+            said = "".join(str(step.get("stream", "")) for step in error.build_log)
+            raise DockerException(f"{error}\n{said}") from None
+    return str(image.id)

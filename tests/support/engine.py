@@ -1,0 +1,40 @@
+"""The private Docker engine that `.ci/docker-engine` starts, and a busybox image on it."""
+
+import io
+import os
+import subprocess
+import tarfile
+
+import pytest
+
+IMAGE = "git-evolve-tests:busybox"
+_BUSYBOX = "/bin/busybox"
+
+
+def connect():
+    """Never the machine's own engine. With GIT_EVOLVE_NO_SKIPS, the lack of one is a failure."""
+    address = os.environ.get("GIT_EVOLVE_TEST_DOCKER")
+    if not address:
+        give_up = pytest.fail if os.environ.get("GIT_EVOLVE_NO_SKIPS") else pytest.skip
+        give_up("needs a Docker engine; run it under .ci/docker-engine")
+    import docker
+
+    client = docker.DockerClient(base_url=address)
+    if not client.images.list(IMAGE):
+        client.api.import_image_from_data(_root_file_system(), *IMAGE.split(":"))
+    return address, client
+
+
+def _root_file_system():
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, mode in (("bin", 0o755), ("tmp", 0o1777), ("home", 0o1777)):
+            folder = tarfile.TarInfo(name)
+            folder.type, folder.mode = tarfile.DIRTYPE, mode
+            archive.addfile(folder)
+        archive.add(_BUSYBOX, "bin/busybox")
+        for program in set(subprocess.getoutput(f"{_BUSYBOX} --list").split()) - {"busybox"}:
+            link = tarfile.TarInfo(f"bin/{program}")
+            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+            archive.addfile(link)
+    return packed.getvalue()
