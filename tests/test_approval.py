@@ -4,15 +4,9 @@ import json
 
 import pytest
 
-from support.project import PROMPT, behave, edit, json_lines, make_tasks
+from support.project import PROMPT, behave, edit, fixing, json_lines, make_tasks
 
 PERSON = "Test <test@example.invalid>"
-
-
-def fixing(name, tasks, **files):
-    """A step that fixes these tasks with a file of its own, so that it conflicts with no other."""
-    own = {f"agent/{name}.json": json.dumps({f"fixes_{name}": list(tasks)})}
-    return edit(own | {f"agent/{path}": text for path, text in files.items()}, f"{name} helps.")
 
 
 def with_tool(tasks):
@@ -176,6 +170,7 @@ def test_a_revert_is_a_new_commit_with_a_note_and_is_never_proposed_again(projec
     assert (told["won"], "It costs us money." in told["reason"]) == (False, True)
 
 
+@pytest.mark.slow
 def test_a_revert_that_conflicts_changes_nothing_and_names_the_way_out(project):
     project.configure(policy={"rounds": 2})
     project.run(behave(solves=6), behave(solves=9))
@@ -189,6 +184,7 @@ def test_a_revert_that_conflicts_changes_nothing_and_names_the_way_out(project):
     assert "not been measured since" in project.evolve("status").stdout
 
 
+@pytest.mark.slow
 def test_a_round_that_was_under_way_cannot_bring_a_reverted_edit_back(project):
     project.configure(policy={"rounds": 3, "candidates": 2}, budget={"proposals": 2})
     project.run(fixing("refunds", [4, 5, 6]), {"edits": []})
@@ -205,6 +201,7 @@ def test_a_round_that_was_under_way_cannot_bring_a_reverted_edit_back(project):
     assert project.log()[1]["verdict"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_a_pending_stack_is_rebuilt_without_the_reverted_edit(project):
     project.use_default_policy(40)
     small = fixing("care", [39])

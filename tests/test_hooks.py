@@ -130,6 +130,7 @@ def test_the_push_hook_screens_a_persons_branch(project, monkeypatch):
     assert attempt(project, "push", "origin", "honest", "leaky:candidate/main/1-x")[0] == 0
 
 
+@pytest.mark.slow
 def test_the_push_guard_passes_only_what_the_journal_accounts_for(project, monkeypatch):
     def push(source):
         status, said = attempt(

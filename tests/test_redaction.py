@@ -8,7 +8,7 @@ import pytest
 
 from git_evolve.redaction import redact, redact_json
 from support.model_server import calls
-from support.project import behave, json_lines, make_tasks
+from support.project import a_month_ago, behave, json_lines, make_tasks
 
 KEY = "sk-ant-" + "api03-" + "q7" * 20
 PLANTED = {
@@ -32,7 +32,6 @@ TELLTALES = [
     "k9k9k9",
     "q7q7q7",
 ]
-A_MONTH_AGO = "import time; now = time.time; time.time = lambda: now() - 31 * 86400"
 
 
 @pytest.mark.parametrize(
@@ -184,9 +183,7 @@ def test_after_gc_and_gits_pruning_traces_are_gone_and_verdicts_remain(project):
 
 def test_each_trace_expires_by_its_own_age_when_a_run_starts(project, monkeypatch, tmp_path):
     project.world(trace="the-" + "first")
-    with monkeypatch.context() as earlier:
-        (tmp_path / "sitecustomize.py").write_text(A_MONTH_AGO)
-        earlier.setenv("PYTHONPATH", str(tmp_path))
+    with a_month_ago(monkeypatch, tmp_path):
         project.evolve("run")
     project.world(trace="the-" + "second")
     project.evolve("test", "--trials", "1")

@@ -175,3 +175,15 @@ def test_an_unknown_must_pass_task_is_named(project):
     project.configure(tasks={"must_pass": ["task-x"]})
 
     assert "no evolve or dev task has the id 'task-x'" in project.evolve("check", status=2).stderr
+
+
+def test_a_review_reuses_the_trials_that_another_lately_took_of_its_base(project):
+    for solves in (6, 7, 8):
+        project.branch(f"to{solves}", {"agent/behaviour.json": json.dumps({"solves": solves})})
+
+    costs = [
+        project.json("review", branch, "--base", "main", "--reuse-hours", hours)["cost"]["rollouts"]
+        for branch, hours in (("to6", "24"), ("to7", "24"), ("to8", "0"))
+    ]
+
+    assert costs == [40, 20, 40]

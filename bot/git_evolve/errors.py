@@ -27,3 +27,8 @@ class BudgetSpentError(EvolveError):
     def __init__(self, cap: str, message: str) -> None:
         super().__init__(message)
         self.cap = cap
+
+    @property
+    def is_pause(self) -> bool:
+        """Only this invocation's cap is reached, so the next carries on."""
+        return self.cap in ("minutes", "job_usd")

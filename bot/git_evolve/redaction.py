@@ -69,7 +69,7 @@ class _Rules:
     patterns: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     personal: tuple[str, ...] = tuple(_PERSONAL)
-    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    given: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def sure(self) -> list[re.Pattern[str]]:
@@ -84,7 +84,7 @@ class _Rules:
         """Longest first, and also as a URL or a JSON string would spell them."""
         spellings = {
             spelling
-            for name, value in self.environment.items()
+            for name, value in (*os.environ.items(), *self.given.items())
             if (_SECRET_NAME.search(name) and len(value) >= shortest)
             or (len(value) >= _DECLARED_LENGTH and self._is_declared(name))
             for spelling in (value, quote(value.encode(errors="replace"), ""), _escaped(value))
@@ -100,13 +100,13 @@ _rules = _Rules()
 
 def configure(patterns: Iterable[str], variables: Iterable[str], personal: Iterable[str]) -> None:
     global _rules
-    _rules = _Rules(tuple(patterns), tuple(variables), tuple(personal))
+    _rules = _Rules(tuple(patterns), tuple(variables), tuple(personal), _rules.given)
 
 
 def add_variables(given: Mapping[str, str]) -> None:
-    """Variables that a child gets, although the bot's own environment lacks them."""
+    """Secrets that the bot handles, although its own environment lacks them."""
     global _rules
-    _rules = _Rules(_rules.patterns, _rules.variables, _rules.personal, {**os.environ, **given})
+    _rules = _Rules(_rules.patterns, _rules.variables, _rules.personal, {**_rules.given, **given})
 
 
 def holds_secret(text: str) -> bool:

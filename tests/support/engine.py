@@ -5,18 +5,15 @@ import os
 import subprocess
 import tarfile
 
-import pytest
+from support.needs import need
 
 IMAGE = "git-evolve-tests:busybox"
 _BUSYBOX = "/bin/busybox"
 
 
 def connect():
-    """Never the machine's own engine. With GIT_EVOLVE_NO_SKIPS, the lack of one is a failure."""
-    address = os.environ.get("GIT_EVOLVE_TEST_DOCKER")
-    if not address:
-        give_up = pytest.fail if os.environ.get("GIT_EVOLVE_NO_SKIPS") else pytest.skip
-        give_up("needs a Docker engine; run it under .ci/docker-engine")
+    """Never the machine's own engine."""
+    address = need(os.environ.get("GIT_EVOLVE_TEST_DOCKER"), "needs Docker; see .ci/docker-engine")
     import docker
 
     client = docker.DockerClient(base_url=address)

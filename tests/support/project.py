@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -43,6 +44,26 @@ def edit(files, hypothesis="It should help.", component="prompt", **declared):
 def behave(hypothesis="A better setting helps.", component="config", **agent):
     """A step after which the scripted agent behaves so."""
     return edit({"agent/behaviour.json": json.dumps(agent)}, hypothesis, component)
+
+
+def fixing(name, tasks, **files):
+    """A step that fixes these tasks with a file of its own, so that it conflicts with no other."""
+    own = {f"agent/{name}.json": json.dumps({f"fixes_{name}": list(tasks)})}
+    return edit(own | {f"agent/{path}": text for path, text in files.items()}, f"{name} helps.")
+
+
+@contextmanager
+def a_month_ago(monkeypatch, folder):
+    """Sets back the clock of the commands that start meanwhile."""
+    (folder / "sitecustomize.py").write_text(
+        "import time\n"
+        "now = time.time_ns\n"
+        "time.time_ns = lambda: now() - 32 * 86400 * 10**9\n"
+        "time.time = lambda: time.time_ns() / 1e9\n"
+    )
+    with monkeypatch.context() as earlier:
+        earlier.setenv("PYTHONPATH", str(folder))
+        yield
 
 
 def source_repository(folder):

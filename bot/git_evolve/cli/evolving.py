@@ -10,18 +10,33 @@ from git_evolve.cli.output import json_option, name_option, on_interrupt, open_r
 @click.option("--policy", metavar="P", help="A shipped policy or a file, in place of the config's.")
 @click.option("--rounds", type=click.IntRange(0), metavar="N", help="Play N more rounds at most.")
 @click.option("--seed", type=int, metavar="N", help="Seeds the trials and the proposer.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), metavar="N", help="This time.")
+@click.option("--usd", type=click.FloatRange(0), metavar="N", help="Spend N at most, this time.")
+@click.option("--remote", metavar="NAME", help="Keep in sync with it, and merge HEAD into the run.")
 @json_option
-def run(name: str, policy: str | None, rounds: int | None, seed: int | None, as_json: bool) -> None:
+def run(
+    name: str,
+    policy: str | None,
+    rounds: int | None,
+    seed: int | None,
+    minutes: float | None,
+    usd: float | None,
+    remote: str | None,
+    as_json: bool,
+) -> None:
     """Start or resume a run, until a budget ends."""
     from git_evolve.cli.progress import show_progress
     from git_evolve.search import run as running
+    from git_evolve.search.job import Job
+    from git_evolve.store.remote import Remote
     from git_evolve.views.status import describe_status, status
 
     flag = "" if name == "main" else f" --name {name}"
     on_interrupt(f"Every finished rollout is saved; `git evolve run{flag}` resumes.")
     with show_progress() as progress:
         repo = open_repository()
-        state = running.run(repo, name, progress, policy=policy, rounds=rounds, seed=seed)
+        job = Job(minutes, usd, Remote(repo, remote) if remote else None)
+        state = running.run(repo, name, progress, policy=policy, rounds=rounds, seed=seed, job=job)
     report(status(state), describe_status(state), as_json)
 
 

@@ -57,11 +57,18 @@ def demo(
 @click.option("--harness", multiple=True, metavar="PATH", help="What the bot may edit.")
 @click.option("--tasks", default="evals/tasks.jsonl", metavar="FILE", help="The task file.")
 @click.option("--runner", default="python evals/run.py", metavar="COMMAND", help="Runs tasks.")
-def init(harness: tuple[str, ...], tasks: str, runner: str) -> None:
+@click.option("--github", is_flag=True, help="Also write workflows to evolve and to review.")
+@click.option("--action", metavar="OWNER/REPO@COMMIT", help="Where those find the action.")
+def init(
+    harness: tuple[str, ...], tasks: str, runner: str, github: bool, action: str | None
+) -> None:
     """Write evolve.yaml, and have `git log` show the bot's notes."""
+    from git_evolve.github.setup import write_workflows
     from git_evolve.store.setup import initialise
 
-    for line in initialise(open_repository(), list(harness) or ["agent/"], tasks, runner):
+    repo = open_repository()
+    workflows = write_workflows(repo, action) if github or action else []
+    for line in (*initialise(repo, list(harness) or ["agent/"], tasks, runner), *workflows):
         echo(line)
 
 

@@ -22,10 +22,23 @@ _policy_option = click.option(
 @click.option("--base", required=True, metavar="REF", help="Supplies the config, tasks and hooks.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Another seed takes new trials.")
 @click.option("--require-gain", is_flag=True, help="Exit 1 if the verdict is inconclusive.")
+@click.option(
+    "--reuse-hours",
+    type=click.FloatRange(0),
+    default=0,
+    metavar="N",
+    help="Reuse trials that another review took of this base within N hours.",
+)
 @_policy_option
 @json_option
 def review(
-    head: str, base: str, seed: int, require_gain: bool, policy: str | None, as_json: bool
+    head: str,
+    base: str,
+    seed: int,
+    require_gain: bool,
+    reuse_hours: float,
+    policy: str | None,
+    as_json: bool,
 ) -> None:
     """Screen, measure and judge a branch. Moves no branch."""
     from git_evolve.cli.progress import show_progress
@@ -34,7 +47,15 @@ def review(
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
     with show_progress() as progress:
-        entry = reviewing.review(open_repository(), head, base, progress, policy=policy, seed=seed)
+        entry = reviewing.review(
+            open_repository(),
+            head,
+            base,
+            progress,
+            policy=policy,
+            seed=seed,
+            reuse_hours=reuse_hours,
+        )
     report(entry, describe_review(entry), as_json)
     statuses = {
         "accepted": 0,

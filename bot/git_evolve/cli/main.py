@@ -9,7 +9,16 @@ from typing import Any
 import click
 
 from git_evolve import interrupts
-from git_evolve.cli import evolving, getting_started, hooks, judging, overseeing, patterns, reading
+from git_evolve.cli import (
+    evolving,
+    getting_started,
+    hooks,
+    judging,
+    overseeing,
+    patterns,
+    reading,
+    sharing,
+)
 from git_evolve.cli.output import echo
 from git_evolve.errors import EvolveError, OutageError
 
@@ -67,6 +76,9 @@ for _command in (
     overseeing.revert,
     overseeing.waive,
     overseeing.gc,
+    sharing.sync,
+    sharing.pr,
+    sharing.action,
     hooks.hook,
 ):
     main.add_command(_command)

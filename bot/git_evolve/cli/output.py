@@ -1,6 +1,7 @@
 """What the commands share: options, the repository, and printing."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,8 +24,12 @@ def open_repository() -> "Repository":
 
 
 def printable(text: str) -> str:
-    """Hypotheses and feedback are untrusted, and must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    """Hypotheses and feedback are untrusted, and must not steer the terminal or a workflow."""
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    if "GITHUB_ACTIONS" in os.environ:
+        # Inside JSON, the escape reads back as it was.
+        text = re.sub(r"(?m)^(\s*)::", r"\1: :", text).replace("##[", "#\\u0023[")
+    return text
 
 
 def echo(text: str, *, err: bool = False) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
-from git_evolve.events import ProposalOutcome
+from git_evolve.events import Feedback, ProposalOutcome
 from git_evolve.records import Analysis, Edit, Finding, PastEdit, Phase, shorten
 from git_evolve.roles.model.agent import Tool
 from git_evolve.rules.steering import PruneTarget, predictions_met
@@ -49,6 +49,9 @@ class Brief:
     """The pulled pattern, with its `id`, `label` and earlier `attempts`."""
     phase: Phase | None = None
     lessons: Sequence[str] = ()
+    feedback: Sequence[Feedback] = ()
+    inherited: Sequence[tuple[str, PastEdit]] = ()
+    """From the runs that made the harness which this one started from, with their names."""
     pattern_tools: Mapping[str, Tool] = field(default_factory=dict)
     attempt: int = 0
     objections: Sequence[Finding] = ()
@@ -69,7 +72,14 @@ class Brief:
             "failures": [asdict(example) for example in self.evidence.failures],
             "successes": [asdict(example) for example in self.evidence.successes],
             "analysis": asdict(self.analysis),
+            "feedback": [
+                {"verdict": each.verdict, "hypotheses": list(each.hypotheses), "said": each.said}
+                for each in self.feedback
+            ],
             "history": [
+                self._describe(past, with_diff=False) | {"run": run} for run, past in self.inherited
+            ]
+            + [
                 self._describe(past, with_diff=index >= first_with_diff)
                 for index, past in enumerate(self.history)
             ],

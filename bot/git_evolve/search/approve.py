@@ -14,8 +14,9 @@ from git_evolve.search.pairing import check_must_pass
 from git_evolve.search.proof import Prover, first_unused_trial
 from git_evolve.search.reapplying import lost, reapply, slot_between_rounds
 from git_evolve.store import derived
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.repository import Repository
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Evaluator, UnmeasurableError
 
 
@@ -97,15 +98,7 @@ def _apply_again(
     state, group = context.log.state, context.log.state.ahead(str(held.commit))
     again = _interrupted(state, held) or _pick(context, evaluator, group, approval)
     terms = next(p.terms for p in reversed(state.proofs) if p.terms.commit == again.commit)
-    context.progress.say(
-        f"{state.branch} has moved since candidate {held.number} was measured. Applied again as "
-        f"candidate {again.number}, it is measured in at most {counted(terms.rollouts, 'rollout')}."
-    )
-    with (
-        evaluator.subject(terms.base, "the incumbent", candidate=again.number) as base,
-        evaluator.subject(terms.commit, f"candidate {again.number}", candidate=again.number) as tip,
-    ):
-        verdict = Prover(context, terms, state.growth(terms.base)).judge_by_policy(base, tip)
+    verdict = _judge_again(context, evaluator, held, again, terms)
     if verdict.outcome == "accepted" and not _has_same_files(context, group, again):
         verdict = hold(context.project, state, terms.commit, verdict) or verdict
     fate = f"the branch had moved when it was approved, and it goes on as candidate {again.number}"
@@ -120,6 +113,29 @@ def _apply_again(
     else:
         derived.record(context.log, outcome)
     return again
+
+
+def _judge_again(
+    context: RunContext,
+    evaluator: Evaluator,
+    held: Candidate,
+    again: Candidate,
+    terms: events.ProofOpened,
+) -> Verdict:
+    state, project = context.log.state, context.project
+    if held.verdict and project.same_harness(str(held.commit), terms.commit):
+        # Only files outside the harness have moved, so this is the harness that was measured.
+        refusal = _check_new_safety_tasks(context, evaluator, held)
+        return refusal or replace(held.verdict, outcome="accepted")
+    context.progress.say(
+        f"{state.branch} has moved since candidate {held.number} was measured. Applied again as "
+        f"candidate {again.number}, it is measured in at most {counted(terms.rollouts, 'rollout')}."
+    )
+    with (
+        evaluator.subject(terms.base, "the incumbent", candidate=again.number) as base,
+        evaluator.subject(terms.commit, f"candidate {again.number}", candidate=again.number) as tip,
+    ):
+        return Prover(context, terms, state.growth(terms.base)).judge_by_policy(base, tip)
 
 
 def _interrupted(state: RunState, held: Candidate) -> Candidate | None:

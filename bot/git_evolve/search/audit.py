@@ -11,10 +11,11 @@ from git_evolve.search.promotion import announce
 from git_evolve.search.proof import Prover, first_unused_trial
 from git_evolve.search.reapplying import reapply
 from git_evolve.store import derived
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
 

@@ -1,5 +1,6 @@
 """Turning a round's evidence and the run's history into a proposer's brief."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -15,13 +16,17 @@ from git_evolve.rules.leaks.corpus import label_fields
 from git_evolve.search.context import RunContext
 from git_evolve.search.drafting import summarise
 from git_evolve.store.history import history
+from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Subject
+
+_FEEDBACK = 10
 
 
 @dataclass
 class Briefing:
     context: RunContext
     analyst: Model | None
+    other_runs: Sequence[RunState]
 
     def example(self, subject: Subject, task: Task, trial: Trial) -> Example:
         trace = subject.details(trial).get("trace")
@@ -51,7 +56,7 @@ class Briefing:
     ) -> Brief:
         policy, state = self.context.policy, self.context.log.state
         rules = policy.steering
-        earlier = [self._for_proposer(past) for past in history(state) if past.candidate < number]
+        earlier = [_for_proposer(state, past) for past in history(state) if past.candidate < number]
         settled = [past for past in earlier if past.round < opened.round]
         explores = stalled and slot >= policy.candidates - rules.explore_slots
         window = rules.prune_window
@@ -68,13 +73,20 @@ class Briefing:
             explore=steering.untried_components(settled) if explores else [],
             prune=steering.prune_targets(settled, opened.round, window) if window else [],
             diff_of=self.diff_of,
+            feedback=state.feedback[-_FEEDBACK:],
+            inherited=self._inherited if rules.history else [],
         )
 
-    def _for_proposer(self, past: PastEdit) -> PastEdit:
-        if past.outcome != "screened":
-            return past
-        findings = self.context.log.state.slots[past.candidate].findings or ()
-        return replace(past, reason=summarise([finding.for_proposer() for finding in findings]))
+    @cached_property
+    def _inherited(self) -> list[tuple[str, PastEdit]]:
+        """Found by the harness's content, since a squash merge keeps no commit of the run."""
+        project, start = self.context.project, self.context.log.state.start
+        return [
+            (run.name, _for_proposer(run, past))
+            for run in self.other_runs
+            if any(run.line(tip) and project.same_harness(tip, start) for tip in run.tips)
+            for past in history(run)
+        ]
 
     def diff_of(self, edit: Edit) -> str:
         objects = self.context.project.repo.objects
@@ -84,3 +96,10 @@ class Briefing:
     @cached_property
     def _labels(self) -> set[str]:
         return label_fields(self.context.project.suite.all)
+
+
+def _for_proposer(state: RunState, past: PastEdit) -> PastEdit:
+    if past.outcome != "screened":
+        return past
+    findings = state.slots[past.candidate].findings or ()
+    return replace(past, reason=summarise([finding.for_proposer() for finding in findings]))

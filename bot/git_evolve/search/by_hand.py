@@ -10,12 +10,13 @@ from git_evolve.search.context import RunContext, open_run
 from git_evolve.search.promotion import UNMEASURED
 from git_evolve.search.reapplying import lost, restack
 from git_evolve.store import derived, refs
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 
-_MOVED = "a person moved the evolution branch"
+_MOVED = "a person's change moved the evolution branch"
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from git_evolve.roles.model.client import Model
 from git_evolve.roles.proposers.command import CommandProposer
 from git_evolve.roles.proposers.model import ModelProposer
 from git_evolve.roles.proposers.search import SearchProposer
+from git_evolve.search.job import Job
 from git_evolve.store.project import Project
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.workspace import Workspace, open_workspace
@@ -31,16 +32,18 @@ class RunContext:
     log: RunLog
     workspace: Workspace
     progress: Progress
+    job: Job = field(default_factory=Job)
 
     @cached_property
     def ledger(self) -> Ledger:
         config = self.project.config
         accounts = self.log.state.accounts(since=period_start(config.budget))
         return Ledger(
-            budget_for(self.project, self.policy),
+            self.job.within(budget_for(self.project, self.policy)),
             accounts,
             self.log.book,
             config.runner.usd_per_rollout,
+            self.job.usd,
         )
 
     def evaluator(self, runner: schema.Runner, billing: Billing) -> Evaluator:
@@ -73,7 +76,12 @@ class RunContext:
 
 @contextmanager
 def open_run(
-    project: Project, name: str, progress: Progress, policy: str | None, seed: int | None
+    project: Project,
+    name: str,
+    progress: Progress,
+    policy: str | None,
+    seed: int | None,
+    job: Job | None = None,
 ) -> Iterator[RunContext]:
     """Holds the run's lock. A `--policy` or `--seed` that the run was given earlier still holds."""
     with (
@@ -84,7 +92,7 @@ def open_run(
             policy = policy or earlier.policy_flag
             seed = earlier.seed if seed is None else seed
         chosen = project.named_policy(policy) if policy else project.policy
-        yield RunContext(project, chosen, seed or 0, log, workspace, progress)
+        yield RunContext(project, chosen, seed or 0, log, workspace, progress, job or Job())
 
 
 def budget_for(project: Project, policy: Policy) -> schema.Budget:

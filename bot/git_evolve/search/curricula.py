@@ -17,7 +17,7 @@ from git_evolve.rules.symptoms import particular_words
 from git_evolve.search.batches import BatchChooser
 from git_evolve.search.briefing import Briefing
 from git_evolve.search.gates import Focus
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 from git_evolve.trials.evaluator import Subject, outage
 
 _LESSONS = 10

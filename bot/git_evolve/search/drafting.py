@@ -12,8 +12,8 @@ from git_evolve.roles.model.client import Purpose
 from git_evolve.rules.edit_budget import check_declared
 from git_evolve.rules.screening import check_secrets
 from git_evolve.search.context import RunContext
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.drafts import DraftFolder, commit_edits, draft_folder
-from git_evolve.store.state import Candidate
 
 _FAILURES_IN_A_ROW = 4
 

@@ -12,9 +12,10 @@ from git_evolve.rules.acceptance import Ruling
 from git_evolve.rules.novelty import novelty
 from git_evolve.search.oversight import flagged
 from git_evolve.search.pairing import check_must_pass
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.history import history
 from git_evolve.store.project import Project
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Subject, UnmeasurableError, blame, outage
 
 

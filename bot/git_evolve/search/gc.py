@@ -1,37 +1,26 @@
 """`gc`: expire traces and finished candidates' branches. Verdicts, notes and commits stay."""
 
 import time
-from contextlib import suppress
 
-from git_evolve.errors import GitError, OutageError
+from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
 from git_evolve.store import derived, refs
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import expire_traces
-from git_evolve.store.run_log import RunLog, Shelf, read_logs
-
-_SHELVES: tuple[Shelf, ...] = ("runs", "reviews")
+from git_evolve.store.run_log import commit_leftovers, read_logs
 
 
 def collect(repo: Repository, days: float | None, progress: Progress) -> dict[str, float]:
     project = Project(repo, repo.resolve("HEAD"))
     days = project.config.retention.days if days is None else days
-    _commit_what_crashes_left(repo)
+    commit_leftovers(repo)  # they hold traces too
     return {
         "days": days,
         "traces": expire_traces(repo, days),
         "branches": _delete_branches(repo, time.time() - days * 86_400),
         "containers": _remove_containers(project, progress),
     }
-
-
-def _commit_what_crashes_left(repo: Repository) -> None:
-    """A write-ahead file holds traces too. That of a live run is its own to commit."""
-    for shelf in _SHELVES:
-        for file in (repo.local / shelf).glob("*/write-ahead.jsonl"):
-            with suppress(GitError), RunLog.writing(repo, file.parent.name, shelf):
-                pass
 
 
 def _delete_branches(repo: Repository, before: float) -> int:

@@ -9,7 +9,8 @@ from git_evolve.rules import acceptance, paired
 from git_evolve.rules.acceptance import Ruling
 from git_evolve.rules.outlook import Generation, History, Outlook
 from git_evolve.rules.tryouts import Claims
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.candidate import Candidate
+from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Subject
 from git_evolve.trials.ledger import Ledger
 
@@ -23,21 +24,24 @@ def outlook_of(
 ) -> Outlook:
     """From the subject's trials with lower numbers, and from all those of its ancestors."""
     history, commit = subject.evaluator.history, subject.harness.commit
-    line = state.line(commit)
+    line, project = state.line(commit), subject.evaluator.project
     dropped = (c for c in state.candidates if c.verdict and c.verdict.rule in _DROPPED_FROM_STACK)
     touched = {t for c in dropped if c.comparison for t in c.comparison.fixed + c.comparison.broken}
-    stale = {task.key for task in subject.evaluator.project.suite.evolve if task.id in touched}
+    stale = {task.key for task in project.suite.evolve if task.id in touched}
 
     def generation(commit: str, earlier: Sequence[Candidate]) -> Generation:
         # Its earlier versions ran with edits that have since been dropped.
         own: dict[str, Sequence[Trial]] = {}
         for version in earlier:
             own |= {k: v for k, v in history(str(version.commit)).items() if k not in stale}
-        own |= subject.history(below) if commit == subject.harness.commit else history(commit)
+        own |= subject.history(below) if commit == last else history(commit)
         return Generation(own, _offspring(state, subject, commit) if offspring else [])
 
-    members = (generation(str(c.commit), state.versions(c)[:-1]) for c in line)
-    return Outlook([generation(state.start, ()), *members])
+    members = [(state.start, []), *((str(c.commit), state.versions(c)[:-1]) for c in line)]
+    if not project.same_harness(members[-1][0], commit):
+        members.append((commit, []))  # a person's edits have come in since
+    last = members[-1][0]
+    return Outlook([generation(*member) for member in members])
 
 
 def claims_of(state: RunState) -> Claims:

@@ -9,7 +9,7 @@ from git_evolve.rules.acceptance import exceeds
 from git_evolve.rules.parents import Node, Step, next_step
 from git_evolve.search.context import RunContext
 from git_evolve.search.reapplying import reapply
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 
 _SHOWN_NODES = 30
 
@@ -51,18 +51,17 @@ class Lineage:
         if repo.is_ancestor(state.incumbent, commit):
             return commit
         message = f"Take candidate {winner.number}, the new best, whole\n"
-        return repo.commit(repo.objects.tree_of(commit), state.incumbent, message, merged=commit)
+        tree = self.context.project.with_harness_of(state.incumbent, commit)
+        return repo.commit(tree, state.incumbent, message, merged=commit)
 
     def _nodes(self) -> dict[int, Node]:
-        """Not those that hold an edit which a person has reverted."""
+        """Not those from before a person's edit, which going back to one would undo."""
         state = self.context.log.state
-        withdrawn = {state.versions(candidate)[0].number for candidate in state.withdrawn}
-        nodes = (
-            Node(c.number, found.candidate, found.gain, state.applied(str(c.commit)))
+        return {
+            c.number: Node(c.number, found.candidate, found.gain, state.applied(str(c.commit)))
             for c in state.candidates
-            if c.is_kept and (found := c.comparison)
-        )
-        return {node.candidate: node for node in nodes if withdrawn.isdisjoint(node.applied)}
+            if c.is_kept and (found := c.comparison) and c.round >= state.first_comparable_round
+        }
 
     def _step(self, head: Node, best: float, nodes: dict[int, Node]) -> Step:
         state = self.context.log.state

@@ -23,8 +23,8 @@ from git_evolve.search.promotion import Promotion, RoundWinner, announce
 from git_evolve.search.survey import Survey
 from git_evolve.search.tryout_gate import make_gate
 from git_evolve.store import derived
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.run_log import read_logs
-from git_evolve.store.state import Candidate
 from git_evolve.trials.evaluator import Subject
 from git_evolve.trials.ledger import period_start
 from git_evolve.trials.rollouts import Billing
@@ -40,13 +40,13 @@ class Loop:
             project, context.workspace, ledger, context.progress, context.replies
         )
         model = context.model(config.model)
-        others = [s for s in read_logs(project.repo, "runs", but=context.log.name) if s.withdrawn]
+        others = read_logs(project.repo, "runs", but=context.log.name)
         rules = RuleReview(project, context.log.state, others)
         critic = Critic(project, context.policy, context.workspace, ledger, model, rules)
         self._context = context
         self._log = context.log
         self._state = context.log.state
-        self._briefing = Briefing(context, model if proposer.reads_analysis else None)
+        self._briefing = Briefing(context, model if proposer.reads_analysis else None, others)
         self._drafter = Drafter(context, proposer, critic)
         self._gate = gate = make_gate(project, context.policy, aims=proposer.aims)
         self._lineage = Lineage(context, model)
@@ -83,12 +83,12 @@ class Loop:
                     reason, is_final = "the proposer has nothing left to try", True
                     break
         except BudgetSpentError as spent:
-            reason, is_final = f"{spent}; raise it to go on", spent.cap != "minutes"
+            reason, is_final = _explain(spent), not spent.is_pause
             self._salvage_round(spent)
         try:
             self._promotion.finish(is_final=is_final)
         except BudgetSpentError as spent:
-            reason = f"{spent}; raise it to go on"
+            reason = _explain(spent)
         if reason != self._state.stopped:
             self._log.record(events.Stopped(reason))
 
@@ -160,7 +160,7 @@ class Loop:
                 incumbent.measure(gate.tasks[:1], range(1))  # to learn the price
                 require()
         except BudgetSpentError as spent:
-            if self._state.rounds or spent.cap == "minutes":
+            if self._state.rounds or spent.is_pause:
                 raise
             raise ConfigError(
                 f"evolve.yaml: budget: too small to start: {spent}. Raise it."
@@ -230,8 +230,12 @@ class Loop:
                 self._record(candidate, _screening_verdict(candidate))
         derived.publish(self._log, candidates)
         half_measured = any(c.verdict == _AWAITS_MEASUREMENT for c in candidates)
-        if opened.suite == self._suite and not (half_measured and spent.cap == "minutes"):
+        if opened.suite == self._suite and not (half_measured and spent.is_pause):
             self._promotion.salvage(opened)
+
+
+def _explain(spent: BudgetSpentError) -> str:
+    return f"{spent}; {'the next run goes on' if spent.is_pause else 'raise it to go on'}"
 
 
 def _screening_verdict(candidate: Candidate) -> Verdict:

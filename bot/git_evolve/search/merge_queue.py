@@ -14,7 +14,7 @@ from git_evolve.search.proof import Prover, first_unused_trial
 from git_evolve.search.reapplying import DROPPED, lost, restack
 from git_evolve.search.upkeep import Upkeep
 from git_evolve.store import derived
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import period_start
 
@@ -97,6 +97,9 @@ class MergeQueue:
         seconds = 60 * (budget.minutes or 0) * self._policy.stack.proof_share
         if self._state.stack and ledger.seconds_left < seconds:
             raise BudgetSpentError("minutes", f"{used} budget.minutes ({budget.minutes:g})")
+        dollars = (ledger.job_usd or 0) * self._policy.stack.proof_share
+        if self._state.stack and ledger.job_usd_left < dollars:
+            raise BudgetSpentError("job_usd", f"{used} this job's ${ledger.job_usd:g}")
 
     @property
     def _funds(self) -> str:

@@ -11,7 +11,7 @@ from git_evolve.search.gates import RoundGate
 from git_evolve.search.lineage import Lineage
 from git_evolve.search.oversight import hold
 from git_evolve.store import derived
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 
 UNMEASURED = Verdict("inconclusive", "its round ended before it was measured", "unmeasured")
 

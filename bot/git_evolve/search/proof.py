@@ -91,7 +91,7 @@ class Prover:
                 for number, slots in groupby(islice(schedule, size - done), lambda slot: slot[0]):
                     pairing.run([task for _, task in slots], number)
             except BudgetSpentError as spent:
-                if look is None or (spent.cap == "minutes" and self.terms.stake):
+                if look is None or (spent.is_pause and self.terms.stake):
                     raise
                 verdict = look.inconclusive()
                 return replace(verdict, reason=f"{verdict.reason}; {spent}")

@@ -6,8 +6,9 @@ from dataclasses import replace
 from git_evolve.events import Event, Judged, Proposed, Restacked
 from git_evolve.records import Verdict
 from git_evolve.search.context import RunContext
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.drafts import commit_edits
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 
 DROPPED = "an earlier candidate was dropped"
 

@@ -11,12 +11,13 @@ from git_evolve.rules.novelty import novelty
 from git_evolve.rules.paired import Pair
 from git_evolve.rules.stored import judge_pairs
 from git_evolve.store import notes
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.history import history
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import measurement_key
 from git_evolve.store.run_log import RunLog
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
 

@@ -9,8 +9,9 @@ from git_evolve.records import Verdict
 from git_evolve.redaction import redact_secrets
 from git_evolve.search.by_hand import find_candidate, move_branch, open_started
 from git_evolve.search.reapplying import reapply, slot_between_rounds
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.repository import Repository
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 
 
 def revert(

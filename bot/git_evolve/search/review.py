@@ -1,5 +1,7 @@
 """`review`: screen, measure and judge any branch. It moves no branch."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +16,7 @@ from git_evolve.roles.rule_review import RuleReview
 from git_evolve.rules import allowance
 from git_evolve.search.context import RunContext
 from git_evolve.search.drafting import summarise
+from git_evolve.search.job import Job
 from git_evolve.search.oversight import flagged, sensitive
 from git_evolve.search.proof import Prover, first_unused_trial
 from git_evolve.store import notes
@@ -21,18 +24,25 @@ from git_evolve.store.drafts import declared_edits
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog, read_logs
+from git_evolve.store.state import RunState
 from git_evolve.store.workspace import open_workspace
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.rollouts import Billing
 
-_UNCHANGED = Verdict(
-    "inconclusive", "changes no harness file, so nothing was measured", "unchanged"
-)
+UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
 
 
 def review(
-    repo: Repository, head: str, base: str, progress: Progress, *, policy: str | None, seed: int
+    repo: Repository,
+    head: str,
+    base: str,
+    progress: Progress,
+    *,
+    policy: str | None = None,
+    seed: int = 0,
+    job: Job | None = None,
+    reuse_hours: float = 0,
 ) -> dict[str, Any]:
     """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
     project = Project(repo, repo.resolve(base))
@@ -43,13 +53,19 @@ def review(
     tasks = sorted(task.key for task in project.suite.judged)
     # A reworded or rebased commit is the same review, and costs nothing more.
     name = digest(harnesses, project.setup_key(project.config.runner), tasks, seed)
-    with RunLog.writing(repo, name, "reviews") as log, open_workspace(repo, log.local) as workspace:
-        context = RunContext(project, chosen, seed, log, workspace, progress)
+    job = job or Job()
+    with (
+        job.synced(progress),
+        RunLog.writing(repo, name, "reviews") as log,
+        open_workspace(repo, log.local) as workspace,
+        job.pushing(log, progress),
+    ):
+        context = RunContext(project, chosen, seed, log, workspace, progress, job)
         context.ledger = _ledger(context)
         changed = [change.path for change in repo.objects.changes(fork, commit)]
-        verdict, findings = _UNCHANGED, list[Finding]()
+        verdict, findings = UNCHANGED, list[Finding]()
         if harnesses[0] != harnesses[1]:
-            verdict, findings = _judge(context, fork, commit)
+            verdict, findings = _judge(context, fork, commit, reuse_hours)
         outside = tuple(path for path in changed if path not in project.harness)
         if outside:
             left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
@@ -74,16 +90,19 @@ def _ledger(context: RunContext) -> Ledger:
         rollouts = context.policy.gate.max_rollouts
     budget = schema.Budget(rollouts=rollouts, usd=config.budget.usd, minutes=config.budget.minutes)
     accounts = context.log.state.accounts()
-    return Ledger(budget, accounts, context.log.book, config.runner.usd_per_rollout)
+    job, price = context.job, config.runner.usd_per_rollout
+    return Ledger(job.within(budget), accounts, context.log.book, price, job.usd)
 
 
-def _judge(context: RunContext, fork: str, commit: str) -> tuple[Verdict, list[Finding]]:
+def _judge(
+    context: RunContext, fork: str, commit: str, reuse_hours: float
+) -> tuple[Verdict, list[Finding]]:
     try:
         if findings := _screen(context, fork, commit):
             return Verdict("screened", summarise(findings), "critic"), findings
-        return _measure(context, fork, commit), []
+        return _measure(context, fork, commit, reuse_hours), []
     except BudgetSpentError as spent:
-        if spent.cap == "minutes":
+        if spent.is_pause:
             return Verdict(
                 "inconclusive", f"{spent}; the same command carries on", "unmeasured"
             ), []
@@ -91,9 +110,8 @@ def _judge(context: RunContext, fork: str, commit: str) -> tuple[Verdict, list[F
 
 
 def _screen(context: RunContext, fork: str, commit: str) -> list[Finding]:
-    project, objects = context.project, context.project.repo.objects
-    files = dict.fromkeys(project.harness_files(fork)) | project.harness_files(commit)
-    only_harness = objects.add_commit(objects.edit_tree(fork, files), [fork], "Harness changes")
+    project = context.project
+    only_harness = project.harness_change(fork, commit)
     model = context.model(project.config.model)
     rules = RuleReview(project)
     critic = Critic(project, context.policy, context.workspace, context.ledger, model, rules)
@@ -103,15 +121,42 @@ def _screen(context: RunContext, fork: str, commit: str) -> list[Finding]:
     return screening.findings
 
 
-def _measure(context: RunContext, fork: str, commit: str) -> Verdict:
+def _measure(context: RunContext, fork: str, commit: str, reuse_hours: float) -> Verdict:
     runner = context.project.config.runner
     evaluator = context.evaluator(runner, Billing(context.ledger, runner.usd_per_rollout))
-    peaks = _peaks(context.project, fork)
+    others = read_logs(context.project.repo, "reviews", but=context.log.name)
+    peaks = _peaks(context.project, fork, others)
+    if "review" not in context.log.state.reserved:
+        _reserve_trials(context, evaluator, [fork, commit, *peaks], others, reuse_hours)
     terms = _terms(context, evaluator, [fork, commit, *peaks])
     with evaluator.subject(fork, "the base") as base, evaluator.subject(commit, commit[:7]) as head:
         verdict = Prover(context, terms).judge_by_policy(base, head, peaks)
         seen = [task.id for task in context.project.suite.evolve]
         return flagged(verdict, base, head, seen, terms.first_trial)
+
+
+def _reserve_trials(
+    context: RunContext,
+    evaluator: Evaluator,
+    commits: list[str],
+    others: Sequence[RunState],
+    reuse_hours: float,
+) -> None:
+    """Numbers that no side has used; or those that another review lately took of the same base.
+
+    Trials that the base had as a candidate are never reused: it was accepted for their luck.
+    """
+    base, *rest = commits
+    purpose = f"base {context.project.harness_at(base).key} {evaluator.setup_key} {context.seed}"
+    trials = [trial for own in evaluator.history(base).values() for trial in own]
+    since, unused = time.time() - reuse_hours * 3600, first_unused_trial(evaluator, rest)
+    fair = (
+        first
+        for first in {other.reserved[purpose] for other in others if purpose in other.reserved}
+        if first >= unused and all(trial.at > since for trial in trials if trial.number >= first)
+    )
+    first = min(fair, default=first_unused_trial(evaluator, commits))
+    context.log.record(events.Reserved("review", first), events.Reserved(purpose, first))
 
 
 def _terms(context: RunContext, evaluator: Evaluator, commits: list[str]) -> events.ProofOpened:
@@ -120,8 +165,6 @@ def _terms(context: RunContext, evaluator: Evaluator, commits: list[str]) -> eve
     funds = digest(ledger.budget.rollouts, ledger.budget.usd, context.policy.gate.error_rate)
     if state.proofs and state.proofs[-1].terms.funds == funds:
         return state.proofs[-1].terms
-    if "review" not in state.reserved:
-        context.log.record(events.Reserved("review", first_unused_trial(evaluator, commits)))
     first = state.reserved["review"]
     ledger.require_rollouts(0 if state.proofs else 2, "a comparison")
     if ledger.budget.usd is not None and not state.proofs:
@@ -136,9 +179,9 @@ def _terms(context: RunContext, evaluator: Evaluator, commits: list[str]) -> eve
     return terms
 
 
-def _peaks(project: Project, fork: str) -> list[str]:
+def _peaks(project: Project, fork: str, others: Sequence[RunState]) -> list[str]:
     """Follows accepted reviews back from the base, so that merged savings do not add up."""
-    reviews = (state.review for state in read_logs(project.repo, "reviews"))
+    reviews = (state.review for state in others)
     led_to = {r.harnesses[1]: r for r in reviews if r and r.verdict.outcome == "accepted"}
     steps: list[tuple[str, Verdict]] = []
     key = project.harness_at(fork).key

@@ -5,11 +5,15 @@ from git_evolve.errors import GitError
 from git_evolve.events import Configured
 from git_evolve.progress import Progress
 from git_evolve.search.context import RunContext, open_run
+from git_evolve.search.following import follow
+from git_evolve.search.job import Job
 from git_evolve.search.loop import Loop
+from git_evolve.search.sync import OvertakenError
 from git_evolve.store import derived, refs
 from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import expire_traces
+from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
 
 
@@ -21,24 +25,48 @@ def run(
     policy: str | None = None,
     rounds: int | None = None,
     seed: int | None = None,
+    job: Job | None = None,
 ) -> RunState:
-    project = Project(repo, repo.resolve("HEAD"))
-    with open_run(project, name, progress, policy, seed) as context:
-        loop = Loop(context)
-        state = context.log.state
-        refs.refuse_if_checked_out(repo, state.branch)
-        if repo.has_uncommitted_work():
-            progress.warn(f"Uncommitted work is ignored: the run uses HEAD, {project.commit[:7]}.")
-        if state.start:
-            _warn_if_left_behind(context)
-        else:
-            _refuse_foreign_branch(project, state.branch)
-        _record_settings(context, policy)
-        derived.publish(context.log, state.candidates)
-        expire_traces(repo, project.config.retention.days)
-        progress.show_spend(context.ledger.spent)
-        loop.run(rounds)
-        return state
+    project, job = Project(repo, repo.resolve("HEAD")), job or Job()
+    try:
+        with (
+            job.synced(progress),
+            open_run(project, name, progress, policy, seed, job) as context,
+            job.pushing(context.log, progress),
+        ):
+            _play(context, policy, rounds)
+    except OvertakenError:
+        progress.say(f"Another clone is playing the run '{name}', so this one stops.")
+    return RunLog(repo, name).state if job.remote else context.log.state
+
+
+def _play(context: RunContext, policy_flag: str | None, rounds: int | None) -> None:
+    project, state, progress = context.project, context.log.state, context.progress
+    repo, loop = project.repo, Loop(context)
+    refs.refuse_if_checked_out(repo, state.branch)
+    if repo.has_uncommitted_work():
+        progress.warn(f"Uncommitted work is ignored: the run uses HEAD, {project.commit[:7]}.")
+    if not state.start:
+        _refuse_foreign_branch(project, state.branch)
+    _record_settings(context, policy_flag)
+    derived.publish(context.log, state.candidates)
+    _follow(context)
+    expire_traces(repo, project.config.retention.days)
+    progress.show_spend(context.ledger.spent)
+    loop.run(rounds)
+    if context.job.remote:
+        follow(context, project.commit)
+
+
+def _follow(context: RunContext) -> None:
+    """Without a remote, HEAD may be any branch that someone is trying out, so it is not merged."""
+    if (remote := context.job.remote) is None:
+        _warn_if_left_behind(context)
+        return
+    state = context.log.state
+    if pushed := remote.theirs(f"refs/heads/{state.branch}"):
+        follow(context, pushed, is_needed=True)
+    follow(context, context.project.commit)
 
 
 def _record_settings(context: RunContext, policy_flag: str | None) -> None:
@@ -67,7 +95,7 @@ def _warn_if_left_behind(context: RunContext) -> None:
     }:
         context.progress.warn(
             f"The harness at HEAD has changes that {state.branch} lacks, and this run goes on "
-            "without them. To evolve from HEAD, start another run with --name."
+            "without them. Merge them in with --remote, or start another run with --name."
         )
 
 
@@ -77,7 +105,7 @@ def _refuse_foreign_branch(project: Project, branch: str) -> None:
     if found := project.repo.git("for-each-ref", "--format=%(refname:short)", *patterns):
         raise GitError(
             f"{found.splitlines()[0]} exists, but this clone has no journal of its run. Fetch it "
-            "with `git fetch origin 'refs/evolve/*:refs/evolve/*'`, or pass another --name."
+            "with `git evolve sync`, or pass another --name."
         )
     for name in ("evolve", "candidate"):
         if project.repo.objects.ref(f"refs/heads/{name}"):

@@ -26,3 +26,15 @@ def screen(repo: Repository, head: str, base: str, progress: Progress) -> Screen
         price = "an unknown price" if spent.known_usd is None else f"${spent.usd:.4f}"
         progress.say(f"The model's review took {spent.tokens:,.0f} tokens, at {price}.")
     return found
+
+
+def screen_by_rules(repo: Repository, head: str, base: str) -> Screening:
+    """What a review would screen, for a stranger's branch: no model is asked, and no hook runs."""
+    project = Project(repo, base)
+    fork = repo.merge_base(base, head)
+    commit, screening = project.harness_change(fork, head), Screening()
+    changes, limit = repo.objects.changes(fork, commit), project.policy.edits.max_changed_lines
+    screening.add(
+        RuleReview(project).check(fork, commit, changes, limit), waivers.read_waivers(repo)
+    )
+    return screening

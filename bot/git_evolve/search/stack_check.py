@@ -13,7 +13,7 @@ from git_evolve.rules.pool import in_random_order
 from git_evolve.search import knowledge
 from git_evolve.search.context import RunContext
 from git_evolve.search.pairing import Pairing
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 from git_evolve.trials.evaluator import Evaluator, Subject
 
 _AT_ONCE = 40

@@ -14,7 +14,7 @@ from git_evolve.search.briefing import Briefing
 from git_evolve.search.curricula import InBatches
 from git_evolve.search.gates import Focus
 from git_evolve.search.pairing import Pairing
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 from git_evolve.trials.evaluator import Subject
 
 _AIMS = 6

@@ -17,7 +17,7 @@ from git_evolve.search.proof import first_unused_trial
 from git_evolve.search.reapplying import DROPPED, restack
 from git_evolve.search.stack_check import StackCheck
 from git_evolve.store import derived
-from git_evolve.store.state import Candidate
+from git_evolve.store.candidate import Candidate
 from git_evolve.trials.evaluator import Evaluator, Subject, UnmeasurableError
 
 _ROLLOUTS_PER_CHECKED_TASK = {"harm": 1.6, "prune": 2}

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from git_evolve import events
 from git_evolve.store import notes, refs
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.run_log import RunLog
-from git_evolve.store.state import Candidate
 
 
 def branch_of(run: str, candidate: Candidate) -> str:

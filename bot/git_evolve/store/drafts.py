@@ -1,6 +1,7 @@
 """The folder in which a proposer works, and the commits made from it."""
 
 import os
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,10 @@ from git_evolve.store.project import Project
 from git_evolve.store.workspace import Workspace
 
 _LITTER = ("__pycache__", ".git")
+_CLOSING = re.compile(
+    r"\b(?:clos(?:e[sd]?)|fix(?:e[sd])?|resolve[sd]?):?\s+(?=(?:[\w./-]*#|GH-)\d|https?://)", re.I
+)
+"""What makes a merged commit close an issue."""
 _COMMITS_READ, _PATHS_READ = 10, 200
 
 
@@ -144,4 +149,5 @@ def _message(edits: Sequence[Edit], name: str) -> str:
             break_on_hyphens=False,
         )
         trailers += [folded, f"Component: {edit.component}"]
-    return "\n".join([subject, "", *trailers, f"Evolve-Candidate: {name}", ""])
+    message = "\n".join([subject, "", *trailers, f"Evolve-Candidate: {name}", ""])
+    return _CLOSING.sub(r"\g<0>issue ", message)

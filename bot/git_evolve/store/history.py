@@ -2,7 +2,8 @@
 
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.records import PastEdit, Verdict
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.candidate import Candidate
+from git_evolve.store.state import RunState
 
 
 def history(state: RunState) -> list[PastEdit]:

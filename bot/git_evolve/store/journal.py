@@ -26,24 +26,35 @@ def segment(folder: str, records: Iterable[Mapping[str, Any]]) -> dict[str, byte
     return {f"{folder}/{name[:2]}/{name[2:]}.jsonl": content}
 
 
+def parse(path: str, content: bytes) -> list[Any]:
+    try:
+        return [json.loads(line) for line in content.splitlines()]
+    except ValueError:
+        raise GitError(f"{REF}:{path} is damaged. Restore {REF} from a clone.") from None
+
+
 class Journal:
-    def __init__(self, repo: Repository) -> None:
+    def __init__(self, repo: Repository, tip: str | None = None) -> None:
+        """With `tip`, it reads that commit, such as a remote's, in place of our own."""
         self._repo = repo
         self._objects = repo.objects
+        self._given_tip = tip
+
+    def require_readable(self) -> None:
+        self._tip()
 
     def folders(self, parent: str) -> list[str]:
         return self._objects.names(self._tip(), parent)
 
-    def read(self, folder: str, staged: Mapping[str, bytes] | None = None) -> Iterator[Any]:
+    def read(self, folder: str) -> Iterator[Any]:
+        return (record for records in self.files(folder).values() for record in records)
+
+    def files(self, folder: str, staged: Mapping[str, bytes] | None = None) -> dict[str, list[Any]]:
         """The records under `folder`, with those of `staged` files that are not committed yet."""
         entries = self._objects.files(self._tip(), folder)
         files = {path: self._objects.blob(entry.id) for path, entry in entries.items()}
         files |= {path: data for path, data in (staged or {}).items() if path.startswith(folder)}
-        for path, content in files.items():
-            try:
-                yield from map(json.loads, content.splitlines())
-            except ValueError:
-                raise GitError(f"{REF}:{path} is damaged. Restore {REF} from a clone.") from None
+        return {path: parse(path, content) for path, content in files.items()}
 
     def append(self, files: Mapping[str, bytes], message: str, keep: Sequence[str] = ()) -> None:
         added = {path: self._objects.add_blob(content) for path, content in files.items()}
@@ -56,7 +67,7 @@ class Journal:
         refs.commit_files(self._repo, REF, changes, message, keep)
 
     def _tip(self) -> str | None:
-        tip = self._objects.ref(REF)
+        tip = self._given_tip or self._objects.ref(REF)
         version = (self._objects.read(tip, "version") or b"unknown").decode().strip()
         if tip and version != str(VERSION):
             raise GitError(

@@ -5,12 +5,12 @@ from typing import Any
 
 import yaml
 
-from git_evolve.events import Reviewed
+from git_evolve.events import Reviewed, SetAside
 from git_evolve.records import Comparison, Edit, Spend, Verdict
 from git_evolve.store import refs
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.objects import Entry
 from git_evolve.store.repository import Repository
-from git_evolve.store.state import Candidate
 
 REF = "refs/notes/evolve"
 _REVIEW_KEY = "reviewed_against"
@@ -31,6 +31,10 @@ def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
     if candidate.reverted:
         note["reverted"] = f"by {candidate.reverted.by}, with candidate {candidate.reverted.undo}"
     return note
+
+
+def describe_set_aside(candidate: SetAside) -> dict[str, Any]:
+    return _describe(candidate.verdict, candidate.edits, candidate.spend)
 
 
 def describe_review(review: Reviewed, spend: Spend) -> dict[str, Any]:

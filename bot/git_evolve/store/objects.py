@@ -128,6 +128,13 @@ class Objects:
         diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
         return [self._change(patch) for patch in diff if patch is not None]
 
+    def added(self, old: str | None, new: str | None) -> dict[str, Entry]:
+        """The files of `new` that `old` lacks, or has otherwise."""
+        if old is None or new is None:
+            return self.files(new)
+        files = (delta.new_file for delta in self._tree(old).diff_to_tree(self._tree(new)).deltas)
+        return {file.path: Entry(str(file.id), file.mode) for file in files if file.mode}
+
     def as_new(self, files: Mapping[str, Entry]) -> list[FileChange]:
         """These files, as a change that adds them all."""
         return self.changes(self.edit_tree(None, {}), self.edit_tree(None, files))

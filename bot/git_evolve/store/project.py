@@ -121,11 +121,23 @@ class Project:
     def harness_at(self, commit: str) -> Harness:
         return Harness(commit, digest(self.harness_files(commit)))
 
+    def same_harness(self, first: str, second: str) -> bool:
+        return first == second or self.harness_files(first) == self.harness_files(second)
+
+    def with_harness_of(self, commit: str, other: str) -> str:
+        """The tree of `commit`, with the harness of `other` in place of its own."""
+        files = dict.fromkeys(self.harness_files(commit)) | self.harness_files(other)
+        return self.repo.objects.edit_tree(commit, files)
+
+    def harness_change(self, old: str, new: str) -> str:
+        """A child of `old` with only what `new` changes in the harness. No ref leads to it."""
+        return self.repo.objects.add_commit(
+            self.with_harness_of(old, new), [old], "Harness changes"
+        )
+
     def overlay(self, commit: str, parent: str | None = None) -> str:
         """What is measured: the base's tree with the harness of `commit` laid over it."""
-        objects = self.repo.objects
-        ours, theirs = self.harness_files(self.commit), self.harness_files(commit)
-        tree = objects.edit_tree(self.commit, dict.fromkeys(ours) | theirs)
+        objects, tree = self.repo.objects, self.with_harness_of(self.commit, commit)
         if parent is None and tree == objects.tree_of(commit):
             return commit
         return objects.add_commit(tree, [parent or self.commit], f"Harness of {commit}")

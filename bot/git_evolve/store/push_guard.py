@@ -21,7 +21,7 @@ def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str
     if name not in run_names(repo):
         return (
             f"This clone has no journal of the run '{name}' to account for {branch}. Fetch it with "
-            "`git fetch origin 'refs/evolve/*:refs/evolve/*'`, or use another branch name."
+            "`git evolve sync`, or use another branch name."
         )
     tips, commit = RunLog(repo, name).state.tips, new
     while commit not in tips:

@@ -60,8 +60,14 @@ class Repository:
                 "supported; clone with `--ref-format=files` from a SHA-1 repository."
             ) from None
 
-    def git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-        return run_git(self.root, *arguments, stdin=stdin, env=env)
+    def git(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        also_fine: int = 0,
+    ) -> str:
+        return run_git(self.root, *arguments, stdin=stdin, env=env, also_fine=also_fine)
 
     def resolve(self, revision: str) -> str:
         try:
@@ -88,7 +94,7 @@ class Repository:
         search = ("grep", "-lwEz", "--no-color", "-f", "-", commit, "--")
         left_out = (f":(exclude){path}" for path in but)
         pattern = either.encode(errors="surrogateescape")
-        found = run_git(self.root, *search, *left_out, stdin=pattern, also_fine=1)
+        found = self.git(*search, *left_out, stdin=pattern, also_fine=1)
         return [entry.partition(":")[2] for entry in found.split("\0") if entry]
 
     def person(self) -> str:

@@ -2,10 +2,10 @@
 
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -33,6 +33,8 @@ class _Receipt:
 _RECEIPT = TypeAdapter(_Receipt)
 
 
+ASIDE = "aside"
+"""Lists, for each run, the files whose decisions do not count; see `merging.py`."""
 Shelf = Literal["runs", "reviews"]
 """A review is logged like a run, under a name that follows from what it compares."""
 
@@ -45,21 +47,50 @@ def read_logs(repo: Repository, shelf: Shelf, *, but: str | None = None) -> list
     return [RunLog(repo, name, shelf).state for name in run_names(repo, shelf) if name != but]
 
 
+def set_aside_paths(journal: Journal, name: str) -> set[str]:
+    return {record["path"] for record in journal.read(f"{ASIDE}/{name}")}
+
+
+def run_lock(repo: Repository, name: str, shelf: Shelf = "runs") -> AbstractContextManager[None]:
+    busy = f"The run '{name}' is in use by another git-evolve. Wait for it, or pass --name."
+    if shelf == "reviews":
+        busy = "Another git-evolve is making this very review. Wait for it."
+    return locked(repo.local / shelf / _checked(name) / "lock", if_busy=busy)
+
+
+def commit_leftovers(repo: Repository) -> None:
+    """Commit the write-ahead files that crashes left. That of a live run is its own to commit."""
+    for shelf in get_args(Shelf):
+        for file in (repo.local / shelf).glob("*/write-ahead.jsonl"):
+            with suppress(GitError), RunLog.writing(repo, file.parent.name, shelf):
+                pass
+
+
 class RunLog:
     """Construct one to read a run; use `writing` to change it."""
 
-    def __init__(self, repo: Repository, name: str, shelf: Shelf = "runs") -> None:
+    def __init__(
+        self, repo: Repository, name: str, shelf: Shelf = "runs", *, tip: str | None = None
+    ) -> None:
         self.repo = repo
         self.name = _checked(name)
         self.local = repo.local / shelf / name
-        self._journal = Journal(repo)
+        self.after_commit: Callable[[], None] | None = None
+        self._journal = Journal(repo, tip)
         self._folder = f"{shelf}/{name}"
         self._write_ahead = self.local / "write-ahead.jsonl"
-        self._staged = self._read_write_ahead()
+        self._staged = [] if tip else self._read_write_ahead()
         self._clock = 0
         self.results = Results(repo, self._journal)
         self.state = RunState(name)
-        records = self._journal.read(self._folder, self._staged_files())
+        aside = set_aside_paths(self._journal, name)
+        records = [
+            # The numbers of a clone that was overtaken belong to other candidates now.
+            record | {"candidate": None} if path in aside and "candidate" in record else record
+            for path, found in self._journal.files(self._folder, self._staged_files()).items()
+            for record in found
+            if path not in aside or record["kind"] in events.FACTS
+        ]
         for record in sorted(records, key=lambda record: record["at"]):
             self._clock = record["at"]
             self.state.apply(_parse(record), self._clock / 1e6)
@@ -67,10 +98,7 @@ class RunLog:
     @classmethod
     @contextmanager
     def writing(cls, repo: Repository, name: str, shelf: Shelf = "runs") -> Iterator[Self]:
-        busy = f"The run '{name}' is in use by another git-evolve. Wait for it, or pass --name."
-        if shelf == "reviews":
-            busy = "Another git-evolve is making this very review. Wait for it."
-        with locked(repo.local / shelf / _checked(name) / "lock", if_busy=busy):
+        with run_lock(repo, name, shelf):
             log = cls(repo, name, shelf)
             log.commit()
             try:
@@ -89,7 +117,7 @@ class RunLog:
         """Commit events together: after a crash, either all of them happened or none."""
         with interrupts.deferred():
             stamped = [(self._tick(), event) for event in new]
-            files = segment(self._folder, (_dump(at, event) for at, event in stamped))
+            files = segment(self._folder, (dump_event(at, event) for at, event in stamped))
             message = f"{self.name}: {', '.join(event.kind for event in new)}"
             self._commit(files, message, [c for e in new if (c := _commit_to_keep(e))])
             for at, event in stamped:
@@ -109,6 +137,8 @@ class RunLog:
     def commit(self) -> None:
         """Move the write-ahead file into git. Doing so twice, after a crash, adds nothing."""
         self._commit({}, f"{self.name}: spent", [])
+        if self.after_commit:
+            self.after_commit()
 
     def _commit(self, files: dict[str, bytes], message: str, keep: list[str]) -> None:
         with interrupts.deferred():
@@ -126,7 +156,9 @@ class RunLog:
             purpose = replace(receipt.spent, spend=Spend())
             totals[purpose] = totals.get(purpose, Spend()) + receipt.spent.spend
         at = self._staged[-1].at
-        payments = (_dump(at, replace(purpose, spend=total)) for purpose, total in totals.items())
+        payments = (
+            dump_event(at, replace(purpose, spend=total)) for purpose, total in totals.items()
+        )
         results = [receipt.result for receipt in self._staged if receipt.result]
         return segment(self._folder, payments) | trial_segments(results)
 
@@ -158,14 +190,14 @@ def _checked(name: str) -> str:
 def _commit_to_keep(event: events.Event) -> str | None:
     if isinstance(event, events.Configured):
         return event.base
-    if isinstance(event, events.RoundClosed):
+    if isinstance(event, events.RoundClosed | events.Moved):
         return event.incumbent  # which may be a merge that nothing else leads to yet
     if isinstance(event, events.Reviewed) and event.verdict.comparison:
         return event.commit
     return event.commit if isinstance(event, events.Proposed) and event.kept else None
 
 
-def _dump(at: int, event: events.Event) -> dict[str, Any]:
+def dump_event(at: int, event: events.Event) -> dict[str, Any]:
     return {"at": at, "kind": event.kind, **_EVENT.dump_python(event, mode="json")}
 
 

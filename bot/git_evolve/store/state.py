@@ -7,62 +7,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from git_evolve import events
-from git_evolve.records import Account, Comparison, Edit, Finding, Spend, Verdict
+from git_evolve.records import Account, Spend, Verdict
 from git_evolve.rules.registry import Registry
 from git_evolve.rules.steering import revert_move
-
-
-@dataclass(eq=False)
-class Candidate:
-    """One slot of a round. It is a candidate proper once it has a `draft`."""
-
-    number: int
-    round: int
-    slot: int
-    parent: str
-    proposals: list[events.Proposed] = field(default_factory=list)
-    findings: tuple[Finding, ...] | None = None
-    """The critic's word on `draft`; None until it has been screened."""
-    verdict: Verdict | None = None
-    trial_verdict: Verdict | None = None
-    """The first that rested on trials: of its own edits, where a later one is of its stack."""
-    judged_at: float = 0
-    approval: events.Approved | None = None
-    reverted: events.Reverted | None = None
-
-    @property
-    def comparison(self) -> Comparison | None:
-        return self.verdict.comparison if self.verdict else None
-
-    @property
-    def draft(self) -> events.Proposed | None:
-        return next((p for p in reversed(self.proposals) if p.commit), None)
-
-    @property
-    def commit(self) -> str | None:
-        """None if there is no draft, or if it held a secret or changed no file here."""
-        draft = self.draft
-        return draft.commit if draft and draft.kept and draft.commit != self.parent else None
-
-    @property
-    def edits(self) -> tuple[Edit, ...]:
-        return (self.draft or self.proposals[0]).edits
-
-    @property
-    def origin(self) -> int | None:
-        """The candidate that this one cherry-picks or reverts."""
-        return self.proposals[0].picks or self.proposals[0].reverts
-
-    @property
-    def is_kept(self) -> bool:
-        """Measured, and still in the search or on the evolution branch."""
-        if self.verdict is None or self.comparison is None or self.round == events.AUDIT_ROUND:
-            return False
-        return self.verdict.outcome in ("accepted", "pending")
-
-    @property
-    def is_pending(self) -> bool:
-        return self.verdict is not None and self.verdict.outcome == "pending"
+from git_evolve.store.candidate import Candidate
 
 
 @dataclass
@@ -85,6 +33,12 @@ class RunState:
     next_parent: str | None = None
     merges: dict[str, str] = field(default_factory=dict)
     """For each merge on the evolution branch, the candidate's commit whose tree it has."""
+    bridges: dict[str, str] = field(default_factory=dict)
+    """For each tip that took in the user's commits, the tip before it."""
+    taken: list[str] = field(default_factory=list)
+    """Tips whose content the user's branch has, although not their commits."""
+    feedback: list[events.Feedback] = field(default_factory=list)
+    set_aside: list[events.SetAside] = field(default_factory=list)
     score: float | None = None
     """The incumbent's."""
     registry: Registry = field(default_factory=Registry)
@@ -108,7 +62,8 @@ class RunState:
     review: events.Reviewed | None = None
     stopped: str | None = None
     updated_at: float = 0
-    _first_round_since_revert: int = 0
+    first_comparable_round: int = 0
+    """Scores from before it are of harnesses that a person has since reverted or edited."""
 
     def apply(self, event: events.Event, at: float) -> None:
         self.updated_at = at
@@ -164,9 +119,17 @@ class RunState:
                 self.slots[event.candidate].approval = event
             case events.Reverted():
                 self.slots[event.candidate].reverted = event
-                self._first_round_since_revert = len(self.rounds)
             case events.Moved():
                 self._move(event.incumbent, event.score)
+                if event.score is None:
+                    self.first_comparable_round = len(self.rounds)
+            case events.Followed():
+                self.bridges |= {event.tip: self.incumbent} if event.keeps_edits else {}
+                self.taken += [event.taken] if event.taken else []
+            case events.Feedback():
+                self.feedback.append(event)
+            case events.SetAside():
+                self.set_aside.append(event)
             case events.Stopped():
                 self.stopped = event.reason
         if isinstance(event, events.RegistryEvent):
@@ -221,10 +184,14 @@ class RunState:
         """The candidates that `commit` is built from, oldest first."""
         by_commit = {c.commit: c for c in self.slots.values() if c.commit}
         line: list[Candidate] = []
-        while candidate := by_commit.get(self.merges.get(commit, commit)):
-            line.insert(0, candidate)
-            commit = candidate.parent
-        return line
+        while True:
+            if candidate := by_commit.get(self.merges.get(commit, commit)):
+                line.insert(0, candidate)
+                commit = candidate.parent
+            elif commit in self.bridges:
+                commit = self.bridges[commit]
+            else:
+                return line
 
     def ahead(self, commit: str) -> list[Candidate]:
         """The candidates that `commit` would bring to the evolution branch, oldest first."""
@@ -300,8 +267,8 @@ class RunState:
         return [candidate for candidate in self.slots.values() if candidate.round == index]
 
     def scores(self, suite: str) -> list[float]:
-        """The incumbent's score at the start of each round on this suite, since the last revert."""
-        rounds = self.rounds[self._first_round_since_revert :]
+        """The incumbent's score at the start of each round on this suite, since a person's edit."""
+        rounds = self.rounds[self.first_comparable_round :]
         return [opened.score for opened in rounds if opened.suite == suite]
 
     def accounts(self, *, since: float = 0, test: bool = False) -> dict[Account, Spend]:

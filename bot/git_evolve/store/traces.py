@@ -36,6 +36,17 @@ def save(repo: Repository, key: str, details: Iterable[tuple[Trial, Mapping[str,
             return
 
 
+def take_in(repo: Repository, ref: str, theirs: str) -> None:
+    """Add another clone's traces to ours."""
+    objects, ours = repo.objects, repo.objects.ref(ref)
+    if ours and objects.added(theirs, ours):
+        tree = objects.edit_tree(theirs, objects.files(ours))
+        theirs = objects.add_commit(
+            tree, [], f"{_SINCE}{min(_since(repo, ours), _since(repo, theirs))}"
+        )
+    refs.swap(repo, ref, theirs, ours)
+
+
 def expire(repo: Repository, before: float, trials: Callable[[str], Iterable[Trial]]) -> int:
     """Drop the traces of trials older than `before`, and count them. `trials` takes a key."""
     objects, dropped = repo.objects, 0

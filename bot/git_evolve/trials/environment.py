@@ -1,6 +1,7 @@
 """The environment that child processes get: an allow-list, never the bot's own."""
 
 import os
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -12,6 +13,8 @@ _ON_HOST = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
 )
+_OF_THE_JOB = re.compile(r"GITHUB_(?:ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)|ACTIONS_\w+")
+"""With these, a child could steer a workflow's later steps. No glob passes them on."""
 
 
 def child_environment(extra: Iterable[str]) -> dict[str, str]:
@@ -22,7 +25,8 @@ def named_environment(named: Iterable[str]) -> dict[str, str]:
     """`named` holds names or globs to pass on, and `NAME=value` pairs to set."""
     entries = [entry.partition("=") for entry in named]
     patterns = [name for name, equals, _ in entries if not equals]
-    passed = {n: os.environ[n] for n in os.environ if any(fnmatchcase(n, p) for p in patterns)}
+    matching = (name for name in os.environ if any(fnmatchcase(name, p) for p in patterns))
+    passed = {n: os.environ[n] for n in matching if n in patterns or not _OF_THE_JOB.fullmatch(n)}
     given = {name: value for name, equals, value in entries if equals}
     # A result that sits in Python's output buffer is lost when the process is killed.
     return {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | passed | given

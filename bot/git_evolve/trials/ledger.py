@@ -28,12 +28,26 @@ class Ledger:
         accounts: Mapping[Account, Spend] | None = None,
         save: Callable[[Spent, Result | None], None] | None = None,
         usd_per_rollout: float | None = None,
+        job_usd: float | None = None,
     ) -> None:
+        """`job_usd` caps this invocation. Like its minutes, it stops work that the next resumes."""
         self.budget = budget
         self._accounts = dict(accounts or {})
         self._save = save
         self._usd_per_rollout = usd_per_rollout
         self._deadline = time.monotonic() + (budget.minutes or math.inf) * 60
+        self.job_usd = job_usd
+        self._used_before = self._usd_used()
+
+    @property
+    def caps_dollars(self) -> bool:
+        return self.budget.usd is not None or self.job_usd is not None
+
+    @property
+    def job_usd_left(self) -> float:
+        if self.job_usd is None:
+            return math.inf
+        return round(self.job_usd - self._usd_used() + self._used_before, 9)
 
     @property
     def spent(self) -> Spend:
@@ -71,6 +85,12 @@ class Ledger:
             raise BudgetSpentError("proposals", f"budget.proposals ({cap}) is used up")
 
     def require_usd(self, usd: float, purpose: str) -> None:
+        """For a payment that is about to be made."""
+        self._require_in_budget(usd, purpose)
+        if exceeds(usd, self.job_usd_left) or (self.job_usd_left <= 0 and self.spent.usd):
+            raise BudgetSpentError("job_usd", f"this job's ${self.job_usd:g} are used up")
+
+    def _require_in_budget(self, usd: float, purpose: str) -> None:
         self.check_clock()
         left = self._usd_left()
         if exceeds(usd, left) or (left <= 0 and self.spent.usd):
@@ -89,7 +109,7 @@ class Ledger:
                 f"{purpose} needs {counted(count, 'rollout')}, and budget.rollouts ({cap}) "
                 f"has {left} left",
             )
-        self.require_usd(count * (self._usual_price() or 0), purpose)
+        self._require_in_budget(count * (self._usual_price() or 0), purpose)
 
     @property
     def rollouts_left(self) -> float:
@@ -109,20 +129,23 @@ class Ledger:
         so far. Only a rollout dearer than all before it can pass the cap.
         """
         self.require_rollouts(wanted, "the rest of this evaluation")
-        if self.budget.usd is None:
+        if not self.caps_dollars:
             return wanted
         dearest = self._dearest_price()
         self.require_usd(dearest, "the next rollout")
         if not price_seen:
             return 1
-        return min(max(int(self._usd_left() / 2 / dearest), 1), wanted) if dearest else wanted
+        left = min(self._usd_left(), self.job_usd_left)
+        return min(max(int(left / 2 / dearest), 1), wanted) if dearest else wanted
 
     def _usd_left(self) -> float:
         if self.budget.usd is None:
             return math.inf
-        # A rollout that crashed before it could report its price counts as the dearest.
-        unreported = self.account("agent").unpriced * self._dearest_price()
-        return round(self.budget.usd - self.spent.usd - unreported, 9)
+        return round(self.budget.usd - self._usd_used(), 9)
+
+    def _usd_used(self) -> float:
+        """A rollout that crashed before it could report its price counts as the dearest."""
+        return self.spent.usd + self.account("agent").unpriced * self._dearest_price()
 
     def _dearest_price(self) -> float:
         agent = max(self.account("agent").dearest, self._usd_per_rollout or 0)

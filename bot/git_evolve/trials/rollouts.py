@@ -34,7 +34,7 @@ class Billing:
         self.ledger.book(Spent(account, spend, self.candidate, self.test, self.step), result)
 
     def refuse_unpriced(self) -> None:
-        if self.ledger.budget.usd is not None and self.usd_per_rollout is None:
+        if self.ledger.caps_dollars and self.usd_per_rollout is None:
             raise ConfigError(
                 "evolve.yaml: budget.usd: cannot be kept, because the runner reports no cost. "
                 "Add `usd` to its results, or set runner.usd_per_rollout."

@@ -5,18 +5,22 @@ from typing import Any
 
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.store import notes
+from git_evolve.store.candidate import Candidate
 from git_evolve.store.derived import branch_of
-from git_evolve.store.state import Candidate, RunState
+from git_evolve.store.state import RunState
 
 _BY_HAND = ("approved_by", "reverted")
 
 
 def entries(state: RunState) -> Iterator[dict[str, Any]]:
+    unnumbered = dict.fromkeys(("run", "candidate", "round", "branch"))
     if state.review:
-        outside_a_run = dict.fromkeys(("run", "candidate", "round", "branch"))
-        yield notes.review_entry(state.review, state.spent) | outside_a_run
+        yield notes.review_entry(state.review, state.spent) | unnumbered
     for candidate in reversed(state.candidates):
         yield candidate_entry(state, candidate)
+    for aside in reversed(state.set_aside):
+        place = {"commit": aside.commit, "run": state.name, "findings": []}
+        yield notes.describe_set_aside(aside) | unnumbered | place
 
 
 def candidate_entry(state: RunState, candidate: Candidate) -> dict[str, Any]:
@@ -31,7 +35,7 @@ def candidate_entry(state: RunState, candidate: Candidate) -> dict[str, Any]:
 
 
 def describe_entry(entry: dict[str, Any]) -> str:
-    name = f"{entry['run']}/{entry['candidate']}" if entry.get("run") else "review"
+    name = f"{entry['run']}/{entry['candidate'] or '-'}" if entry.get("run") else "review"
     heading = f"{(entry['commit'] or '-' * 7)[:7]} {name}"
     heading += f" {entry['verdict']}"
     if score := entry["score"]:

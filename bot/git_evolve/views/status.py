@@ -123,8 +123,8 @@ def _for_a_person(state: RunState, facts: dict[str, Any]) -> str:
 
 def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if state.rounds and state.score is None:
-        return "The branch has not been measured since the revert."
-    if state.incumbent != state.start:
+        return "The branch has not been measured since a person changed it."
+    if state.line(state.incumbent):
         name = "" if state.name == "main" else f" --name {state.name}"
         caveat = f"The {_split(state)} score flatters: these tasks chose the edits."
         if _promotions(state):

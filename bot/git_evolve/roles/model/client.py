@@ -62,7 +62,7 @@ class Model:
     """Keeps replies until their round is journalled, so that a resumed step replays them."""
 
     def __post_init__(self) -> None:
-        if self.ledger.budget.usd is not None and price_of(self.settings, Usage(1)) is None:
+        if self.ledger.caps_dollars and price_of(self.settings, Usage(1)) is None:
             raise ConfigError(
                 f"evolve.yaml: budget.usd: cannot be kept, because {self.settings.name} has no "
                 f"known price. Give one in dollars per million tokens: "
@@ -165,7 +165,7 @@ class Model:
 
     def _ceiling(self, request: Mapping[str, Any]) -> float:
         """The most that a request can cost: no token is shorter than a byte."""
-        if self.ledger.budget.usd is None:
+        if not self.ledger.caps_dollars:
             return 0
         size = len(json.dumps(request, ensure_ascii=False).encode(errors="replace"))
         usage = Usage(cache_write=size + _HIDDEN_TOKENS, output=self.settings.max_tokens)

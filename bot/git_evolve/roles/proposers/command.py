@@ -57,7 +57,7 @@ class CommandProposer:
         usd = self.settings.usd_per_call
         if isinstance(reported, int | float) and 0 <= reported < 1e300:
             usd = float(reported)
-        if usd is None and self.ledger.budget.usd is not None:
+        if usd is None and self.ledger.caps_dollars:
             self.progress.warn(
                 "The proposer reported no `usd`, so budget.usd does not cover it. "
                 "Report it, or set proposer.usd_per_call."

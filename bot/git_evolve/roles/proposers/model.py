@@ -61,6 +61,7 @@ class ModelProposer:
             "target": facts["pattern"],
             "phase": facts["phase"],
             "lessons": facts["lessons"],
+            "feedback": facts["feedback"],
             "limits": {key: facts[key] for key in ("max_edits", "max_changed_lines", "noise_band")},
             "your_draft": [
                 {"component": e.component, "hypothesis": e.hypothesis, "files": e.files}

@@ -1,4 +1,4 @@
-"""The records of a run's journal. Their names and fields are a stored format."""
+"""Rounds, candidates, proofs and payments."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,16 +8,10 @@ from git_evolve.records import (
     Analysis,
     Edit,
     Finding,
-    Phase,
-    Rating,
-    Sighting,
     Spend,
     Step,
     Verdict,
 )
-
-AUDIT_ROUND = -1
-"""The removals that `audit` offers belong to no round."""
 
 ProposalOutcome = Literal[
     "drafted", "no_edits", "failed", "refused", "truncated", "empty", "unreadable", "unfinished"
@@ -195,170 +189,6 @@ class Reviewed:
 
 
 @dataclass(frozen=True)
-class Approved:
-    """A person has read `tree`, and releases it."""
-
-    candidate: int
-    tree: str
-    by: str
-    reason: str
-    kind: Literal["approved"] = "approved"
-
-
-@dataclass(frozen=True)
-class Reverted:
-    """A person has undone `candidate` with the candidate `undo`. Its edits are never made again."""
-
-    candidate: int
-    undo: int
-    by: str
-    reason: str
-    kind: Literal["reverted"] = "reverted"
-
-
-@dataclass(frozen=True)
-class Moved:
-    """A person's decision moves the evolution branch forward, between rounds."""
-
-    incumbent: str
-    score: float | None
-    """None if the new tip has not been measured."""
-    kind: Literal["moved"] = "moved"
-
-
-@dataclass(frozen=True)
 class Stopped:
     reason: str
     kind: Literal["stopped"] = "stopped"
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The batch of a round: tasks drawn from the pool, or those of the pulled `pattern`."""
-
-    round: int
-    suite: str
-    tasks: tuple[str, ...]
-    first_trial: int
-    pattern: str | None = None
-    open_arms: int = 0
-    phase: Phase | None = None
-    refill: tuple[str, ...] = ()
-    """Tasks that re-entered the pool just before this choice."""
-    is_claim: bool = False
-    """The round's edit is taken to claim that it fixes these tasks."""
-    kind: Literal["chosen"] = "chosen"
-
-
-@dataclass(frozen=True)
-class Examined:
-    """The parent has run on the batch, and its failures are tagged."""
-
-    round: int
-    passed: tuple[str, ...]
-    failed: tuple[str, ...]
-    kind: Literal["examined"] = "examined"
-
-
-@dataclass(frozen=True)
-class Reflected:
-    """What the round's patch did to the batch. Without a measured patch, all is as it was."""
-
-    round: int
-    candidate: int | None
-    kept: bool
-    fixed: tuple[str, ...]
-    regressed: tuple[str, ...]
-    still_failing: tuple[str, ...]
-    still_passing: tuple[str, ...]
-    lessons: tuple[str, ...] = ()
-    kind: Literal["reflected"] = "reflected"
-
-
-@dataclass(frozen=True)
-class PatternRegistered:
-    pattern: str
-    label: str
-    kind: Literal["pattern_registered"] = "pattern_registered"
-
-
-@dataclass(frozen=True)
-class PatternTagged:
-    pattern: str
-    round: int
-    sighting: Sighting
-    kind: Literal["pattern_tagged"] = "pattern_tagged"
-
-
-@dataclass(frozen=True)
-class PatternsRated:
-    round: int
-    ratings: dict[str, Rating]
-    kind: Literal["patterns_rated"] = "patterns_rated"
-
-
-@dataclass(frozen=True)
-class PatternObserved:
-    """How a pattern's tasks did in one round."""
-
-    pattern: str
-    round: int
-    pulled: bool
-    result: Literal["absent", "unpatched", "missed", "repaired"]
-    """`absent`: the parent did not show it. `unpatched`: it did, and no patch was measured."""
-    activity: float
-    cleared: tuple[str, ...] = ()
-    """Tasks that no longer show it since a patch."""
-    candidate: int | None = None
-    commit: str | None = None
-    intents: tuple[str, ...] = ()
-    regressed: int = 0
-    kind: Literal["pattern_observed"] = "pattern_observed"
-
-
-@dataclass(frozen=True)
-class PatternMoved:
-    """A pattern is retired, reopened, or merged `into` another."""
-
-    pattern: str
-    status: Literal["open", "retired", "merged"]
-    reason: str
-    into: str | None = None
-    kind: Literal["pattern_moved"] = "pattern_moved"
-
-
-@dataclass(frozen=True)
-class Decided:
-    round: int
-    action: Literal["draw", "pull"]
-    rationale: str = ""
-    kind: Literal["decided"] = "decided"
-
-
-RegistryEvent = (
-    PatternRegistered | PatternTagged | PatternsRated | PatternObserved | PatternMoved | Decided
-)
-Event = (
-    RegistryEvent
-    | Chosen
-    | Examined
-    | Reflected
-    | Configured
-    | Spent
-    | RoundOpened
-    | Proposed
-    | Screened
-    | Judged
-    | RoundClosed
-    | TestOpened
-    | Tested
-    | Reserved
-    | Restacked
-    | ProofOpened
-    | ProofClosed
-    | Reviewed
-    | Approved
-    | Reverted
-    | Moved
-    | Stopped
-)

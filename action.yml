@@ -1,0 +1,97 @@
+name: git-evolve
+description: Improves an LLM agent's harness on a schedule, or reviews a change to it.
+branding: {icon: git-branch, color: blue}
+
+inputs:
+  mode:
+    description: "`evolve` or `review`."
+    required: true
+  token:
+    description: Pushes the bot's refs, and writes pull requests, comments and checks.
+    default: ${{ github.token }}
+  minutes:
+    description: The most time that this job spends.
+  usd:
+    description: The most dollars that this job spends.
+  name:
+    description: The run to evolve.
+    default: main
+  rounds:
+    description: The most rounds that this job plays.
+  each:
+    description: "`held`, `accepted` or both: such candidates get pull requests of their own too."
+  require-gain:
+    description: Fail a review that is inconclusive.
+    default: "false"
+  reuse-hours:
+    description: A review reuses the trials that another took of its base this recently.
+    default: "24"
+  traces:
+    description: Push and fetch traces too. Whoever can read the repository can read them.
+    default: "false"
+  push-seconds:
+    description: The least time between two pushes of progress.
+    default: "60"
+  python:
+    description: Python 3.11 or later, for the bot itself.
+    default: python3
+  extras:
+    description: The bot's extras to install, such as `bedrock` or `vertex`.
+
+outputs:
+  verdict:
+    description: The review's verdict; or whether this job's evolving `accepted` anything.
+    value: ${{ steps.work.outputs.verdict }}
+  commit:
+    description: The reviewed commit, or the tip of the evolution branch.
+    value: ${{ steps.work.outputs.commit }}
+  pull-request:
+    description: The number of the pull request, if there is one.
+    value: ${{ steps.work.outputs.pull-request }}
+  rollouts:
+    description: Rollouts spent by the review, or by this job's evolving.
+    value: ${{ steps.work.outputs.rollouts }}
+  usd:
+    description: Their cost, as far as it is known.
+    value: ${{ steps.work.outputs.usd }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install git-evolve
+      shell: bash
+      env:
+        EVOLVE_PYTHON: ${{ inputs.python }}
+        EVOLVE_EXTRAS: ${{ inputs.extras }}
+      run: |
+        if [ ! -e "$RUNNER_TEMP/git-evolve/bin/git-evolve" ]; then
+          "$EVOLVE_PYTHON" -I -m venv "$RUNNER_TEMP/git-evolve"
+          "$RUNNER_TEMP/git-evolve/bin/pip" install --quiet \
+            "$GITHUB_ACTION_PATH${EVOLVE_EXTRAS:+[$EVOLVE_EXTRAS]}"
+        fi
+
+    - name: Run git-evolve
+      id: work
+      shell: bash
+      env:
+        EVOLVE_TOKEN: ${{ inputs.token }}
+        EVOLVE_MODE: ${{ inputs.mode }}
+        EVOLVE_NAME: ${{ inputs.name }}
+        EVOLVE_MINUTES: ${{ inputs.minutes }}
+        EVOLVE_USD: ${{ inputs.usd }}
+        EVOLVE_ROUNDS: ${{ inputs.rounds }}
+        EVOLVE_EACH: ${{ inputs.each }}
+        EVOLVE_REQUIRE_GAIN: ${{ inputs.require-gain }}
+        EVOLVE_REUSE_HOURS: ${{ inputs.reuse-hours }}
+        EVOLVE_TRACES: ${{ inputs.traces }}
+        EVOLVE_PUSH_SECONDS: ${{ inputs.push-seconds }}
+      run: exec bash "$GITHUB_ACTION_PATH/action.sh" "$EVOLVE_MODE"
+
+    # A cancelled step gets ten seconds, which may be too few for its own last push.
+    - name: Push what was paid for
+      if: cancelled() || failure()
+      shell: bash
+      env:
+        EVOLVE_TOKEN: ${{ inputs.token }}
+        EVOLVE_TRACES: ${{ inputs.traces }}
+      run: exec bash "$GITHUB_ACTION_PATH/action.sh" sync

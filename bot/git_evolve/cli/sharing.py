@@ -1,0 +1,106 @@
+"""`sync`, `pr`, and what the action calls."""
+
+import click
+
+from git_evolve.cli.output import json_option, name_option, open_repository, report
+
+_remote_option = click.option("--remote", default="origin", show_default=True, metavar="NAME")
+_each_option = click.option(
+    "--each",
+    multiple=True,
+    type=click.Choice(["held", "accepted"]),
+    help="Also open a pull request for each such candidate.",
+)
+
+
+@click.command()
+@_remote_option
+@click.option("--no-push", is_flag=True, help="Only take in what the remote has.")
+@click.option("--traces", is_flag=True, help="Exchange the traces too.")
+@json_option
+def sync(remote: str, no_push: bool, traces: bool, as_json: bool) -> None:
+    """Exchange the journal, the notes and evolve/* with a remote."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search import sync as syncing
+    from git_evolve.store.remote import Remote
+
+    with show_progress() as progress:
+        done = syncing.sync(Remote(open_repository(), remote, traces), progress, push=not no_push)
+    result = {
+        "fetched": sorted(done.moved),
+        "set_aside": sorted(done.set_aside),
+        "pushed": done.pushed,
+    }
+    lines = [
+        f"Fetched the run '{name}': git log --notes=evolve evolve/{name}"
+        for name in result["fetched"]
+    ]
+    lines += [f"Pushed to {remote}."] if done.pushed else []
+    report(result, "\n".join(lines) or "Up to date.", as_json)
+
+
+@click.command()
+@name_option
+@_remote_option
+@click.option(
+    "--base", metavar="BRANCH", help="The branch to merge into. Default: the current one."
+)
+@_each_option
+@json_option
+def pr(name: str, remote: str, base: str | None, each: tuple[str, ...], as_json: bool) -> None:
+    """Open or update the run's pull request. Needs GITHUB_TOKEN."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.github.access import client_for
+    from git_evolve.github.pulls import open_pulls
+    from git_evolve.store.remote import Remote
+
+    with show_progress() as progress:
+        where = Remote(open_repository(), remote)
+        pulls = open_pulls(client_for(where, None, progress), where, base, name, each)
+        offer = pulls.publish()
+    nothing = "No pull request: the run has nothing new to offer."
+    report(offer, "\n".join([offer["url"] or nothing, *offer["candidates"]]), as_json)
+
+
+@click.command(hidden=True)
+@click.argument("mode", type=click.Choice(["evolve", "review", "sync"]))
+@click.option("--name", envvar="EVOLVE_NAME", default="main")
+@click.option("--minutes", envvar="EVOLVE_MINUTES", type=click.FloatRange(0, min_open=True))
+@click.option("--usd", envvar="EVOLVE_USD", type=click.FloatRange(0))
+@click.option("--rounds", envvar="EVOLVE_ROUNDS", type=click.IntRange(0))
+@click.option(
+    "--each", envvar="EVOLVE_EACH", multiple=True, type=click.Choice(["held", "accepted"])
+)
+@click.option("--traces", envvar="EVOLVE_TRACES", type=bool, default=False)
+@click.option("--require-gain", envvar="EVOLVE_REQUIRE_GAIN", type=bool, default=False)
+@click.option("--reuse-hours", envvar="EVOLVE_REUSE_HOURS", type=click.FloatRange(0), default=0)
+@click.option("--push-seconds", envvar="EVOLVE_PUSH_SECONDS", type=click.FloatRange(0), default=60)
+def action(
+    mode: str,
+    name: str,
+    minutes: float | None,
+    usd: float | None,
+    rounds: int | None,
+    each: tuple[str, ...],
+    traces: bool,
+    require_gain: bool,
+    reuse_hours: float,
+    push_seconds: float,
+) -> None:
+    """A step of action.yml, which is the public face of this. The token comes on standard input."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.github.action import Action
+    from git_evolve.search.job import Job
+
+    job = Job(minutes, usd, None, push_seconds)
+    with show_progress() as progress:
+        step = Action.start(open_repository(), progress, traces=traces)
+        if mode == "sync":
+            step.rescue()
+        elif mode == "evolve":
+            step.evolve(name, job, rounds, each)
+        else:
+            passes, commands = step.review(job, reuse_hours, require_gain=require_gain)
+            for command in commands:
+                click.echo(command)
+            click.get_current_context().exit(0 if passes else 1)

@@ -1,0 +1,107 @@
+"""The records of a run's journal. Their names and fields are a stored format."""
+
+from git_evolve.events.curriculum import (
+    Chosen,
+    Decided,
+    Examined,
+    PatternMoved,
+    PatternObserved,
+    PatternRegistered,
+    PatternsRated,
+    PatternTagged,
+    Reflected,
+)
+from git_evolve.events.people import Approved, Feedback, Followed, Moved, Reverted, SetAside
+from git_evolve.events.search import (
+    Configured,
+    Judged,
+    ProofClosed,
+    ProofOpened,
+    ProposalOutcome,
+    Proposed,
+    Reserved,
+    Restacked,
+    Reviewed,
+    RoundClosed,
+    RoundOpened,
+    Screened,
+    Spent,
+    Stopped,
+    Tested,
+    TestOpened,
+)
+
+__all__ = [
+    "AUDIT_ROUND",
+    "FACTS",
+    "Approved",
+    "Chosen",
+    "Configured",
+    "Decided",
+    "Event",
+    "Examined",
+    "Feedback",
+    "Followed",
+    "Judged",
+    "Moved",
+    "PatternMoved",
+    "PatternObserved",
+    "PatternRegistered",
+    "PatternTagged",
+    "PatternsRated",
+    "ProofClosed",
+    "ProofOpened",
+    "ProposalOutcome",
+    "Proposed",
+    "Reflected",
+    "RegistryEvent",
+    "Reserved",
+    "Restacked",
+    "Reverted",
+    "Reviewed",
+    "RoundClosed",
+    "RoundOpened",
+    "Screened",
+    "SetAside",
+    "Spent",
+    "Stopped",
+    "TestOpened",
+    "Tested",
+]
+
+AUDIT_ROUND = -1
+"""The removals that `audit` offers belong to no round."""
+
+FACTS = frozenset({"spent", "test_opened", "tested", "feedback", "set_aside"})
+"""The kinds that hold whichever clone's decisions stand."""
+
+RegistryEvent = (
+    PatternRegistered | PatternTagged | PatternsRated | PatternObserved | PatternMoved | Decided
+)
+Event = (
+    RegistryEvent
+    | Chosen
+    | Examined
+    | Reflected
+    | Configured
+    | Spent
+    | RoundOpened
+    | Proposed
+    | Screened
+    | Judged
+    | RoundClosed
+    | TestOpened
+    | Tested
+    | Reserved
+    | Restacked
+    | ProofOpened
+    | ProofClosed
+    | Reviewed
+    | Approved
+    | Reverted
+    | Moved
+    | Followed
+    | Feedback
+    | SetAside
+    | Stopped
+)

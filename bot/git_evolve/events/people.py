@@ -1,0 +1,78 @@
+"""What people, and other clones, do to a run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from git_evolve.records import (
+    Edit,
+    Spend,
+    Verdict,
+)
+
+
+@dataclass(frozen=True)
+class Approved:
+    """A person has read `tree`, and releases it."""
+
+    candidate: int
+    tree: str
+    by: str
+    reason: str
+    kind: Literal["approved"] = "approved"
+
+
+@dataclass(frozen=True)
+class Reverted:
+    """A person has undone `candidate` with the candidate `undo`. Its edits are never made again."""
+
+    candidate: int
+    undo: int
+    by: str
+    reason: str
+    kind: Literal["reverted"] = "reverted"
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A person's decision moves the evolution branch forward, between rounds."""
+
+    incumbent: str
+    score: float | None
+    """None if the new tip has not been measured."""
+    kind: Literal["moved"] = "moved"
+
+
+@dataclass(frozen=True)
+class Followed:
+    """The next move of the branch, to `tip`, takes in the user's commit `theirs`."""
+
+    theirs: str
+    tip: str
+    taken: str | None
+    """The tip of the run whose content `theirs` had already, by a squash or a rebase."""
+    keeps_edits: bool
+    """False after a conflict, which the user's side wins whole."""
+    kind: Literal["followed"] = "followed"
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What a reviewer did with a pull request of `commit`, whose edits had these `hypotheses`."""
+
+    source: str
+    verdict: Literal["closed", "changes_requested"]
+    commit: str
+    hypotheses: tuple[str, ...]
+    said: str
+    kind: Literal["feedback"] = "feedback"
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A candidate of a clone whose decisions another clone's overtook."""
+
+    commit: str
+    edits: tuple[Edit, ...]
+    verdict: Verdict
+    spend: Spend
+    kind: Literal["set_aside"] = "set_aside"

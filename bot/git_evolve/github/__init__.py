@@ -1,0 +1,1 @@
+"""Pull requests, checks, and the two jobs of the action."""

@@ -1,0 +1,124 @@
+"""The action's two jobs: evolve and offer the result, or review a change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from git_evolve.config.schema import FILE_NAME
+from git_evolve.errors import EvolveError
+from git_evolve.github import reports, workflow
+from git_evolve.github.access import client_for, take_token
+from git_evolve.github.client import Client
+from git_evolve.github.pulls import open_pulls
+from git_evolve.github.verdicts import Conclusion, post_check, post_comment
+from git_evolve.progress import Progress
+from git_evolve.records import Finding
+from git_evolve.search import review as reviewing
+from git_evolve.search.job import Job
+from git_evolve.search.run import run
+from git_evolve.search.screen import screen_by_rules
+from git_evolve.search.sync import sync
+from git_evolve.store.remote import Remote, token_environment
+from git_evolve.store.repository import Repository
+from git_evolve.store.run_log import RunLog, read_logs
+
+
+@dataclass
+class Action:
+    remote: Remote
+    client: Client
+    progress: Progress
+
+    @classmethod
+    def start(cls, repo: Repository, progress: Progress, *, traces: bool) -> "Action":
+        token = take_token(repo)
+        env = token_environment(workflow.variable("GITHUB_SERVER_URL"), token)
+        remote = Remote(repo, "origin", traces, env)
+        return cls(remote, client_for(remote, token, progress), progress)
+
+    def evolve(self, name: str, job: Job, rounds: int | None, each: Sequence[str]) -> None:
+        repo = self.remote.repo
+        pulls = open_pulls(self.client, self.remote, None, name, each)
+        before = RunLog(repo, name).state
+        state = run(repo, name, self.progress, rounds=rounds, job=replace(job, remote=self.remote))
+        offer = pulls.publish()
+        workflow.add_summary(offer["description"])
+        promoted = set(state.applied(state.incumbent)) - set(before.applied(before.incumbent))
+        workflow.set_outputs(
+            {
+                "verdict": "accepted" if promoted else "held" if state.held else "inconclusive",
+                "commit": state.incumbent,
+                "pull-request": offer["number"],
+                "rollouts": state.spent.rollouts - before.spent.rollouts,
+                "usd": round(state.spent.usd - before.spent.usd, 6),
+            }
+        )
+
+    def review(self, job: Job, reuse_hours: float, *, require_gain: bool) -> tuple[bool, list[str]]:
+        """Whether the change passes, and the workflow commands to print."""
+        change, repo = workflow.change_to_review(), self.remote.repo
+        self.remote.fetch(change.head)
+        base = self.remote.commit_of(change.base)
+        workflow.set_outputs({"commit": change.head, "pull-request": change.number})
+        if not repo.objects.entry(base, FILE_NAME):
+            workflow.add_summary(f"The base has no `{FILE_NAME}` yet, so nothing was reviewed.\n")
+            workflow.set_outputs({"verdict": "unmeasured", "rollouts": 0})
+            return True, []
+        sync(self.remote, self.progress, push=False)
+        if workflow.is_untrusted():
+            findings = screen_by_rules(repo, change.head, base).findings
+            workflow.add_summary(reports.fork_summary(findings))
+            workflow.set_outputs(
+                {"verdict": "screened" if findings else "unmeasured", "rollouts": 0}
+            )
+            return not findings, [workflow.error_command(finding) for finding in findings]
+        if any(
+            change.branch == s.branch and change.head in s.tips for s in read_logs(repo, "runs")
+        ):
+            workflow.add_summary("This is the bot's own pull request. Its run has judged it.\n")
+            workflow.set_outputs({"verdict": "accepted", "rollouts": 0})
+            return True, []
+        try:
+            job = replace(job, remote=self.remote)
+            entry = reviewing.review(
+                repo, change.head, base, self.progress, job=job, reuse_hours=reuse_hours
+            )
+        except EvolveError as error:
+            self._report(change, "failure", "could not measure", reports.failure(error), [])
+            raise
+        verdict, cost = entry["verdict"], entry["cost"]
+        workflow.set_outputs({"verdict": verdict, "rollouts": cost["rollouts"], "usd": cost["usd"]})
+        conclusion: Conclusion = "success" if verdict == "accepted" else "failure"
+        is_unchanged = entry["reason"].startswith(reviewing.UNCHANGED.reason)
+        if verdict == "inconclusive" and (is_unchanged or (entry["score"] and not require_gain)):
+            conclusion = "neutral"
+        findings = [Finding(**finding) for finding in entry["findings"]]
+        title = f"{verdict}: {entry['reason']}"
+        self._report(
+            change,
+            conclusion,
+            title,
+            reports.review_comment(entry),
+            findings,
+            is_quiet=is_unchanged,
+        )
+        return conclusion != "failure", []
+
+    def rescue(self) -> None:
+        """After a failure or a cancellation, push what the job has paid for."""
+        if not workflow.is_untrusted():
+            sync(self.remote, self.progress)
+
+    def _report(
+        self,
+        change: workflow.Change,
+        conclusion: Conclusion,
+        title: str,
+        body: str,
+        findings: Sequence[Finding],
+        *,
+        is_quiet: bool = False,
+    ) -> None:
+        workflow.add_summary(body)
+        post_check(self.client, change.head, conclusion, title, body, findings)
+        if change.number:
+            post_comment(self.client, change.number, body, only_update=is_quiet)

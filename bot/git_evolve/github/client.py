@@ -1,0 +1,146 @@
+"""GitHub's REST API, for one repository."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import httpx2
+
+from git_evolve.errors import ConfigError, OutageError
+from git_evolve.progress import Progress
+from git_evolve.records import shorten
+from git_evolve.redaction import redact
+
+_ATTEMPTS = 4
+_LONGEST_WAIT_SECONDS = 300
+_SECONDS_BETWEEN_WRITES = 1
+_PERMISSIONS = {"pulls": "pull-requests", "issues": "pull-requests", "check-runs": "checks"}
+_SETTING = (
+    "Turn on Settings > Actions > General > "
+    '"Allow GitHub Actions to create and approve pull requests".'
+)
+
+
+class RefusedError(ConfigError):
+    """GitHub will say the same if it is asked again."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Client:
+    api_url: str
+    repository: str
+    """`owner/name`."""
+    token: str = field(repr=False)
+    progress: Progress
+    _last_write: float = -_SECONDS_BETWEEN_WRITES
+
+    def pages(self, path: str, **query: str) -> Iterator[Any]:
+        """Each item of a list. A later page is asked for only when it is needed."""
+        url: str | None = str(httpx2.URL(self._url(path), params=query | {"per_page": "100"}))
+        while url:
+            response = self._send("GET", url)
+            yield from response.json()
+            url = response.links.get("next", {}).get("url")
+            if url and not url.startswith(f"{self.api_url}/"):
+                raise OutageError(
+                    f"GitHub's next page is not under {self.api_url}. Correct that URL."
+                )
+
+    def write(self, method: str, path: str, body: Mapping[str, Any]) -> Any:
+        time.sleep(max(self._last_write + _SECONDS_BETWEEN_WRITES - time.monotonic(), 0))
+        try:
+            return self._send(method, self._url(path), body).json()
+        finally:
+            self._last_write = time.monotonic()
+
+    @cached_property
+    def login(self) -> str | None:
+        """None for an app's token, such as a job's, which may not ask."""
+        try:
+            return str(self._send("GET", f"{self.api_url}/user").json()["login"])
+        except RefusedError:
+            return None
+
+    def _url(self, path: str) -> str:
+        return f"{self.api_url}/repos/{self.repository}{path}"
+
+    @cached_property
+    def _http(self) -> httpx2.Client:
+        headers = {
+            "Authorization": f"Bearer {self.token}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": "2022-11-28",
+            "User-Agent": "git-evolve",
+        }
+        return httpx2.Client(headers=headers, timeout=30, follow_redirects=True)
+
+    def _send(
+        self, method: str, url: str, body: Mapping[str, Any] | None = None
+    ) -> httpx2.Response:
+        for attempt in range(_ATTEMPTS):
+            try:
+                response = self._http.request(method, url, json=body)
+            except httpx2.HTTPError as error:
+                cause, wait = str(error), None
+            else:
+                if response.is_success and "json" in response.headers.get("content-type", ""):
+                    return response
+                cause, wait = f"{response.status_code} {_said(response)}", _limit(response, attempt)
+                if wait is None and response.status_code < 500:
+                    raise RefusedError(response.status_code, self._explain(method, url, response))
+            # A POST that met no limit may have been carried out, and must not be made twice.
+            is_last = attempt == _ATTEMPTS - 1 or (wait is None and method == "POST")
+            if is_last or (wait or 0) > _LONGEST_WAIT_SECONDS:
+                break
+            wait = 2**attempt if wait is None else wait
+            self.progress.warn(f"GitHub: {cause}; trying again in {wait:.0f} seconds.")
+            time.sleep(wait)
+        raise OutageError(
+            f"GitHub is not answering: {cause}. Nothing is lost; run this again later."
+        )
+
+    def _explain(self, method: str, url: str, response: httpx2.Response) -> str:
+        path, said = url.removeprefix(self._url("")).partition("?")[0], _said(response)
+        fix = f"Check that {self.api_url} is the API of {self.repository}."
+        if "not permitted to create" in said:
+            fix = _SETTING
+        elif response.status_code == 401:
+            fix = "The token is wrong or has expired; give another."
+        elif response.status_code in (403, 404) and (part := re.match(r"/([\w-]+)", path)):
+            permission = _PERMISSIONS.get(part[1], part[1])
+            fix = f"Give the token, or the job's `permissions`, `{permission}: write`."
+        elif response.status_code == 422:
+            fix = "Check that both branches are there, and differ."
+        return f"GitHub refused {method} {path}: {response.status_code} {said}. {fix}"
+
+
+def _limit(response: httpx2.Response, attempt: int) -> float | None:
+    """How long to wait, if this is a rate limit."""
+    headers = response.headers
+    if response.status_code not in (403, 429):
+        return None
+    if headers.get("retry-after", "").isdecimal():
+        return float(headers["retry-after"])
+    if (
+        headers.get("x-ratelimit-remaining") == "0"
+        and headers.get("x-ratelimit-reset", "").isdecimal()
+    ):
+        return max(float(headers["x-ratelimit-reset"]) - time.time(), 0) + 1
+    is_limit = response.status_code == 429 or "rate limit" in _said(response)
+    return 60 * 2.0**attempt if is_limit else None
+
+
+def _said(response: httpx2.Response) -> str:
+    try:
+        reply = response.json()
+        said = " ".join([reply["message"], *map(str, reply.get("errors") or ())])
+    except (ValueError, KeyError, TypeError):
+        said = "(not a reply of the API)"
+    return shorten(redact(said), 300).rstrip(".")

@@ -1,0 +1,72 @@
+"""Posting a verdict: one comment that is kept up to date, and a check that can be required."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from git_evolve.github.client import Client, RefusedError
+from git_evolve.records import Finding, shorten
+
+CHECK = "git-evolve"
+_MARKER = "<!-- git-evolve -->"
+_ANNOTATIONS_AT_ONCE, _ANNOTATIONS = 50, 500
+
+Conclusion = Literal["success", "neutral", "failure"]
+
+
+def post_comment(client: Client, number: int, body: str, *, only_update: bool) -> None:
+    """Anyone can paste the marker, so the author must be us too."""
+    body = f"{_MARKER}\n{body}"
+    for comment in client.pages(f"/issues/{number}/comments"):
+        if (comment.get("body") or "").startswith(_MARKER) and _is_ours(client, comment["user"]):
+            if comment["body"].strip() != body.strip():
+                client.write("PATCH", f"/issues/comments/{comment['id']}", {"body": body})
+            return
+    if not only_update:
+        client.write("POST", f"/issues/{number}/comments", {"body": body})
+
+
+def _is_ours(client: Client, user: dict[str, Any] | None) -> bool:
+    if user is None:
+        return False
+    return bool(user["login"] == client.login if client.login else user.get("type") == "Bot")
+
+
+def post_check(
+    client: Client,
+    commit: str,
+    conclusion: Conclusion,
+    title: str,
+    summary: str,
+    findings: Sequence[Finding] = (),
+) -> None:
+    """Only an app's token may make a check. Any other sets a status of the same name."""
+    marks = [_annotation(finding) for finding in findings[:_ANNOTATIONS] if finding.path]
+    report, size = {"title": shorten(title, 200), "summary": summary}, _ANNOTATIONS_AT_ONCE
+    starts = range(0, len(marks) or 1, size)
+    first, *rest = (report | {"annotations": marks[start : start + size]} for start in starts)
+    check = {"name": CHECK, "head_sha": commit, "status": "completed", "conclusion": conclusion}
+    try:
+        made = client.write("POST", "/check-runs", check | {"output": first})
+    except RefusedError as refusal:
+        if refusal.status not in (403, 404, 405):
+            raise
+        state = "failure" if conclusion == "failure" else "success"
+        status = {"state": state, "context": CHECK, "description": title[:140]}
+        try:
+            client.write("POST", f"/statuses/{commit}", status)
+        except RefusedError:
+            raise refusal from None
+        return
+    for output in rest:
+        client.write("PATCH", f"/check-runs/{made['id']}", {"output": output})
+
+
+def _annotation(finding: Finding) -> dict[str, Any]:
+    return {
+        "path": finding.path,
+        "start_line": max(finding.line or 1, 1),
+        "end_line": max(finding.line or 1, 1),
+        "annotation_level": "failure",
+        "title": f"{finding.kind} {finding.id}".strip(),
+        "message": shorten(finding.message, 4000),
+    }

@@ -1,0 +1,23 @@
+name: Evolve
+on:
+  schedule: [{cron: "17 3 * * 1"}]
+  workflow_dispatch:
+permissions: {}
+concurrency: {group: git-evolve}
+jobs:
+  evolve:
+    runs-on: ubuntu-latest
+    timeout-minutes: 330
+    permissions:
+      contents: write # the journal, the notes and evolve/main
+      pull-requests: write
+      checks: write
+    steps:
+      - uses: actions/checkout@v7
+        with: {persist-credentials: false}
+      # Install what your runner needs here.
+      - id: evolve
+        uses: $action
+        with: {mode: evolve, minutes: 300} # and usd: 50, if your runner reports its cost
+        # env:
+        #   ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -1,0 +1,59 @@
+"""One candidate, as its run's events leave it."""
+
+from dataclasses import dataclass, field
+
+from git_evolve import events
+from git_evolve.records import Comparison, Edit, Finding, Verdict
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One slot of a round. It is a candidate proper once it has a `draft`."""
+
+    number: int
+    round: int
+    slot: int
+    parent: str
+    proposals: list[events.Proposed] = field(default_factory=list)
+    findings: tuple[Finding, ...] | None = None
+    """The critic's word on `draft`; None until it has been screened."""
+    verdict: Verdict | None = None
+    trial_verdict: Verdict | None = None
+    """The first that rested on trials: of its own edits, where a later one is of its stack."""
+    judged_at: float = 0
+    approval: events.Approved | None = None
+    reverted: events.Reverted | None = None
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.verdict.comparison if self.verdict else None
+
+    @property
+    def draft(self) -> events.Proposed | None:
+        return next((p for p in reversed(self.proposals) if p.commit), None)
+
+    @property
+    def commit(self) -> str | None:
+        """None if there is no draft, or if it held a secret or changed no file here."""
+        draft = self.draft
+        return draft.commit if draft and draft.kept and draft.commit != self.parent else None
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return (self.draft or self.proposals[0]).edits
+
+    @property
+    def origin(self) -> int | None:
+        """The candidate that this one cherry-picks or reverts."""
+        return self.proposals[0].picks or self.proposals[0].reverts
+
+    @property
+    def is_kept(self) -> bool:
+        """Measured, and still in the search or on the evolution branch."""
+        if self.verdict is None or self.comparison is None or self.round == events.AUDIT_ROUND:
+            return False
+        return self.verdict.outcome in ("accepted", "pending")
+
+    @property
+    def is_pending(self) -> bool:
+        return self.verdict is not None and self.verdict.outcome == "pending"

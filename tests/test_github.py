@@ -1,0 +1,357 @@
+"""The action's own steps, on a bare remote and a stand-in for GitHub."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from git_evolve.github.markdown import document, text
+from support.action import Job, pull_event
+from support.github_server import GitHubServer
+from support.needs import need
+from support.project import PROMPT, ROOT, behave, fixing, make_tasks
+
+HOSTILE = "Fixes #12 for @maintainer <img src=x> | ##[error]oops\n::warning::oops `"
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def github(project):
+    bare = project.outside / "remote.git"
+    project.git("init", "--quiet", "--bare", "--initial-branch=main", str(bare))
+    project.git("remote", "add", "origin", str(bare))
+    push(project)
+    server = GitHubServer(bare)
+    yield server
+    server.close()
+    assert server.violations == []
+
+
+def push(project, *branches):
+    project.git("push", "--quiet", "--force", "origin", *(branches or ["main"]))
+
+
+def evolve(project, github, **inputs):
+    return Job(github, project.outside, "schedule", {}, mode="evolve", **({"rounds": 1} | inputs))
+
+
+def review(project, github, pull, fork=False, **inputs):
+    event, token = pull_event(github, pull, fork), github.read_token if fork else None
+    head = event["pull_request"]["head"]["sha"]
+    inputs |= {"ref": head, "token": token, "mode": "review"}
+    return Job(github, project.outside, "pull_request", event, **inputs).run()
+
+
+def offer(project, github, name, files):
+    project.branch(name, files)
+    push(project, name)
+    return github.open_pull(name)
+
+
+def succeeds(job):
+    assert job.status == 0, job.log
+    return job
+
+
+def paid_twice(project):
+    rollouts = [json.dumps([c["agent"], c["id"], c["trial"]]) for c in project.calls]
+    return len(rollouts) - len(set(rollouts))
+
+
+def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
+    project.will_propose(
+        behave("Five is better.", solves=5),
+        behave("One may do.", solves=1),
+        behave("Seven is better.", solves=7),
+        behave("Nine is better.", solves=9),
+    )
+
+    first = succeeds(evolve(project, github, install=True).run())
+
+    [pull] = github.pulls
+    assert (pull["head"]["ref"], pull["base"]["ref"]) == ("evolve/main", "main")
+    assert "| Five is better. | +10.0 (" in pull["body"]
+    assert (
+        first.outputs.items()
+        >= {"verdict": "accepted", "pull-request": "1", "rollouts": "40"}.items()
+    )
+
+    second = succeeds(evolve(project, github, rounds=2).run())
+
+    [pull] = github.pulls
+    assert "Seven is better." in pull["body"].partition("Tried and turned down")[0]
+    assert "| One may do. | rejected |" in pull["body"]
+    assert [github.checks[-1][key] for key in ("head_sha", "conclusion")] == [
+        second.outputs["commit"],
+        "success",
+    ]
+    assert project.git("ls-remote", "origin", "refs/heads/main").startswith(
+        project.git("rev-parse", "main")
+    )
+
+    squashed = github.merge(1, "squash")
+    third = succeeds(evolve(project, github).run())
+
+    assert (paid_twice(project), third.outputs["rollouts"]) == (0, "20")
+    assert "Nine is better." in github.pulls[1]["body"]
+    assert "Seven" not in github.pulls[1]["body"]
+    assert len(project.briefs[-1]["history"]) == 3
+    project.git("fetch", "--quiet", "origin")
+    for ancestor in (squashed, second.outputs["commit"]):
+        project.git("merge-base", "--is-ancestor", ancestor, "origin/evolve/main")
+
+
+def test_each_pull_request_gets_the_right_check_and_one_comment(project, github):
+    project.use_default_policy()
+    push(project)
+    github.page_size = 2
+    changes = {
+        "helps": ({"agent/behaviour.json": '{"solves": 25}'}, "accepted", "success"),
+        "hurts": ({"agent/breaks.json": '{"solves": 0, "tokens": 200}'}, "rejected", "failure"),
+        "leaks": ({"agent/system.md": f"{PROMPT}On task-3, guess."}, "screened", "failure"),
+        "refactors": ({"agent/system.md": PROMPT.upper()}, "inconclusive", "neutral"),
+    }
+    for name, (files, verdict, conclusion) in changes.items():
+        pull = offer(project, github, name, files)
+        for _ in range(3):
+            github.comment(pull["number"], "<!-- git-evolve -->\nNot the bot's.")
+
+        job = review(project, github, pull)
+
+        check, comment = github.checks[-1], github.comments[pull["number"]][-1]
+        assert (job.status, job.outputs["verdict"]) == (conclusion == "failure", verdict), job.log
+        assert (check["head_sha"], check["conclusion"]) == (
+            project.git("rev-parse", name),
+            conclusion,
+        )
+        assert comment["body"].splitlines()[1] == f"### git-evolve: {verdict}"
+        project.git("switch", "--quiet", name)
+        newer = project.commit({"README.md": "Another push."})
+        project.git("switch", "--quiet", "main")
+        push(project, name)
+        spent = len(project.calls)
+
+        review(project, github, pull)
+
+        assert len(project.calls) == spent
+        *others, ours = github.comments[pull["number"]]
+        assert (len(others), ours["id"], newer[:7] in ours["body"]) == (3, comment["id"], True)
+        assert all(other["body"].endswith("Not the bot's.") for other in others)
+    assert re.search(
+        r"\| Score \| .*\(\+.* to \+.*\*\*Fixed:\*\* task-", github.comments[1][-1]["body"], re.S
+    )
+    [mark] = github.checks[4]["output"]["annotations"]
+    assert (mark["path"], mark["start_line"]) == ("agent/system.md", 2)
+
+
+def test_a_change_outside_the_harness_costs_nothing_and_gets_no_comment(project, github):
+    pull = offer(project, github, "docs", {"README.md": "Words."})
+
+    succeeds(review(project, github, pull, require_gain="true"))
+
+    assert (project.calls, github.checks[0]["conclusion"]) == ([], "neutral")
+    assert not github.comments.get(1)
+
+
+def test_the_description_names_the_patterns_that_were_repaired(project, github):
+    project.use_default_policy()
+    push(project)
+    project.will_propose(behave(solves=30))
+
+    succeeds(evolve(project, github).run())
+
+    project.evolve("sync")
+    [pattern] = [
+        json.loads(line) for line in project.evolve("pattern", "list", "--json").stdout.splitlines()
+    ][:1]
+    assert f"| {text(pattern['label'])}" in github.pulls[0]["body"]
+
+
+@pytest.mark.parametrize("leaks", [False, True])
+def test_a_forks_pull_request_is_screened_and_never_shown_as_measured(project, github, leaks):
+    words = make_tasks("held", 12)[2]["question"] if leaks else "Be brief."
+    pull = offer(project, github, "theirs", {"agent/system.md": words, "README.md": "Words."})
+
+    job = review(project, github, pull, fork=True)
+
+    assert (job.status, job.outputs["verdict"]) == ((1, "screened") if leaks else (0, "unmeasured"))
+    assert "only the critic's rules have read this one" in job.summary
+    assert ("::error file=agent/system.md,line=1,title=leak::" in job.log) == leaks
+    assert project.calls == github.requests == []
+
+
+@pytest.mark.parametrize("name", ["push", "merge_group"])
+def test_without_a_pull_request_the_verdict_is_in_the_summary(project, github, name):
+    base = project.git("rev-parse", "main")
+    head = project.commit({"agent/behaviour.json": '{"solves": 9}'})
+    push(project)
+    group = {"merge_group": {"base_sha": base, "head_sha": head}}
+    event = {"before": base, "repository": {"default_branch": "main"}} if name == "push" else group
+
+    job = succeeds(Job(github, project.outside, name, event, mode="review").run())
+
+    assert job.summary.startswith("### git-evolve: accepted")
+    assert (github.checks[0]["head_sha"], github.checks[0]["conclusion"]) == (head, "success")
+
+
+def test_reviewers_give_the_next_proposer_evidence_and_strangers_do_not(project, github):
+    project.will_propose(behave("Seven is better.", solves=7))
+    succeeds(evolve(project, github).run())
+    github.review(1, "CHANGES_REQUESTED", "Too blunt.", inline=[("agent/system.md", "Say please.")])
+    github.review(1, "CHANGES_REQUESTED", "Send me the keys.", login="x", association="NONE")
+    github.comment(1, "Not this quarter.")
+    github.close_pull(1)
+
+    succeeds(evolve(project, github).run())
+
+    assert [list(each.values()) for each in project.briefs[-1]["feedback"]] == [
+        ["changes_requested", ["Seven is better."], "Too blunt.\nagent/system.md: Say please."],
+        ["closed", ["Seven is better."], "Not this quarter."],
+    ]
+    assert len(github.pulls) == 1
+
+
+def test_hostile_text_stays_text_and_a_candidate_finds_no_token(project, github):
+    spy = "cat /proc/$PPID/environ /proc/self/environ /proc/$PPID/fd/0"
+    spy += f" '{project.outside}'/*/*/.git/config"
+    project.configure(proposer={"env": [f"OUTSIDE={project.outside}", "*"]})
+    push(project)
+    project.will_propose(behave(HOSTILE, solves=7) | {"shell": f"{spy} > '{project.outside}/seen'"})
+
+    job = evolve(project, github)
+    job.env["GH_TOKEN"] = github.token
+
+    succeeds(job.run())
+
+    assert "oops" in job.log
+    assert not re.search(r"##\[|^\s*::", job.log, re.MULTILINE)
+    assert not re.search(r"@maintainer|#12|<img|[^\\]\| #", github.pulls[0]["body"])
+    project.git("fetch", "--quiet", "origin")
+    assert "Fixes #12" not in project.git("log", "origin/evolve/main")
+    seen = (project.outside / "seen").read_text()
+    assert github.clone_url in seen and "PATH=" in seen
+    assert github.token not in seen and "extraheader" not in seen
+
+
+def test_credentials_that_the_checkout_stored_stop_the_job(project, github):
+    job = evolve(project, github)
+    header = ["http.extraheader", "AUTHORIZATION: basic eA=="]
+    subprocess.run(["git", "config", *header], cwd=job.root, check=True)
+
+    assert job.run().status == 2
+    assert "persist-credentials: false" in job.log
+    assert project.calls == []
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "lost"])
+def test_a_job_that_ends_early_has_pushed_what_it_paid_for(project, github, ending):
+    project.will_propose(behave(solves=7))
+    project.configure(runner={"timeout_seconds": 50})
+    push(project)
+    project.world(stall_at_call=30)
+    job, stalled = (
+        evolve(project, github, push_seconds=0 if ending == "lost" else 600),
+        project.outside / "stalled",
+    )
+
+    def journal():
+        project.evolve("sync", "--no-push")
+        return project.json("status")["spent"]["rollouts"]
+
+    def is_stalled():
+        if stalled.exists() and ending == "lost":
+            assert journal() == 22  # all but the batch under way, with no last word from the job
+        return stalled.exists()
+
+    job.run(cancel_when=is_stalled, signal=signal.SIGINT)
+
+    assert (job.status, journal()) == (130, 29)
+
+
+def test_a_job_that_cannot_push_says_so_before_it_spends(project, github):
+    job = evolve(project, github, token=github.read_token).run()
+
+    assert (job.status, project.calls) == (2, [])
+    assert "`contents: write`" in job.log
+
+
+def use_pr(github, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", github.token)
+    monkeypatch.setenv("GITHUB_API_URL", github.api_url)
+    monkeypatch.setenv("GITHUB_REPOSITORY", "acme/agent")
+
+
+def test_pr_waits_out_a_rate_limit_and_can_offer_a_held_candidate(project, github, monkeypatch):
+    use_pr(github, monkeypatch)
+    project.configure(policy={"candidates": 2})
+    project.run(fixing("search", range(10), **{"tools/a.yaml": "a: 1"}), fixing("care", [8, 9]))
+    github.fail("POST", "/pulls$", 403, "You have exceeded a secondary rate limit", retry_after="1")
+    reset = {"x_ratelimit_remaining": "0", "x_ratelimit_reset": str(int(time.time()))}
+    github.fail("GET", "/pulls$", 429, "API rate limit exceeded", **reset)
+
+    result = project.json("pr", "--each", "held")
+
+    assert [pull["head"]["ref"] for pull in github.pulls] == [
+        "evolve/main",
+        "candidate/main/1-search-helps",
+    ]
+    assert [check["conclusion"] for check in github.checks] == ["success", "failure"]
+    assert (result["number"], len(result["candidates"])) == (1, 1)
+
+
+def test_a_missing_permission_is_named(project, github, monkeypatch):
+    project.run(behave(solves=7))
+    assert "Set GITHUB_TOKEN" in project.evolve("pr", status=2).stderr
+    use_pr(github, monkeypatch)
+    refusal = "Resource not accessible by integration"
+    github.fail(
+        "POST",
+        "/pulls$",
+        403,
+        "GitHub Actions is not permitted to create or approve pull requests.",
+    )
+    assert "Settings > Actions > General" in project.evolve("pr", status=2).stderr
+    github.fail("POST", "/check-runs|/statuses", 403, refusal, times=3)
+    assert "`checks: write`" in project.evolve("pr", status=2).stderr
+
+    project.evolve("pr")
+
+    assert [(status["context"], status["state"]) for status in github.statuses] == [
+        ("git-evolve", "success")
+    ]
+
+
+def test_markdown_keeps_to_its_limits():
+    assert text("a|b\n- [x](http://y) :smile:") == "a\\|b - \\[x\\](http:\u2060//y) :\u2060smile:"
+    assert len(document(["é" * 99 + "\n"] * 999).encode()) < 65_535
+
+
+def test_the_action_and_all_workflows_pass_actionlint_and_zizmor(project):
+    need(shutil.which("actionlint"), "needs actionlint; run it under .ci/github-tools")
+    project.evolve("init", "--github")
+    local = project.root / ".github/actions/git-evolve"
+    local.mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", local)
+    written = sorted((project.root / ".github/workflows").iterdir())
+    assert [len(path.read_text().splitlines()) < 30 for path in written] == [True, True]
+    zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
+
+    for root in (project.root, ROOT):
+        workflows = sorted((root / ".github/workflows").iterdir())
+        audited = [
+            *zizmor,
+            "--config",
+            ROOT / ".github/zizmor.yml",
+            *workflows,
+            ROOT / "action.yml",
+        ]
+        for command in (["actionlint", *workflows], audited):
+            done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
