@@ -82,9 +82,12 @@ def test_others_go_on_past_a_held_candidate_and_approving_it_then_measures_it_ag
     assert (held["verdict"], other["verdict"]) == ("held", "accepted")
     assert "only a held one" in project.evolve("approve", "2", status=2).stderr
 
+    project.world(errors_until_call=len(project.calls) + 10**6)
+    project.evolve("approve", "1", status=3)
+    project.world()
     again = project.json("approve", held["commit"])
 
-    assert (again["verdict"], again["approved_by"]) == ("accepted", PERSON)
+    assert (again["candidate"], again["verdict"], again["approved_by"]) == (3, "accepted", PERSON)
     assert (again["score"]["base"], again["score"]["candidate"]) == (0.6, 1)
     assert project.git("rev-parse", "evolve/main^") == other["commit"]
     assert project.json("status")["held"] == []

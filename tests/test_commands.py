@@ -84,6 +84,7 @@ def test_only_test_touches_the_heldout_tasks_and_the_sides_take_turns(project):
     assert (status["spent"]["rollouts"], status["spent_on_tests"]["rollouts"]) == (40, 48)
 
 
+@pytest.mark.slow
 def test_a_test_is_paid_for_once_and_a_new_one_measures_both_sides_afresh(project):
     project.run(behave(solves=10))
     project.branch("mine", {"agent/behaviour.json": '{"solves": 5}'})
@@ -97,6 +98,7 @@ def test_a_test_is_paid_for_once_and_a_new_one_measures_both_sides_afresh(projec
     assert len(project.calls) == 40 + 3 * 48
 
 
+@pytest.mark.slow
 def test_a_test_compares_with_the_base_run_twice_and_counts_its_looks(project):
     project.commit({"agent/behaviour.json": '{"solves": 4, "noise": 0.4}'})
     project.configure(policy={"gate": {"trials": 1}})
@@ -115,6 +117,7 @@ def test_a_test_compares_with_the_base_run_twice_and_counts_its_looks(project):
     assert "looked at 2 times" in project.evolve("test", "--name", "other").stdout
 
 
+@pytest.mark.slow
 def test_transfer_to_another_suite_and_another_model(project, tmp_path):
     script = (project.root / "evals/run.py").read_text()
     stronger = '< agent["solves"] + int(os.environ["SKILL"])'

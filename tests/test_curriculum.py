@@ -90,6 +90,7 @@ def test_a_first_repair_misses_the_arm_is_pulled_again_and_the_second_lands(proj
     assert "2 of 2 tasks later fixed" in project.evolve("status").stdout
 
 
+@pytest.mark.slow
 def test_a_lucky_pass_with_no_patch_does_not_retire_an_arm(project):
     saddle(project, "timeout", "timeout")
     project.world(lucky=[1])
@@ -168,6 +169,7 @@ def step(action, candidate=None):
 
 
 @pytest.mark.usefixtures("analysed")
+@pytest.mark.slow
 def test_a_new_best_from_another_line_lands_as_a_merge_with_exactly_its_tree(project, server):
     saddle(project, "timeout parsing dates", "parsing dates dates dates x", "autosaddler")
     server.will("evolver", step("switch"), step("switch", 1))
@@ -209,6 +211,7 @@ def test_reverting_a_repair_reopens_its_pattern(project, server):
 
 
 @pytest.mark.usefixtures("analysed")
+@pytest.mark.slow
 def test_the_model_roles_work_through_their_manifests_and_nothing_else(project, server):
     saddle(project, "timeout timeout timeout timeout timeout", "timeout", batch=2)
     worded = {"task": "x", "symptom": "Waits for a dead tool.", "cause": "No deadline."}

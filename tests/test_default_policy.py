@@ -95,6 +95,7 @@ def test_an_edit_that_costs_tokens_and_helps_only_the_task_it_saw_is_pruned(proj
     assert patches(project) == ["a", "c"]
 
 
+@pytest.mark.slow
 def test_a_wide_gain_is_not_dropped_for_a_little_harm(project):
     entries = play(project, patch("wide", range(20, 44), breaks=[6, 7, 8]))
 
@@ -133,6 +134,7 @@ def test_edits_that_only_change_a_seed_are_never_promoted(project):
     assert "Nothing was accepted" in project.evolve("status").stdout
 
 
+@pytest.mark.slow
 def test_it_races_when_no_claim_holds_and_stacks_a_saving(project):
     project.commit({"agent/behaviour.json": '{"solves": 20, "tokens": 100}'})
     elsewhere, saving = patch("a", [*PAGES, *ZONES]), patch("cheap", tokens=60)
@@ -194,6 +196,7 @@ def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     assert "share of budget.usd (190)" in project.json("status")["stopped"]
 
 
+@pytest.mark.slow
 def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
     project.configure(runner={"retries": 0})
     play(project, patch("dud"))
@@ -250,6 +253,7 @@ def test_a_policy_that_sets_rrsis_keys_over_the_default_works(project, policy):
     assert verdicts(play(project, behave(solves=44))) == ["accepted"]
 
 
+@pytest.mark.slow
 def test_audit_offers_to_remove_what_a_better_model_has_made_useless(project):
     play(project, patch("a", TIMEOUTS), patch("b", PAGES, tokens=130))
     tip, spent = project.incumbent(), project.json("status")["spent"]

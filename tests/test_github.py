@@ -15,7 +15,7 @@ from git_evolve.github.markdown import document, text
 from support.action import Job, pull_event
 from support.github_server import GitHubServer
 from support.needs import need
-from support.project import PROMPT, ROOT, behave, fixing, make_tasks
+from support.project import PROMPT, ROOT, behave, fixing, json_lines, make_tasks
 
 HOSTILE = "Fixes #12 for @maintainer <img src=x> | ##[error]oops\n::warning::oops `"
 
@@ -96,6 +96,8 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
         project.git("rev-parse", "main")
     )
 
+    assert github.validated == (len(github.requests) if github.description else 0)
+
     squashed = github.merge(1, "squash")
     third = succeeds(evolve(project, github).run())
 
@@ -161,17 +163,15 @@ def test_a_change_outside_the_harness_costs_nothing_and_gets_no_comment(project,
 
 
 def test_the_description_names_the_patterns_that_were_repaired(project, github):
+    tasks = [task | {"symptom": "timeout parsing dates"} for task in make_tasks("task", 30)]
     project.use_default_policy()
+    project.commit({"evals/evolve.jsonl": json_lines(tasks)})
     push(project)
     project.will_propose(behave(solves=30))
 
     succeeds(evolve(project, github).run())
 
-    project.evolve("sync")
-    [pattern] = [
-        json.loads(line) for line in project.evolve("pattern", "list", "--json").stdout.splitlines()
-    ][:1]
-    assert f"| {text(pattern['label'])}" in github.pulls[0]["body"]
+    assert re.search(r"better setting helps.*\| timeout parsing dates", github.pulls[0]["body"])
 
 
 @pytest.mark.parametrize("leaks", [False, True])
@@ -304,6 +304,10 @@ def test_pr_waits_out_a_rate_limit_and_can_offer_a_held_candidate(project, githu
     ]
     assert [check["conclusion"] for check in github.checks] == ["success", "failure"]
     assert (result["number"], len(result["candidates"])) == (1, 1)
+    spent = len(project.calls)
+    jobs = [review(project, github, pull) for pull in github.pulls]
+    assert [(job.status, job.outputs["verdict"]) for job in jobs] == [(0, "accepted"), (1, "held")]
+    assert len(project.calls) == spent
 
 
 def test_a_missing_permission_is_named(project, github, monkeypatch):

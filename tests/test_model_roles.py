@@ -152,6 +152,7 @@ def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(pro
     assert proposing.git("branch", "--list", "candidate/*") == ""
 
 
+@pytest.mark.slow
 def test_rate_limits_overload_and_broken_streams_are_retried(proposing, server):
     server.will(
         "proposer",
@@ -208,6 +209,7 @@ def test_a_missing_key_is_named(proposing, monkeypatch):
     assert "Set ANTHROPIC_API_KEY" in proposing.evolve("run", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_dollar_cap_needs_a_price_and_reserves_before_each_call(proposing, server, model):
     proposing.world(usd=0)
     unknown = model | {"name": "claude-unheard-of", "max_tokens": 1000}
@@ -253,6 +255,7 @@ def test_screen_asks_the_model_only_about_what_the_rules_let_through(project, se
     assert finding.items() >= objection.items()
 
 
+@pytest.mark.slow
 def test_on_a_stall_the_model_must_explore(proposing, server):
     proposing.configure(policy={"rounds": 2, "steering": {"stall_window": 1}})
     worse = calls(("edit_file", {"path": BEHAVIOUR, "old": "4", "new": "3"}), submit(BEHAVIOUR))
@@ -287,6 +290,7 @@ class TokenService(BaseHTTPRequestHandler):
         self.wfile.write(b'{"access_token": "dummy", "expires_in": 3600}')
 
 
+@pytest.mark.slow
 def test_vertex(project, server, model, monkeypatch, tmp_path):
     from cryptography.hazmat.primitives import serialization as form
     from cryptography.hazmat.primitives.asymmetric import rsa

@@ -93,7 +93,7 @@ def test_a_clone_without_the_journal_is_told_to_fetch_it(project, tmp_path):
     project.git("clone", "--quiet", ".", str(tmp_path / "clone"))
     project.root = tmp_path / "clone"
 
-    assert "git fetch origin" in project.evolve("run", status=2).stderr
+    assert "git evolve sync" in project.evolve("run", status=2).stderr
 
 
 def test_the_branch_and_notes_are_derived_again_after_loss(project):

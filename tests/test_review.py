@@ -178,12 +178,13 @@ def test_an_unknown_must_pass_task_is_named(project):
 
 
 def test_a_review_reuses_the_trials_that_another_lately_took_of_its_base(project):
-    for solves in (6, 7, 8):
-        project.branch(f"to{solves}", {"agent/behaviour.json": json.dumps({"solves": solves})})
+    paid_for_base = []
+    for solves, hours in ((30, "24"), (29, "24"), (28, "0")):
+        project.branch(f"to{solves}", agent(solves=solves))
+        before = len(project.calls)
 
-    costs = [
-        project.json("review", branch, "--base", "main", "--reuse-hours", hours)["cost"]["rollouts"]
-        for branch, hours in (("to6", "24"), ("to7", "24"), ("to8", "0"))
-    ]
+        project.evolve("review", f"to{solves}", "--base", "main", "--reuse-hours", hours)
 
-    assert costs == [40, 20, 40]
+        paid_for_base.append(sum(call["agent"]["solves"] == 10 for call in project.calls[before:]))
+    first, reusing, afresh = paid_for_base
+    assert (first > 0, reusing, afresh > 0) == (True, 0, True)

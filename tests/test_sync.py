@@ -46,6 +46,8 @@ def test_a_teammate_syncs_once_and_sees_the_notes_but_no_traces(project, remote)
     project.evolve("sync", "--traces")
     teammate.evolve("sync", "--traces", "--no-push")
     assert "a-telling-trace" in teammate.reachable_text()
+    project.git("push", "--quiet", "origin", ":evolve/main")
+    assert project.json("sync")["pushed"] == []
     assert "Choose from: origin" in teammate.evolve("sync", "--remote", "up", status=2).stderr
 
 
@@ -97,6 +99,7 @@ def test_two_jobs_that_push_one_run_at_once_promote_only_once(project, remote):
         job.evolve("run", "--rounds", "0")
 
 
+@pytest.mark.slow
 def test_a_job_that_is_overtaken_while_it_runs_gives_way(project, remote):
     slow, quick = clone(project, "slow"), clone(project, "quick")
     project.will_propose(
@@ -125,6 +128,7 @@ def test_a_jobs_dollars_pause_the_run_and_the_next_job_pays_nothing_twice(projec
     assert (second["spent"]["usd"], second["verdicts"]) == (20, {"accepted": 1})
 
 
+@pytest.mark.slow
 def test_a_months_dollars_hold_over_all_its_jobs_and_then_renew(project, monkeypatch, tmp_path):
     project.world(usd=0.5)
     project.configure(budget={"usd": 25, "period": "month"}, policy={"rounds": 9})

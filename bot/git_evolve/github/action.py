@@ -60,23 +60,16 @@ class Action:
         base = self.remote.commit_of(change.base)
         workflow.set_outputs({"commit": change.head, "pull-request": change.number})
         if not repo.objects.entry(base, FILE_NAME):
-            workflow.add_summary(f"The base has no `{FILE_NAME}` yet, so nothing was reviewed.\n")
-            workflow.set_outputs({"verdict": "unmeasured", "rollouts": 0})
+            _unmeasured("unmeasured", f"The base has no `{FILE_NAME}` yet; nothing was reviewed.\n")
             return True, []
         sync(self.remote, self.progress, push=False)
         if workflow.is_untrusted():
             findings = screen_by_rules(repo, change.head, base).findings
-            workflow.add_summary(reports.fork_summary(findings))
-            workflow.set_outputs(
-                {"verdict": "screened" if findings else "unmeasured", "rollouts": 0}
-            )
+            _unmeasured("screened" if findings else "unmeasured", reports.fork_summary(findings))
             return not findings, [workflow.error_command(finding) for finding in findings]
-        if any(
-            change.branch == s.branch and change.head in s.tips for s in read_logs(repo, "runs")
-        ):
-            workflow.add_summary("This is the bot's own pull request. Its run has judged it.\n")
-            workflow.set_outputs({"verdict": "accepted", "rollouts": 0})
-            return True, []
+        if verdict := _verdict_of_run(repo, change):
+            _unmeasured(verdict, f"This is the bot's own pull request, which is {verdict}.\n")
+            return verdict == "accepted", []
         try:
             job = replace(job, remote=self.remote)
             entry = reviewing.review(
@@ -85,6 +78,11 @@ class Action:
         except EvolveError as error:
             self._report(change, "failure", "could not measure", reports.failure(error), [])
             raise
+        return self._conclude(change, entry, require_gain) != "failure", []
+
+    def _conclude(
+        self, change: workflow.Change, entry: reports.Entry, require_gain: bool
+    ) -> Conclusion:
         verdict, cost = entry["verdict"], entry["cost"]
         workflow.set_outputs({"verdict": verdict, "rollouts": cost["rollouts"], "usd": cost["usd"]})
         conclusion: Conclusion = "success" if verdict == "accepted" else "failure"
@@ -92,16 +90,9 @@ class Action:
         if verdict == "inconclusive" and (is_unchanged or (entry["score"] and not require_gain)):
             conclusion = "neutral"
         findings = [Finding(**finding) for finding in entry["findings"]]
-        title = f"{verdict}: {entry['reason']}"
-        self._report(
-            change,
-            conclusion,
-            title,
-            reports.review_comment(entry),
-            findings,
-            is_quiet=is_unchanged,
-        )
-        return conclusion != "failure", []
+        title, body = f"{verdict}: {entry['reason']}", reports.review_comment(entry)
+        self._report(change, conclusion, title, body, findings, is_quiet=is_unchanged)
+        return conclusion
 
     def rescue(self) -> None:
         """After a failure or a cancellation, push what the job has paid for."""
@@ -122,3 +113,20 @@ class Action:
         post_check(self.client, change.head, conclusion, title, body, findings)
         if change.number:
             post_comment(self.client, change.number, body, only_update=is_quiet)
+
+
+def _unmeasured(verdict: str, summary: str) -> None:
+    workflow.add_summary(summary)
+    workflow.set_outputs({"verdict": verdict, "rollouts": 0})
+
+
+def _verdict_of_run(repo: Repository, change: workflow.Change) -> str | None:
+    """A second opinion would cost rollouts, and could turn a hold into a pass."""
+    if not (change.branch or "").startswith(("evolve/", "candidate/")):
+        return None
+    for state in read_logs(repo, "runs"):
+        if any(candidate.commit == change.head for candidate in state.held):
+            return "held"
+        if change.head in (*state.tips, *(c.commit for c in state.line(state.incumbent))):
+            return "accepted"
+    return None

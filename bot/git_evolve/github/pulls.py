@@ -56,6 +56,9 @@ class Pulls:
         branches = {branch_of(self.run, c): str(c.commit) for c in self._singles(state)}
         # Once it has a pull request, a candidate's branch is the reviewers' to push to.
         new = {name: commit for name, commit in branches.items() if not any(self._from(name))}
+        is_gone = self.remote.theirs(f"refs/heads/{state.branch}") is None
+        if is_gone and self._is_worth_opening(state, state.incumbent):
+            new[state.branch] = state.incumbent
         if self.run in sync(self.remote, self.client.progress, branches=new).moved:
             return self.publish()
         pull = self._offer(state, state.branch, state.incumbent)
@@ -85,7 +88,7 @@ class Pulls:
     def _offer(self, state: RunState, branch: str, commit: str) -> Pull | None:
         kept = self._unmerged(state, commit)
         pull = next(self._from(branch, "open"), None)
-        if pull is None and (not kept or self._was_closed(state, commit)):
+        if pull is None and not self._is_worth_opening(state, commit):
             return None
         title = f"Improve the harness: {counted(len(kept), 'change')} from {branch}"
         content = {"title": title[:250], "body": run_description(state, kept)}
@@ -102,11 +105,13 @@ class Pulls:
             post_check(self.client, commit, "success", "accepted", content["body"])
         return pull
 
-    def _was_closed(self, state: RunState, commit: str) -> bool:
+    def _is_worth_opening(self, state: RunState, commit: str) -> bool:
         """What a person has closed is not offered again until there is more."""
-        objects = self.project.repo.objects
-        closed = (f.commit for f in state.feedback if f.verdict == "closed")
-        return any(objects.exists(c) and self.project.same_harness(c, commit) for c in closed)
+        project = self.project
+        closed = (each.commit for each in state.feedback if each.verdict == "closed")
+        return bool(self._unmerged(state, commit)) and not any(
+            project.repo.objects.exists(c) and project.same_harness(c, commit) for c in closed
+        )
 
     def _from(self, branch: str, state: str = "all") -> Iterator[Pull]:
         """Newest first. Not every server heeds the filter, and a fork may use the same name."""

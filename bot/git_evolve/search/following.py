@@ -36,7 +36,8 @@ def follow(context: RunContext, theirs: str, *, is_needed: bool = False) -> None
     if not repo.is_ancestor(ours, theirs):
         message = f"Merge {theirs[:7]} into {state.branch}\n"
         tip = repo.commit(tree or objects.tree_of(theirs), ours, message, merged=theirs)
-    merged = (c for c in state.held if _contains(project, tip, c.parent, str(c.commit)))
+    held = (state.ahead(str(candidate.commit)) for candidate in state.held)
+    merged = (c for g in held if _contains(project, tip, g[0].parent, str(g[-1].commit)) for c in g)
     decisions: list[events.Event] = [
         *(events.Judged(c.number, lost(c, "a person merged it")) for c in merged),
         events.Followed(theirs, tip, taken, keeps_edits=tree is not None),

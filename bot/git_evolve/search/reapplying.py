@@ -69,7 +69,7 @@ def restack(
         else:
             slot = slot_between_rounds(context.log.state, taken)
             again = reapply(context, slot, candidate, onto)[0]
-            fate = f"{why}, and it conflicts with what is now below it"
+            fate = f"{why}, and it no longer applies to what is below it"
             if again.commit and candidate.trial_verdict:
                 taken, onto = taken + 1, again.commit
                 events += [again, Judged(again.candidate, candidate.trial_verdict)]

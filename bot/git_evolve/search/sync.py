@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from git_evolve.config.parsing import Document
 from git_evolve.config.safety import Retention
-from git_evolve.config.schema import FILE_NAME
+from git_evolve.config.schema import FILE_NAME, Config
 from git_evolve.errors import EvolveError, GitError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.redaction import redact
 from git_evolve.store import derived, journal, notes, refs, traces
 from git_evolve.store.merging import Merged, merge_journal, merge_notes
-from git_evolve.store.project import Project
 from git_evolve.store.remote import Remote
 from git_evolve.store.results import expire_traces
-from git_evolve.store.run_log import RunLog, commit_leftovers, run_names
+from git_evolve.store.run_log import RunLog, commit_leftovers, read_logs
 from git_evolve.store.state import RunState
 
 _ATTEMPTS, _ATTEMPTS_WITHOUT_NEWS = 20, 3
@@ -111,9 +111,10 @@ def _take_in_traces(remote: Remote) -> None:
     repo = remote.repo
     for ref in remote.refs_under(traces.REFS):
         traces.take_in(repo, ref, str(remote.theirs(ref)))
-    head = repo.resolve("HEAD")
-    has_config = repo.objects.entry(head, FILE_NAME)
-    expire_traces(repo, (Project(repo, head).config.retention if has_config else Retention()).days)
+    retention = Retention()
+    if content := repo.objects.read(repo.resolve("HEAD"), FILE_NAME):
+        retention = Document.parse(FILE_NAME, content).validate(Config).retention
+    expire_traces(repo, retention.days)
 
 
 def _outgoing(
@@ -122,22 +123,30 @@ def _outgoing(
     repo = remote.repo
     moves = {ref: repo.objects.ref(ref) for ref in (journal.REF, notes.REF)}
     moves |= {f"refs/heads/{name}": commit for name, commit in branches.items()}
-    for name in run_names(repo):
+    for state in read_logs(repo, "runs"):
         # From the journal, so that a commit that someone made on the local branch stays here.
-        state = RunLog(repo, name).state
-        theirs = remote.theirs(ref := f"refs/heads/{state.branch}")
-        if state.start and (theirs is None or repo.is_ancestor(theirs, state.incumbent)):
-            moves[ref] = state.incumbent
-        elif state.start:
-            progress.warn(
-                f"{state.branch} on {remote.name} has commits that the journal lacks, and is not "
-                f"pushed. `git evolve run --remote {remote.name}` takes them in."
-            )
+        if state.start and _may_move(remote, state, progress):
+            moves[f"refs/heads/{state.branch}"] = state.incumbent
     moves = {ref: commit for ref, commit in moves.items() if commit}
     if remote.with_traces:
         known = {*repo.objects.refs_under(traces.REFS), *remote.refs_under(traces.REFS)}
         moves |= {ref: repo.objects.ref(ref) for ref in sorted(known)}
     return {ref: commit for ref, commit in moves.items() if commit != remote.theirs(ref)}
+
+
+def _may_move(remote: Remote, state: RunState, progress: Progress) -> bool:
+    repo, theirs = remote.repo, remote.theirs(f"refs/heads/{state.branch}")
+    if theirs is None:
+        # One that was deleted there, as after a merge, stays so until the run has moved on.
+        known = remote.theirs(journal.REF)
+        return not known or RunLog(repo, state.name, tip=known).state.incumbent != state.incumbent
+    if repo.is_ancestor(theirs, state.incumbent):
+        return True
+    progress.warn(
+        f"{state.branch} on {remote.name} has commits that the journal lacks, and is not pushed. "
+        f"`git evolve run --remote {remote.name}` takes them in."
+    )
+    return False
 
 
 @contextmanager
