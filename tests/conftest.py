@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from support.jobs import push
 from support.model_server import ModelServer
 from support.project import Project
 
@@ -52,3 +53,18 @@ def server():
 def analysed(project, server):
     """The project's `model` is the stand-in."""
     project.configure(model={"name": "claude-sonnet-5-5", "base_url": server.url})
+
+
+@pytest.fixture
+def github(project):
+    """A stand-in that serves the project's remote."""
+    from support.github_server import GitHubServer
+
+    bare = project.outside / "remote.git"
+    project.git("init", "--quiet", "--bare", "--initial-branch=main", str(bare))
+    project.git("remote", "add", "origin", str(bare))
+    push(project)
+    server = GitHubServer(bare)
+    yield server
+    server.close()
+    assert server.violations == []

@@ -1,63 +1,20 @@
 """The action's own steps, on a bare remote and a stand-in for GitHub."""
 
 import json
+import os
 import re
-import shutil
 import signal
 import subprocess
-import sys
-import time
-from pathlib import Path
 
 import pytest
 
-from git_evolve.github.markdown import document, text
-from support.action import Job, pull_event
-from support.github_server import GitHubServer
-from support.needs import need
-from support.project import PROMPT, ROOT, behave, fixing, json_lines, make_tasks
+from support.action import Job
+from support.jobs import evolve, offer, push, review, succeeds
+from support.project import PROMPT, behave, json_lines, make_tasks
 
 HOSTILE = "Fixes #12 for @maintainer <img src=x> | ##[error]oops\n::warning::oops `"
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def github(project):
-    bare = project.outside / "remote.git"
-    project.git("init", "--quiet", "--bare", "--initial-branch=main", str(bare))
-    project.git("remote", "add", "origin", str(bare))
-    push(project)
-    server = GitHubServer(bare)
-    yield server
-    server.close()
-    assert server.violations == []
-
-
-def push(project, *branches):
-    project.git("push", "--quiet", "--force", "origin", *(branches or ["main"]))
-
-
-def evolve(project, github, **inputs):
-    return Job(github, project.outside, "schedule", {}, mode="evolve", **({"rounds": 1} | inputs))
-
-
-def review(project, github, pull, fork=False, **inputs):
-    event, token = pull_event(github, pull, fork), github.read_token if fork else None
-    head = event["pull_request"]["head"]["sha"]
-    inputs |= {"ref": head, "token": token, "mode": "review"}
-    return Job(github, project.outside, "pull_request", event, **inputs).run()
-
-
-def offer(project, github, name, files):
-    project.branch(name, files)
-    push(project, name)
-    return github.open_pull(name)
-
-
-def succeeds(job):
-    assert job.status == 0, job.log
-    return job
 
 
 def paid_twice(project):
@@ -250,29 +207,37 @@ def test_credentials_that_the_checkout_stored_stop_the_job(project, github):
     assert project.calls == []
 
 
-@pytest.mark.parametrize("ending", ["cancelled", "lost"])
-def test_a_job_that_ends_early_has_pushed_what_it_paid_for(project, github, ending):
-    project.will_propose(behave(solves=7))
-    project.configure(runner={"timeout_seconds": 50})
-    push(project)
-    project.world(stall_at_call=30)
-    job, stalled = (
-        evolve(project, github, push_seconds=0 if ending == "lost" else 600),
-        project.outside / "stalled",
-    )
-
-    def journal():
-        project.evolve("sync", "--no-push")
-        return project.json("status")["spent"]["rollouts"]
+def test_a_job_pushes_along_the_way_and_what_is_left_when_it_is_killed(project, github):
+    job = stalling(project, github, push_seconds=0)
 
     def is_stalled():
-        if stalled.exists() and ending == "lost":
-            assert journal() == 22  # all but the batch under way, with no last word from the job
-        return stalled.exists()
+        if found := (project.outside / "stalled").exists():
+            assert pushed_rollouts(project) == 22  # all but the batch under way
+        return found
 
-    job.run(cancel_when=is_stalled, signal=signal.SIGINT)
+    job.run(cancel_when=is_stalled, signal=signal.SIGKILL)
 
-    assert (job.status, journal()) == (130, 29)
+    os.kill(int((project.outside / "stalled").read_text()), signal.SIGKILL)
+    assert (job.status, pushed_rollouts(project)) == (137, 29)
+
+
+def test_a_cancelled_job_pushes_what_it_paid_for(project, github):
+    job = stalling(project, github)
+
+    job.run(cancel_when=(project.outside / "stalled").exists, signal=signal.SIGINT)
+
+    assert (job.status, pushed_rollouts(project)) == (130, 29)
+
+
+def stalling(project, github, **inputs):
+    project.will_propose(behave(solves=7))
+    project.world(stall_at_call=30)
+    return evolve(project, github, **inputs)
+
+
+def pushed_rollouts(project):
+    project.evolve("sync", "--no-push")
+    return project.json("status")["spent"]["rollouts"]
 
 
 def test_a_job_that_cannot_push_says_so_before_it_spends(project, github):
@@ -280,82 +245,3 @@ def test_a_job_that_cannot_push_says_so_before_it_spends(project, github):
 
     assert (job.status, project.calls) == (2, [])
     assert "`contents: write`" in job.log
-
-
-def use_pr(github, monkeypatch):
-    monkeypatch.setenv("GITHUB_TOKEN", github.token)
-    monkeypatch.setenv("GITHUB_API_URL", github.api_url)
-    monkeypatch.setenv("GITHUB_REPOSITORY", "acme/agent")
-
-
-def test_pr_waits_out_a_rate_limit_and_can_offer_a_held_candidate(project, github, monkeypatch):
-    use_pr(github, monkeypatch)
-    project.configure(policy={"candidates": 2})
-    project.run(fixing("search", range(10), **{"tools/a.yaml": "a: 1"}), fixing("care", [8, 9]))
-    github.fail("POST", "/pulls$", 403, "You have exceeded a secondary rate limit", retry_after="1")
-    reset = {"x_ratelimit_remaining": "0", "x_ratelimit_reset": str(int(time.time()))}
-    github.fail("GET", "/pulls$", 429, "API rate limit exceeded", **reset)
-
-    result = project.json("pr", "--each", "held")
-
-    assert [pull["head"]["ref"] for pull in github.pulls] == [
-        "evolve/main",
-        "candidate/main/1-search-helps",
-    ]
-    assert [check["conclusion"] for check in github.checks] == ["success", "failure"]
-    assert (result["number"], len(result["candidates"])) == (1, 1)
-    spent = len(project.calls)
-    jobs = [review(project, github, pull) for pull in github.pulls]
-    assert [(job.status, job.outputs["verdict"]) for job in jobs] == [(0, "accepted"), (1, "held")]
-    assert len(project.calls) == spent
-
-
-def test_a_missing_permission_is_named(project, github, monkeypatch):
-    project.run(behave(solves=7))
-    assert "Set GITHUB_TOKEN" in project.evolve("pr", status=2).stderr
-    use_pr(github, monkeypatch)
-    refusal = "Resource not accessible by integration"
-    github.fail(
-        "POST",
-        "/pulls$",
-        403,
-        "GitHub Actions is not permitted to create or approve pull requests.",
-    )
-    assert "Settings > Actions > General" in project.evolve("pr", status=2).stderr
-    github.fail("POST", "/check-runs|/statuses", 403, refusal, times=3)
-    assert "`checks: write`" in project.evolve("pr", status=2).stderr
-
-    project.evolve("pr")
-
-    assert [(status["context"], status["state"]) for status in github.statuses] == [
-        ("git-evolve", "success")
-    ]
-
-
-def test_markdown_keeps_to_its_limits():
-    assert text("a|b\n- [x](http://y) :smile:") == "a\\|b - \\[x\\](http:\u2060//y) :\u2060smile:"
-    assert len(document(["é" * 99 + "\n"] * 999).encode()) < 65_535
-
-
-def test_the_action_and_all_workflows_pass_actionlint_and_zizmor(project):
-    need(shutil.which("actionlint"), "needs actionlint; run it under .ci/github-tools")
-    project.evolve("init", "--github")
-    local = project.root / ".github/actions/git-evolve"
-    local.mkdir(parents=True)
-    shutil.copy(ROOT / "action.yml", local)
-    written = sorted((project.root / ".github/workflows").iterdir())
-    assert [len(path.read_text().splitlines()) < 30 for path in written] == [True, True]
-    zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
-
-    for root in (project.root, ROOT):
-        workflows = sorted((root / ".github/workflows").iterdir())
-        audited = [
-            *zizmor,
-            "--config",
-            ROOT / ".github/zizmor.yml",
-            *workflows,
-            ROOT / "action.yml",
-        ]
-        for command in (["actionlint", *workflows], audited):
-            done = subprocess.run(command, cwd=root, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout + done.stderr

@@ -62,6 +62,11 @@ def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
     refused = ("rejected", "screened", "inconclusive", "invalid")
     tried = [e for c, e in entries.items() if c.number > since and e["verdict"] in refused]
     name = "" if state.name == "main" else f" --name {state.name}"
+    flags = dict.fromkeys(flag for c in kept for flag in entries[c].get("flags", ()))
+    caveat = (
+        "Edits that were proved as one stack share its figures. They speak of this suite; "
+        f"`git evolve test{name}` scores unseen tasks."
+    )
     return document(
         [
             f"### git-evolve: {counted(len(kept), 'kept change') if kept else 'nothing to merge'}",
@@ -69,16 +74,15 @@ def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
                 ["Hypothesis", "Score (90% interval)", "Tokens", "Patterns repaired"],
                 (_kept_row(state, candidate, entries[candidate]) for candidate in kept),
             ),
-            "Edits that were proved as one stack share its figures. They speak of this suite; "
-            f"`git evolve test{name}` scores unseen tasks." * bool(kept),
-            _bullets("Look at this", [*{f: 1 for c in kept for f in entries[c].get("flags", ())}]),
+            caveat if kept else "",
+            _bullets("Look at this", list(flags)),
             _bullets(
                 f"Held until `git evolve approve{name} N`",
                 [f"{c.number}: {'; '.join(entries[c]['sensitive'])}" for c in state.held],
             ),
             f"**Spent** by the run `{state.name}` in all: {text(state.spent)}."
             + (f" It stopped: {text(state.stopped)}." if state.stopped else ""),
-            "#### Tried and turned down" * bool(tried),
+            "#### Tried and turned down" if tried else "",
             table(
                 ["Hypothesis", "Verdict", "Why"],
                 ([_hypotheses(e, 240), e["verdict"], text(e["reason"], 240)] for e in tried[::-1]),
