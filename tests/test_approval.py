@@ -76,6 +76,7 @@ def test_a_sensitive_winner_is_held_until_a_person_approves_its_tree(project):
     assert len(project.calls) == 40
 
 
+@pytest.mark.slow
 def test_others_go_on_past_a_held_candidate_and_approving_it_then_measures_it_again(project):
     project.configure(policy={"candidates": 2})
     held, other = project.run(with_tool([4, 5, 6, 7]), fixing("care", [8, 9]))
@@ -93,6 +94,7 @@ def test_others_go_on_past_a_held_candidate_and_approving_it_then_measures_it_ag
     assert project.json("status")["held"] == []
 
 
+@pytest.mark.slow
 def test_an_approval_does_not_carry_over_to_files_that_differ(project):
     lines = [f"Rule {n}.\n" for n in range(9)]
     project.write({"agent/rules.md": "".join(lines)})
@@ -108,6 +110,7 @@ def test_an_approval_does_not_carry_over_to_files_that_differ(project):
     assert project.json("approve", str(again["candidate"]))["commit"] == project.incumbent()
 
 
+@pytest.mark.slow
 def test_the_default_policy_promotes_the_harmless_part_of_a_stack_and_holds_the_rest(project):
     project.use_default_policy(40)
     steps = [with_tool(range(4, 22)), fixing("care", range(22, 40))]

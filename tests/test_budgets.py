@@ -4,6 +4,8 @@ import json
 import time
 from datetime import UTC, datetime
 
+import pytest
+
 from git_evolve.config.schema import Budget
 from git_evolve.events import Spent
 from git_evolve.records import Spend
@@ -91,6 +93,7 @@ def test_an_unknown_price_is_not_shown_as_zero(project):
     assert "cost unknown" in project.evolve("status").stdout
 
 
+@pytest.mark.slow
 def test_minutes_end_this_invocation_even_in_the_middle_of_a_rollout(project):
     project.configure(budget={"minutes": 0.05})
     project.world(stall_at_call=5)

@@ -57,6 +57,7 @@ def harness(project, ref="evolve/main"):
     return {name.removesuffix(".txt") for name in names if name.endswith(".txt")}
 
 
+@pytest.mark.slow
 def test_a_first_repair_misses_the_arm_is_pulled_again_and_the_second_lands(project):
     saddle(project, "timeout timeout fine", "timeout fine")
 

@@ -69,6 +69,7 @@ def test_it_aims_kills_cheaply_stacks_and_proves_on_new_trials(project):
     assert not any(call["id"].startswith("held") for call in calls)
 
 
+@pytest.mark.slow
 def test_a_harmful_edit_is_bisected_out_and_those_above_it_are_applied_again(project):
     harmful = patch("bad", PAGES, breaks=range(5, 20))
 
@@ -81,6 +82,7 @@ def test_a_harmful_edit_is_bisected_out_and_those_above_it_are_applied_again(pro
     assert entries[1]["commit"] not in project.git("rev-list", "evolve/main")
 
 
+@pytest.mark.slow
 def test_an_edit_that_costs_tokens_and_helps_only_the_task_it_saw_is_pruned(project):
     dev = [task | {"n": task["n"] + 50} for task in make_tasks("dev", 20)]
     project.commit({"evals/dev.jsonl": json_lines(dev)})
@@ -146,6 +148,7 @@ def test_it_races_when_no_claim_holds_and_stacks_a_saving(project):
     assert project.json("status")["rollouts_by_step"]["race"] > 0
 
 
+@pytest.mark.slow
 def test_tokens_are_capped_against_the_start(project):
     groups = (TIMEOUTS, PAGES, ZONES)
     steps = [patch(str(n), tasks, tokens=100 * 1.2 ** (n + 1)) for n, tasks in enumerate(groups)]

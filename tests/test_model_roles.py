@@ -29,6 +29,7 @@ def proposing(project, model):
     return project
 
 
+@pytest.mark.slow
 def test_the_model_roles_serve_the_default_policy(proposing, server, model):
     proposing.use_default_policy()
     proposing.configure(model=model)
@@ -119,6 +120,7 @@ def test_a_failed_tool_call_changes_nothing_and_may_be_retried(proposing, server
     assert proposing.git("diff", "--name-only", "main", entry["commit"]) == BEHAVIOUR
 
 
+@pytest.mark.slow
 def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(proposing, server):
     nothing = calls(("submit", {"edits": []}))
     server.will(
@@ -225,6 +227,7 @@ def test_the_dollar_cap_needs_a_price_and_reserves_before_each_call(proposing, s
     assert "budget.usd" in status["stopped"]
 
 
+@pytest.mark.slow
 def test_the_models_objections_are_repaired_and_an_unreadable_review_refuses(
     project, server, model
 ):

@@ -116,6 +116,7 @@ def test_the_branch_and_notes_are_derived_again_after_loss(project):
     project.git("fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_an_evolution_branch_that_someone_moved_is_never_overwritten(project):
     project.run(behave(solves=6))
     project.git("switch", "--quiet", "evolve/main")

@@ -180,6 +180,7 @@ def test_in_a_conflict_with_main_the_persons_edit_wins(project, remote):
     assert project.git("diff", "main", "evolve/main") == ""
 
 
+@pytest.mark.slow
 def test_a_commit_that_a_reviewer_pushed_to_the_branch_is_taken_in(project, remote):
     project.run(behave(solves=7))
     project.evolve("sync")
@@ -195,6 +196,7 @@ def test_a_commit_that_a_reviewer_pushed_to_the_branch_is_taken_in(project, remo
     assert project.incumbent() == fix
 
 
+@pytest.mark.slow
 def test_a_held_candidate_needs_no_new_trials_when_only_other_files_moved(project, remote):
     project.run(fixing("search", range(10), **{"tools/search.yaml": "name: search"}))
     project.commit({"README.md": "Main moves on."})

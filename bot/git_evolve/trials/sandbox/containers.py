@@ -69,6 +69,7 @@ class _Container(Child):
         self._launch, self._api = launch, launch.sandbox.client.api
         self._status: int | None = None
         self._fault: OutageError | None = None
+        self._is_removed = False
         self._errors = bytearray()
         with ExitStack() as stack, engine.engine_errors("start a container"):
             source = stack.enter_context(launch.sandbox.workspace.folder()) / "input"
@@ -85,8 +86,7 @@ class _Container(Child):
             self._cleanup = stack.pop_all()
         output, pipe = os.pipe()
         super().__init__(output)
-        self._reader = threading.Thread(target=self._pump, args=(frames, pipe), daemon=True)
-        self._reader.start()
+        threading.Thread(target=self._pump, args=(frames, pipe), daemon=True).start()
 
     @property
     def status(self) -> int | None:
@@ -113,7 +113,9 @@ class _Container(Child):
                     if self._status == _KILLED:
                         self._explain_kill()
             except OutageError as fault:
-                self._fault, self._status = fault, _KILLED
+                # The engine may refuse a question about a container that we are removing.
+                if not self._is_removed:
+                    self._fault, self._status = fault, _KILLED
 
     def _explain_kill(self) -> None:
         if self._api.inspect_container(self._id)["State"]["OOMKilled"]:
@@ -133,6 +135,7 @@ class _Container(Child):
         return bytes(self._errors)
 
     def _remove(self) -> None:
+        self._is_removed = True
         with engine.engine_errors("remove its container"), suppress(NotFound):
             self._api.remove_container(self._id, force=True, v=True)
 
