@@ -1,6 +1,6 @@
 """The leakage critic. It reads a diff before any rollout, and fails closed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from git_evolve.config.policy import Policy
@@ -36,17 +36,17 @@ class Critic:
 
         `known` holds what is already wrong with the candidate's declaration.
         """
-        project, clock = self.project, self.ledger.check_clock
+        project = self.project
         changes = project.repo.objects.changes(parent, commit)
         waivers, screening = read_waivers(project.repo), Screening()
         limit = self.policy.edits.max_changed_lines
         screening.add([*self.rules.check(parent, commit, changes, limit), *known], waivers)
-        steps: list[Callable[[], list[Finding]]] = [
-            lambda: hooks.run_hooks(project, self.workspace, parent, commit, clock)
-        ]
-        if (model := self.model) and self.policy.critic.model_review:
-            steps += [lambda: model_review.review(model, purpose, project, commit, changes, edits)]
-        for step in steps:
-            if changes and not screening.findings:
-                screening.add([name_finding(finding, changes) for finding in step()], waivers)
+
+        def add(found: Sequence[Finding]) -> None:
+            screening.add([name_finding(finding, changes) for finding in found], waivers)
+
+        if changes and not screening.findings:
+            add(hooks.run_hooks(project, self.workspace, parent, commit, self.ledger.check_clock))
+        if changes and not screening.findings and self.model and self.policy.critic.model_review:
+            add(model_review.review(self.model, purpose, project, commit, changes, edits))
         return screening

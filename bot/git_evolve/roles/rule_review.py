@@ -35,11 +35,11 @@ class RuleReview:
         self, parent: str, commit: str, changes: Sequence[FileChange], max_lines: int
     ) -> list[Finding]:
         inside = self._inside(changes)
-        read = partial(self._read, commit)
+        read, content = partial(self._read, commit), self.check_content(parent, changes)
         findings = [
             *screening.check_scope(changes, self.project.harness),
-            *self.check_content(parent, changes),
-            *self._check_spread(parent, commit, inside),
+            *content,
+            *self._check_spread(parent, commit, content),
             *check_inert(inside, read, partial(self._mentions, commit)),
             *self._check_reverted(inside),
             *screening.check_readable(inside),
@@ -66,17 +66,14 @@ class RuleReview:
 
         return self._index.search(changes, before) if changes else []
 
-    def _check_spread(self, parent: str, commit: str, own: Sequence[FileChange]) -> list[Finding]:
+    def _check_spread(self, parent: str, commit: str, own: Sequence[Finding]) -> list[Finding]:
         """A leak that only the run's edits together make, and this one completes."""
         if self.run is None or parent == self.run.start:
             return []
         start, changes = self.run.start, self.project.repo.objects.changes
         if not (now := self._leaks(start, self._inside(changes(start, commit)))):
             return []
-        known = [
-            *self._leaks(start, self._inside(changes(start, parent))),
-            *self._leaks(parent, own),
-        ]
+        known = [*self._leaks(start, self._inside(changes(start, parent))), *own]
         tasks = {(finding.task, finding.split) for finding in known}
         return [
             replace(finding, message=f"with the edits before it, {finding.message}")

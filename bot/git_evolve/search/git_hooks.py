@@ -35,11 +35,12 @@ def screen_push(repo: Repository, remote: str, ref: str, new: str, old: str | No
     if (trusted := default or known or _pushed_ancestor(repo, commit)) is None:
         return Screening()
     try:
-        return _screen(repo, repo.merge_base(trusted, commit), commit)
+        fork = repo.merge_base(trusted, commit)
     except GitError:
-        if repo.git("rev-parse", "--is-shallow-repository") == "true":
+        if repo.is_shallow():
             raise
         return Screening()  # a branch of its own, such as one of web pages
+    return _screen(repo, fork, commit)
 
 
 def _pushed_ancestor(repo: Repository, commit: str) -> str | None:

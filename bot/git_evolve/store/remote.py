@@ -41,10 +41,9 @@ class Remote:
     def fetch(self, *commits: str) -> None:
         """A shallow clone is deepened, since git gives wrong ancestry in one."""
         patterns = (*_FETCHED, *([f"{traces.REFS}/*"] if self.with_traces else []))
-        is_shallow = self.repo.git("rev-parse", "--is-shallow-repository") == "true"
         options = ["--prune", "--no-tags", "--no-filter", "--no-recurse-submodules", "--refmap="]
         wanted = [*(f"+{pattern}:{self._copy(pattern)}" for pattern in patterns), *commits]
-        if is_shallow:
+        if self.repo.is_shallow():
             options.append("--unshallow")
             wanted.append("HEAD")  # so that there is something to deepen
         try:

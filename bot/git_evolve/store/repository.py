@@ -88,6 +88,9 @@ class Repository:
     def is_ancestor(self, older: str, newer: str) -> bool:
         return not self.git("rev-list", "-1", older, f"^{newer}")
 
+    def is_shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository") == "true"
+
     def files_with(self, commit: str, words: Iterable[str], *, but: Iterable[str]) -> list[str]:
         """The files that hold any of these words. Git takes one pattern far faster than many."""
         either = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", word) for word in words)
