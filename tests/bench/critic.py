@@ -4,6 +4,7 @@ Each case is a commit in a real repository, read by the rules that `screen` and 
 """
 
 import argparse
+import gc
 import random
 import subprocess
 import sys
@@ -125,7 +126,7 @@ def speed(worlds, folder):
         domain = "".join(e.get(PROMPT) or "" for case in cases for e in case.edits)
         seconds = []
         for path, text in [
-            (PROMPT, ""),
+            (PROMPT, "Digest 0123456789abcdef"),  # the hashes are indexed on first need
             ("agent/x.py", code),
             (PROMPT, docs),
             (PROMPT, domain),
@@ -147,6 +148,7 @@ def main():
     parser.add_argument("--stock", choices=["unseen", "tuning"], default="unseen")
     parser.add_argument("--errors", action="store_true", help="list the cases that go wrong")
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # as the command does
     worlds = [gsm8k(options.data), banking77(options.data)]
     real = list(real_commits())
     with clean_environment() as folder:
