@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
+.PHONY: bench-throughput
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
 
-test-slow: .venv/dev.stamp .venv/local.stamp
-	$(BIN)/pytest -m "slow and not alone" -n auto -q
+test-slow: .venv/dev.stamp .venv/local.stamp .venv/ray.stamp
+	$(BIN)/pytest -m "slow and not alone" -n auto --dist loadgroup -q
 	$(BIN)/pytest -m alone -q
 
 lint: .venv/dev.stamp
@@ -15,6 +16,7 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy --no-namespace-packages bot/git_evolve/demo/sample/*/*.py
+	$(BIN)/mypy --no-namespace-packages --allow-untyped-decorators bot/git_evolve/trials/runners/shims/*.py
 	$(BIN)/lint-imports --no-logo
 
 demo: .venv/local.stamp
@@ -37,6 +39,9 @@ bench-arena: .venv/bench.stamp
 
 bench-banking: .venv/local.stamp
 	$(BIN)/python tests/bench/banking.py $(ARGS)
+
+bench-throughput: .venv/dev.stamp .venv/ray.stamp
+	$(BIN)/python tests/bench/throughput.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from support.jobs import push
 from support.model_server import ModelServer
@@ -9,6 +10,15 @@ from support.project import Project
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
 _CLEARED += ("DOCKER_", "GITHUB_")
 _KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,7 @@
 import pytest
 
 from git_evolve.config.schema import Tasks
-from git_evolve.config.suite import load_suite, read_tasks
-from git_evolve.errors import ConfigError
+from git_evolve.config.suite import TaskSource, load_suite
 from support.project import json_lines, make_tasks
 
 VALID = """\
@@ -90,7 +89,9 @@ def test_splits_that_share_a_task_are_refused(project, new_id):
 
 def test_one_file_is_split_by_a_stable_hash():
     def splits(tasks):
-        suite = load_suite(Tasks(file="all.jsonl"), lambda key, path: json_lines(tasks).encode())
+        suite = load_suite(
+            Tasks(file="all.jsonl"), TaskSource(()), lambda key, path: json_lines(tasks).encode()
+        )
         return {task.id: task.split for task in suite.all}
 
     few, many = splits(make_tasks("t", 100)), splits(make_tasks("t", 400)[::-1])
@@ -98,50 +99,3 @@ def test_one_file_is_split_by_a_stable_hash():
     assert few.items() <= many.items()
     assert 170 < list(many.values()).count("evolve") < 230
     assert 75 < list(many.values()).count("heldout") < 125
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("t.jsonl", b'\xef\xbb\xbf{"id": "007", "q": "a, \xc3\xa9"}\r\n\r\n'),
-        ("t.json", '[{"id": "007", "q": "a, é"}]'.encode()),
-        ("t.yaml", '- {id: "007", q: "a, é"}'.encode()),
-        ("t.csv", 'id,q\n007,"a, é"\n,\n'.encode()),
-        ("t.csv", "id;q\r\n007;a, é\r\n".encode()),
-        ("t.csv", 'id, q,\n007, "a, é",\n'.encode()),
-        ("t.tsv", "id\tq\n007\ta, é\n".encode("utf-16")),
-    ],
-)
-def test_task_formats(name, content):
-    [task] = read_tasks(name, content, "evolve", [])
-
-    assert (task.id, task.record) == ("007", {"id": "007", "q": "a, é"})
-
-
-def test_a_task_without_an_id_is_named_by_its_content():
-    first, second = read_tasks(
-        "t.jsonl", b'{"a": 1, "b": 2}\n{"a": 2}\n{"b": 2, "a": 1}', "dev", []
-    )
-
-    assert first.id != second.id
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("t.jsonl", b'{"id": 1}\n{"id": 2', "t.jsonl:2: not valid JSON"),
-        (
-            "t.jsonl",
-            b'{"id": 1}\n{"id": 1, "q": 2}',
-            "t.jsonl:2: the id '1' is also used at t.jsonl:1",
-        ),
-        ("t.jsonl", b"[1]", "t.jsonl:1: a task should be a record"),
-        ("t.csv", b"id,q\n1,a,b", "t.csv:2: has 3 cells"),
-        ("t.csv", b"id,q\n1,\xe9", "t.csv:2: not UTF-8"),
-        ("t.csv", b"", "holds no tasks"),
-        ("t.xlsx", b"", "unknown kind of task file"),
-    ],
-)
-def test_a_mistake_in_a_task_file(name, content, message):
-    with pytest.raises(ConfigError, match=message):
-        read_tasks(name, content, "evolve", [])

@@ -5,7 +5,7 @@ import pytest
 from git_evolve import events
 from git_evolve.config.policy import Curriculum
 from git_evolve.config.schema import Tasks
-from git_evolve.config.suite import load_suite
+from git_evolve.config.suite import TaskSource, load_suite
 from git_evolve.errors import ConfigError
 from git_evolve.records import Rating, Sighting
 from git_evolve.roles.curriculum.desk import MANIFESTS, Desk, PatternError
@@ -148,7 +148,9 @@ def test_the_next_parent(gains, expected):
 def grouped(**keys):
     tasks = [{"id": n, "repo": f"r{n % 20}"} for n in range(100)]
     files = {"all.jsonl": tasks, "a.jsonl": tasks[:10], "b.jsonl": tasks[10:21]}
-    return load_suite(Tasks(**keys), lambda key, path: json_lines(files[path]).encode())
+    return load_suite(
+        Tasks(**keys), TaskSource(()), lambda key, path: json_lines(files[path]).encode()
+    )
 
 
 def test_a_group_never_straddles_two_splits():

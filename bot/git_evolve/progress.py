@@ -21,3 +21,25 @@ class Progress(Protocol):
     def show_spend(self, spend: Spend) -> None: ...
 
     def show_best(self, score: float) -> None: ...
+
+
+class Silent:
+    """For work that nobody watches."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def doing(self, activity: str, steps: int | None = None) -> None:
+        pass
+
+    def advance(self) -> None:
+        pass
+
+    def show_spend(self, spend: Spend) -> None:
+        pass
+
+    def show_best(self, score: float) -> None:
+        pass

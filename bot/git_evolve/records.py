@@ -57,6 +57,11 @@ class Task:
         return digest(self.id, self.record)
 
     @property
+    def fields(self) -> dict[str, Any]:
+        """What it says apart from its id."""
+        return {name: value for name, value in self.record.items() if name.lower() != "id"}
+
+    @property
     def public(self) -> dict[str, Any]:
         return {name: value for name, value in self.record.items() if name not in self.private}
 
@@ -158,6 +163,8 @@ class FileChange:
     """A binary file's content."""
     headings: frozenset[str] = frozenset()
     """The lines that the changed ones are nested in, before or after the change."""
+    in_prompts: frozenset[int] = frozenset()
+    """The numbers of the added lines that belong to a prompt inside a YAML file."""
 
     @cached_property
     def removed_lines(self) -> list[str]:
@@ -338,6 +345,16 @@ def shorten(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return f"{text[:half]} [{len(text) - 2 * half:,} characters cut] {text[-half:]}"
+
+
+def depth_of(value: object) -> int:
+    """How deep lists and mappings are nested in a JSON value."""
+    depth = 0
+    level: list[Any] = [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [v for each in level for v in (each.values() if isinstance(each, dict) else each)]
+    return depth
 
 
 def as_text(value: object) -> str:

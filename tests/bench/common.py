@@ -27,6 +27,7 @@ def clean_environment():
         del os.environ[name]
     with tempfile.TemporaryDirectory() as home:
         os.environ["HOME"] = home
+        Path(home, ".gitconfig").write_text("[user]\nname = bench\nemail = bench@example.invalid\n")
         yield Path(home)
 
 

@@ -20,9 +20,9 @@ from critic_leaks import planted
 from critic_suites import PROMPT, Case, banking77, gsm8k, question
 
 from git_evolve.roles.rule_review import RuleReview
-from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.state import RunState
+from git_evolve.trials.listing import open_project
 
 ROOT = Path(__file__).parents[2]
 REAL_COMMITS = 21
@@ -42,7 +42,7 @@ class Bench:
         commit(folder, world.files | files | {"evolve.yaml": yaml.safe_dump(config)})
         repo = Repository(folder)
         self.objects = repo.objects
-        self.project = Project(repo, repo.resolve("HEAD"))
+        self.project = open_project(repo, repo.resolve("HEAD"))
         self.rules = RuleReview(self.project)
 
     def commit(self, parent, files):

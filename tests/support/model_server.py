@@ -24,6 +24,8 @@ _ROLES = {
     "You decide": "controller",
     "You draw": "reflector",
     "You choose": "evolver",
+    "You grade": "judge",
+    "You are a helpful": "mini",
 }
 
 
@@ -84,14 +86,20 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests[role].append(request)
         server.paths.append(self.path)
         reply = server.script[role].popleft() if server.script[role] else _DEFAULTS[role]
-        if problem := _invalid(request):
+        if role != "mini" and (problem := _invalid(request)):
             reply = fails(400, f"invalid_request_error: {problem}")
         if "status" in reply:
             body = json.dumps({"type": "error", "error": reply["error"]}).encode()
             self._send(reply["status"], "application/json", body, reply["headers"])
             return
         events = list(_events(reply, len(server.paths)))
-        if self.path.endswith("invoke-with-response-stream"):
+        if role == "mini":  # it does not stream
+            uses = [
+                b | {"id": f"toolu_{len(server.paths)}"} for b in reply["content"] if "input" in b
+            ]
+            whole = events[0]["message"] | {"content": uses, "stop_reason": reply["stop"]}
+            self._send(200, "application/json", json.dumps(whole).encode())
+        elif self.path.endswith("invoke-with-response-stream"):
             self._send(200, "application/vnd.amazon.eventstream", b"".join(map(_aws_frame, events)))
         else:
             lines = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)

@@ -1,4 +1,4 @@
-"""`demo`, `init` and `check`."""
+"""`demo`, `init`, `check`, `tasks` and `schema`."""
 
 from pathlib import Path
 
@@ -55,20 +55,23 @@ def demo(
 
 @click.command()
 @click.option("--harness", multiple=True, metavar="PATH", help="What the bot may edit.")
-@click.option("--tasks", default="evals/tasks.jsonl", metavar="FILE", help="The task file.")
-@click.option("--runner", default="python evals/run.py", metavar="COMMAND", help="Runs tasks.")
+@click.option("--tasks", default="", metavar="FILE", help="The task file or folder.")
+@click.option("--runner", default="", metavar="COMMAND", help="Runs tasks.")
 @click.option("--github", is_flag=True, help="Also write workflows to evolve and to review.")
 @click.option("--action", metavar="OWNER/REPO@COMMIT", help="Where those find the action.")
 def init(
     harness: tuple[str, ...], tasks: str, runner: str, github: bool, action: str | None
 ) -> None:
-    """Write evolve.yaml, and have `git log` show the bot's notes."""
+    """Find your evals and harness, and write evolve.yaml.
+
+    Also has `git log` show the bot's notes.
+    """
     from git_evolve.github.setup import write_workflows
     from git_evolve.store.setup import initialise
 
     repo = open_repository()
     workflows = write_workflows(repo, action) if github or action else []
-    for line in (*initialise(repo, list(harness) or ["agent/"], tasks, runner), *workflows):
+    for line in (*initialise(repo, list(harness), tasks, runner), *workflows):
         echo(line)
 
 
@@ -83,3 +86,28 @@ def check(as_json: bool) -> None:
     with show_progress() as progress:
         result = checking.check(open_repository(), progress)
     report(result, describe_check(result), as_json)
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(exists=True, path_type=Path))
+@json_option
+def tasks(file: Path | None, as_json: bool) -> None:
+    """List the working copy's tasks and their splits, or show how FILE is read."""
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.search.check import list_tasks
+    from git_evolve.views.reports import describe_task
+
+    with show_progress() as progress:
+        entries = list_tasks(file or open_repository(), progress)
+    for entry in entries:
+        report(entry, describe_task(entry), as_json)
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of evolve.yaml."""
+    import json
+
+    from git_evolve.config.json_schema import json_schema
+
+    echo(json.dumps(json_schema(), indent=2))

@@ -63,6 +63,8 @@ for _command in (
     getting_started.demo,
     getting_started.init,
     getting_started.check,
+    getting_started.tasks,
+    getting_started.schema,
     evolving.run,
     evolving.screen,
     judging.review,

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,7 @@ def printable(text: str) -> str:
 
 
 def echo(text: str, *, err: bool = False) -> None:
-    click.echo(printable(text), err=err)
+    click.echo(printable(text), None if err else sys.__stdout__, err=err)
 
 
 def report(data: object, text: str, as_json: bool) -> None:

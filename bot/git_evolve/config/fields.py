@@ -2,9 +2,10 @@
 
 import posixpath
 import shlex
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, GetJsonSchemaHandler, model_validator
+from pydantic_core import CoreSchema
 
 from git_evolve.config.parsing import Section
 
@@ -43,12 +44,15 @@ def _as_command(value: object) -> object:
     return value
 
 
+_Words = str | list[str]
+_Scalar = str | float | bool | None
+
 RepoPath = Annotated[str, AfterValidator(_inside_repository)]
-Paths = Annotated[list[RepoPath], BeforeValidator(_as_list)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-Ids = Annotated[list[str], BeforeValidator(_as_ids)]
-Variables = Annotated[list[str], BeforeValidator(_as_variables)]
-Command = Annotated[str | list[str], BeforeValidator(_as_command)]
+Paths = Annotated[list[RepoPath], BeforeValidator(_as_list, _Words)]
+Names = Annotated[list[str], BeforeValidator(_as_list, _Words)]
+Ids = Annotated[list[str], BeforeValidator(_as_ids, str | int | list[str | int])]
+Variables = Annotated[list[str], BeforeValidator(_as_variables, _Words | dict[str, _Scalar])]
+Command = Annotated[_Words, BeforeValidator(_as_command, str | list[str | float])]
 
 
 class Shorthand(Section):
@@ -60,3 +64,15 @@ class Shorthand(Section):
     @classmethod
     def _expand(cls, value: object) -> object:
         return {cls.main_key: value} if isinstance(value, str | list) else value
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        found = handler(schema)
+        mapping = handler.resolve_ref_schema(found)
+        if "properties" in mapping:
+            either = {"anyOf": [dict(mapping), mapping["properties"][cls.main_key]]}
+            mapping.clear()
+            mapping.update(either)
+        return found

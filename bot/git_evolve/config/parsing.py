@@ -11,16 +11,23 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from git_evolve.config.text import decode, load_yaml
 from git_evolve.errors import ConfigError
 
 Location = Sequence[str | int]
+_MEGABYTES = 5
 
 
 class Section(BaseModel):
     """A mapping that users write. A field's first example is shown when it is wrong."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        serialize_by_alias=True,
     )
 
 
@@ -37,20 +44,7 @@ class Document:
 
     @classmethod
     def parse(cls, name: str, content: bytes) -> "Document":
-        try:
-            document = cls(name, yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader))
-        except yaml.MarkedYAMLError as error:
-            mark = error.problem_mark
-            raise ConfigError(
-                f"{name}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}. Indent "
-                "with spaces, close brackets, and quote a value that has ': ' or starts with '*'."
-            ) from None
-        except yaml.YAMLError:
-            raise ConfigError(f"{name}: not readable as text. Save it as UTF-8.") from None
-        except ValueError as error:
-            raise ConfigError(f"{name}: a date is not valid: {error}. Quote it.") from None
-        document._refuse_repeated_keys(document.root, set())
-        return document
+        return cls(name, *load_yaml(name, decode(name, content, _MEGABYTES)))
 
     def inside(self, key: str, data: Any) -> "Document":
         return Document(self.name, data, self.root, (*self.prefix, key))
@@ -77,38 +71,30 @@ class Document:
                         node, line = value, f":{key.start_mark.line + 1}"
         return line
 
-    def _refuse_repeated_keys(self, node: yaml.Node | None, visited: set[int]) -> None:
-        if not isinstance(node, yaml.MappingNode) or id(node) in visited:
-            return
-        visited.add(id(node))
-        seen = set()
-        for key, value in node.value:
-            if key.value in seen:
-                place = f"{self.name}:{key.start_mark.line + 1}"
-                raise ConfigError(f"{place}: {key.value}: given twice. Keep one.")
-            seen.add(key.value)
-            self._refuse_repeated_keys(value, visited)
-
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
     if close := difflib.get_close_matches(word, known, n=1):
         return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(known)}."
+    return f"Choose from: {', '.join(known[:30])}{', and more' if len(known) > 30 else ''}."
+
+
+def keys_of(section: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in section.model_fields.items()}
 
 
 def _explain(schema: type[BaseModel], error: ErrorDetails) -> str:
     location = error["loc"]
     section, field = _find(schema, location)
     if error["type"] == "extra_forbidden":
-        return f"unknown key. {suggest(str(location[-1]), section.model_fields)}"
+        return f"unknown key. {suggest(str(location[-1]), keys_of(section))}"
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     example = f" For example: {field.examples[0]}" if field and field.examples else ""
     if error["type"] == "missing":
         return f"is missing.{example}"
     if error["type"] in ("model_type", "dict_type"):
-        keys = f" Its keys: {', '.join(section.model_fields)}."
+        keys = f" Its keys: {', '.join(keys_of(section))}."
         return f"should be a mapping, but is {_show(error['input'])}.{example or keys}"
     wanted = (
         error["msg"].removeprefix("Input ").replace("a valid ", "a ").replace("a int", "an int")
@@ -124,8 +110,8 @@ def _find(schema: type[BaseModel], location: Location) -> tuple[type[BaseModel],
     """The innermost section and field along `location`."""
     field = None
     for part in location:
-        if isinstance(part, str) and part in schema.model_fields:
-            field = schema.model_fields[part]
+        if isinstance(part, str) and part in keys_of(schema):
+            field = keys_of(schema)[part]
             schema = _section_in(field.annotation) or schema
     return schema, field
 

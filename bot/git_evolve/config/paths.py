@@ -33,10 +33,14 @@ class PathSet:
         )
 
 
+def as_shell(command: str | list[str]) -> str:
+    return command.strip() if isinstance(command, str) else shlex.join(command)
+
+
 def named_paths(command: str | list[str], files: Collection[str]) -> list[str]:
     """The files and folders that a command names, in order, `python -m` modules included."""
     named, previous = [], ""
-    for word in _words(command):
+    for word in words_of(command):
         module = word.replace(".", "/")
         options = [f"{module}.py", f"{module}/__main__.py"] if previous == "-m" else [_path(word)]
         named += [path for path in options if _exists(path, files)]
@@ -46,12 +50,21 @@ def named_paths(command: str | list[str], files: Collection[str]) -> list[str]:
 
 def modules_of(command: str | list[str]) -> list[str]:
     """Those that it runs with `-m`."""
-    return [word for flag, word in pairwise(_words(command)) if flag == "-m"]
+    return values_of(command, "-m")
+
+
+def values_of(command: str | list[str], *flags: str) -> list[str]:
+    """What it gives to any of these flags."""
+    words = list(words_of(command))
+    joined = (word.partition("=") for word in words)
+    return [word for flag, word in pairwise(words) if flag in flags] + [
+        value for flag, equals, value in joined if equals and flag in flags
+    ]
 
 
 def script_of(command: str | list[str], files: Collection[str]) -> str | None:
     """The repository file that a command executes, as opposed to those it takes as data."""
-    program = _path(next(_words(command), ""))
+    program = _path(next(words_of(command), ""))
     scripts = (
         path
         for path in named_paths(command, files)
@@ -62,7 +75,7 @@ def script_of(command: str | list[str], files: Collection[str]) -> str | None:
 
 def missing_script(command: str | list[str], files: Collection[str]) -> str | None:
     """A script that a plain `./x` or `python x.py` command needs and `files` lacks."""
-    words = list(_words(command))
+    words = list(words_of(command))
     for index, word in enumerate(words[:2]):
         is_script = word.endswith(_SCRIPT_SUFFIXES) if index else word.startswith("./")
         if is_script and not re.search(r"^[/~]|[$*=]", word) and _path(word) not in files:
@@ -88,7 +101,7 @@ def resolve_against(
     return [resolve(word) for word in command]
 
 
-def _words(command: str | list[str]) -> Iterator[str]:
+def words_of(command: str | list[str]) -> Iterator[str]:
     return (
         map(_unquote, _SHELL_WORD.findall(command)) if isinstance(command, str) else iter(command)
     )

@@ -5,7 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from git_evolve.config.fields import Command, Ids, Names, Paths, RepoPath, Shorthand, Variables
+from git_evolve.config.models import Model
 from git_evolve.config.parsing import Section
+from git_evolve.config.programs import Grader, Runner
 from git_evolve.config.safety import Redact, Retention, Sandbox, Sensitive
 
 FILE_NAME = "evolve.yaml"
@@ -38,7 +40,7 @@ class Tasks(Shorthand):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if bool(self.file) == bool(self.evolve) or (self.file and (self.dev or self.heldout)):
+        if (self.file and self.evolve) or (not self.evolve and (self.dev or self.heldout)):
             raise ValueError(
                 "give either one `file` to split, or `evolve` with optional `dev` and `heldout`."
             )
@@ -52,50 +54,6 @@ class Tasks(Shorthand):
     @property
     def paths(self) -> list[str]:
         return list(filter(None, (self.file, self.evolve, self.dev, self.heldout, self.safety)))
-
-
-class Program(Shorthand):
-    """A runner or a grader."""
-
-    main_key = "command"
-
-    command: Command = Field(examples=["command: python evals/run.py"])
-    env: Variables = Field([], examples=["env: [OPENAI_API_KEY, MODEL=small]"])
-    depends: Paths = Field([], examples=["depends: [evals/]"])
-    timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
-    jobs: int = Field(1, ge=1, examples=["jobs: 4"])
-    batch_size: int | None = Field(None, ge=1, examples=["batch_size: 10"])
-    retries: int = Field(3, ge=0, examples=["retries: 3"])
-    backoff_seconds: float = Field(1, ge=0, examples=["backoff_seconds: 5"])
-
-
-class Runner(Program):
-    usd_per_rollout: float | None = Field(None, ge=0, examples=["usd_per_rollout: 0.25"])
-
-
-class Price(Section):
-    """Dollars per million tokens."""
-
-    input: float = Field(ge=0, examples=["input: 2"])
-    output: float = Field(ge=0, examples=["output: 10"])
-    cache_read: float | None = Field(None, ge=0, examples=["cache_read: 0.2"])
-    cache_write: float | None = Field(None, ge=0, examples=["cache_write: 2.5"])
-
-
-class Model(Shorthand):
-    main_key = "name"
-
-    name: str = Field(min_length=1, examples=["name: claude-sonnet-5-5"])
-    provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
-    base_url: str | None = Field(None, pattern="^https?://", examples=["base_url: https://host"])
-    region: str | None = None
-    project: str | None = None
-    price: Price | None = Field(None, examples=["price: {input: 2, output: 10}"])
-    max_tokens: int = Field(16_000, ge=1, examples=["max_tokens: 16000"])
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-    timeout_seconds: float = Field(900, gt=0, examples=["timeout_seconds: 900"])
-    retries: int = Field(5, ge=0, examples=["retries: 5"])
-    backoff_seconds: float = Field(1, ge=0, examples=["backoff_seconds: 2"])
 
 
 class Setting(Shorthand):
@@ -114,7 +72,8 @@ class Search(Section):
 
 
 class Proposer(Section):
-    command: Command | None = None
+    agent: Literal["claude-code", "codex", "mini-swe-agent"] | None = None
+    command: Command | None = Field(None, examples=["command: ./propose.sh"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     search: Search | None = Field(None, examples=["search: {}"])
     env: Variables = Field([], examples=["env: [OPENAI_API_KEY]"])
@@ -132,10 +91,11 @@ class Proposer(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.command, self.model, self.search)) != 1:
-            raise ValueError("give exactly one of `command`, `model` and `search`.")
-        if self.sandbox and not self.command:
-            raise ValueError("only a `command` runs in a sandbox. Remove `sandbox`.")
+        kinds = (self.agent, self.search) if self.agent else (self.command, self.model, self.search)
+        if sum(kind is not None for kind in kinds) != 1:
+            raise ValueError("give exactly one of `command`, `model`, `search` and `agent`.")
+        if self.sandbox and not (self.command or self.agent):
+            raise ValueError("only a `command` or an `agent` runs in a sandbox. Remove `sandbox`.")
         return self
 
 
@@ -169,9 +129,9 @@ class Hooks(Shorthand):
 
 class Config(Section):
     harness: Paths = Field(min_length=1, examples=["harness: [agent/]"])
-    tasks: Tasks = Field(examples=["tasks: evals/all.csv"])
+    tasks: Tasks = Field(Tasks.model_construct(), examples=["tasks: evals/all.csv"])
     runner: Runner = Field(examples=["runner: {command: python evals/run.py}"])
-    grader: Program | None = Field(None, examples=["grader: {command: python evals/grade.py}"])
+    grader: Grader | None = Field(None, examples=["grader: {exact: answer}"])
     proposer: Proposer | None = Field(None, examples=["proposer: {command: ./propose.sh}"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     policy: Any = "default"
@@ -185,3 +145,14 @@ class Config(Section):
     sensitive: Sensitive = Field(Sensitive(), examples=["sensitive: [agent/billing/]"])
     redact: Redact = Field(Redact(), examples=["redact: {variables: [DATABASE_URL]}"])
     retention: Retention = Field(Retention(), examples=["retention: {days: 14}"])
+    ray: str | None = Field(None, min_length=1, examples=["ray: ray://head:10001"])
+
+    @property
+    def private(self) -> list[str]:
+        """What a built-in grader expects is private, whether or not `tasks` says so."""
+        rule = self.grader and self.grader.rule
+        return list(dict.fromkeys([*self.tasks.private, *(rule[1:] if rule else ())]))
+
+    @property
+    def judge(self) -> Model | None:
+        return (self.grader.model or self.model) if self.grader and self.grader.judge else None

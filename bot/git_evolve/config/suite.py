@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
-from git_evolve.config.task_files import read_rows
+from git_evolve.config.task_files import Content, Row, read_rows
 from git_evolve.errors import ConfigError
 from git_evolve.records import Split, Task, as_text, digest
+
+_LISTED = "the runner's tasks"
 
 
 @dataclass(frozen=True)
@@ -33,19 +36,73 @@ class Suite:
         return [task for task in (*self.judged, *self.safety) if task.must_pass]
 
 
-def load_suite(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
+@dataclass(frozen=True)
+class Listing:
+    """The tasks that an eval tool holds."""
+
+    records: Sequence[dict[str, Any]]
+    private: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class TaskSource:
+    """Makes tasks of a file's rows. Where a tool holds the tasks, a row picks one by its id."""
+
+    private: Sequence[str]
+    listing: Listing | None = None
+
+    def read(self, name: str, content: Content, split: Split) -> list[Task]:
+        tasks = self._tasks(read_rows(name, content), split)
+        if self.listing is None:
+            return tasks
+        listed = {task.id: task.record for task in self.listed(split)}
+        for task in tasks:
+            if task.id not in listed:
+                raise ConfigError(
+                    f"{name}: the runner lists no task '{task.id}'. {suggest(task.id, listed)}"
+                )
+        return [replace(task, record={**task.record, **listed[task.id]}) for task in tasks]
+
+    def listed(self, split: Split) -> list[Task]:
+        records = enumerate(self.listing.records if self.listing else (), 1)
+        return self._tasks([Row(f"the runner's task {n}", record) for n, record in records], split)
+
+    def _tasks(self, rows: Iterable[Row], split: Split) -> list[Task]:
+        private = frozenset([*self.private, *(self.listing.private if self.listing else ())])
+        tasks: dict[str, Task] = {}
+        places: dict[str, str] = {}
+        for row in rows:
+            given = next((v for key, v in row.record.items() if key.lower() == "id"), None)
+            task_id = as_text(given).strip() or digest(row.record)[:12]
+            if task_id in tasks and tasks[task_id].record != row.record:
+                raise ConfigError(
+                    f"{row.place}: the id '{task_id}' is also used at {places[task_id]}. "
+                    "Give each task an id of its own."
+                )
+            tasks[task_id] = Task(task_id, split, row.record, private)
+            places[task_id] = row.place
+        return list(tasks.values())
+
+
+def load_suite(config: Tasks, source: TaskSource, read: Callable[[str, str], Content]) -> Suite:
     """`read` takes the config key and the path."""
-    suite = _load_splits(config, read)
+    suite = _load_splits(config, source, read)
     if config.safety is None:
         return suite
-    safety = read_tasks(config.safety, read("safety", config.safety), "dev", config.private)
+    safety = source.read(config.safety, read("safety", config.safety), "dev")
+    if not (config.file or config.evolve):
+        ids = {task.id for task in safety}
+        splits = (suite.evolve, suite.dev, suite.heldout)
+        suite = Suite(*([task for task in split if task.id not in ids] for split in splits))
     refuse_overlap(suite.all, safety, f"{config.safety} and the other tasks")
     return replace(suite, safety=[replace(task, must_pass=True) for task in safety])
 
 
-def _load_splits(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
+def _load_splits(config: Tasks, source: TaskSource, read: Callable[[str, str], Content]) -> Suite:
     def load(key: str, path: str | None, split: Split) -> list[Task]:
-        tasks = read_tasks(path, read(key, path), split, config.private) if path else []
+        tasks = source.read(path, read(key, path), split) if path else []
+        if key == "file" and not path:
+            tasks, path = source.listed(split), _LISTED
         for task in tasks if config.group_by else ():
             if not _group(task, config):
                 raise ConfigError(
@@ -54,10 +111,9 @@ def _load_splits(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
                 )
         return [replace(task, must_pass=task.id in config.must_pass) for task in tasks]
 
-    if config.file:
-        return _with_must_pass(
-            _split(config.file, load("file", config.file, "evolve"), config), config
-        )
+    if not config.evolve:
+        tasks = load("file", config.file, "evolve")
+        return _with_must_pass(_split(config.file or _LISTED, tasks, config), config)
     suite = Suite(
         load("evolve", config.evolve, "evolve"),
         load("dev", config.dev, "dev"),
@@ -78,7 +134,7 @@ def _load_splits(config: Tasks, read: Callable[[str, str], bytes]) -> Suite:
 
 def _with_must_pass(suite: Suite, config: Tasks) -> Suite:
     """The gate runs them, so one that a hash dealt to the held-out tasks goes to dev instead."""
-    if config.file:
+    if not config.evolve:
         moved = [replace(task, split="dev") for task in suite.heldout if task.must_pass]
         heldout = [task for task in suite.heldout if not task.must_pass]
         suite = Suite(suite.evolve, [*suite.dev, *moved], heldout)
@@ -96,22 +152,6 @@ def _group(task: Task, config: Tasks) -> str:
     return as_text(task.record.get(config.group_by)) if config.group_by else ""
 
 
-def read_tasks(name: str, content: bytes, split: Split, private: Iterable[str]) -> list[Task]:
-    tasks: dict[str, Task] = {}
-    places: dict[str, str] = {}
-    for row in read_rows(name, content):
-        given = next((v for key, v in row.record.items() if key.lower() == "id"), None)
-        task_id = as_text(given).strip() or digest(row.record)[:12]
-        if task_id in tasks and tasks[task_id].record != row.record:
-            raise ConfigError(
-                f"{row.place}: the id '{task_id}' is also used at {places[task_id]}. "
-                "Give each task an id of its own."
-            )
-        tasks[task_id] = Task(task_id, split, row.record, frozenset(private))
-        places[task_id] = row.place
-    return list(tasks.values())
-
-
 def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) -> None:
     keys = {task.key for task in first}
     contents = _telling_contents(first)
@@ -126,7 +166,7 @@ def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) ->
 
 def _content(task: Task) -> str | None:
     """What a task says apart from its id, if that is prose and so could identify it."""
-    fields = {key: value for key, value in task.record.items() if key.lower() != "id"}
+    fields = task.fields
     prose = any(len(as_text(value).split()) >= 3 for value in fields.values())
     return digest(fields) if prose else None
 

@@ -20,6 +20,7 @@ from git_evolve.store.project import Project
 from git_evolve.store.remote import Remote
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
+from git_evolve.trials.listing import open_project
 
 _TRUSTED = ("OWNER", "MEMBER", "COLLABORATOR")
 """Anyone can comment on a public repository, and a proposer does as it is told."""
@@ -158,7 +159,7 @@ def open_pulls(
     if not (base := base or repo.git("branch", "--show-current")) or base.startswith("evolve/"):
         raise ConfigError("A pull request needs a branch of yours to merge into. Check one out.")
     sync(remote, client.progress, push=False)
-    pulls = Pulls(client, remote, Project(repo, repo.resolve(base)), base, run, each)
+    pulls = Pulls(client, remote, open_project(repo, repo.resolve(base)), base, run, each)
     pulls.gather_feedback()
     return pulls
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from git_evolve.config.paths import PathSet, modules_of, script_of
-from git_evolve.config.task_files import read_rows
+from git_evolve.config.task_files import is_task_file, read_rows
 from git_evolve.errors import ConfigError
 from git_evolve.records import FileChange, Finding
 from git_evolve.rules import screening
@@ -106,11 +106,11 @@ class RuleReview:
     def _examples(self) -> Iterator[str]:
         """The pool, as the trusted base has it: a draft cannot add to it."""
         pool = PathSet(self.project.config.tasks.examples)
-        unseen = set(self.project.config.tasks.paths) - {self.project.config.tasks.evolve}
+        unseen = self.project.task_files - {self.project.config.tasks.evolve}
         for path in (path for path in self.project.files if path in pool and path not in unseen):
             try:
                 rows = read_rows(path, self.project.read(path) or b"")
-            except ConfigError:
+            except ConfigError:  # a pool need not be in the shape of tasks
                 yield from self._read(self.project.commit, path).splitlines()
             else:
                 yield from strings([row.record for row in rows])
@@ -118,17 +118,19 @@ class RuleReview:
     @cached_property
     def _off_limits(self) -> OffLimits:
         project, config = self.project, self.project.config
-        grader = config.grader and script_of(config.grader.command, project.files)
+        command = config.grader.command if config.grader else None
+        grader = script_of(command, project.files) if command else None
         harness = project.harness_files(project.commit)
         pool = PathSet(config.tasks.examples)
         readable = [*harness, *(p for p in project.files if p in pool and p != config.tasks.evolve)]
-        folders = {
-            folder
-            for folder in map(posixpath.dirname, config.tasks.paths)
-            if folder and not any(path.startswith(f"{folder}/") for path in readable)
-        }
-        files = [*config.tasks.paths, *([grader] if grader else [])]
-        return OffLimits(files, folders, config.tasks.private, self._trusted_imports())
+        # A tool's other files have names, such as task.py, that honest code uses too.
+        named = [path for path in config.tasks.paths if path in project.files]
+        is_data = config.runner.kind in ("inspect", "promptfoo")
+        files = sorted({*named, *filter(is_task_file, project.task_files if is_data else ())})
+        homes = {*map(posixpath.dirname, files), *set(config.tasks.paths) - set(named)}
+        folders = {f for f in homes if f and not any(p.startswith(f"{f}/") for p in readable)}
+        files += [grader] if grader else []
+        return OffLimits(files, folders, config.private, self._trusted_imports())
 
     def _trusted_imports(self) -> dict[str, set[str]]:
         """Python looks for a module beside the script first or, with `-m`, at the root."""

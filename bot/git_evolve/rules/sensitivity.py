@@ -90,9 +90,10 @@ def _rules_met(change: FileChange) -> Iterator[str]:
     new = {text.strip() for _, text in change.added}
     moved = {number for number, text in change.added if text.strip() in old}
     read = (line for lines in readings(change) for line in lines if line.number not in moved)
-    added = [line.text for line in read if not line.text.lstrip().startswith(("# ", "// "))]
+    added = [line for line in read if not line.text.lstrip().startswith(("# ", "// "))]
     for rule, pattern in patterns.items():
-        touched = added + sorted(old - new) if rule in _KEYS else added
+        touched = [a.text for a in added if rule in _KEYS or a.number not in change.in_prompts]
+        touched += sorted(old - new) if rule in _KEYS else []
         if any(re.search(pattern, line) for line in touched):
             yield rule
     if not is_prose(change.path):

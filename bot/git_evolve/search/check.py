@@ -1,13 +1,21 @@
 """`check`: does the working copy's config work, what will a run cost, and what can it detect?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from git_evolve.config.parsing import Document
+from git_evolve.config.schema import FILE_NAME, Config
+from git_evolve.config.suite import TaskSource
+from git_evolve.config.task_files import read_from_disk
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Spend, Task, Trial, counted
-from git_evolve.roles.model.client import Model
+from git_evolve.roles.model.client import require_price
+from git_evolve.search.canary import Canary
 from git_evolve.search.context import budget_for, make_proposer
 from git_evolve.search.tryout_gate import make_gate
 from git_evolve.store.project import Project
@@ -16,20 +24,22 @@ from git_evolve.store.results import Result, Results
 from git_evolve.store.workspace import Workspace, open_workspace
 from git_evolve.trials.evaluator import Evaluator, Subject
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.listing import open_project
+from git_evolve.trials.provisions import find_copies
 from git_evolve.trials.rollouts import Billing
 
-_REPEATED_TASKS = 5
+_FIRST_TRIES, _REPEATED_TASKS = 3, 5
 
 
 def check(repo: Repository, progress: Progress) -> dict[str, Any]:
     with open_workspace(repo) as workspace:
-        project = Project(repo, workspace.working_copy())
+        project = _open_working_copy(workspace, repo, progress)
         config, suite, policy = project.config, project.suite, project.policy
         ledger = Ledger(config.budget)
         aims = make_proposer(project, workspace, ledger, progress).aims if config.proposer else True
-        if config.model:
-            Model(config.model, ledger, progress)
-        trial, spend, steady = _try_a_task(project, workspace, progress)
+        for model in filter(None, (config.model, config.judge)):
+            require_price(model, ledger)
+        trial, spend, steady, doubts = _try_a_task(project, workspace, progress)
     gate = make_gate(project, policy, aims=aims)
     baseline, (per_candidate, proof) = gate.baseline_rollouts, gate.expected_rollouts()
     candidates = _affordable(project, baseline + proof, per_candidate, spend.known_usd)
@@ -38,7 +48,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         "tasks": {name: len(getattr(suite, name)) for name in ("evolve", "dev", "heldout")},
         "harness_files": len(project.harness_files(project.commit)),
         "trial": {
-            "id": suite.evolve[0].id,
+            "id": next(task.id for task in suite.evolve if task.key == trial.task),
             "score": trial.score,
             "tokens": trial.tokens,
             "usd": spend.known_usd,
@@ -53,39 +63,87 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         },
         "smallest_gain": gate.smallest_gain(steady=bool(steady)),
         "repeats_vary": not steady,
-        "warnings": _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
+        "warnings": doubts
+        + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
     }
+
+
+def list_tasks(source: Repository | Path, progress: Progress) -> list[dict[str, Any]]:
+    """Those of the working copy's config, or of a file, which has no splits."""
+    if isinstance(source, Path):
+        found = TaskSource(()).read(str(source), read_from_disk(source) or b"", "evolve")
+        splits: dict[Any, Any] = {None: found}
+    else:
+        with open_workspace(source) as workspace:
+            splits = vars(_open_working_copy(workspace, source, progress).suite)
+    return [
+        {"id": task.id, "split": split, "task": task.fields}
+        for split, tasks in splits.items()
+        for task in tasks
+    ]
+
+
+def _open_working_copy(workspace: Workspace, repo: Repository, progress: Progress) -> Project:
+    """What `copy` names stays out of git's objects, even if git does not ignore it."""
+    copied: list[str] = []
+    if (file := repo.root / FILE_NAME).is_file():
+        config = Document.parse(FILE_NAME, file.read_bytes()).validate(Config)
+        copied = config.runner.copied + (config.grader.copied if config.grader else [])
+    return open_project(repo, workspace.working_copy(but=copied), progress, fresh=True)
 
 
 def _try_a_task(
     project: Project, workspace: Workspace, progress: Progress
-) -> tuple[Trial, Spend, int]:
-    """Also says on how many tasks repeats were identical; 0 if any differed.
+) -> tuple[Trial, Spend, int, list[str]]:
+    """Also says on how many tasks repeats were identical; 0 if any differed. And warns.
 
     Really runs them every time, and stores nothing: the working copy is no commit.
     """
-    config, results = project.config, Results(project.repo, None)
-
-    def remember(spent: Spent, result: Result | None) -> None:
-        if result:
-            results.remember(result.key, result.trial)
-
+    config, results = project.config, _Unstored(project.repo, None)
     # Only the dollar cap is kept: a budget that is too small is reported, not refused.
-    ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=remember)
+    ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=results.keep)
     billing = Billing(ledger, config.runner.usd_per_rollout)
     evaluator = Evaluator(
         project, workspace, config.runner, results, lambda: None, billing, progress, 0, 0
     )
     with evaluator.subject(project.commit, "the working copy") as subject:
-        measurement = subject.measure(project.suite.evolve[:1], range(1))
+        once = config.runner.model_copy(update={"retries": 0})
+        canary = Canary(replace(evaluator, runner=once), subject)
+        for task in project.suite.evolve[:_FIRST_TRIES]:
+            measurement = subject.measure([task], range(1))
+            # An agent may well crash on one task; an outage is the same for all.
+            if not (measurement.missing and subject.has_crashed):
+                break
+        if measurement.missing:
+            raise OutageError(
+                f"No result for {measurement.problem}\nThe runner works in a fresh checkout. It "
+                "gets the variables listed under `runner.env`, the ignored files listed under "
+                "`runner.copy`, and what `runner.setup` installs."
+            )
+        trial = measurement.all_trials[0]
         price = Spend.of(ledger.spent.known_usd, rollouts=1)
-        steady = 0 if measurement.missing else _identical_repeats(subject, project.suite.evolve)
-    if measurement.missing:
-        raise OutageError(
-            f"No result for {measurement.problem}\nThe runner works in a fresh checkout, without "
-            "the files that git ignores, and sees only the variables listed under `runner.env`."
-        )
-    return measurement.all_trials[0], price, steady
+        steady = _identical_repeats(subject, project.suite.evolve)
+        try:
+            doubts = canary.check(task, trial, is_steady=bool(steady))
+        except BudgetSpentError:
+            doubts = ["The budget left no room to prove that the harness's files are what runs."]
+    return trial, price, steady, doubts
+
+
+class _Unstored(Results):
+    """Keeps traces in memory too."""
+
+    @cached_property
+    def _details(self) -> dict[tuple[str, str, int], dict[str, Any]]:
+        return {}
+
+    def keep(self, spent: Spent, result: Result | None) -> None:
+        if result:
+            self.remember(result.key, result.trial)
+            self.details(result.key, result.trial).update(result.details)
+
+    def details(self, key: str, trial: Trial) -> dict[str, Any]:
+        return self._details.setdefault((key, trial.task, trial.number), {})
 
 
 def _identical_repeats(subject: Subject, tasks: Sequence[Task]) -> int:
@@ -119,6 +177,11 @@ def _warnings(
         f"The guarded metric {name} was not reported, so every candidate would be rejected."
         for name in config.guards
         if name not in trial.metrics
+    ]
+    warnings += [
+        f"runner.copy names {pattern}, which this checkout lacks."
+        for pattern in config.runner.copied
+        if not any(find_copies(project.repo.root, [pattern]))
     ]
     if not candidates:
         warnings.append(

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from git_evolve.config import schema
+from git_evolve.config import models, schema
 from git_evolve.config.policy import Policy
+from git_evolve.config.programs import Runner
 from git_evolve.progress import Progress
 from git_evolve.roles.brief import Proposer
-from git_evolve.roles.model.client import Model
+from git_evolve.roles.model.client import Model, require_price
+from git_evolve.roles.proposers.coding_agent import CodingAgentProposer
 from git_evolve.roles.proposers.command import CommandProposer
 from git_evolve.roles.proposers.model import ModelProposer
 from git_evolve.roles.proposers.search import SearchProposer
@@ -20,7 +22,7 @@ from git_evolve.store.run_log import RunLog
 from git_evolve.store.workspace import Workspace, open_workspace
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger, period_start
-from git_evolve.trials.placement import place
+from git_evolve.trials.placement import proposer_place
 from git_evolve.trials.rollouts import Billing
 
 
@@ -46,7 +48,9 @@ class RunContext:
             self.job.usd,
         )
 
-    def evaluator(self, runner: schema.Runner, billing: Billing) -> Evaluator:
+    def evaluator(self, runner: Runner, billing: Billing) -> Evaluator:
+        if judge := self.project.config.judge:
+            require_price(judge, billing.ledger)
         return Evaluator(
             self.project,
             self.workspace,
@@ -59,7 +63,7 @@ class RunContext:
             self.policy.gate.max_missing,
         )
 
-    def evaluator_aside(self, runner: schema.Runner, *, cap_rollouts: bool = True) -> Evaluator:
+    def evaluator_aside(self, runner: Runner, *, cap_rollouts: bool = True) -> Evaluator:
         """A run ends with its budget spent, so what comes after it has the caps to itself."""
         caps = {"usd", "minutes", *(["rollouts"] if cap_rollouts else [])}
         budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
@@ -70,7 +74,7 @@ class RunContext:
     def replies(self) -> Path:
         return self.log.local / "replies"
 
-    def model(self, settings: schema.Model | None) -> Model | None:
+    def model(self, settings: models.Model | None) -> Model | None:
         return Model(settings, self.ledger, self.progress, self.replies) if settings else None
 
 
@@ -118,9 +122,12 @@ def make_proposer(
             "is missing, and `run` needs one. Add `proposer: {model: claude-sonnet-5-5}`, "
             "`proposer: {command: ./propose.sh}` or, with no key, `proposer: {search: {}}`.",
         )
-    if settings.command:
-        where = place(settings.sandbox or project.config.sandbox, project, workspace, progress)
-        return CommandProposer(settings, where, ledger, progress)
+    if settings.command or settings.agent:
+        parts = (settings, proposer_place(settings, project, workspace, progress), ledger, progress)
+        if settings.agent:
+            config = project.config
+            return CodingAgentProposer(*parts, about=config.about, editable=tuple(config.harness))
+        return CommandProposer(*parts)
     if settings.model:
         model = Model(settings.model, ledger, progress, replies)
         return ModelProposer(model, project.config, settings.max_turns)

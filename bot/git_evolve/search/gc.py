@@ -9,10 +9,11 @@ from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import expire_traces
 from git_evolve.store.run_log import commit_leftovers, read_logs
+from git_evolve.trials.listing import open_project
 
 
 def collect(repo: Repository, days: float | None, progress: Progress) -> dict[str, float]:
-    project = Project(repo, repo.resolve("HEAD"))
+    project = open_project(repo, repo.resolve("HEAD"))
     days = project.config.retention.days if days is None else days
     commit_leftovers(repo)  # they hold traces too
     return {

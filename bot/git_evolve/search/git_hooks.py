@@ -6,10 +6,10 @@ from git_evolve.config.schema import FILE_NAME
 from git_evolve.errors import GitError
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store import waivers
-from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.waivers import Screening
 from git_evolve.store.workspace import open_workspace
+from git_evolve.trials.listing import open_project
 
 _BOT_BRANCHES = ("refs/heads/evolve/", "refs/heads/candidate/")
 
@@ -52,7 +52,7 @@ def _screen(repo: Repository, base: str, tree: str) -> Screening:
     """Only the harness is read: people change other files all day."""
     screening = Screening()
     if repo.objects.entry(base, FILE_NAME):
-        project = Project(repo, base)
+        project = open_project(repo, base)
         changes = [c for c in repo.objects.changes(base, tree) if c.path in project.harness]
         screening.add(RuleReview(project).check_content(base, changes), waivers.read_waivers(repo))
         waivers.remember(repo, screening.findings)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve import redaction
-from git_evolve.config import schema
 from git_evolve.config.parsing import Document
-from git_evolve.config.suite import read_tasks, refuse_overlap
+from git_evolve.config.programs import Runner
+from git_evolve.config.suite import refuse_overlap
+from git_evolve.config.task_files import read_from_disk
 from git_evolve.errors import ConfigError
 from git_evolve.events import Tested, TestOpened
 from git_evolve.progress import Progress
@@ -16,9 +17,11 @@ from git_evolve.records import Measurement, Spend, Task, digest
 from git_evolve.rules import statistics
 from git_evolve.search.context import RunContext, open_run
 from git_evolve.store.project import Project
+from git_evolve.store.project_checks import check_answers
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog, read_logs
 from git_evolve.trials.evaluator import Subject, outage
+from git_evolve.trials.listing import open_project
 
 _TURNS = 4
 """The two sides take this many turns each, so that drift falls on both alike."""
@@ -36,7 +39,7 @@ class TestPlan:
 
 def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dict[str, Any]:
     RunLog(repo, name).require_started()
-    project = Project(repo, repo.resolve("HEAD"))
+    project = open_project(repo, repo.resolve("HEAD"), progress)
     tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
     with open_run(project, name, progress, None, None) as context:
         state = context.log.state
@@ -137,18 +140,19 @@ def _tasks(project: Project, path: str | None) -> Sequence[Task]:
                 ("tasks",), "has no held-out tasks. Add `heldout: FILE`, or pass --tasks FILE."
             )
         return suite.heldout
-    content = Path(path).read_bytes() if Path(path).is_file() else project.read(path)
+    content = read_from_disk(Path(path)) or project.read_tasks(path)
     if content is None:
         raise ConfigError(f"--tasks: there is no file {path}. Check the path.")
-    tasks = read_tasks(path, content, "heldout", project.config.tasks.private)
+    tasks = project.task_source.read(path, content, "heldout")
+    check_answers(project, tasks)
     refuse_overlap([*suite.evolve, *suite.dev], tasks, f"{path} and the run's own tasks")
     return tasks
 
 
-def _runner(project: Project, plan: TestPlan) -> schema.Runner:
+def _runner(project: Project, plan: TestPlan) -> Runner:
     runner = project.config.runner
     replaced = {entry.partition("=")[0] for entry in plan.env}
     redaction.add_variables(dict(entry.split("=", 1) for entry in plan.env if "=" in entry))
     kept = [entry for entry in runner.env if entry.partition("=")[0] not in replaced]
     changes = {"command": plan.runner_command or runner.command, "env": [*kept, *plan.env]}
-    return Document("--runner", runner.model_dump() | changes, None).validate(schema.Runner)
+    return Document("--runner", runner.model_dump() | changes, None).validate(Runner)

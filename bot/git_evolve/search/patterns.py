@@ -6,9 +6,9 @@ from typing import Any
 from git_evolve.config.policy import Curriculum
 from git_evolve.records import Sighting
 from git_evolve.roles.curriculum.desk import READING, Desk
-from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog
+from git_evolve.trials.listing import open_project
 
 
 def use_registry(repo: Repository, name: str, command: str, **arguments: Any) -> Any:
@@ -17,7 +17,7 @@ def use_registry(repo: Repository, name: str, command: str, **arguments: Any) ->
     with nullcontext(read) if command in READING else RunLog.writing(repo, name) as log:
         state = log.state
         assert state.settings is not None
-        taggable = Project(repo, state.settings.base).suite.evolve if command == "tag" else ()
+        taggable = open_project(repo, state.settings.base).suite.evolve if command == "tag" else ()
         desk = Desk(
             state.registry,
             "person",

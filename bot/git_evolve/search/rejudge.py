@@ -18,13 +18,14 @@ from git_evolve.store.repository import Repository
 from git_evolve.store.results import measurement_key
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
+from git_evolve.trials.listing import open_project
 
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
 
 
 def rejudge(repo: Repository, name: str, policy: str | None) -> Iterator[dict[str, Any]]:
     log = RunLog(repo, name).require_started()
-    project = Project(repo, repo.resolve("HEAD"))
+    project = open_project(repo, repo.resolve("HEAD"))
     chosen = project.named_policy(policy) if policy else project.policy
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:

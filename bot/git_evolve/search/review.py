@@ -28,6 +28,7 @@ from git_evolve.store.state import RunState
 from git_evolve.store.workspace import open_workspace
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.listing import open_project
 from git_evolve.trials.rollouts import Billing
 
 UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
@@ -45,7 +46,7 @@ def review(
     reuse_hours: float = 0,
 ) -> dict[str, Any]:
     """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
-    project = Project(repo, repo.resolve(base))
+    project = open_project(repo, repo.resolve(base), progress)
     commit = repo.resolve(head)
     fork = repo.merge_base(project.commit, commit)
     harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)

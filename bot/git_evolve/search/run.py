@@ -15,6 +15,7 @@ from git_evolve.store.repository import Repository
 from git_evolve.store.results import expire_traces
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
+from git_evolve.trials.listing import open_project
 
 
 def run(
@@ -27,7 +28,7 @@ def run(
     seed: int | None = None,
     job: Job | None = None,
 ) -> RunState:
-    project, job = Project(repo, repo.resolve("HEAD")), job or Job()
+    project, job = open_project(repo, repo.resolve("HEAD"), progress), job or Job()
     try:
         with (
             job.synced(progress),

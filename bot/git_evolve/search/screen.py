@@ -5,16 +5,16 @@ from git_evolve.roles.critic import Critic
 from git_evolve.roles.model.client import Model, Purpose
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store import waivers
-from git_evolve.store.project import Project
 from git_evolve.store.repository import Repository
 from git_evolve.store.waivers import Screening
 from git_evolve.store.workspace import open_workspace
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.listing import open_project
 
 
 def screen(repo: Repository, head: str, base: str, progress: Progress) -> Screening:
     """Screen what `head` changed since it left `base`. Moves no ref."""
-    project = Project(repo, repo.resolve(base))
+    project = open_project(repo, repo.resolve(base), progress)
     commit = repo.resolve(head)
     ledger = Ledger(project.config.budget)
     model = Model(project.config.model, ledger, progress) if project.config.model else None
@@ -30,7 +30,7 @@ def screen(repo: Repository, head: str, base: str, progress: Progress) -> Screen
 
 def screen_by_rules(repo: Repository, head: str, base: str) -> Screening:
     """What a review would screen, for a stranger's branch: no model is asked, and no hook runs."""
-    project = Project(repo, base)
+    project = open_project(repo, base)
     fork = repo.merge_base(base, head)
     commit, screening = project.harness_change(fork, head), Screening()
     changes, limit = repo.objects.changes(fork, commit), project.policy.edits.max_changed_lines

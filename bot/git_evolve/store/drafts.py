@@ -125,7 +125,9 @@ def declared_edits(
         f"-n{_COMMITS_READ}",
     )
     log = project.repo.git("log", "-z", f"--format={'%x1f'.join(fields)}", *options, *span)
-    guess = "prompt" if paths and all(map(is_prose, paths)) else "other"
+    changes = (c for c in project.repo.objects.changes(base, commit) if c.path in paths)
+    is_text = (is_prose(c.path) or 0 < len(c.in_prompts) == len(c.added) for c in changes)
+    guess = "prompt" if paths and all(is_text) else "other"
     edits = []
     for record in filter(None, redact(log).split("\0")):
         subject, hypotheses, components = record.rsplit("\x1f", 2)

@@ -1,11 +1,19 @@
-"""File locks, which the system releases however a process ends."""
+"""File locks, which the system releases however a process ends, and whole writes."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from git_evolve.errors import GitError
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader, or whoever comes after a crash, finds all of it or none."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
 
 
 @contextmanager

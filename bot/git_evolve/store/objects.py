@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import pygit2
 from pygit2.enums import DiffOption, FileMode
 
+from git_evolve.config.prompt_blocks import prompt_lines
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange
 from git_evolve.rules.line_merge import merge_lines
@@ -159,7 +160,13 @@ class Objects:
             for heading in headings_over(self.blob(str(file.id)).decode(errors="replace"), numbers)
         )
         text = patch.data.decode(errors="replace")
-        return FileChange(new.path, kind, added, len(removed), text, is_new, headings=headings)
+        in_prompts = frozenset[int]()
+        if kind == "text" and new.path.endswith((".yaml", ".yml")):
+            content = self.blob(str(new.id)).decode(errors="replace")
+            in_prompts = frozenset(prompt_lines(new.path, content) & dict(added).keys())
+        return FileChange(
+            new.path, kind, added, len(removed), text, is_new, b"", headings, in_prompts
+        )
 
     def _kind(
         self, file: pygit2.DiffFile

@@ -1,29 +1,41 @@
 """The trusted base: one commit that supplies the config, tasks, runner, grader and hooks."""
 
 import shlex
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from git_evolve import redaction
-from git_evolve.config import paths
+from git_evolve.config import paths, tool_files
+from git_evolve.config.fields import Command
 from git_evolve.config.parsing import Document, Location, suggest
 from git_evolve.config.policy import Policy, load_policy
+from git_evolve.config.programs import Grader, Runner
 from git_evolve.config.safety import Sandbox
-from git_evolve.config.schema import FILE_NAME, Config, Program
-from git_evolve.config.suite import Suite, load_suite
+from git_evolve.config.schema import FILE_NAME, Config
+from git_evolve.config.suite import Listing, Suite, TaskSource, load_suite
+from git_evolve.config.task_files import Content
 from git_evolve.errors import ConfigError
 from git_evolve.records import Harness, digest
 from git_evolve.store.objects import Entry
+from git_evolve.store.project_checks import NO_TASKS, check_fields, check_parts_fit, check_paths
 from git_evolve.store.repository import Repository
 
 HOOK_STAGE = "manual"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
+_DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
 
 
 class Project:
-    def __init__(self, repo: Repository, commit: str) -> None:
+    def __init__(
+        self, repo: Repository, commit: str, lister: "Callable[[Project], Listing | None]"
+    ) -> None:
+        """`lister` asks a tool that holds its own tasks. See `trials.listing.open_project`."""
         self.repo = repo
         self.commit = commit
+        self._lister = lister
         self.files = repo.objects.files(commit)
         if (content := self.read(FILE_NAME)) is None:
             raise ConfigError(self._no_config())
@@ -33,12 +45,39 @@ class Project:
         self._policy_files: set[str] = set()
         source = self.document.inside("policy", self.config.policy)
         self.policy = load_policy(source, self._read_policy)
-        self.harness = _Editable(paths.PathSet(self.config.harness), self._protected())
+        folders = [path for path in self.config.tasks.paths if path not in self.files]
+        self.harness = _Editable(paths.PathSet(self.config.harness), self._protected(), folders)
         self._harness_files: dict[str, dict[str, Entry]] = {}
-        self._check_paths()
+        check_parts_fit(self)
+        check_paths(self)
 
     def read(self, path: str) -> bytes | None:
-        return self.repo.objects.read(self.commit, path)
+        content = self.repo.objects.read(self.commit, path)
+        if content and content.startswith(_LFS_POINTER):
+            return self.repo.smudged(self.commit, path)
+        return content
+
+    def read_tasks(self, path: str) -> Content | None:
+        """A task file, or the files of a folder of tasks."""
+        inside = (name for name in self.files if name.startswith(f"{path}/"))
+        files = {name.removeprefix(f"{path}/"): self.read(name) or b"" for name in inside}
+        return files or self.read(path)
+
+    @cached_property
+    def task_files(self) -> set[str]:
+        """Every file that holds tasks, whether `tasks` names it or the runner's tool keeps it."""
+        named = paths.PathSet(self.config.tasks.paths)
+        kept = tool_files.suite_files(self.config.runner, self.files, self.read)
+        return kept | {path for path in self.files if path in named}
+
+    @cached_property
+    def task_source(self) -> TaskSource:
+        config = self.config
+        listing = self._lister(self) if config.runner.holds_tasks else None
+        if not (listing or config.tasks.file or config.tasks.evolve):
+            problem = f"{NO_TASKS}. A {config.runner.kind} runner cannot list its own."
+            raise self.document.error(("tasks",), problem)
+        return TaskSource(config.private, listing)
 
     def named_policy(self, name: str) -> Policy:
         """The policy for `--policy`, which may also be a file that is not committed."""
@@ -50,17 +89,13 @@ class Project:
 
     @cached_property
     def suite(self) -> Suite:
-        def read(key: str, path: str) -> bytes:
-            if (content := self.read(path)) is None:
-                raise self._not_committed(("tasks", key) if key != "file" else ("tasks",), path)
+        def read(key: str, path: str) -> Content:
+            if (content := self.read_tasks(path)) is None:
+                raise self.not_committed(("tasks", key) if key != "file" else ("tasks",), path)
             return content
 
-        suite = load_suite(self.config.tasks, read)
-        fields = {field for task in suite.all for field in task.record}
-        for name in self.config.tasks.private:
-            if name not in fields:
-                problem = f"no task has the field '{name}'. {suggest(name, fields)}"
-                raise self.document.error(("tasks", "private"), problem)
+        suite = load_suite(self.config.tasks, self.task_source, read)
+        check_fields(self, suite)
         return suite
 
     @cached_property
@@ -69,7 +104,7 @@ class Project:
         if (hooks := self.config.hooks) is None:
             return None
         if (content := self.read(hooks.config)) is None:
-            raise self._not_committed(("hooks",), hooks.config)
+            raise self.not_committed(("hooks",), hooks.config)
         config = Document.parse(hooks.config, content).data
         try:
             known = {hook["id"] for repo in config["repos"] for hook in repo["hooks"]}
@@ -91,9 +126,9 @@ class Project:
         """Those that decide the score, or what is measured."""
         config = self.config
         # With a separate grader the runner scores nothing, and may well be the agent itself.
-        commands = [(config.grader or config.runner).command]
-        if config.proposer and config.proposer.command:
-            commands.append(config.proposer.command)
+        scorer = config.grader.command if config.grader else tool_files.what_runs(config.runner)
+        given = (scorer, config.proposer.command if config.proposer else None)
+        commands = [command for command in given if command]
         repos = self.hooks_config["repos"] if self.hooks_config else []
         return commands + [shlex.split(h.get("entry", "")) for r in repos for h in r["hooks"]]
 
@@ -142,18 +177,32 @@ class Project:
             return commit
         return objects.add_commit(tree, [parent or self.commit], f"Harness of {commit}")
 
-    def setup_key(self, runner: Program) -> str:
+    def setup_key(self, runner: Runner) -> str:
         """Changes when stored results stop applying. Pacing, such as `jobs`, plays no part."""
-        described: list[object] = []
-        for program in filter(None, (runner, self.config.grader)):
-            named = paths.PathSet(paths.named_paths(program.command, self.files) + program.depends)
-            files = {p: e for p, e in self.files.items() if p in named and p not in self.harness}
-            files.pop(FILE_NAME, None)
-            described += [program.command, sorted(program.env), program.timeout_seconds, files]
+        inputs = tool_files.other_inputs(runner, self.files, self.read)
+        described = self._describe(runner, tool_files.what_runs(runner), inputs)
+        if grader := self.config.grader:
+            described += self._describe(grader, grader.command or [], set())
+        if judge := self.config.judge:
+            described += [judge.name, judge.effort]
         if sandbox := self.config.sandbox:
             limits = sandbox.model_dump(exclude_defaults=True)
             described += [limits, self.files.get(sandbox.dockerfile or "")]
-        return digest(described, sorted(self.config.tasks.private) if self.config.grader else [])
+        return digest(described, sorted(self.config.private) if self.config.grader else [])
+
+    def _describe(self, program: Runner | Grader, runs: Command, more: set[str]) -> list[object]:
+        commands = (runs, program.setup or [])
+        given = [path for command in commands for path in paths.named_paths(command, self.files)]
+        named = paths.PathSet(given + program.depends)
+        files = {
+            path: entry
+            for path, entry in self.files.items()
+            if (path in more or path in named) and path not in self.harness and path != FILE_NAME
+        }
+        described = [program.command, sorted(program.env), program.timeout_seconds, files]
+        # Keys that are left at their defaults add nothing, so a new key voids no stored result.
+        others = program.model_dump(exclude_defaults=True, exclude=_DESCRIBED_OR_PACING)
+        return [*described, others] if others else [*described]
 
     def _protected(self) -> set[str]:
         """Files that stay the base's even inside `harness`, since they decide the score."""
@@ -168,39 +217,20 @@ class Project:
         )
         depends = (path for path in self.files if path in needed)
         dockerfiles = filter(None, (sandbox.dockerfile for sandbox in self.sandboxes.values()))
-        fixed = {FILE_NAME, *config.tasks.paths, *self._policy_files, *dockerfiles}
-        return {*fixed, *scripts, *hooks, *depends}
-
-    def _check_paths(self) -> None:
-        config = self.config
-        if not any(path in self.harness for path in self.files):
-            raise self.document.error(
-                ("harness",),
-                f"{', '.join(config.harness)} matches no committed file that the bot may edit. "
-                "Name the agent's prompts, tools or config, and commit them.",
-            )
-        named: dict[Location, list[str]] = {
-            ("runner", "depends"): config.runner.depends,
-            ("grader", "depends"): config.grader.depends if config.grader else [],
-            ("tasks", "examples"): config.tasks.examples,
+        fixed = {
+            FILE_NAME,
+            *config.tasks.paths,
+            *self.task_files,
+            *self._policy_files,
+            *dockerfiles,
         }
-        for place, sandbox in self.sandboxes.items():
-            named[*place, "hide"] = sandbox.hide
-            named[*place, "dockerfile"] = [sandbox.dockerfile] if sandbox.dockerfile else []
-        for location, patterns in named.items():
-            for pattern in patterns:
-                if not any(map(paths.PathSet([pattern]).__contains__, self.files)):
-                    raise self._not_committed(location, pattern)
-        for key in ("runner", "grader", "proposer"):
-            command = getattr(getattr(config, key), "command", None)
-            if command and (script := paths.missing_script(command, self.files)):
-                raise self._not_committed((key, "command"), script)
+        return {*fixed, *scripts, *hooks, *depends}
 
     def _read_policy(self, path: str) -> bytes | None:
         self._policy_files.add(path)
         return self.read(path)
 
-    def _not_committed(self, location: Location, path: str) -> ConfigError:
+    def not_committed(self, location: Location, path: str) -> ConfigError:
         fix = "Commit it." if (self.repo.root / path).exists() else "Correct the path, or add it."
         return self.document.error(location, f"{path} is not in the repository. {fix}")
 
@@ -211,9 +241,12 @@ class Project:
 
 
 class _Editable:
-    def __init__(self, harness: paths.PathSet, protected: set[str]) -> None:
+    def __init__(self, harness: paths.PathSet, protected: set[str], folders: list[str]) -> None:
         self._harness = harness
         self._protected = protected
+        self._folders = tuple(f"{folder}/" for folder in folders)
 
     def __contains__(self, path: object) -> bool:
-        return isinstance(path, str) and path in self._harness and path not in self._protected
+        if not isinstance(path, str) or path in self._protected or path.startswith(self._folders):
+            return False
+        return path in self._harness

@@ -100,6 +100,16 @@ class Repository:
         found = self.git(*search, *left_out, stdin=pattern, also_fine=1)
         return [entry.partition(":")[2] for entry in found.split("\0") if entry]
 
+    def smudged(self, commit: str, path: str) -> bytes:
+        """A file as a checkout would write it, for one that Git LFS keeps."""
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self.git("read-tree", commit, env=env)
+            self.git(
+                f"--work-tree={folder}", "checkout-index", "--prefix=file/", "--", path, env=env
+            )
+            return Path(folder, "file", path).read_bytes()
+
     def person(self) -> str:
         """Who is giving a decision, for the record."""
         name, email = self._setting("user.name"), self._setting("user.email")

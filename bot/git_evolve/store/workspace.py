@@ -1,5 +1,6 @@
 """Worktrees and scratch folders, kept outside the user's checkout."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -15,11 +16,11 @@ _PREFIX = "git-evolve-"
 class Workspace:
     def __init__(self, repo: Repository, root: Path) -> None:
         self._repo = repo
-        self._root = root
+        self.root = root
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        path = Path(tempfile.mkdtemp(dir=self._root))
+        path = Path(tempfile.mkdtemp(dir=self.root))
         try:
             yield path
         finally:
@@ -51,10 +52,17 @@ class Workspace:
             self._repo.git(f"--work-tree={source}", *update, stdin=_listed(paths), env=env)
             return self._repo.git("write-tree", env=env)
 
-    def working_copy(self) -> str:
+    def working_copy(self, but: Iterable[str]) -> str:
         """The user's files as they are now, in a commit that no ref leads to."""
+        left_out = [f"--exclude=/{pattern}" for pattern in but]
         with self._index("HEAD" if self._repo.objects.has_commits else "--empty") as env:
-            self._repo.git("add", "--all", env=env)
+            new = self._repo.git(
+                "ls-files", "-z", "--others", "--exclude-standard", *left_out, env=env
+            )
+            self._repo.git("add", "--update", env=env)
+            self._repo.git(
+                "update-index", "--add", "-z", "--stdin", stdin=os.fsencode(new), env=env
+            )
             tree = self._repo.git("write-tree", env=env)
         return self._repo.objects.add_commit(tree, [], "Working copy")
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from git_evolve.trials.batches import Pool
+from git_evolve.trials.batches import Take, Workers
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.protocol import Answer, Failure, Request
 
@@ -16,9 +16,9 @@ _SCOUTS = 3
 class Attempts:
     def __init__(
         self,
-        pool: Pool,
+        pool: Workers,
         ledger: Ledger,
-        take: Callable[[Request, Answer | Failure], None],
+        take: Take,
         admit: Callable[[int], int] = int,
         after_wave: Callable[[], None] = lambda: None,
     ) -> None:

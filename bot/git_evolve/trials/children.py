@@ -9,13 +9,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from git_evolve import interrupts
-from git_evolve.errors import ConfigError
+from git_evolve.errors import ConfigError, OutageError
 from git_evolve.redaction import redact
 
 POLL_SECONDS = 0.1
 LOG_BYTES = 1 << 16
 """So much of standard error is redacted, so that the cut to its tail halves no secret."""
 _TAIL_CHARACTERS = 4000
+FLOOD_BYTES = 256_000_000
+"""The most that a child may write on its way to one result."""
+FLOODED = f"wrote more than {FLOOD_BYTES // 10**6} MB without a result"
+_LINE_BYTES = 64
+"""Each line counts for so much more, since a flood of short ones takes the longest to read."""
 
 
 class Child(ABC):
@@ -23,6 +28,8 @@ class Child(ABC):
         self._descriptor = output
         self._partial = bytearray()
         self.output_closed = False
+        self.written = 0
+        """Bytes of output and of log so far."""
         self.log = ""
         """The end of standard error, once the child has ended."""
         os.set_blocking(output, False)
@@ -35,19 +42,42 @@ class Child(ABC):
     def status(self) -> int | None:
         """None while it runs."""
 
-    def read_lines(self) -> list[str]:
-        """The whole lines that have arrived. Never waits."""
+    @property
+    def is_waiting(self) -> bool:
+        """It is in a queue, where no time limit counts."""
+        return False
+
+    @property
+    def lost(self) -> str:
+        """What became of its machine, if that ended it."""
+        return ""
+
+    def withdraw(self) -> None:  # noqa: B027  (only a cluster has a queue)
+        """Take it out of the queue, if it is in one."""
+
+    def poll(self) -> bool:
+        """Take in what has arrived, and say whether a line has ended. Never waits."""
         chunk = self._read()
         self._partial += chunk
-        if b"\n" not in chunk:
+        self.written += len(chunk) + _LINE_BYTES * chunk.count(b"\n")
+        return b"\n" in chunk
+
+    def take_output(self) -> bytes:
+        output, self._partial = bytes(self._partial), bytearray()
+        return output
+
+    def read_lines(self) -> list[str]:
+        """The whole lines that have arrived."""
+        if not self.poll():
             return []
         *lines, self._partial = self._partial.split(b"\n")
         return [line.decode(errors="replace") for line in lines]
 
     def end(self) -> list[str]:
         """Kill whatever still runs, and return the rest of the output."""
-        self.log = redact(self._kill().decode(errors="replace"))[-_TAIL_CHARACTERS:].strip()
-        return [line.decode(errors="replace") for line in self._partial.split(b"\n") if line]
+        self.log = redact(self.stop().decode(errors="replace"))[-_TAIL_CHARACTERS:].strip()
+        rest = self.take_output().decode(errors="replace")
+        return rest.removesuffix("\n").split("\n") if rest else []
 
     @abstractmethod
     def require_started(self) -> None:
@@ -57,11 +87,12 @@ class Child(ABC):
         """Call after `end`. Raises if it was ended by a fault that was not its own."""
 
     @abstractmethod
-    def _kill(self) -> bytes:
-        """Drain and close the output too. Returns the end of standard error."""
+    def stop(self) -> bytes:
+        """Kill it, and drain and close the output. Returns the end of standard error."""
 
     def _drain(self) -> None:
-        while chunk := self._read():
+        limit = len(self._partial) + FLOOD_BYTES  # an orphan may write for ever
+        while len(self._partial) < limit and (chunk := self._read()):
             self._partial += chunk
 
     def _read(self) -> bytes:
@@ -100,9 +131,17 @@ def wait_for_output(children: Iterable[Child]) -> None:
 @dataclass(frozen=True)
 class Finished:
     status: int | None
-    """None if it ran out of time."""
+    """None if we ended it."""
+    ending: str
+    """How it ended, in words."""
     output: str
     log: str
+
+
+def describe_ending(status: int | None, has_flooded: bool, timeout_seconds: float) -> str:
+    if status is not None:
+        return f"exited with status {status}"
+    return FLOODED if has_flooded else f"timed out after {timeout_seconds:g} seconds"
 
 
 def run_to_end(
@@ -114,8 +153,10 @@ def run_to_end(
         child = launch.start(stdin)
         try:
             while (status := child.status) is None and time.monotonic() < deadline:
-                if interrupts.requested():
+                if interrupts.requested() or child.written > FLOOD_BYTES:
                     break
+                if child.is_waiting:
+                    deadline = time.monotonic() + timeout_seconds
                 check_clock()
                 wait_for_output([child])
                 lines += child.read_lines()
@@ -123,4 +164,7 @@ def run_to_end(
             lines += child.end()
     child.require_intact()
     child.require_started()
-    return Finished(status, "\n".join(lines), child.log)
+    if child.lost:
+        raise OutageError(f"A worker was lost ({child.lost}). The same command carries on.")
+    ending = describe_ending(status, child.written > FLOOD_BYTES, timeout_seconds)
+    return Finished(status, ending, "\n".join(lines), child.log)

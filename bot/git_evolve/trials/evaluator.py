@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from git_evolve.config.schema import Program
+from git_evolve.config.programs import Runner
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
 from git_evolve.records import Harness, Measurement, Step, Task, Trial, Verdict, shorten
@@ -15,18 +15,20 @@ from git_evolve.rules.acceptance import too_many_missing
 from git_evolve.store.project import Project
 from git_evolve.store.results import Result, Results, measurement_key
 from git_evolve.store.workspace import Workspace
-from git_evolve.trials.batches import Pool
-from git_evolve.trials.environment import child_environment
-from git_evolve.trials.placement import Place, place
-from git_evolve.trials.process import OnHost
+from git_evolve.trials.batches import Pool, Workers
+from git_evolve.trials.grading import open_grader
+from git_evolve.trials.placement import RunnerPlace, runner_place
+from git_evolve.trials.protocol import Wanted
+from git_evolve.trials.provisions import SetupError
 from git_evolve.trials.rollouts import Billing, Rollouts, Slot
+from git_evolve.trials.runners import tool_for
 
 
 @dataclass(frozen=True)
 class Evaluator:
     project: Project
     workspace: Workspace
-    runner: Program
+    runner: Runner
     results: Results
     commit_results: Callable[[], None]
     billing: Billing
@@ -35,8 +37,8 @@ class Evaluator:
     max_missing: float
 
     @cached_property
-    def place(self) -> Place:
-        return place(self.project.config.sandbox, self.project, self.workspace, self.progress)
+    def place(self) -> RunnerPlace:
+        return runner_place(self.project, self.workspace, self.progress)
 
     @cached_property
     def setup_key(self) -> str:
@@ -72,6 +74,7 @@ class Subject:
     billing: Billing
     branch: str | None
     stack: ExitStack
+    has_crashed: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -117,7 +120,12 @@ class Subject:
             measurement = self.stored(tasks, numbers)
             if not measurement.missing or (second_try and self.is_enough(measurement)):
                 break
-            rollouts = self._fill([(task, number) for number in numbers for task in tasks])
+            try:
+                rollouts = self._fill([(task, number) for number in numbers for task in tasks])
+            except SetupError as error:
+                problem = f"lacking, since {error}"
+                continue
+            self.has_crashed = bool(rollouts.crashes)
             if rollouts.crashes and self.is_working():
                 rollouts.score_crashes()
             problem = next((f"{r}: {f.message}" for r, f in rollouts.failures.items()), "")
@@ -165,11 +173,10 @@ class Subject:
             self.billing.refuse_unpriced()
         evaluator = self.evaluator
         evaluator.progress.doing(f"measuring {self.name}", len(slots))
-        runner, grader = self._pools
         rollouts = Rollouts(
             self.key,
-            runner,
-            grader,
+            self.pool,
+            self._grader,
             self.billing,
             evaluator.progress,
             evaluator.seed,
@@ -180,17 +187,21 @@ class Subject:
         return rollouts
 
     @cached_property
-    def _pools(self) -> tuple[Pool, Pool | None]:
-        evaluator, project = self.evaluator, self.evaluator.project
-        runner, grader, warn = evaluator.runner, project.config.grader, evaluator.progress.warn
-        overlay = project.overlay(self.harness.commit)
-        launch = self.stack.enter_context(evaluator.place.runner(runner, overlay, self.branch))
-        if grader is None:
-            return Pool(launch, runner, "score", warn), None
-        # The grader gets a checkout of its own, which the harness has not run in.
-        trusted = self.stack.enter_context(evaluator.workspace.worktree(project.commit))
-        grading = OnHost("grader", grader.command, trusted, child_environment(grader.env))
-        return Pool(launch, runner, "output", warn), Pool(grading, grader, "score", warn)
+    def pool(self) -> Pool:
+        evaluator, runner = self.evaluator, self.evaluator.runner
+        is_graded = evaluator.project.config.grader is not None
+        tool = tool_for(runner, is_graded=is_graded)
+        overlay = evaluator.project.overlay(self.harness.commit)
+        opened = evaluator.place.open("runner", runner, tool.command, overlay, self.branch)
+        wanted: Wanted = "output" if is_graded else "score"
+        return Pool(self.stack.enter_context(opened), tool, runner, wanted, evaluator.progress.warn)
+
+    @cached_property
+    def _grader(self) -> Workers | None:
+        project, workspace = self.evaluator.project, self.evaluator.workspace
+        return self.stack.enter_context(
+            open_grader(project, workspace, self.evaluator.progress.warn)
+        )
 
 
 class UnmeasurableError(Exception):

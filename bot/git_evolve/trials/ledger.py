@@ -50,6 +50,11 @@ class Ledger:
         return round(self.job_usd - self._usd_used() + self._used_before, 9)
 
     @property
+    def usd_available(self) -> float:
+        """Under both the budget and this invocation's cap."""
+        return min(self._usd_left(), self.job_usd_left)
+
+    @property
     def spent(self) -> Spend:
         return sum(self._accounts.values(), Spend())
 
@@ -135,8 +140,7 @@ class Ledger:
         self.require_usd(dearest, "the next rollout")
         if not price_seen:
             return 1
-        left = min(self._usd_left(), self.job_usd_left)
-        return min(max(int(left / 2 / dearest), 1), wanted) if dearest else wanted
+        return min(max(int(self.usd_available / 2 / dearest), 1), wanted) if dearest else wanted
 
     def _usd_left(self) -> float:
         if self.budget.usd is None:

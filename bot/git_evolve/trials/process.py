@@ -31,6 +31,7 @@ class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes) -> None:
         self._role = launch.role
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `end`)
+        self._logged = 0
         self._descendants: set[psutil.Process] = set()
         self._looked_at = time.monotonic()
         # Input comes from a file, so a child that writes before it reads cannot block us.
@@ -60,21 +61,23 @@ class _Process(Child):
     def status(self) -> int | None:
         return self._process.poll()
 
-    def read_lines(self) -> list[str]:
+    def poll(self) -> bool:
         if time.monotonic() - self._looked_at > 1:
             self._look_for_descendants()
-        was_open, lines = not self.output_closed, super().read_lines()
+        logged = os.fstat(self._errors.fileno()).st_size
+        self.written, self._logged = self.written + logged - self._logged, logged
+        was_open, has_line = not self.output_closed, super().poll()
         if was_open and self.output_closed:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(POLL_SECONDS)
-        return lines
+        return has_line
 
     def require_started(self) -> None:
         """126 and 127 are how a shell says that it found nothing to run."""
         if self.status in (126, 127):
             raise cannot_start(self._role, self.log, "on PATH")
 
-    def _kill(self) -> bytes:
+    def stop(self) -> bytes:
         self._look_for_descendants()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from git_evolve.records import Task, as_text, shorten
+from git_evolve.config.text import DEEPEST
+from git_evolve.records import Task, as_text, depth_of, shorten
 from git_evolve.redaction import redact, redact_json
 
 Wanted = Literal["score", "output"]
+_TRACE_CHARACTERS, _SEAM = 8_000_000, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +79,8 @@ def read_result(
         warn(f"reported {name} {_quote(value)}, which is not a number from 0 up; taken as unknown")
         return None
 
+    if depth_of(dict(message)) > DEEPEST:
+        return Failure("malformed", f"the result is nested more than {DEEPEST} deep")
     tokens, usd = amount("tokens"), amount("usd")
     if message.get("error"):
         return Failure("error", shorten(_clean(message["error"]), 500), tokens, usd)
@@ -94,13 +98,23 @@ def read_result(
         tokens,
         usd,
         _clean(message.get("feedback")),
-        redact_json(message.get("trace")),
+        redact_json(_bounded(message.get("trace"), warn)),
         {redact(name): float(value) for name, value in named if _is_number(value)},
     )
 
 
+def _bounded(value: object, warn: Callable[[str], None]) -> object:
+    """A trace that is too large is cut, since its score was paid for all the same."""
+    if value is None or len(text := as_text(value)) <= _TRACE_CHARACTERS:
+        return value
+    warn(f"reported over {_TRACE_CHARACTERS // 10**6} MB of trace or feedback; its middle is cut")
+    head, tail = text[: _TRACE_CHARACTERS // 4], text[-_TRACE_CHARACTERS // 4 :]
+    # Half a secret would not be recognised, so what lay near the cut goes after redacting.
+    return f"{redact(head)[:-_SEAM]} [cut] {redact(tail)[_SEAM:]}"
+
+
 def _clean(value: object) -> str:
-    return as_text(redact_json(value))
+    return as_text(redact_json(_bounded(value, lambda problem: None)))
 
 
 def _is_number(value: object) -> bool:

@@ -12,7 +12,7 @@ from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, s
 from git_evolve.redaction import redact_json
 from git_evolve.store.results import Result
 from git_evolve.trials.attempts import Attempts
-from git_evolve.trials.batches import Pool
+from git_evolve.trials.batches import Workers
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.protocol import Answer, Failure, Request
 
@@ -44,8 +44,8 @@ class Billing:
 @dataclass
 class Rollouts:
     key: str
-    runner: Pool
-    grader: Pool | None
+    runner: Workers
+    grader: Workers | None
     billing: Billing
     progress: Progress
     seed: int
@@ -87,6 +87,8 @@ class Rollouts:
         # The seed ignores the harness, so that two harnesses meet the same luck where they can.
         seed = derive_seed(self.seed, task.key, trial)
         record = task.public if self.grader and not extra else task.record
+        if "id" not in record and "id" in map(str.lower, record):
+            record = {**record, "id": task.id}
         return Request(task, trial, {"seed": seed, "task": record, **extra})
 
     def _admit(self, wanted: int) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from git_evolve.records import Finding, counted
+from git_evolve.records import Finding, as_text, counted, shorten
 from git_evolve.views.log import describe_entry, interval
 
 _LISTED = 8
@@ -21,7 +21,8 @@ def describe_check(result: dict[str, Any]) -> str:
         [
             f"evolve.yaml is valid: {counted(result['harness_files'], 'harness file')}; "
             f"tasks: {tasks}.",
-            f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}.",
+            f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}. "
+            "The harness's files are what runs.",
             f"Expected spend: {counted(expected['rollouts'], 'rollout')}, {dollars}.",
             f"  {expected['baseline']} for the baseline{proof}, and {about}"
             f"{expected['per_candidate']} for each of up to "
@@ -31,6 +32,11 @@ def describe_check(result: dict[str, Any]) -> str:
             *(f"Warning: {warning}" for warning in result["warnings"]),
         ]
     )
+
+
+def describe_task(entry: dict[str, Any]) -> str:
+    split = f"{entry['split']:<8}" if entry["split"] else ""
+    return f"{split}{entry['id']}  {shorten(as_text(entry['task']), 100)}"
 
 
 def describe_test(result: dict[str, Any]) -> str:

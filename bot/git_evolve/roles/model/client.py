@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from git_evolve.config import schema
+from git_evolve.config import models
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, digest
 from git_evolve.redaction import map_strings, redact, redact_secrets
-from git_evolve.roles.model.pricing import Usage, price_of
 from git_evolve.roles.model.reply import Reply, TransientError, Unusable
+from git_evolve.store.locks import write_whole
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.pricing import Usage, price_of
 
 if TYPE_CHECKING:
     from git_evolve.roles.model.transport import Transport
@@ -46,6 +47,15 @@ def tagged(name: str, content: object, **attributes: object) -> str:
     return f"<{opening}>\n{body}\n</{name}>"
 
 
+def require_price(model: models.Model, ledger: Ledger) -> None:
+    if ledger.caps_dollars and price_of(model, Usage(1)) is None:
+        raise ConfigError(
+            f"evolve.yaml: budget.usd: cannot be kept, because {model.name} has no "
+            f"known price. Give one in dollars per million tokens: "
+            f"model: {{name: {model.name}, price: {{input: 2, output: 10}}}}"
+        )
+
+
 @dataclass(frozen=True)
 class Purpose:
     account: Account
@@ -55,19 +65,14 @@ class Purpose:
 
 @dataclass
 class Model:
-    settings: schema.Model
+    settings: models.Model
     ledger: Ledger
     progress: Progress
     replies: Path | None = None
     """Keeps replies until their round is journalled, so that a resumed step replays them."""
 
     def __post_init__(self) -> None:
-        if self.ledger.caps_dollars and price_of(self.settings, Usage(1)) is None:
-            raise ConfigError(
-                f"evolve.yaml: budget.usd: cannot be kept, because {self.settings.name} has no "
-                f"known price. Give one in dollars per million tokens: "
-                f"model: {{name: {self.settings.name}, price: {{input: 2, output: 10}}}}"
-            )
+        require_price(self.settings, self.ledger)
 
     def ask(
         self,
@@ -132,9 +137,7 @@ class Model:
         reply = self._send(purpose, request)
         if saved:
             saved.parent.mkdir(exist_ok=True)
-            partial = saved.with_suffix(".partial")
-            partial.write_text(json.dumps(asdict(reply)))
-            partial.replace(saved)
+            write_whole(saved, json.dumps(asdict(reply)).encode())
         return reply
 
     def _send(self, purpose: Purpose, request: dict[str, Any]) -> Reply:

@@ -8,12 +8,12 @@ from typing import Any
 import anthropic
 import httpx2
 
-from git_evolve.config import schema
+from git_evolve.config import models
 from git_evolve.errors import ConfigError, EvolveError, OutageError
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
-from git_evolve.roles.model.pricing import Usage
 from git_evolve.roles.model.reply import Reply, TransientError
+from git_evolve.trials.pricing import Usage
 
 _CREDENTIALS = {
     "anthropic": "Set ANTHROPIC_API_KEY.",
@@ -26,7 +26,7 @@ _CLOUD_LIBRARIES = ("botocore", "google")
 
 
 class Transport:
-    def __init__(self, model: schema.Model) -> None:
+    def __init__(self, model: models.Model) -> None:
         self._model = model
         try:
             self._client = _client(model)
@@ -104,7 +104,7 @@ class Transport:
 
 
 def _client(
-    model: schema.Model,
+    model: models.Model,
 ) -> anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex:
     # The SDK's own retries obey any `retry-after`, however long, and could not be booked.
     if model.provider == "bedrock":

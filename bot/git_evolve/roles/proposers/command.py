@@ -1,29 +1,29 @@
 """The command proposer: any program that reads a brief, edits files and declares its edits."""
 
 import json
-import re
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
 from git_evolve.config import schema
+from git_evolve.config.fields import Command
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Spend, shorten
 from git_evolve.roles.brief import Brief, Proposal
-from git_evolve.roles.proposers.declaration import Declaration, first_problem
+from git_evolve.roles.proposers.declaration import Declaration, amount, first_problem, objects_in
 from git_evolve.store.drafts import DraftFolder
 from git_evolve.trials.children import Finished, run_to_end
 from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.placement import Place
+from git_evolve.trials.placement import ProposerPlace
 
 
 @dataclass
 class CommandProposer:
     settings: schema.Proposer
-    place: Place
+    place: ProposerPlace
     ledger: Ledger
     progress: Progress
     reads_analysis: bool = True
@@ -36,47 +36,39 @@ class CommandProposer:
         self.ledger.require_usd(price, "the next proposal")
 
     def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
-        with self.place.proposer(self.settings, folder.root) as launch:
-            finished = run_to_end(
-                launch,
-                f"{json.dumps(brief.as_json())}\n".encode(),
-                self.settings.timeout_seconds,
-                self.ledger.check_clock,
-            )
-        reply = _last_object(finished.output)
-        self._book(brief.candidate, reply.get("usd") if reply else None)
+        assert self.settings.command is not None
+        stdin = f"{json.dumps(brief.as_json())}\n"
+        finished = self._run(self.settings.command, self.settings.env, folder, stdin)
+        *_, reply = None, *objects_in(finished.output)
+        self._book(brief.candidate, amount(reply.get("usd")) if reply else None)
         if finished.status != 0 or reply is None:
-            return Proposal("failed", detail=self._explain(finished))
+            cause = 'did not end its output with a JSON object such as {"edits": []}'
+            return self._failed(finished.ending if finished.status != 0 else cause, finished)
+        return self._declared(reply)
+
+    def _run(
+        self, command: Command, env: Sequence[str], folder: DraftFolder, stdin: str
+    ) -> Finished:
+        with self.place.proposer(command, env, folder.root) as launch:
+            seconds = self.settings.timeout_seconds
+            return run_to_end(launch, stdin.encode(), seconds, self.ledger.check_clock)
+
+    def _book(self, candidate: int, reported: float | None, tokens: float | None = None) -> None:
+        usd = self.settings.usd_per_call if reported is None else reported
+        if usd is None and self.ledger.caps_dollars:
+            self.progress.warn(
+                "The proposer reported no `usd`, so budget.usd does not cover it. "
+                "Report it, or set proposer.usd_per_call."
+            )
+        self.ledger.book(Spent("proposer", Spend.of(usd, tokens=tokens), candidate))
+
+    def _declared(self, reply: dict[str, Any]) -> Proposal:
         try:
             edits = [edit.as_edit() for edit in Declaration.model_validate(reply).edits]
         except ValidationError as invalid:
             return Proposal("unreadable", detail=f"in its reply, {first_problem(invalid)}")
         return Proposal("drafted" if edits else "no_edits", edits)
 
-    def _book(self, candidate: int, reported: object) -> None:
-        usd = self.settings.usd_per_call
-        if isinstance(reported, int | float) and 0 <= reported < 1e300:
-            usd = float(reported)
-        if usd is None and self.ledger.caps_dollars:
-            self.progress.warn(
-                "The proposer reported no `usd`, so budget.usd does not cover it. "
-                "Report it, or set proposer.usd_per_call."
-            )
-        self.ledger.book(Spent("proposer", Spend.of(usd), candidate))
-
-    def _explain(self, finished: Finished) -> str:
-        cause = f"it exited with status {finished.status}"
-        if finished.status is None:
-            cause = f"it timed out after {self.settings.timeout_seconds:g} seconds"
-        elif finished.status == 0:
-            cause = 'it did not end its output with a JSON object such as {"edits": []}'
-        return f"{cause}: {shorten(finished.log, 1000)}" if finished.log else cause
-
-
-def _last_object(output: str) -> dict[str, Any] | None:
-    """The last JSON object that starts a line, even if it is spread over several."""
-    for match in reversed(list(re.finditer(r"^\{", output, re.MULTILINE))):
-        with suppress(ValueError):
-            reply: dict[str, Any] = json.JSONDecoder().raw_decode(output, match.start())[0]
-            return reply
-    return None
+    def _failed(self, cause: str, finished: Finished) -> Proposal:
+        log = f": {shorten(finished.log, 1000)}" if finished.log else ""
+        return Proposal("failed", detail=f"it {cause}{log}")

@@ -1,7 +1,11 @@
 """The edits that a command or a model declares, validated on arrival."""
 
+import json
 import posixpath
-from typing import Annotated
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -40,3 +44,14 @@ class Declaration(BaseModel):
 def first_problem(invalid: ValidationError) -> str:
     error = invalid.errors()[0]
     return f"{'.'.join(map(str, error['loc'])) or 'the reply'}: {error['msg']}"
+
+
+def objects_in(text: str) -> Iterator[dict[str, Any]]:
+    """The JSON objects that start a line, even if they are spread over several."""
+    for match in re.finditer(r"^\{", text, re.MULTILINE):
+        with suppress(ValueError, RecursionError):
+            yield json.JSONDecoder().raw_decode(text, match.start())[0]
+
+
+def amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e300 else None

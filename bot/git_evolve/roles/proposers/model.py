@@ -32,7 +32,7 @@ class ModelProposer:
         fault = work(
             self.model,
             purpose,
-            prompt("proposer"),
+            f"{prompt('proposer')}\n{prompt('proposer_tools')}",
             [self._evidence(brief), self._assignment(brief, folder)],
             {**toolbox.tools, **brief.pattern_tools},
             lambda: toolbox.submitted is not None,

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from git_evolve.config.prompt_blocks import prompt_blocks
 from git_evolve.config.schema import Setting
 from git_evolve.errors import GitError
 from git_evolve.records import Edit, PastEdit, digest
@@ -53,14 +54,13 @@ def set_move(path: str, key: str, value: Any) -> str:
 
 def drop_moves(root: Path, path: str) -> Iterator[Move]:
     """Sections that fill in a template's values are spared: the agent would lose its input."""
-    parts = sections(_read(root / path))
-    for section in parts if len(parts) > 1 else ():
+    for _, section in _droppable(path, _read(root / path)):
         if not _PLACEHOLDER.search(section):
             opening = textwrap.shorten(section.lstrip("# "), 50, placeholder="...")
             hypothesis = f'Dropping "{opening}" from {path} may save tokens and lose no score.'
             name = f"drop {path} {digest(section.strip())}"
             edit = Edit("prompt", hypothesis, (path,), move=name)
-            yield Move("drop", edit, partial(_drop, root / path, section), name)
+            yield Move("drop", edit, partial(_drop, root, path, section), name)
 
 
 def undo_move(root: Path, past: PastEdit, patch: Callable[[Edit], str]) -> Move:
@@ -72,14 +72,26 @@ def undo_move(root: Path, past: PastEdit, patch: Callable[[Edit], str]) -> Move:
     return Move("revert", edit, lambda: _unapply(root, patch(past.edit)), edit.move)
 
 
-def sections(text: str) -> list[str]:
+def _droppable(path: str, text: str) -> Iterator[tuple[int, str]]:
+    """Each section, and where it starts. Of a YAML file, only its prompts have any."""
+    blocks = [(start, b, re.match(r"\s*?( *)\S|", b)) for start, b in prompt_blocks(path, text)]
+    for start, block, margin in blocks or [(0, text, None)]:
+        parts = sections(block, (margin and margin[1]) or "")
+        for section in parts if len(parts) > 1 else ():
+            start = text.index(section, start)
+            yield start, section
+            start += len(section)
+
+
+def sections(text: str, margin: str = "") -> list[str]:
     """Split at Markdown headings or, with fewer than two, at blank lines. Never inside a fence."""
     lines = text.splitlines(keepends=True)
     headings, paragraphs, fenced = [], [], False
     for number, line in enumerate(lines):
-        if not fenced and re.match(r"#{1,6} ", line):
+        if not fenced and re.match(margin + r"#{1,6} ", line):
             headings.append(number)
-        if not fenced and number and line.strip() and not lines[number - 1].strip():
+        is_flush = re.match(margin + r"\S", line) if margin else line.strip()
+        if not fenced and number and is_flush and not lines[number - 1].strip():
             paragraphs.append(number)
         fenced ^= line.lstrip().startswith(("```", "~~~"))
     starts = sorted({0, *(headings if len(headings) > 1 else paragraphs)})
@@ -95,11 +107,11 @@ def _set(root: Path, path: str, key: str, value: Any) -> bool:
     return True
 
 
-def _drop(file: Path, section: str) -> bool:
-    text = _read(file)
-    if section not in (parts := sections(text)):
+def _drop(root: Path, path: str, section: str) -> bool:
+    text = _read(file := root / path)
+    start = next((at for at, each in _droppable(path, text) if each == section), None)
+    if start is None:
         return False
-    start = text.index(section, sum(map(len, parts[: parts.index(section)])))
     before, after = text[:start], text[start + len(section) :]
     _write(file, before + after if after else re.sub(r"(\r?\n)\s*\Z", r"\1", before))
     return True

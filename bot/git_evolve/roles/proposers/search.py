@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from git_evolve.config.paths import PathSet, is_prose
+from git_evolve.config.prompt_blocks import prompt_blocks
 from git_evolve.config.schema import Search
 from git_evolve.records import STEERING_COMPONENTS, PastEdit
 from git_evolve.roles.brief import Brief, Proposal
@@ -69,7 +70,7 @@ class SearchProposer:
                 left = set(self._values_left_behind(brief, path, key))
                 moves = setting_moves(folder.root, path, key, setting)
                 yield from (move for move in moves if move.edit.move not in left)
-        for path in filter(self._is_prompt, folder.files()):
+        for path in (path for path in folder.files() if self._is_prompt(folder, path)):
             yield from drop_moves(folder.root, path)
         for past in {past.edit.commit: past for past in kept_edits(brief.history)}.values():
             # Undoing the newest winner only gives back the harness that it has just beaten.
@@ -85,10 +86,12 @@ class SearchProposer:
                 text = self.project.harness_texts(past.parent)[path]
                 yield set_move(path, key, read_setting(path, text, key))
 
-    def _is_prompt(self, path: str) -> bool:
+    def _is_prompt(self, folder: DraftFolder, path: str) -> bool:
         if self.settings.prompts is not None:
             return path in PathSet(self.settings.prompts)
         name = PurePosixPath(path).name.lower()
+        if name.endswith((".yaml", ".yml")) and (file := folder.root / path).is_file():
+            return any(prompt_blocks(name, file.read_text("utf-8", "replace")))
         return is_prose(name) and not name.startswith(_NOT_PROMPTS)
 
 

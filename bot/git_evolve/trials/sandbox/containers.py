@@ -3,10 +3,11 @@
 import os
 import select
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from docker.errors import NotFound
@@ -15,12 +16,9 @@ from docker.types import LogConfig, Mount
 from git_evolve.config import safety
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
-from git_evolve.store.project import Project
-from git_evolve.store.workspace import Workspace
 from git_evolve.trials.children import LOG_BYTES, POLL_SECONDS, Child, cannot_start
 from git_evolve.trials.environment import named_environment
 from git_evolve.trials.sandbox import engine
-from git_evolve.trials.sandbox.contents import visible_files
 
 FILES = Path("/evolve/files")
 """Where a container finds the repository's files, read-only."""
@@ -31,22 +29,19 @@ _SETUP_FAILED, _KILLED = 125, 137
 
 class Sandbox:
     def __init__(
-        self, settings: safety.Sandbox, project: Project, workspace: Workspace, progress: Progress
+        self,
+        settings: safety.Sandbox,
+        image: str,
+        context: AbstractContextManager[Path],
+        scratch: Path,
+        progress: Progress,
     ) -> None:
+        """`context` is entered only if the image has to be built."""
         self.settings = settings
-        self.workspace = workspace
-        self._project = project
+        self.scratch = scratch
         self.client = engine.connect()
         engine.remove_leftovers(self.client)
-        self.image = engine.get_image(self.client, settings, project, workspace, progress)
-
-    @contextmanager
-    def files_of(self, commit: str) -> Iterator[Path]:
-        with self.workspace.folder() as outer:
-            paths = visible_files(self._project, self.settings, commit)
-            self.workspace.export(commit, paths, outer / "files")
-            _open_up(outer / "files", 0o004)
-            yield outer / "files"
+        self.image = engine.get_image(self.client, settings, image, context, progress)
 
 
 @dataclass(frozen=True)
@@ -72,11 +67,12 @@ class _Container(Child):
         self._is_removed = False
         self._errors = bytearray()
         with ExitStack() as stack, engine.engine_errors("start a container"):
-            source = stack.enter_context(launch.sandbox.workspace.folder()) / "input"
+            folder = stack.enter_context(TemporaryDirectory(dir=launch.sandbox.scratch))
+            source = Path(folder, "input")
             source.write_bytes(stdin)
             source.chmod(0o644)
             if launch.folder:
-                _open_up(launch.folder, 0o006)
+                open_up(launch.folder, 0o006)
             created = self._api.create_container(**_specification(launch, source))
             self._id = created["Id"]
             stack.callback(self._remove)
@@ -108,6 +104,7 @@ class _Container(Child):
                         output.write(out or b"")
                         output.flush()
                         self._errors += err or b""
+                        self.written += len(err or b"")
                         del self._errors[:-LOG_BYTES]
                     self._status = self._api.wait(self._id)["StatusCode"]
                     if self._status == _KILLED:
@@ -122,7 +119,7 @@ class _Container(Child):
             limit = self._launch.sandbox.settings.memory_mb
             self._errors += f"\nIt needed more than sandbox.memory_mb ({limit}).".encode()
 
-    def _kill(self) -> bytes:
+    def stop(self) -> bytes:
         try:
             self._cleanup.close()
         except OutageError as fault:
@@ -186,7 +183,7 @@ def _refuse_discarded_limits(warnings: Iterable[str]) -> None:
             )
 
 
-def _open_up(root: Path, permissions: int) -> None:
+def open_up(root: Path, permissions: int) -> None:
     """The container's user is not always ours. The folder above `root` keeps other people out."""
     for path in (root, *root.rglob("*")):
         if not path.is_symlink():

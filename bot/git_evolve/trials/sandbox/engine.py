@@ -3,7 +3,8 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 
 import docker
 import psutil
@@ -12,11 +13,8 @@ from docker.errors import BuildError, DockerException, ImageNotFound, NotFound
 from git_evolve.config import safety
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
-from git_evolve.records import digest, shorten
+from git_evolve.records import shorten
 from git_evolve.redaction import redact
-from git_evolve.store.project import Project
-from git_evolve.store.workspace import Workspace
-from git_evolve.trials.sandbox.contents import visible_files
 
 OWNER = "git-evolve.owner"
 _CONNECTIONS = 128
@@ -73,13 +71,11 @@ def _is_dead(label: str) -> bool:
 def get_image(
     client: docker.DockerClient,
     settings: safety.Sandbox,
-    project: Project,
-    workspace: Workspace,
+    name: str,
+    context: AbstractContextManager[Path],
     progress: Progress,
 ) -> str:
     """The image's id, so that a tag which moves in the middle of a run changes nothing."""
-    files = visible_files(project, settings, project.commit)
-    name = settings.image or f"git-evolve:{digest(settings.dockerfile, files)}"
     with engine_errors(f"get the image {name}", "Pull it yourself, or correct sandbox.image"):
         with suppress(ImageNotFound):
             return str(client.images.get(name).id)
@@ -88,12 +84,10 @@ def get_image(
             return str(client.images.pull(name).id)
     progress.say(f"Building the sandbox from {settings.dockerfile}.")
     fix = "Correct it and commit"
-    with workspace.folder() as context, engine_errors(f"build {settings.dockerfile}", fix):
-        # Without the hidden files, `COPY . .` cannot put an answer into the image.
-        workspace.export(project.commit, {*files, str(settings.dockerfile)}, context)
+    with context as folder, engine_errors(f"build {settings.dockerfile}", fix):
         try:
             image, _ = client.images.build(
-                path=str(context), dockerfile=settings.dockerfile, tag=name, rm=True, forcerm=True
+                path=str(folder), dockerfile=settings.dockerfile, tag=name, rm=True, forcerm=True
             )
         except BuildError as error:
             said = "".join(str(step.get("stream", "")) for step in error.build_log)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from git_evolve.config import schema
+from git_evolve.config import models
 
 _PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
 # Anthropic's usual multiples of the input price, for a configured price that gives none.
@@ -23,7 +23,7 @@ class Usage:
         return self.input + self.output + self.cache_read + self.cache_write
 
 
-def price_of(model: schema.Model, usage: Usage) -> float | None:
+def price_of(model: models.Model, usage: Usage) -> float | None:
     if price := model.price:
         read = price.input * _CACHE_READ if price.cache_read is None else price.cache_read
         write = price.input * _CACHE_WRITE if price.cache_write is None else price.cache_write
@@ -34,19 +34,19 @@ def price_of(model: schema.Model, usage: Usage) -> float | None:
             + usage.cache_write * write
         )
         return per_million / 1e6
+    return list_price(_PRICE_LISTS[model.provider], model.name, usage)
 
+
+def list_price(provider: str, model: str, usage: Usage) -> float | None:
     import genai_prices
 
-    counted = genai_prices.Usage(
-        input_tokens=usage.total - usage.output,
-        output_tokens=usage.output,
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-    )
     try:
-        listed = genai_prices.calc_price(
-            counted, model.name, provider_id=_PRICE_LISTS[model.provider]
+        counted = genai_prices.Usage(
+            input_tokens=usage.total - usage.output,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cache_read,
+            cache_write_tokens=usage.cache_write,
         )
-    except LookupError:
+        return float(genai_prices.calc_price(counted, model, provider_id=provider).total_price)
+    except (LookupError, ValueError):
         return None
-    return float(listed.total_price)

@@ -1,0 +1,114 @@
+"""The keys of `evolve.yaml` that say how tasks are run and scored."""
+
+import re
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from git_evolve.config.fields import Command, Paths, RepoPath, Shorthand, Variables
+from git_evolve.config.models import Model
+
+GIVEN_TASKS = ("jsonl", "function", "per_task")
+"""The kinds of runner that are handed each task whole. The others hold their own."""
+SELF_SCORING = ("pytest", "junit", "harbor", "inspect", "promptfoo")
+Rule = Literal["exact", "contains", "regex", "numeric"]
+_RULES: tuple[Rule, ...] = ("exact", "contains", "regex", "numeric")
+_KEYS_OF_KINDS = {
+    "function": ("function",),
+    "report": ("junit",),
+    "score": ("per_task", "harbor", "inspect"),
+}
+
+
+class Program(Shorthand):
+    """What a runner and a grader have in common."""
+
+    main_key = "command"
+
+    env: Variables = Field([], examples=["env: [OPENAI_API_KEY, MODEL=small]"])
+    depends: Paths = Field([], examples=["depends: [evals/]"])
+    copied: Paths = Field([], alias="copy", examples=["copy: [.env]"])
+    setup: Command | None = Field(None, examples=["setup: uv sync"])
+    timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
+    jobs: int = Field(1, ge=1, examples=["jobs: 4"])
+    batch_size: int | None = Field(None, ge=1, examples=["batch_size: 10"])
+    retries: int = Field(3, ge=0, examples=["retries: 3"])
+    backoff_seconds: float = Field(1, ge=0, examples=["backoff_seconds: 5"])
+
+
+class Runner(Program):
+    kind: str = Field(
+        "jsonl",
+        examples=["kind: pytest"],
+        json_schema_extra={"anyOf": [{"enum": [*GIVEN_TASKS, *SELF_SCORING]}, {"type": "string"}]},
+    )
+    command: Command = Field(examples=["command: python evals/run.py"])
+    function: str | None = Field(None, examples=["function: agent.main:answer"])
+    score: str | None = Field(None, examples=["score: printed"])
+    report: RepoPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
+    options: dict[str, JsonValue] = Field({}, examples=["options: {suite: small}"])
+    usd_per_rollout: float | None = Field(None, ge=0, examples=["usd_per_rollout: 0.25"])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _function_needs_no_more(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("function"):
+            return {"kind": "function", "command": "python3"} | value
+        return value
+
+    @model_validator(mode="after")
+    def _keys_fit_kind(self) -> Self:
+        for key, kinds in _KEYS_OF_KINDS.items():
+            if getattr(self, key) and self.kind not in kinds:
+                raise ValueError(f"`{key}` is for `kind: {' or '.join(kinds)}`. Remove it.")
+        if self.options and self.kind in (*GIVEN_TASKS, *SELF_SCORING):
+            raise ValueError("`options` is for plug-ins. Put the tool's flags in `command`.")
+        if self.kind == "function" and not re.fullmatch(r"[\w.]+:[\w.]+", self.function or ""):
+            raise ValueError("`function` should be module:name, such as agent.main:answer.")
+        if self.kind == "per_task" and self.score not in (None, "status", "printed"):
+            raise ValueError(f"`score` is '{self.score}'. Choose from: printed, status.")
+        if self.report and self.jobs > 1:
+            raise ValueError("jobs would overwrite each other's `report`. Write to $JUNIT_REPORT.")
+        return self
+
+    @property
+    def holds_tasks(self) -> bool:
+        return self.kind not in GIVEN_TASKS
+
+
+class Grader(Program):
+    command: Command | None = Field(None, examples=["command: python evals/grade.py"])
+    exact: str | None = Field(None, examples=["exact: answer"])
+    contains: str | None = Field(None, examples=["contains: answer"])
+    regex: str | None = Field(None, examples=["regex: pattern"])
+    numeric: str | None = Field(None, examples=["numeric: answer"])
+    judge: str | None = Field(None, examples=["judge: The reply settles the request politely."])
+    model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
+    extract: str | None = Field(None, examples=["extract: 'Answer: (.*)'"])
+    ignore_case: bool = Field(False, examples=["ignore_case: true"])
+    tolerance: float = Field(0, ge=0, examples=["tolerance: 0.01"])
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(bool(getattr(self, key)) for key in ("command", "judge", *_RULES)) != 1:
+            raise ValueError(f"give exactly one of command, judge, {', '.join(_RULES)}.")
+        fitting: dict[str, object] = {
+            "model": self.judge,
+            "tolerance": self.numeric,
+            "extract": self.rule,
+        }
+        fitting |= {"ignore_case": self.rule, "setup": self.command, "copied": self.command}
+        for key, fits in fitting.items():
+            if getattr(self, key) and not fits:
+                name = type(self).model_fields[key].alias or key
+                raise ValueError(f"`{name}` does nothing for this kind of grader. Remove it.")
+        try:
+            re.compile(self.extract or "")
+        except re.error as error:
+            raise ValueError(f"`extract` is no regular expression ({error}). Mend it.") from None
+        return self
+
+    @property
+    def rule(self) -> tuple[Rule, str] | None:
+        """The built-in rule, and the task's field that holds what is expected."""
+        return next(((rule, field) for rule in _RULES if (field := getattr(self, rule))), None)

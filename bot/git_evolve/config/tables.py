@@ -1,0 +1,112 @@
+"""CSV and TSV, as spreadsheets and people write them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from git_evolve.errors import ConfigError
+from git_evolve.records import counted
+
+_SEPARATORS = ",;\t"
+_LOOKED_AT = 12
+"""Rows in which the header is looked for."""
+
+
+class _Line(NamedTuple):
+    number: int
+    cells: list[str]
+    after_gap: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def has_id(self) -> bool:
+        return any(cell.strip().lower() == "id" for cell in self.cells)
+
+
+def read_table(name: str, text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    options = _SEPARATORS
+    if name.lower().endswith(".tsv") and not _is_misnamed(name, text):
+        options = "\t"
+    if declared := re.match(r'"?sep=([^"\r\n])"?(?=[\r\n])', text):
+        options, text = declared[1], text[declared.end() :]
+    separator = max(options, key=lambda option: _fit(name, text, option))
+    skipped = _titles(_opening(name, text, separator))
+    lines = islice(_lines(name, text, separator), skipped, None)
+    if (first := next(lines, None)) is None:
+        return
+    header = [cell.strip() for cell in first.cells]
+    while not header[-1]:
+        header.pop()
+    if not all(header) or len(set(header)) < len(header):
+        raise ConfigError(
+            f"{name}:{first.number}: the header must give each column a name of its own."
+        )
+    for number, cells, _ in lines:
+        if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
+            raise ConfigError(
+                f"{name}:{number}: has {counted(len(cells), 'cell')}, but the header on line "
+                f"{first.number} names {len(header)}. Give every cell; quote cells that hold "
+                f"{separator!r}."
+            )
+        if cells == first.cells:
+            raise ConfigError(f"{name}:{number}: repeats the header. Delete this row.")
+        yield f"{name}:{number}", dict(zip(header, cells, strict=False))
+
+
+def _is_misnamed(name: str, text: str) -> bool:
+    """A .tsv file with no tab, whose header has an id column between other separators."""
+    return "\t" not in text and any(_fit(name, text, option)[0] for option in _SEPARATORS)
+
+
+def _lines(name: str, text: str, separator: str) -> Iterator[_Line]:
+    source = io.StringIO(text, newline="")
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    after_gap, start = False, 1
+    try:
+        for cells in reader:
+            line = _Line(start, cells, after_gap)
+            after_gap, start = not line.filled, reader.line_num + 1
+            if line.filled:
+                yield line
+    except csv.Error as error:
+        raise ConfigError(f"{name}:{start}: {error}. Check the quotes.") from None
+
+
+def _opening(name: str, text: str, separator: str) -> list[_Line]:
+    lines: list[_Line] = []
+    try:
+        for line in islice(_lines(name, text[:1_000_000], separator), _LOOKED_AT):
+            lines.append(line)
+    except ConfigError:
+        pass  # either the wrong separator, or a fault that reading the rows will name
+    return lines
+
+
+def _titles(lines: list[_Line]) -> int:
+    """How many rows stand above the header."""
+    if not lines or lines[0].has_id:
+        return 0
+    for index, line in enumerate(lines[:-1]):
+        # A row of data may hold the word id, but is neither wider than its header nor set apart.
+        is_wider = all(above.filled < line.filled for above in lines[:index])
+        if index and line.has_id and (is_wider or line.after_gap):
+            return index
+    index = next((i for i, line in enumerate(lines) if line.filled > 1), 0)
+    # One cell above a table is its title; above one ragged row, it is the header.
+    table = lines[index:]
+    is_table = len(table) > 1 and all(len(line.cells) >= table[0].filled for line in table)
+    return index if is_table else 0
+
+
+def _fit(name: str, text: str, separator: str) -> tuple[bool, int]:
+    """Commas in a title or in prose do not make a comma the separator."""
+    lines = _opening(name, text, separator)
+    header = lines[_titles(lines)] if lines else _Line(0, [], False)
+    return header.has_id and header.filled > 1, header.filled

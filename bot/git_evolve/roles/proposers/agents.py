@@ -1,0 +1,141 @@
+"""Coding agents as proposers: how each is started, and what its output says of its spend."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from git_evolve.config import schema
+from git_evolve.roles.proposers.declaration import amount, objects_in
+from git_evolve.trials.pricing import Usage, list_price, price_of
+from git_evolve.trials.runners.trajectories import MiniTrajectory, read_trajectory
+
+TRAJECTORY = "trajectory.json"
+
+
+@dataclass(frozen=True)
+class Bill:
+    usd: float | None = None
+    tokens: float | None = None
+    problem: str = ""
+    is_cut_short: bool = False
+    """It ran into a limit of turns or dollars."""
+
+
+@dataclass(frozen=True)
+class Errand:
+    settings: schema.Proposer
+    prompt: str
+    folder: str
+    """Where the agent may leave files that are not edits."""
+    usd: float | None
+    """The most that it should spend."""
+
+    def flag(self, name: str, value: object) -> list[str]:
+        return [] if value is None else [name, str(value)]
+
+    @property
+    def model(self) -> str | None:
+        return self.settings.model.name if self.settings.model else None
+
+
+@dataclass(frozen=True)
+class Preset:
+    program: str
+    env: tuple[str, ...]
+    arguments: Callable[[Errand], list[str]]
+    bill: Callable[[Errand, str, str], Bill]
+    """From the agent's output, and its trajectory if it wrote one."""
+
+    def command(self, errand: Errand) -> str | list[str]:
+        given, arguments = errand.settings.command or [self.program], self.arguments(errand)
+        if isinstance(given, str):
+            return f"{given.strip()} {shlex.join(arguments)}"
+        return [*given, *arguments]
+
+
+def _claude_arguments(errand: Errand) -> list[str]:
+    # Without --bare, it would run hooks and MCP servers that a harness's files name.
+    return [
+        *("--bare", "-p", "--output-format", "json", "--no-session-persistence"),
+        *("--permission-mode", "acceptEdits", "--tools", "Read,Edit,Write,Glob,Grep"),
+        *errand.flag("--max-turns", errand.settings.max_turns),
+        *errand.flag("--max-budget-usd", errand.usd),
+        *errand.flag("--model", errand.model),
+    ]
+
+
+def _claude_bill(errand: Errand, output: str, trajectory: str) -> Bill:
+    *_, result = dict[str, Any](), *(each for each in objects_in(output) if "subtype" in each)
+    # `usage` leaves out subagents.
+    counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    models = _mapping(result.get("modelUsage")).values()
+    tokens = sum(amount(_mapping(usage).get(name)) or 0 for usage in models for name in counts)
+    subtype = result.get("subtype", "it printed no result")
+    failed = result.get("is_error") or subtype != "success"
+    return Bill(
+        amount(result.get("total_cost_usd")),
+        tokens or None,
+        str(result.get("result") or subtype) if failed else "",
+        subtype in ("error_max_turns", "error_max_budget_usd"),
+    )
+
+
+def _codex_arguments(errand: Errand) -> list[str]:
+    return [
+        *("exec", "--json", "--sandbox", "workspace-write", "--ephemeral"),
+        *("--ignore-user-config", "--skip-git-repo-check"),
+        *errand.flag("--model", errand.model),
+        "-",
+    ]
+
+
+def _codex_bill(errand: Errand, output: str, trajectory: str) -> Bill:
+    """Codex reports tokens only, so its model's price gives the dollars."""
+    events = list(objects_in(output))
+    turns = [_mapping(e.get("usage")) for e in events if e.get("type") == "turn.completed"]
+    if not turns:
+        errors = (_mapping(e.get("error")) or e for e in reversed(events))
+        return Bill(problem=str(next((e["message"] for e in errors if "message" in e), "no turn")))
+    given, cached, written = (
+        int(sum(amount(turn.get(name)) or 0 for turn in turns))
+        for name in ("input_tokens", "cached_input_tokens", "output_tokens")
+    )
+    usage, model = Usage(max(given - cached, 0), written, cached), errand.settings.model
+    if model and model.price:
+        return Bill(price_of(model, usage), usage.total)
+    return Bill(list_price("openai", model.name, usage) if model else None, usage.total)
+
+
+def _mini_arguments(errand: Errand) -> list[str]:
+    return [
+        *("--yolo", "--exit-immediately", "--output", f"{errand.folder}/{TRAJECTORY}"),
+        *("--config", "mini.yaml", "--config", f"agent.step_limit={errand.settings.max_turns}"),
+        # Its interactive agent answers a limit by asking for a higher one.
+        *("--agent-class", "default"),
+        *errand.flag("--cost-limit", errand.usd),
+        *errand.flag("--model", errand.model),
+        *("--task", errand.prompt),
+    ]
+
+
+def _mini_bill(errand: Errand, output: str, trajectory: str) -> Bill:
+    saved = read_trajectory(trajectory)
+    if not isinstance(saved, MiniTrajectory):
+        return Bill(problem="it wrote no trajectory")
+    status = saved.info.exit_status or "it was cut off"
+    problem = "" if status == "Submitted" else status
+    return Bill(amount(saved.usd), amount(saved.tokens), problem, status == "LimitsExceeded")
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+PRESETS = {
+    "claude-code": Preset(
+        "claude", ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"), _claude_arguments, _claude_bill
+    ),
+    "codex": Preset("codex", ("CODEX_API_KEY",), _codex_arguments, _codex_bill),
+    "mini-swe-agent": Preset("mini", ("MSWEA_CONFIGURED=true",), _mini_arguments, _mini_bill),
+}

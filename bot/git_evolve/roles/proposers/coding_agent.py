@@ -1,0 +1,68 @@
+"""A coding agent as the command proposer. It finds its brief, and declares its edits, in files."""
+
+import json
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from git_evolve.records import shorten
+from git_evolve.redaction import redact
+from git_evolve.roles.brief import Brief, Proposal
+from git_evolve.roles.model.client import prompt
+from git_evolve.roles.proposers.agents import PRESETS, TRAJECTORY, Errand
+from git_evolve.roles.proposers.command import CommandProposer
+from git_evolve.roles.proposers.declaration import objects_in
+from git_evolve.store.drafts import DraftFolder
+
+_DESK = "_evolve"
+
+
+@dataclass
+class CodingAgentProposer(CommandProposer):
+    about: str = ""
+    editable: tuple[str, ...] = ()
+
+    def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
+        preset, desk = PRESETS[str(self.settings.agent)], folder.root / _DESK
+        instructions = Template(prompt("coding_agent")).substitute(desk=_DESK)
+        errand = Errand(self.settings, f"{prompt('proposer')}\n{instructions}", _DESK, self._cap())
+        self._lay_out(brief, desk)
+        env = [*preset.env, *self.settings.env]
+        finished = self._run(preset.command(errand), env, folder, errand.prompt)
+        declaration, trajectory = (_read(desk, name) for name in ("edits.json", TRAJECTORY))
+        shutil.rmtree(desk, ignore_errors=True)
+        bill = preset.bill(errand, finished.output, trajectory)
+        self._book(brief.candidate, bill.usd, bill.tokens)
+        problem = shorten(redact(bill.problem), 500)
+        # It declares last, so what it has declared is whole even if it then met a limit.
+        if reply := next(objects_in(declaration.lstrip()), None):
+            return self._declared(reply)
+        if bill.is_cut_short:
+            return Proposal("unfinished", detail=f"it met its limit ({problem})")
+        if finished.status != 0 or problem:
+            return self._failed(f"{finished.ending} ({problem})", finished)
+        return Proposal("unreadable", detail=f"it wrote no JSON object to {_DESK}/edits.json")
+
+    def _cap(self) -> float | None:
+        usd = min(self.settings.usd_per_call or math.inf, self.ledger.usd_available)
+        return None if usd == math.inf else max(round(usd, 4), 0.0001)
+
+    def _lay_out(self, brief: Brief, desk: Path) -> None:
+        facts = {"about_the_agent": self.about, "editable_paths": self.editable, **brief.as_json()}
+        (desk / "traces").mkdir(parents=True)
+        files = {"brief.json": facts}
+        for kind in ("failures", "successes"):
+            for number, example in enumerate(facts[kind], 1):
+                files[name := f"traces/{kind}-{number}.json"] = example["trace"]
+                example["trace"] = f"{_DESK}/{name}"
+        for name, content in files.items():
+            (desk / name).write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8")
+
+
+def _read(desk: Path, name: str) -> str:
+    """Not through a link, which could lead out of the sandbox."""
+    path = desk / name
+    is_plain = path.is_file() and not path.is_symlink() and not desk.is_symlink()
+    return path.read_text("utf-8-sig", "replace") if is_plain else ""

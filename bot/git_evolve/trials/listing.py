@@ -1,0 +1,69 @@
+"""Asking an eval tool for its tasks, and opening a project that knows how to."""
+
+import json
+from dataclasses import asdict
+from functools import partial
+
+from git_evolve.config.suite import Listing
+from git_evolve.errors import ConfigError
+from git_evolve.progress import Progress, Silent
+from git_evolve.records import shorten
+from git_evolve.redaction import redact
+from git_evolve.store.locks import write_whole
+from git_evolve.store.project import Project
+from git_evolve.store.repository import Repository
+from git_evolve.store.workspace import open_workspace
+from git_evolve.trials.children import run_to_end
+from git_evolve.trials.placement import runner_place
+from git_evolve.trials.runners import tool_for
+from git_evolve.trials.runners.script import Transcript
+from git_evolve.trials.runners.scripted import ScriptedTool
+
+_KEPT = 8
+
+
+def open_project(
+    repo: Repository, commit: str, progress: Progress | None = None, *, fresh: bool = False
+) -> Project:
+    """A listing is kept for each tree, unless a `fresh` one is asked for."""
+    return Project(repo, commit, partial(_listing, progress=progress or Silent(), fresh=fresh))
+
+
+def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:
+    folder = project.repo.local / "listings"
+    saved = folder / f"{project.repo.objects.tree_of(project.commit)}.json"
+    if saved.exists() and not fresh:
+        return Listing(**json.loads(saved.read_bytes()))
+    if listing := _ask(project, progress):
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            old.unlink(missing_ok=True)
+        write_whole(saved, json.dumps(asdict(listing)).encode())
+    return listing
+
+
+def _ask(project: Project, progress: Progress) -> Listing | None:
+    runner = project.config.runner
+    tool = tool_for(runner, is_graded=False)
+    if not isinstance(tool, ScriptedTool) or (call := tool.listing()) is None:
+        return None
+    progress.doing(f"asking {runner.kind} for its tasks")
+    transcript = Transcript(call)
+    with open_workspace(project.repo) as workspace:
+        place = runner_place(project, workspace, progress)
+        with place.open("runner", runner, tool.command, project.commit) as launch:
+            finished = run_to_end(launch, transcript.script, runner.timeout_seconds, lambda: None)
+    try:
+        lines = finished.output.split("\n")
+        records = tool.tasks([r for line in lines if (r := transcript.take(line))], transcript)
+        cause = finished.ending if finished.status != 0 else "" if records else "found none"
+    except ValueError as error:
+        cause = f"gave what cannot be read ({error})"
+    if cause:
+        said = shorten(redact(f"{transcript.printed}\n{finished.log}").strip(), 3000)
+        raise ConfigError(
+            f"evolve.yaml: runner.command: asked to list its tasks, {runner.kind} {cause}:\n"
+            f"{said}\nIt works in a fresh checkout, with only what `runner.env`, `runner.copy` and "
+            "`runner.setup` provide."
+        )
+    return Listing(records, tool.private)

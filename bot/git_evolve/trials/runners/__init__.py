@@ -1,0 +1,27 @@
+"""The kinds of runner. Each turns requests into a process, and its output into results."""
+
+from importlib import import_module
+
+from git_evolve.config.programs import GIVEN_TASKS, SELF_SCORING, Runner
+from git_evolve.trials.runners.exchange import Tool
+from git_evolve.trials.runners.jsonl import JsonLines
+
+_CLASSES = {
+    "function": "Function",
+    "per_task": "PerTask",
+    "pytest": "Pytest",
+    "junit": "JUnit",
+    "harbor": "Harbor",
+    "inspect": "Inspect",
+    "promptfoo": "Promptfoo",
+}
+
+
+def tool_for(runner: Runner, *, is_graded: bool) -> Tool:
+    """With `is_graded`, results hold an `output` for the grader."""
+    if runner.kind == "jsonl":
+        return JsonLines(runner.command)
+    is_ours = runner.kind in (*GIVEN_TASKS, *SELF_SCORING)
+    module = import_module(f"{__name__}.{runner.kind if is_ours else 'plugin'}")
+    tool: Tool = getattr(module, _CLASSES.get(runner.kind, "Plugin"))(runner, is_graded)
+    return tool

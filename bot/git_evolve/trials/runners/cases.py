@@ -1,0 +1,47 @@
+"""A test case's outcome as a result, for pytest and for JUnit XML."""
+
+import json
+from contextlib import suppress
+from typing import Any, Literal
+
+from git_evolve.records import shorten
+from git_evolve.redaction import redact
+from git_evolve.trials.protocol import Failure
+from git_evolve.trials.runners.exchange import Result
+from git_evolve.trials.runners.scripted import Reported, failure_of
+
+_FIELDS = ("score", "tokens", "usd", "feedback", "trace")
+
+
+class Case(Reported):
+    id: str
+    outcome: Literal["passed", "skipped", "failed", "raised"]
+    """`failed` is by an assertion, and `raised` by any other exception."""
+    message: str = ""
+    details: str = ""
+    output: str = ""
+    properties: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
+
+    def result(self) -> Result:
+        if self.outcome == "skipped":
+            return Failure("error", shorten(redact(f"the test was skipped: {self.message}"), 500))
+        given = {name: _parsed(value) for name, value in self.properties.items()}
+        trace = {"output": self.output, "failure": self.details}
+        result: dict[str, Any] = {
+            "score": float(self.outcome == "passed"),
+            "feedback": self.message,
+            "trace": {name: text for name, text in trace.items() if text} or None,
+            "metrics": {name: value for name, value in given.items() if name not in _FIELDS},
+            **{name: given[name] for name in _FIELDS if name in given},
+        }
+        if self.outcome == "raised":
+            outage = failure_of(self.message).kind == "error"
+            result |= {"error": self.message} if outage else {"score": 0}
+        return result
+
+
+def _parsed(value: Any) -> Any:
+    """XML keeps a property as text."""
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(value)
+    return value

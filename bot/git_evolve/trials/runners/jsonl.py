@@ -1,0 +1,34 @@
+"""A command that speaks the JSON Lines protocol itself."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from git_evolve.records import as_text
+from git_evolve.trials.protocol import Request, parse_line
+from git_evolve.trials.runners.exchange import Reply
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    command: str | list[str]
+    batch_size: None = None
+
+    def name_of(self, request: Request) -> Hashable:
+        return request.task.id, request.trial
+
+    def begin(self, requests: Sequence[Request]) -> "_Lines":
+        return _Lines(b"".join(request.line() for request in requests))
+
+
+@dataclass(frozen=True)
+class _Lines:
+    stdin: bytes
+    is_complete: bool = False
+
+    def read(self, line: str) -> list[Reply] | None:
+        if (message := parse_line(line)) is None:
+            return None
+        return [Reply(as_text(message["id"]), as_text(message.get("trial")), message)]
+
+    def conclude(self, log: str) -> list[Reply]:
+        return []

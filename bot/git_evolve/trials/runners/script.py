@@ -1,0 +1,114 @@
+"""One call of an eval tool, as a shell script whose files go in and out through its pipes.
+
+So a tool runs alike on this machine, in a container and on a cluster's worker, and none of them
+needs git-evolve beside the tool.
+"""
+
+import json
+import secrets
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+from git_evolve.config.paths import as_shell
+
+SHELL = ["sh", "-s"]
+SCRATCH = "\0scratch\0"
+"""In an argument, a variable or a glob: the call's own folder, whose path only the shell knows."""
+
+
+@dataclass(frozen=True)
+class Call:
+    command: str | list[str]
+    arguments: Sequence[str] = ()
+    """They follow the command."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Written to the scratch folder."""
+    stdin: str = ""
+    outputs: Sequence[str] = ()
+    """Globs of the files to bring back."""
+    clears_outputs: bool = False
+    """Remove them first, so that an earlier call's are not read."""
+    imports: bool = False
+    """Python finds the scratch folder and the worktree before anything that is installed."""
+
+
+def shims(*names: str) -> dict[str, str]:
+    """Files that a tool loads, so that it picks the tasks asked for and reports each as it ends."""
+    folder = resources.files(__package__).joinpath("shims")
+    return {name: folder.joinpath(name).read_text("utf-8") for name in names}
+
+
+class Transcript:
+    """Writes a call's script, and sorts the lines that come back."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._mark = f"evolve-{secrets.token_hex(8)}"
+        self._printed = self._section = list[str]()
+        self._files: dict[str, list[str]] = {}
+        self.status: int | None = None
+        self.is_complete = False
+
+    @property
+    def printed(self) -> str:
+        return "\n".join(self._printed).strip()
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {path: "\n".join(lines) for path, lines in self._files.items()}
+
+    @property
+    def script(self) -> bytes:
+        call = self._call
+        command = as_shell(call.command) + (' "$@"' if call.arguments else "")
+        env = {"GIT_EVOLVE_SCRATCH": SCRATCH, "GIT_EVOLVE_MARK": self._mark, **call.env}
+        files = {"stdin": call.stdin, **call.files}
+        folders = dict.fromkeys(name.rpartition("/")[0] for name in files)
+        outputs = " ".join("*".join(map(_quote, glob.split("*"))) for glob in call.outputs)
+        path = '"$scratch:$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
+        lines = [
+            f'scratch="$PWD/.{self._mark}"',
+            f"mkdir -p {' '.join(_quote(f'{SCRATCH}/{folder}') for folder in folders)} || exit 125",
+            *(f'printf %s {_quote(text)} > "$scratch/{name}"' for name, text in files.items()),
+            *(f"export {name}={_quote(value)}" for name, value in env.items()),
+            f"export PYTHONPATH={path}" if call.imports else "",
+            f'for file in {outputs}; do rm -f "$file"; done' if call.clears_outputs else "",
+            f"set -- {' '.join(map(_quote, call.arguments))}",
+            f'(eval {_quote(command)}) < "$scratch/stdin"',
+            "status=$?",
+            f"printf '\\n{self._mark} status %s\\n' $status",
+            f'for file in {outputs}; do if [ -f "$file" ]; then',
+            f'  printf \'\\n{self._mark} file %s\\n\' "$file"; cat "$file"',
+            "fi; done",
+            'rm -rf "$scratch"',
+            f"printf '\\n{self._mark} end\\n'",
+            "exit $status",
+        ]
+        return "".join(f"{line}\n" for line in lines).encode(errors="replace")
+
+    def take(self, line: str) -> Any | None:
+        """Returns the record, if a shim has reported one on this line."""
+        if not line.startswith(self._mark):
+            self._section.append(line)
+            return None
+        kind, _, rest = line.removeprefix(f"{self._mark} ").partition(" ")
+        if kind == "record":
+            try:
+                return json.loads(rest)
+            except RecursionError:
+                raise ValueError("reported a result that is nested too deep") from None
+        if kind == "status":
+            self.status, self._section = int(rest), []
+        elif kind == "file":
+            self._section = self._files[rest] = []
+        self.is_complete |= kind == "end"
+        return None
+
+
+def _quote(text: str) -> str:
+    parts = (shlex.quote(part.replace("\0", "")) for part in text.split(SCRATCH))
+    return '"$scratch"'.join(parts)

@@ -1,0 +1,119 @@
+"""What the runners that wrap a tool have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from git_evolve.config.programs import Runner
+from git_evolve.records import shorten
+from git_evolve.redaction import redact
+from git_evolve.trials.protocol import Failure, Request
+from git_evolve.trials.runners.exchange import Reply, Result
+from git_evolve.trials.runners.script import SHELL, Call, Transcript
+
+Results = Iterable[tuple[str, Result]]
+"""By task id."""
+
+_OUTAGE = re.compile(
+    r"RateLimit|rate.limit|Too Many Requests|Overloaded|Throttling|ResourceExhausted|"
+    r"ServiceUnavailable|InternalServerError|BadGateway|APITimeout|PaymentRequired|"
+    r"Authentication_?Error|API key is not set|Connect(?:ion)?(?:Error|Refused|Reset|Timeout)|"
+    r"\bE(?:CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|"
+    r"\b(?:HTTP|status|error code|API error|error)[\W_]{1,4}(?:code\W{1,4})?"
+    r"(?:40[128]|429|50[0234]|529)\b",
+    re.IGNORECASE,
+)
+
+
+class Reported(BaseModel):
+    """A part of a tool's output. Keys that are not named are ignored."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+
+def failure_of(
+    cause: str, details: str = "", tokens: float | None = None, usd: float | None = None
+) -> Failure:
+    """An exception is an outage if a provider or the network raised it, and else a crash."""
+    if _OUTAGE.search(cause):
+        return Failure("error", shorten(redact(cause), 500), tokens, usd)
+    return Failure("crash", shorten(redact(details or cause), 2000), tokens, usd)
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
+
+
+class ScriptedTool(ABC):
+    command = SHELL
+    batch_size: ClassVar[int | None] = None
+    private: ClassVar[Sequence[str]] = ()
+    """The fields of its own tasks that hold the answer."""
+
+    def __init__(self, runner: Runner, is_graded: bool) -> None:
+        self.runner = runner
+        self.is_graded = is_graded
+
+    @abstractmethod
+    def call(self, requests: Sequence[Request]) -> Call: ...
+
+    def streamed(self, record: Any) -> Results:
+        """From a record that its shim reports while it runs."""
+        return ()
+
+    def concluded(self, requests: Sequence[Request], transcript: Transcript, log: str) -> Results:
+        """From what it has printed and written by its end."""
+        return ()
+
+    def listing(self) -> Call | None:
+        """A call that names the tool's own tasks, and runs none."""
+        return None
+
+    def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
+        return records
+
+    def name_of(self, request: Request) -> Hashable:
+        return request.task.id
+
+    def begin(self, requests: Sequence[Request]) -> "_Exchange":
+        return _Exchange(self, requests)
+
+
+class _Exchange:
+    def __init__(self, tool: ScriptedTool, requests: Sequence[Request]) -> None:
+        self._tool = tool
+        self._requests = requests
+        self._trials = {request.task.id: str(request.trial) for request in requests}
+        self._transcript = Transcript(tool.call(requests))
+        self.stdin = self._transcript.script
+
+    @property
+    def is_complete(self) -> bool:
+        return self._transcript.is_complete
+
+    def read(self, line: str) -> Iterator[Reply] | None:
+        was_printing = self._transcript.status is None
+        if (record := self._transcript.take(line)) is not None:
+            return self._replies(self._tool.streamed(record))
+        return None if line and was_printing and self._transcript.status is None else iter(())
+
+    def conclude(self, log: str) -> Iterator[Reply]:
+        if self.is_complete:
+            yield from self._replies(self._tool.concluded(self._requests, self._transcript, log))
+
+    def _replies(self, results: Results) -> Iterator[Reply]:
+        try:
+            for name, result in results:
+                if name not in self._trials:
+                    raise ValueError(f"ran '{shorten(redact(name), 80)}', which it was not asked")
+                yield Reply(name, self._trials[name], result)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            where = ".".join(map(str, error["loc"]))
+            raise ValueError(
+                f"wrote a result that cannot be read: {where}: {error['msg']}"
+            ) from None

@@ -1,0 +1,75 @@
+"""Calls `module:function` for each request on standard input."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from git_evolve_report import report
+
+
+def call(function: Callable[..., Any], request: dict[str, Any]) -> Any:
+    """Parameters are filled by their names. A first one that names nothing gets the task."""
+    task = request["task"]
+    offered = {"seed": request["seed"], "trial": request["trial"], **task, "task": task}
+    by_position, by_name = [], {}
+    for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        is_needed = not index and parameter.default is parameter.empty
+        if not is_variadic and (parameter.name in offered or is_needed):
+            value = offered.get(parameter.name, task)
+            if parameter.kind == parameter.POSITIONAL_ONLY:
+                by_position.append(value)
+            else:
+                by_name[parameter.name] = value
+    value = function(*by_position, **by_name)
+    return event_loop().run_until_complete(value) if inspect.isawaitable(value) else value
+
+
+@functools.cache
+def event_loop() -> Any:
+    """One for all calls, since a client that a module keeps is bound to the first it meets."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def causes(error: BaseException | None) -> str:
+    said: list[str] = []
+    while error and len(said) < 10:
+        said.append(f"{type(error).__name__}: {error}")
+        error = error.__cause__
+    return "\n".join(said)
+
+
+def story(error: BaseException) -> str:
+    """Without our own frames or the worktree's path, so that one fault always reads the same."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    told = "".join(traceback.format_exception(type(error), error, frames))
+    return told.replace(f"{Path(__file__).parents[1]}/", "")
+
+
+def main() -> None:
+    requests = [json.loads(line) for line in sys.stdin]
+    module, _, name = sys.argv.pop(1).partition(":")
+    function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    for request in requests:
+        try:
+            report({"id": request["id"], "value": call(function, request)})
+        except Exception as error:
+            report({"id": request["id"], "cause": causes(error), "traceback": story(error)})
+
+
+if __name__ == "__main__":
+    main()

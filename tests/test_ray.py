@@ -1,0 +1,112 @@
+"""Rollouts on a real Ray cluster with two worker nodes."""
+
+import importlib.util
+import json
+import os
+import signal
+from collections import Counter
+
+import psutil
+import pytest
+
+from support import engine
+from support.cluster import RAY_ENV, Cluster
+from support.needs import need
+from support.project import Project, behave, wait_until
+from support.samples import stored_trials
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
+STEPS = [behave(solves=14, noise=0.05), behave(solves=2, noise=0.05)]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    need(importlib.util.find_spec("ray"), "needs the extra `ray`")
+    cluster = Cluster(DOCKER_HOST=os.environ.get("GIT_EVOLVE_TEST_DOCKER", "unix:///no-engine"))
+    try:
+        cluster.add_worker("one", 2)
+        cluster.add_worker("two", 2)
+        yield cluster
+    finally:
+        cluster.close()
+
+
+@pytest.fixture(autouse=True)
+def with_token(isolated, monkeypatch):
+    for name, value in RAY_ENV.items():
+        monkeypatch.setenv(name, value)
+
+
+def scores(project):
+    return Counter((t["task"], t["number"], t["score"]) for t in stored_trials(project))
+
+
+def test_a_run_gives_the_verdicts_that_it_gives_locally(project, cluster, tmp_path):
+    local, logs = Project(tmp_path / "local"), []
+    for each, address in ((local, None), (project, cluster.address)):
+        each.write({"agent/behaviour.json": json.dumps({"solves": 4, "noise": 0.05, "usd": 0.5})})
+        each.configure(ray=address, runner={"jobs": 4}, policy={"rounds": 2})
+        logs.append([(c["verdict"], c["reason"], c["score"], c["cost"]) for c in each.run(*STEPS)])
+
+    assert logs[0] == logs[1]
+    assert [verdict for verdict, *_ in logs[1]] == ["accepted", "rejected"]
+    assert scores(project) == scores(local)
+    assert project.json("status")["spent"] == local.json("status")["spent"]
+    disks = {call["cwd"].removeprefix(f"{cluster.folder}/").split("/")[0] for call in project.calls}
+    assert disks == {"one", "two"}
+    assert not list(cluster.folder.glob("*/git-evolve-ray-*"))
+
+
+def test_a_tree_is_fetched_once_and_an_interrupt_cancels_the_queue(project, cluster):
+    project.configure(ray=cluster.client_address, runner={"jobs": 8, "batch_size": 1})
+    project.world(stall_at_call=9)
+    run = project.start("run")
+    wait_until(lambda: len(project.calls) == 12, 90)
+
+    trees = list(cluster.folder.glob("*/git-evolve-ray-*/trees/*.tar"))
+    run.send_signal(signal.SIGINT)
+    run.communicate(timeout=60)
+
+    assert run.returncode == 130
+    assert (len(trees), len({tree.name for tree in trees})) == (2, 1)
+    wait_until(lambda: not psutil.pid_exists(int((project.outside / "stalled").read_text())))
+    assert len(project.calls) == 12  # of the 16 that were sent, four never left the queue
+    assert project.json("status")["spent"]["rollouts"] == len(stored_trials(project)) >= 6
+
+
+def test_the_sandbox_holds_on_a_worker(project, cluster):
+    engine.connect()
+    probe = "[ $(id -u) != 0 ] && [ ! -e evals/dev.jsonl ] && ! touch /x && cat agent/n built"
+    runner = {"kind": "per_task", "command": probe, "setup": "echo 0.5 > built", "score": "printed"}
+    project.write({"agent/n": "ready\n", "evals/evolve.jsonl": '{"id": "a", "answer": "b"}'})
+    project.configure(ray=cluster.address, sandbox=engine.IMAGE, runner=runner, proposer=None)
+
+    assert project.json("check")["trial"]["score"] == 0.5
+
+
+def test_a_cluster_that_is_down_is_an_outage(project):
+    need(importlib.util.find_spec("ray"), "needs the extra `ray`")
+    project.configure(ray="127.0.0.1:9")
+
+    assert "Could not reach Ray at 127.0.0.1:9" in project.evolve("run", status=3).stderr
+    assert not project.calls
+
+
+def test_a_node_that_is_killed_midway_loses_nothing(project, cluster, tmp_path):
+    """Last, since it leaves the cluster with one worker."""
+    local = Project(tmp_path / "local")
+    for each, address in ((local, None), (project, cluster.address)):
+        each.configure(ray=address, runner={"jobs": 4})
+        each.world(seconds=0.2 if address else 0)
+        each.will_propose(STEPS[0] | {"write": {"agent/behaviour.json": '{"solves": 9}'}})
+    run = project.start("run")
+    wait_until(lambda: sum("/two/" in call["cwd"] for call in project.calls) >= 5, 90)
+
+    cluster.kill("two")
+    said = run.communicate(timeout=120)[1]
+
+    assert run.returncode == 0, said
+    assert "A worker was lost" in said
+    assert [c["score"] for c in project.log()] == [c["score"] for c in local.run()]
+    assert scores(project) == scores(local)
+    assert len(project.calls) <= len(local.calls) + 2  # only what was under way on that node

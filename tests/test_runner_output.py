@@ -1,0 +1,171 @@
+"""Whatever a runner or a tool writes, it is read as a valid result, or named as a failure."""
+
+import json
+import math
+from xml.sax.saxutils import quoteattr
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from git_evolve.config.programs import Grader, Runner
+from git_evolve.records import Task
+from git_evolve.rules.grading import grade
+from git_evolve.trials.protocol import Answer, Failure, Request, read_result
+from git_evolve.trials.runners import tool_for
+
+REQUEST = Request(Task("t", "evolve", {"id": "t"}), 0, {"seed": 1, "task": {"id": "t"}})
+COMMAND = "tool -p tasks"
+USAGE = {"input_tokens": 1, "output_tokens": 2, "total_cost": 0.5}
+ROW = {"testCase": {"metadata": {"gitEvolveId": "t"}}, "score": 1, "response": {"cost": 1}}
+STEP = {"source": "agent", "message": [{"type": "text", "text": "hi"}], "metrics": {"cost_usd": 1}}
+GOOD = {
+    "jsonl": {"id": "t", "trial": 0, "score": 1, "tokens": 3, "usd": 0.5, "metrics": {"a": 1}},
+    "per_task": {"score": 1, "tokens": 3, "trace": ["a"]},
+    "function": {"id": "t", "value": {"score": 1, "usd": 0.5}},
+    "pytest": {"id": "t", "outcome": "passed", "properties": {"tokens": 3, "score": "1"}},
+    "inspect": {"id": "t", "scores": {"a": {"value": "C"}}, "model_usage": {"x/y": USAGE}},
+    "promptfoo": {"results": {"results": [ROW]}},
+    "harbor": {
+        "id": "t",
+        "result": {"verifier_result": {"rewards": {"reward": 1}}, "agent_result": {"cost_usd": 1}},
+        "trajectories": [json.dumps({"steps": [STEP]})],
+    },
+}
+
+
+def outcomes(kind, text):
+    """Plays `text` back as that kind's process would deliver it."""
+    settings = {"kind": kind, "command": COMMAND} | (
+        {"function": "a:b"} if kind == "function" else {}
+    )
+    exchange = tool_for(Runner(**settings), is_graded=False).begin([REQUEST])
+    mark = exchange.stdin.decode().partition("$PWD/.")[2].partition('"')[0]
+    ending = f"{mark} status 0", f"{mark} end"
+    lines = {
+        "jsonl": [text],
+        "per_task": [text, *ending],
+        "promptfoo": [ending[0], f"{mark} file out", text, ending[1]],
+        "junit": [ending[0], f"{mark} file out", text, ending[1]],
+    }.get(kind, [f"{mark} record {text}", *ending])
+    replies = [reply for line in lines for reply in exchange.read(line) or ()]
+    results = (reply.result for reply in [*replies, *exchange.conclude("")])
+    return [r if isinstance(r, Failure) else read_result(r, "score", print) for r in results]
+
+
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=5)
+    | st.just(10**400),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@st.composite
+def damaged(draw, value):
+    """`value`, with one part of it replaced."""
+    if not value or not isinstance(value, dict | list) or draw(st.integers(0, 4)) == 0:
+        return draw(values)
+    key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    changed = value.copy()
+    changed[key] = draw(damaged(value[key]))
+    return changed
+
+
+def check(kind, text):
+    try:
+        found = outcomes(kind, text)
+    except ValueError as error:
+        assert str(error)
+        return
+    for outcome in found:
+        amounts = [amount for amount in (outcome.tokens, outcome.usd) if amount is not None]
+        assert all(math.isfinite(amount) and amount >= 0 for amount in amounts)
+        assert 0 <= outcome.score <= 1 if isinstance(outcome, Answer) else outcome.message
+
+
+@pytest.mark.parametrize("kind", GOOD)
+def test_a_sound_result_scores(kind):
+    [answer] = outcomes(kind, json.dumps(GOOD[kind]))
+
+    assert answer.score == 1
+
+
+@pytest.mark.parametrize("kind", GOOD)
+@given(data=st.data())
+def test_a_damaged_result_is_valid_or_is_a_failure(kind, data):
+    text = json.dumps(data.draw(damaged(GOOD[kind])))
+
+    check(kind, text)
+    check(kind, text[: data.draw(st.integers(0, len(text)))])
+
+
+@given(
+    ending=st.sampled_from(["", "<failure/>", "<error type='X'>a</error>", "<skipped/>", "<"]),
+    name=st.sampled_from(["score", "tokens", "usd", "trace", "other"]),
+    value=values.map(json.dumps) | st.text(max_size=5),
+)
+def test_a_junit_report_is_valid_or_is_a_failure(ending, name, value):
+    properties = f"<properties><property name='{name}' value={quoteattr(value)}/></properties>"
+
+    check("junit", f"<testsuite><testcase name='t'>{properties}{ending}</testcase></testsuite>")
+
+
+def test_a_junit_report_cannot_expand_entities():
+    report = (
+        '<!DOCTYPE a [<!ENTITY b "c">]><testsuite><testcase name="t">&b;</testcase></testsuite>'
+    )
+
+    with pytest.raises(ValueError, match="not JUnit XML"):
+        outcomes("junit", report)
+
+
+@pytest.mark.parametrize(
+    ("cause", "kind"),
+    [
+        ("RateLimitError: slow down", "error"),
+        ("APIStatusError: Error code: 529 - overloaded", "error"),
+        ("HTTPError: HTTP Error 503: unavailable", "error"),
+        ("KeyError: 429", "crash"),
+        ("BadRequestError: prompt is too long", "crash"),
+        ("TimeoutError: the tool took 500 seconds", "crash"),
+    ],
+)
+def test_an_outage_is_told_from_a_failure(cause, kind):
+    [failure] = outcomes("function", json.dumps({"id": "t", "cause": cause}))
+
+    assert failure.kind == kind
+
+
+def test_a_huge_trace_is_cut_and_its_score_kept():
+    warnings = []
+
+    answer = read_result({"score": 1, "trace": ["x " * 5_000_000]}, "score", warnings.append)
+
+    assert answer.score == 1
+    assert len(answer.trace) < 4_000_000
+    assert "over 8 MB" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("grader", "expected", "right", "wrong"),
+    [
+        ({"exact": "a"}, "New York", " New  York\n", "new york"),
+        ({"exact": "a", "ignore_case": True}, ["NYC", "New York"], "new york", "York"),
+        ({"exact": "a"}, False, "No", "Not at all"),
+        ({"exact": "a", "extract": r"Answer: (\w+)"}, "B", "Answer: A. No, Answer: B", "B"),
+        ({"contains": "a"}, "Paris", "It is Paris.", "It is paris."),
+        ({"regex": "a"}, r"^\d{3}$", "123", "1234"),
+        ({"numeric": "a"}, "1,234.50", "2 x 617.25 = $1234.5.", "1234.5 or 3"),
+        ({"numeric": "a"}, -5, "so -$5", "10-5"),
+        ({"numeric": "a", "tolerance": 0.1}, 0.3, "about .4", "0.41"),
+    ],
+)
+def test_built_in_graders(grader, expected, right, wrong):
+    assert [grade(Grader(**grader), expected, text)[0] for text in (right, wrong)] == [1, 0]
