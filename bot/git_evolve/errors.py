@@ -21,6 +21,13 @@ class OutageError(EvolveError):
     exit_status = 3
 
 
+def folder_deleted(folder: object) -> OutageError:
+    return OutageError(
+        f"{folder} was deleted while it was in use. Nothing was scored for this, and the same "
+        "command carries on."
+    )
+
+
 class BudgetSpentError(EvolveError):
     """The next step would pass a cap. For a run this is an ordinary ending."""
 

@@ -37,9 +37,16 @@ class _Program(click.Group):
             ctx.exit(INTERRUPTED)
         except BrokenPipeError:
             raise
-        except OSError as error:
+        except _system_errors() as error:
             echo(f"error: {error}. When that is mended, the same command carries on.", err=True)
             ctx.exit(OutageError.exit_status)
+
+
+def _system_errors() -> tuple[type[Exception], ...]:
+    """Such as a full disk, for which pygit2 has an error of its own."""
+    import pygit2
+
+    return OSError, pygit2.GitError
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})

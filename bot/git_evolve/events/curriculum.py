@@ -1,6 +1,6 @@
 """Batches, and the registry of failure patterns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from git_evolve.records import (
@@ -25,6 +25,8 @@ class Chosen:
     """Tasks that re-entered the pool just before this choice."""
     is_claim: bool = False
     """The round's edit is taken to claim that it fixes these tasks."""
+    stakes: dict[str, float] = field(default_factory=dict)
+    """By pattern, the score that the default curriculum expected to win back from it."""
     kind: Literal["chosen"] = "chosen"
 
 

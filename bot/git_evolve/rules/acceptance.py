@@ -51,6 +51,10 @@ def judge_gain(comparison: Comparison, gate: Gate) -> Ruling:
     return Ruling(True, "gain", f"{opening}{link} {describe_tokens(comparison)}")
 
 
+def token_terms(gate: Gate) -> dict[str, float]:
+    return {"free_tokens": gate.free_token_growth, "tokens_per_gain": gate.token_growth_per_gain}
+
+
 def _judge_within_noise(comparison: Comparison, gate: Gate, novelty: int) -> Ruling:
     """w_s dS - w_c dC + w_n nu > 0."""
     merit = (

@@ -24,29 +24,27 @@ class Choice:
     value: float
 
 
-def widest(
+def choices(
     patterns: Sequence[Pattern],
     failing: Mapping[str, float],
     pattern_misses: Mapping[str, int],
     task_misses: Mapping[str, int],
-) -> Choice:
-    """The arm with the most score to win back, discounted for each patch that has missed it.
+) -> list[Choice]:
+    """Each arm with the score to win back from it, discounted for each patch that has missed it.
 
     `failing` holds what each failing task has to gain. A person's rating scales a pattern.
     """
-    choices, order = (
-        [],
-        sorted(failing, key=lambda task: (task_misses.get(task, 0), -failing[task])),
-    )
+    found: list[Choice] = []
+    order = sorted(failing, key=lambda task: (task_misses.get(task, 0), -failing[task]))
     for pattern in patterns:
         tasks = [task for task in order if task in pattern.unrepaired]
         hope = _HOPE_AFTER_A_MISS ** pattern_misses.get(pattern.id, 0)
         hope *= 2 * priority(pattern.rating) if pattern.rating else 1
-        choices.append(Choice(pattern.id, tasks, hope * sum(failing[task] for task in tasks)))
-    rest = [task for task in order if not any(task in choice.tasks for choice in choices)]
+        found.append(Choice(pattern.id, tasks, hope * sum(failing[task] for task in tasks)))
+    rest = [task for task in order if not any(task in choice.tasks for choice in found)]
     values = (failing[task] * _HOPE_AFTER_A_MISS ** task_misses.get(task, 0) for task in rest)
     unexplained = Choice(None, rest, _UNEXPLAINED * max(values, default=0))
-    return max([unexplained, *choices], key=lambda choice: choice.value)
+    return [unexplained, *found]
 
 
 def priority(rating: Rating) -> float:

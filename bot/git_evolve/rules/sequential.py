@@ -62,6 +62,31 @@ class Plan:
     it keeps more of its power for the last look."""
 
 
+@dataclass(frozen=True)
+class Widths:
+    """How many standard errors an interval reaches below and above the change."""
+
+    low: float = Z_90
+    high: float = Z_90
+    is_exact: bool = False
+    """Repeats show no variance, so what moved no task down has done no harm, and the reverse."""
+
+    def compare(self, pairs: Sequence[Pair]) -> Comparison:
+        comparison = paired.compare(pairs, self.high)
+        low, high = comparison.low, comparison.high
+        if self.low != self.high:
+            low = max(paired.scores(pairs).bounds(self.low)[0], -1)
+        if self.is_exact:
+            changes = _changes(pairs)
+            low = max(low, 0) if min(changes) >= 0 else low
+            high = min(high, 0) if max(changes) <= 0 else high
+        return replace(comparison, low=low, high=high)
+
+
+def _changes(pairs: Sequence[Pair]) -> list[float]:
+    return [round(change, 9) for change in paired.changes_by_task(pairs).values()]
+
+
 def plan_looks(rollouts: int, jobs: int = 1) -> tuple[int, ...]:
     """Batches grow, since starting the runner takes time and late looks save little."""
     looks, pairs = [0], rollouts // 2
@@ -87,7 +112,7 @@ class Look:
         self._plan = plan
         self._gate = plan.policy.gate
         self._looks = plan.looks[: index + 1]
-        self._pairs = pairs
+        self.pairs = pairs
         self._test = _PROMOTION if plan.is_promotion else _CHANGE
         self._scores = paired.scores(pairs)
         self._tokens = paired.tokens(pairs)
@@ -97,7 +122,7 @@ class Look:
         """None asks for the next batch."""
         comparison, ruling = self._comparison, self._refusal() or self._gain()
         if ruling is None and self._is_saving():
-            comparison = replace(comparison, low=self._bounds(_MARGIN)[0])
+            comparison = self._as_saving
             reason = (
                 f"{describe_tokens(comparison)} is beyond noise, and the score is at worst "
                 f"{max(-comparison.low, 0) * 100:.1f} points lower, within the margin of "
@@ -120,7 +145,7 @@ class Look:
             f"{comparison.high * 100:+.1f}), with {describe_tokens(comparison)}"
         )
         if self._repeats_are_useless:
-            changed = counted(sum(map(bool, self._changes)), "task")
+            changed = counted(sum(map(bool, _changes(self.pairs))), "task")
             reason = (
                 f"{opening}; repeats show no variance, so the evidence is the {changed} that "
                 "changed, and more rollouts cannot settle it, but more tasks could"
@@ -130,8 +155,12 @@ class Look:
         reason = f"{opening}; about {more:,} more rollouts could settle it"
         return Verdict("inconclusive", reason, "within_noise", comparison, more)
 
+    def widths(self, comparison: Comparison | None) -> Widths:
+        """Those behind the comparison of one of this look's verdicts."""
+        return self._widths(self._test if comparison == self._comparison else _MARGIN)
+
     def _refusal(self) -> Ruling | None:
-        trials = ((pair.task, pair.candidate) for pair in self._pairs)
+        trials = ((pair.task, pair.candidate) for pair in self.pairs)
         if refusal := acceptance.check_must_pass(trials, self._plan.policy.curriculum.pass_score):
             return refusal
         return self._check_limits(self._z(self._test))
@@ -153,12 +182,12 @@ class Look:
     def _is_saving(self) -> bool:
         if self._tokens is None or not exceeds(0, self._tokens.bounds(self._z(_SAVING))[1]):
             return False
-        return self._has_seen_enough and not exceeds(-self._gate.margin, self._bounds(_MARGIN)[0])
+        return self._has_seen_enough and not exceeds(-self._gate.margin, self._as_saving.low)
 
     def _check_limits(self, z: float) -> Ruling | None:
         """A guard, or the cap on tokens, that is passed by more than z standard errors."""
         for name, guard in self._plan.guards.items():
-            found = paired.metric(self._pairs, name)
+            found = paired.metric(self.pairs, name)
             if found is None and z > 0 and not self._has_seen_enough:
                 continue  # perhaps only some tasks report it
             change, doubt = (found.change, z * found.error) if found else (None, 0)
@@ -196,32 +225,24 @@ class Look:
         if self._tokens and self._tokens.bounds(Z_90)[1] < 0:
             effect = max(effect, change + self._gate.margin)
         z = NormalDist().inv_cdf(1 - self._plan.error_rate * self._test.share) + 0.45 + _POWER
-        needed = len(self._pairs) * ((z * error / effect) ** 2 - 1)
+        needed = len(self.pairs) * ((z * error / effect) ** 2 - 1)
         return 10 * math.ceil(max(needed, _FIRST_LOOK) / 5)
 
     @cached_property
     def _comparison(self) -> Comparison:
-        z = self._z(self._test)
-        comparison = paired.compare(self._pairs, z)
-        low, high = self._bounds(self._test)
-        return replace(comparison, low=low, high=high)
+        return self._widths(self._test).compare(self.pairs)
 
-    def _bounds(self, test: _Test) -> tuple[float, float]:
-        low, high = self._scores.bounds(self._z(test))
-        if self._repeats_are_useless:
-            # The suite is then known exactly, and what moved no task down has done no harm.
-            low = max(low, 0) if min(self._changes) >= 0 else low
-            high = min(high, 0) if max(self._changes) <= 0 else high
-        return max(low, -1), min(high, 1)
+    @cached_property
+    def _as_saving(self) -> Comparison:
+        return self._widths(_MARGIN).compare(self.pairs)
+
+    def _widths(self, below: _Test) -> Widths:
+        return Widths(self._z(below), self._z(self._test), self._repeats_are_useless)
 
     def _z(self, test: _Test) -> float:
         rate = self._plan.error_rate * test.share
         spent = [rate * (pairs / self._plan.looks[-1]) ** test.rho for pairs in self._looks]
         return critical_value(self._looks, (*spent[:-1], rate if self._is_last else spent[-1]))
-
-    @cached_property
-    def _changes(self) -> list[float]:
-        return [round(change, 9) for change in paired.changes_by_task(self._pairs).values()]
 
     @property
     def _has_seen_enough(self) -> bool:
@@ -234,5 +255,5 @@ class Look:
         if self._tokens and self._tokens.is_steady:
             enough = repeats >= min(self._plan.tasks, _REPEATS_TO_TELL)
         else:  # a steady score is weaker evidence, as of a harness that seldom fails
-            enough = repeats >= _REPEATS_TO_TELL and len(self._pairs) >= 60
+            enough = repeats >= _REPEATS_TO_TELL and len(self.pairs) >= 60
         return self._scores.is_steady and enough

@@ -1,6 +1,7 @@
 """Noise and intervals. Every interval is two-sided at 90%."""
 
 import math
+from dataclasses import replace
 from statistics import NormalDist, fmean, variance
 
 from git_evolve.records import Comparison, Measurement
@@ -24,13 +25,16 @@ def noise_sd(variance_per_trial: float, rollouts: int) -> float:
     return math.sqrt(2 * variance_per_trial / rollouts)
 
 
+def rerun_error(base: Measurement, candidate: Measurement, calibrated_sd: float) -> float:
+    before, after = trial_variance(base), trial_variance(candidate)
+    if before is None or after is None:
+        return calibrated_sd
+    return noise_sd((before + after) / 2, candidate.expected)
+
+
 def compare(base: Measurement, candidate: Measurement, calibrated_sd: float) -> Comparison:
     """The change on these very tasks: only rerun noise counts, not the choice of tasks."""
-    before, after = trial_variance(base), trial_variance(candidate)
-    sd = calibrated_sd
-    if before is not None and after is not None:
-        sd = noise_sd((before + after) / 2, candidate.expected)
-    gain = candidate.score - base.score
+    sd, gain = rerun_error(base, candidate, calibrated_sd), candidate.score - base.score
     changes = [(task.id, candidate.task_score(task) - base.task_score(task)) for task in base.tasks]
     return Comparison(
         base.score,
@@ -41,6 +45,12 @@ def compare(base: Measurement, candidate: Measurement, calibrated_sd: float) -> 
         fixed=tuple(task for task, change in changes if change > 1e-9),
         broken=tuple(task for task, change in changes if change < -1e-9),
     )
+
+
+def compare_as_sample(base: Measurement, candidate: Measurement) -> Comparison:
+    """Without repeats, noise cannot be told from differences between tasks; both are counted."""
+    low, high = unseen_gain_interval(base, candidate)
+    return replace(compare(base, candidate, 0), low=low, high=high)
 
 
 def token_change(base: Measurement, candidate: Measurement) -> float | None:

@@ -77,7 +77,7 @@ def list_tasks(source: Repository | Path, progress: Progress) -> list[dict[str, 
         with open_workspace(source) as workspace:
             splits = vars(_open_working_copy(workspace, source, progress).suite)
     return [
-        {"id": task.id, "split": split, "task": task.fields}
+        {"id": task.id, "split": split, "task": dict(sorted(task.fields.items()))}
         for split, tasks in splits.items()
         for task in tasks
     ]

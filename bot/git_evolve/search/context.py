@@ -90,7 +90,7 @@ def open_run(
     """Holds the run's lock. A `--policy` or `--seed` that the run was given earlier still holds."""
     with (
         RunLog.writing(project.repo, name) as log,
-        open_workspace(project.repo, log.local) as workspace,
+        open_workspace(project.repo) as workspace,
     ):
         if earlier := log.state.settings:
             policy = policy or earlier.policy_flag

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
 from git_evolve.records import Comparison, Measurement, Task, Verdict, counted
-from git_evolve.rules import acceptance, statistics, steering
+from git_evolve.rules import acceptance, basis, statistics, steering
 from git_evolve.rules.acceptance import Ruling
 from git_evolve.rules.novelty import novelty
 from git_evolve.search.oversight import flagged
@@ -16,7 +16,7 @@ from git_evolve.store.candidate import Candidate
 from git_evolve.store.history import history
 from git_evolve.store.project import Project
 from git_evolve.store.state import RunState
-from git_evolve.trials.evaluator import Subject, UnmeasurableError, blame, outage
+from git_evolve.trials.evaluator import Subject, UnmeasurableError, blame, cite, outage
 
 
 @dataclass(frozen=True)
@@ -192,16 +192,21 @@ class WholeSuiteGate(RoundGate):
         before = case.parent.stored(self.tasks, self.trials)
         after = self._measure(case, self.tasks, self.trials)
         comparison = statistics.compare(before, after, case.opened.noise_sd)
-        ruling = acceptance.judge_greedy(comparison)
+        ruling, limits = acceptance.judge_greedy(comparison), {}
         if self._policy.gate.kind == "rrsi":
+            best = max(*case.state.scores(case.opened.suite), before.score)
+            limits = {"best": best, "noise_band": case.opened.noise_band}
+            limits |= acceptance.token_terms(self._policy.gate)
             ruling = acceptance.judge_rrsi(
                 comparison,
                 self._policy.gate,
-                best=max(*case.state.scores(case.opened.suite), before.score),
+                best=best,
                 noise_band=case.opened.noise_band,
                 novelty=novelty(case.candidate.edits, history(case.state)),
             )
-        return self._verdict(ruling, comparison, before, after)
+        verdict = self._verdict(ruling, comparison, before, after)
+        trials = basis.of_measurements(before, after, case.opened.noise_sd)
+        return cite(verdict, trials, case.parent, case.subject, **limits)
 
 
 class BatchGate(RoundGate):
@@ -233,26 +238,23 @@ class BatchGate(RoundGate):
             self._smoke_test(case)
             before = case.parent.stored(case.focus.tasks, case.focus.trials)
             after = self._measure(case, case.focus.tasks, case.focus.trials)
-            batch = _compare(before, after)
+            batch = statistics.compare_as_sample(before, after)
             size = counted(len(before.tasks), "task")
             story = f"went from {batch.base:.2f} to {batch.candidate:.2f} on its batch of {size}"
             if not acceptance.exceeds(batch.gain, 0):
-                return self._verdict(Ruling(False, "batch", story), batch, before, after)
+                verdict = self._verdict(Ruling(False, "batch", story), batch, before, after)
+                trials = basis.of_measurements(before, after, None)
+                return cite(verdict, trials, case.parent, case.subject)
         before = case.parent.require(self.tasks, self.trials)
         after = self._measure(case, self.tasks, self.trials)
         # Proposers read which tasks were fixed and broken, so those are never dev's.
         dev = replace(
-            _compare(before, after),
+            statistics.compare_as_sample(before, after),
             fixed=batch.fixed if batch else (),
             broken=batch.broken if batch else (),
         )
         reason = (
             f"{story}, and scored {after.score:.3f} on dev, whose best was {case.opened.score:.3f}"
         )
-        return self._verdict(Ruling(True, "dev", reason), dev, before, after)
-
-
-def _compare(before: Measurement, after: Measurement) -> Comparison:
-    """Without repeats, noise cannot be told from differences between tasks; both are counted."""
-    low, high = statistics.unseen_gain_interval(before, after)
-    return replace(statistics.compare(before, after, 0), low=low, high=high)
+        verdict = self._verdict(Ruling(True, "dev", reason), dev, before, after)
+        return cite(verdict, basis.of_measurements(before, after, None), case.parent, case.subject)

@@ -7,13 +7,15 @@ from itertools import count, groupby, islice
 from git_evolve.errors import BudgetSpentError
 from git_evolve.events import ProofOpened
 from git_evolve.records import Task, Verdict
+from git_evolve.rules.acceptance import token_terms
+from git_evolve.rules.basis import of_pairs
 from git_evolve.rules.pool import in_random_order
 from git_evolve.rules.sequential import Look, Plan, plan_looks
 from git_evolve.rules.stored import judge_pairs
 from git_evolve.search.context import RunContext
 from git_evolve.search.pairing import Pairing, check_must_pass
 from git_evolve.search.tryout_gate import make_gate
-from git_evolve.trials.evaluator import Evaluator, Subject, UnmeasurableError
+from git_evolve.trials.evaluator import Evaluator, Subject, UnmeasurableError, cite
 
 
 @dataclass
@@ -75,6 +77,7 @@ class Prover:
             for number in numbers:
                 pairing.run(tasks, number)
             verdict = judge_pairs(policy, project.config.guards, pairing.pairs)
+            verdict = cite(verdict, of_pairs(pairing.pairs), base, candidate)
             if verdict.outcome == "accepted" and (
                 refusal := check_must_pass(base, candidate, policy, first)
             ):
@@ -93,13 +96,21 @@ class Prover:
             except BudgetSpentError as spent:
                 if look is None or (spent.is_pause and self.terms.stake):
                     raise
-                verdict = look.inconclusive()
+                verdict = self._cite(look, look.inconclusive(), pairing)
                 return replace(verdict, reason=f"{verdict.reason}; {spent}")
             done = size
             look = Look(plan, index, list(pairing.pairs)) if pairing.pairs else None
             if look and (found := look.verdict()):
-                return _with_missing(found, pairing)
+                return _with_missing(self._cite(look, found, pairing), pairing)
         raise UnmeasurableError("the base has no result to compare with")
+
+    def _cite(self, look: Look, verdict: Verdict, pairing: Pairing) -> Verdict:
+        gate, trials = (
+            self.context.policy.gate,
+            of_pairs(look.pairs, look.widths(verdict.comparison)),
+        )
+        limits = {"margin": gate.margin, **token_terms(gate)}
+        return cite(verdict, trials, pairing.base, pairing.candidate, **limits)
 
     def _schedule(self) -> Iterator[tuple[int, Task]]:
         """Pass after pass over the suite, each with its own trial number and order."""

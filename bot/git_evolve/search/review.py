@@ -58,7 +58,7 @@ def review(
     with (
         job.synced(progress),
         RunLog.writing(repo, name, "reviews") as log,
-        open_workspace(repo, log.local) as workspace,
+        open_workspace(repo) as workspace,
         job.pushing(log, progress),
     ):
         context = RunContext(project, chosen, seed, log, workspace, progress, job)

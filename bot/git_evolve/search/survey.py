@@ -98,7 +98,8 @@ class Survey(InBatches):
         if self._aims and knowledge.claims_of(self._state).worth_trying(chosen.round):
             for _ in range(_AIMS):
                 outlook = knowledge.outlook_of(self._state, parent)
-                pattern, batch = self._best_arm(outlook)
+                pattern, batch, stakes = self._best_arm(outlook)
+                chosen = replace(chosen, stakes=stakes)
                 if failed := self._examine(parent, batch, outlook):
                     chosen = replace(chosen, tasks=failed, pattern=pattern, is_claim=True)
                     break
@@ -113,8 +114,11 @@ class Survey(InBatches):
         self._context.log.record(chosen, events.Examined(chosen.round, (), chosen.tasks))
         return chosen
 
-    def _best_arm(self, outlook: Outlook) -> tuple[str | None, list[Task]]:
-        """A pattern with its batch; or failures that no pattern explains; or tasks not yet run."""
+    def _best_arm(self, outlook: Outlook) -> tuple[str | None, list[Task], dict[str, float]]:
+        """A pattern with its batch; or failures that no pattern explains; or tasks not yet run.
+
+        Then what each pattern has at stake.
+        """
         state, tasks, size = self._state, self._chooser.tasks, self._settings.batch
         chances = {
             name: outlook.chance(task) for name, task in tasks.items() if outlook.scores(task)
@@ -128,11 +132,13 @@ class Survey(InBatches):
         misses = [b for b in state.batches.values() if b.is_claim and b.round not in held]
         by_arm = Counter(state.registry.resolve(b.pattern).id for b in misses if b.pattern)
         by_task = Counter(task for batch in misses for task in batch.tasks)
-        choice = arms.widest(state.registry.arms, failing, by_arm, by_task)
+        choices = arms.choices(state.registry.arms, failing, by_arm, by_task)
+        choice = max(choices, key=lambda choice: choice.value)
+        stakes = {c.pattern: round(c.value / len(tasks), 4) for c in choices if c.pattern}
         unseen = [task for name, task in tasks.items() if name not in chances]
         if unseen and choice.value < arms.WORTH_MORE_THAN_A_DRAW:
-            return None, unseen[:size]
-        return choice.pattern, [tasks[name] for name in choice.tasks[:size]]
+            return None, unseen[:size], stakes
+        return choice.pattern, [tasks[name] for name in choice.tasks[:size]], stakes
 
     def _examine(self, parent: Subject, batch: Sequence[Task], outlook: Outlook) -> tuple[str, ...]:
         """The ids that the parent itself fails. One failure may be luck, so it takes two trials."""

@@ -9,7 +9,7 @@ from itertools import count
 from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
 from git_evolve.records import Comparison, Task, Trial, Verdict, counted, derive_seed
-from git_evolve.rules import acceptance, paired, sequential, statistics, tryouts
+from git_evolve.rules import acceptance, basis, paired, sequential, statistics, tryouts
 from git_evolve.rules.acceptance import Ruling, describe_tokens, exceeds
 from git_evolve.rules.outlook import Outlook
 from git_evolve.rules.paired import Pair
@@ -20,7 +20,7 @@ from git_evolve.search.gates import BatchGate, Case, Gate, WholeSuiteGate
 from git_evolve.search.pairing import Pairing
 from git_evolve.store.project import Project
 from git_evolve.store.state import RunState
-from git_evolve.trials.evaluator import Subject
+from git_evolve.trials.evaluator import Subject, cite
 
 _SURVEY_SHARE = 1 / 8
 _REPEATED_TASKS = 12
@@ -102,9 +102,9 @@ class TryoutGate(Gate):
             aim = f"of the {counted(len(tasks), 'task')} that it aimed at"
             if fixed:
                 ruling = Ruling(True, "claim_held", f"fixed {len(fixed)} {aim}")
-                return self._verdict(ruling, pairs, [task.id for task in fixed])
+                return self._verdict(case, ruling, pairs, [task.id for task in fixed])
             if not self._deserves_a_race(case, claims, pairs):
-                return self._verdict(Ruling(False, "claim", f"fixed none {aim}"), pairs)
+                return self._verdict(case, Ruling(False, "claim", f"fixed none {aim}"), pairs)
         return self._race(case, pooled=claims.have_dried_up and self._effort < _PLENTY)
 
     def _deserves_a_race(self, case: Case, claims: tryouts.Claims, pairs: Sequence[Pair]) -> bool:
@@ -163,7 +163,7 @@ class TryoutGate(Gate):
         while keep is None:
             is_last = next(steps) or ledger.rollouts_left < reserve + self._step
             if refusal := pairing.pairs and self._check_growth(case, None):
-                return self._verdict(refusal, pairing.pairs)
+                return self._verdict(case, refusal, pairing.pairs)
             if pairing.pairs:
                 keep = race.decide(pairing.pairs, is_last=is_last)
             elif is_last:
@@ -173,7 +173,7 @@ class TryoutGate(Gate):
             f"scored {found.candidate:.2f} against {found.base:.2f} in a race of "
             f"{counted(len(pairing.pairs), 'trial')}, with {describe_tokens(found)}"
         )
-        return self._verdict(Ruling(keep, "race", reason), pairing.pairs)
+        return self._verdict(case, Ruling(keep, "race", reason), pairing.pairs)
 
     def _beside_parent(self, case: Case, pairing: Pairing, *, once: bool) -> Iterator[bool]:
         """Runs a step, and yields whether it was the last. Siblings share the parent's trials."""
@@ -207,7 +207,9 @@ class TryoutGate(Gate):
             pairing.pair(before, pairing.run_candidate(tasks, number))
             yield False
 
-    def _verdict(self, ruling: Ruling, pairs: Sequence[Pair], fixed: Sequence[str] = ()) -> Verdict:
+    def _verdict(
+        self, case: Case, ruling: Ruling, pairs: Sequence[Pair], fixed: Sequence[str] = ()
+    ) -> Verdict:
         if not pairs:
             return ruling.verdict(None)
         comparison = paired.compare(pairs, statistics.Z_90)
@@ -216,7 +218,8 @@ class TryoutGate(Gate):
                 doubt = _BEYOND_DOUBT * found.error
                 ruling = acceptance.check_guard(name, guard, found.change, doubt) or ruling
         comparison = replace(comparison, fixed=tuple(fixed or comparison.fixed))
-        return ruling.verdict(comparison, "pending")
+        verdict = ruling.verdict(comparison, "pending")
+        return cite(verdict, basis.of_pairs(pairs), case.parent, case.subject)
 
 
 def make_gate(project: Project, policy: Policy, *, aims: bool = True) -> Gate:

@@ -29,7 +29,7 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
     `new` candidates were made outside a round, and get their branches now.
     """
     repo, state = log.repo, log.state
-    described = {}
+    described: dict[str, dict[str, object]] = {}
     for candidate in candidates:
         if candidate.commit and candidate.verdict:
             spend = state.candidate_spend[candidate.number]
@@ -38,8 +38,6 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
             # A branch of a finished round that someone deleted stays deleted.
             if (new or candidate.round == state.round) and not repo.objects.ref(ref):
                 refs.swap(repo, ref, candidate.commit, None)
-            for merge, merged in state.merges.items():
-                if merged == candidate.commit:
-                    described[merge] = described[merged]
+    described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
     notes.write(repo, described)
     refs.fast_forward(repo, state.branch, state.incumbent)

@@ -47,14 +47,20 @@ class Journal:
         return self._objects.names(self._tip(), parent)
 
     def read(self, folder: str) -> Iterator[Any]:
-        return (record for records in self.files(folder).values() for record in records)
+        files = self._objects.files(self._tip(), folder)
+        return (record for records in self.parsed(files).values() for record in records)
 
-    def files(self, folder: str, staged: Mapping[str, bytes] | None = None) -> dict[str, list[Any]]:
-        """The records under `folder`, with those of `staged` files that are not committed yet."""
-        entries = self._objects.files(self._tip(), folder)
-        files = {path: self._objects.blob(entry.id) for path, entry in entries.items()}
-        files |= {path: data for path, data in (staged or {}).items() if path.startswith(folder)}
-        return {path: parse(path, content) for path, content in files.items()}
+    def file(self, path: str) -> list[Any]:
+        return parse(path, self._objects.read(self._tip(), path) or b"")
+
+    def tree_of(self, folder: str) -> str | None:
+        """An id that changes whenever a file is added to `folder`."""
+        found = self._objects.entry(self._tip(), folder)
+        return found.id if found else None
+
+    def parsed(self, files: Mapping[str, Entry]) -> dict[str, list[Any]]:
+        self._objects.require(entry.id for entry in files.values())
+        return {path: parse(path, self._objects.blob(entry.id)) for path, entry in files.items()}
 
     def append(self, files: Mapping[str, bytes], message: str, keep: Sequence[str] = ()) -> None:
         added = {path: self._objects.add_blob(content) for path, content in files.items()}

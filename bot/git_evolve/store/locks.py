@@ -12,8 +12,23 @@ from git_evolve.errors import GitError
 def write_whole(path: Path, content: bytes) -> None:
     """A reader, or whoever comes after a crash, finds all of it or none."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def append_whole(path: Path, content: bytes) -> None:
+    """On a full disk it adds nothing, so that what is appended later starts a line of its own."""
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError:
+            file.truncate(size)
+            raise
 
 
 @contextmanager

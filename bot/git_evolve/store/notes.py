@@ -14,8 +14,10 @@ from git_evolve.store.repository import Repository
 
 REF = "refs/notes/evolve"
 _REVIEW_KEY = "reviewed_against"
-_WIDTH = 64
-"""`git log` indents by four, and the dumper breaks a line only after passing this."""
+_COLUMNS = 76
+"""`git log` indents by four."""
+_WIDTHS = (64, 52, 40)
+"""The dumper breaks a line only after passing its width, so a long word needs a smaller one."""
 
 
 def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
@@ -114,7 +116,11 @@ def _render(note: Mapping[str, Any]) -> str:
     def dump(key: str, value: object) -> str:
         if isinstance(value, dict):
             return yaml.safe_dump({key: value}, default_flow_style=None, sort_keys=False)
-        return yaml.safe_dump({key: value}, allow_unicode=True, width=_WIDTH)
+        for width in _WIDTHS:
+            text = yaml.safe_dump({key: value}, allow_unicode=True, width=width)
+            if max(map(len, text.split("\n"))) <= _COLUMNS:
+                break
+        return text
 
     return "".join(dump(key, value) for key, value in note.items())
 

@@ -1,7 +1,7 @@
 """Reading and building blobs, trees and the bot's own bookkeeping commits."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import pygit2
@@ -15,6 +15,7 @@ from git_evolve.rules.outline import headings_over
 
 BOT_NAME = "git-evolve"
 BOT_EMAIL = "bot@git-evolve.invalid"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class Entry(NamedTuple):
@@ -25,8 +26,12 @@ class Entry(NamedTuple):
 class Objects:
     """Wherever a `tree` is asked for, a commit will do."""
 
-    def __init__(self, repository: pygit2.Repository) -> None:
+    def __init__(
+        self, repository: pygit2.Repository, fetch: Callable[[Collection[str]], None] | None = None
+    ) -> None:
+        """`fetch` gets the objects that a partial clone lacks, which pygit2 does not do."""
         self._repository = repository
+        self._fetch = fetch
 
     @property
     def has_commits(self) -> bool:
@@ -34,6 +39,11 @@ class Objects:
 
     def exists(self, object_id: str) -> bool:
         return object_id in self._repository
+
+    def require(self, object_ids: Iterable[str]) -> None:
+        """In a partial clone, fetch in one go those that it lacks."""
+        if self._fetch and (missing := {each for each in object_ids if not self.exists(each)}):
+            self._fetch(missing)
 
     def ref(self, name: str) -> str | None:
         reference = self._repository.references.get(name)
@@ -107,6 +117,8 @@ class Objects:
         This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`, except
         that changes to neighbouring lines do not conflict.
         """
+        self._require_changed(old, new)
+        self._require_changed(old, onto)
         merged = self._repository.merge_trees(self._tree(old), self._tree(onto), self._tree(new))
         for versions in list(merged.conflicts or ()):
             if None in versions:
@@ -125,16 +137,33 @@ class Objects:
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         """A rename is a deletion and an addition, so that both of its ends are screened."""
+        self._require_changed(old, new)
         # Without FORCE_TEXT, `* -diff` in .gitattributes would hide every line.
         diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
         return [self._change(patch) for patch in diff if patch is not None]
 
+    def differences(
+        self, old: str | None, new: str | None, prefix: str = ""
+    ) -> dict[str, Entry | None]:
+        """The changes that turn `old` into `new`. Folders that both share are not read."""
+        before, after = self._children(old), self._children(new)
+        found: dict[str, Entry | None] = {}
+        for name in before | after:
+            sides = before.get(name), after.get(name)
+            if sides[0] == sides[1]:
+                continue
+            folders = [side.id if side and side.mode == FileMode.TREE else None for side in sides]
+            if any(folders):
+                found |= self.differences(folders[0], folders[1], f"{prefix}{name}/")
+            if sides[1] and not folders[1]:
+                found[prefix + name] = sides[1]
+            elif sides[0] and not folders[0]:
+                found[prefix + name] = None
+        return found
+
     def added(self, old: str | None, new: str | None) -> dict[str, Entry]:
         """The files of `new` that `old` lacks, or has otherwise."""
-        if old is None or new is None:
-            return self.files(new)
-        files = (delta.new_file for delta in self._tree(old).diff_to_tree(self._tree(new)).deltas)
-        return {file.path: Entry(str(file.id), file.mode) for file in files if file.mode}
+        return {path: entry for path, entry in self.differences(old, new).items() if entry}
 
     def as_new(self, files: Mapping[str, Entry]) -> list[FileChange]:
         """These files, as a change that adds them all."""
@@ -177,7 +206,17 @@ class Objects:
             return "symlink"
         if file.mode == FileMode.COMMIT:
             return "submodule"
-        return "binary" if b"\0" in self.blob(str(file.id)) else "text"
+        content = self.blob(str(file.id))
+        return "binary" if b"\0" in content or content.startswith(LFS_POINTER) else "text"
+
+    def _require_changed(self, old: str, new: str) -> None:
+        if self._fetch:
+            both = (*self.added(old, new).values(), *self.added(new, old).values())
+            self.require(entry.id for entry in both if entry.mode != FileMode.COMMIT)
+
+    def _children(self, tree: str | None) -> dict[str, Entry]:
+        children = self._tree(tree) if tree else ()
+        return {str(child.name): Entry(str(child.id), child.filemode or 0) for child in children}
 
     def _edit(
         self, tree: pygit2.Tree | None, changes: Mapping[str, Entry | None]
@@ -209,13 +248,17 @@ class Objects:
                 yield f"{prefix}{child.name}", Entry(str(child.id), child.filemode or 0)
 
     def _tree(self, object_id: str) -> pygit2.Tree:
-        return self._get(object_id).peel(pygit2.Tree)
+        found = self._get(object_id)
+        if self._fetch and isinstance(found, pygit2.Commit):
+            self.require([str(found.tree_id)])  # its subfolders come with it
+        return found.peel(pygit2.Tree)
 
     def _get(self, object_id: str) -> pygit2.Object:
+        self.require([object_id])
         found = self._repository.get(object_id)
         if found is None:
             raise GitError(
-                f"The object {object_id} is missing. In a partial clone, "
-                "run `git fetch --refetch --no-filter`."
+                f"The object {object_id} is missing. Fetch it from a clone that has it; "
+                "`git fsck` lists what is lost."
             )
         return found

@@ -18,12 +18,11 @@ from git_evolve.config.suite import Listing, Suite, TaskSource, load_suite
 from git_evolve.config.task_files import Content
 from git_evolve.errors import ConfigError
 from git_evolve.records import Harness, digest
-from git_evolve.store.objects import Entry
+from git_evolve.store.objects import LFS_POINTER, Entry
 from git_evolve.store.project_checks import NO_TASKS, check_fields, check_parts_fit, check_paths
 from git_evolve.store.repository import Repository
 
 HOOK_STAGE = "manual"
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
 _DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
 
@@ -47,13 +46,15 @@ class Project:
         self.policy = load_policy(source, self._read_policy)
         folders = [path for path in self.config.tasks.paths if path not in self.files]
         self.harness = _Editable(paths.PathSet(self.config.harness), self._protected(), folders)
-        self._harness_files: dict[str, dict[str, Entry]] = {}
+        own = {path: entry for path, entry in self.files.items() if path in self.harness}
+        self._harness_files = {commit: own}
+        self._harnesses: dict[str, Harness] = {}
         check_parts_fit(self)
         check_paths(self)
 
     def read(self, path: str) -> bytes | None:
         content = self.repo.objects.read(self.commit, path)
-        if content and content.startswith(_LFS_POINTER):
+        if content and content.startswith(LFS_POINTER):
             return self.repo.smudged(self.commit, path)
         return content
 
@@ -141,8 +142,11 @@ class Project:
 
     def harness_files(self, commit: str) -> dict[str, Entry]:
         if commit not in self._harness_files:
-            files = self.repo.objects.files(commit).items()
-            self._harness_files[commit] = {p: entry for p, entry in files if p in self.harness}
+            changed = self.repo.objects.differences(self.commit, commit)
+            files = sorted((self._harness_files[self.commit] | changed).items())
+            self._harness_files[commit] = {
+                p: entry for p, entry in files if entry and (p not in changed or p in self.harness)
+            }
         return self._harness_files[commit]
 
     def harness_texts(self, commit: str) -> dict[str, str]:
@@ -154,7 +158,9 @@ class Project:
         }
 
     def harness_at(self, commit: str) -> Harness:
-        return Harness(commit, digest(self.harness_files(commit)))
+        if commit not in self._harnesses:
+            self._harnesses[commit] = Harness(commit, digest(self.harness_files(commit)))
+        return self._harnesses[commit]
 
     def same_harness(self, first: str, second: str) -> bool:
         return first == second or self.harness_files(first) == self.harness_files(second)

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 from git_evolve.errors import GitError
 from git_evolve.store.locks import locked
@@ -70,9 +71,15 @@ def delete(repo: Repository, ref: str, old: str) -> bool:
         return _update(repo, ref, old, "-d", ref, old)
 
 
+def worktrees_lock(repo: Repository) -> AbstractContextManager[None]:
+    """Git fails if it lists worktrees while another git is adding one."""
+    return locked(repo.local / "worktrees.lock")
+
+
 def checked_out(repo: Repository) -> dict[str, str]:
     """The folder of each branch that is checked out."""
-    listed = repo.git("worktree", "list", "--porcelain")
+    with worktrees_lock(repo):
+        listed = repo.git("worktree", "list", "--porcelain")
     found = re.findall(r"^worktree (.*)\n.*\nbranch refs/heads/(.*)", listed, re.MULTILINE)
     return {branch: folder for folder, branch in found}
 

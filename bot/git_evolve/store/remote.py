@@ -77,6 +77,10 @@ class Remote:
         leases = (f"--force-with-lease={ref}:{self.theirs(ref) or ''}" for ref in forced)
         refspecs = (f"{commit or ''}:{ref}" for ref, commit in moves.items())
         options = ("--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", *leases)
+        tips = [commit for ref, commit in moves.items() if commit and ref.startswith("refs/heads/")]
+        if tips and any(self.repo.local.parent.glob("lfs/objects/*/*/*")):
+            # Git LFS would do this in its pre-push hook, and no hook runs here.
+            self.repo.git("lfs", "push", self.name, *tips, env=self._env)
         self.repo.git("push", *options, self.name, *refspecs, env=self._env)
 
     @property

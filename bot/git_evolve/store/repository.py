@@ -1,15 +1,20 @@
 """The user's repository: git's own commands for refs and files, pygit2 for objects."""
 
+import errno
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import git
 import pygit2
 
-from git_evolve.errors import ConfigError, GitError
+from git_evolve.errors import ConfigError, GitError, OutageError
+from git_evolve.redaction import redact
 from git_evolve.store.objects import BOT_EMAIL, BOT_NAME, Objects
 
 # Set when a git hook calls us. Left in place, they would aim our commands at the user's index.
@@ -27,15 +32,19 @@ def run_git(
     with tempfile.TemporaryFile() as source:
         source.write(stdin)
         source.seek(0)
-        status, output, error = git.Git(folder).execute(
-            ["git", "-c", f"core.hooksPath={os.devnull}", *arguments],
+        status, output, error = git.Git().execute(
+            # With -C, a folder that is gone is an error. GitPython would run in the current one.
+            ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments],
             istream=source,
             env=env,
             with_extended_output=True,
             with_exceptions=False,
         )
     if status not in (0, also_fine):
-        raise GitError(f"`git {' '.join(arguments[:3])}` failed: {error.strip()}")
+        if os.strerror(errno.ENOSPC) in error:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        named = dropwhile(lambda word: word.startswith("-") or "=" in word, arguments)
+        raise GitError(f"`git {' '.join(islice(named, 3))}` failed: {error.strip()}")
     return str(output)
 
 
@@ -53,12 +62,14 @@ class Repository:
         self.local = Path(common, "evolve")
         """Locks, and results that wait for their commit."""
         try:
-            self.objects = Objects(pygit2.Repository(root))
+            opened = pygit2.Repository(root)
         except pygit2.GitError as error:
             raise GitError(
                 f"Cannot open {root}: {error}. Repositories with SHA-256 or reftable are not "
                 "supported; clone with `--ref-format=files` from a SHA-1 repository."
             ) from None
+        promisor = _promisor(opened.config)
+        self.objects = Objects(opened, partial(self._fetch, promisor) if promisor else None)
 
     def git(
         self,
@@ -136,7 +147,33 @@ class Repository:
         )
         return self.git(*arguments, stdin=message.encode(), env=identity)
 
+    def tidy(self) -> None:
+        """Pack loose objects if they are many, as git's own commands do. A run leaves thousands."""
+        with suppress(GitError):
+            self.git("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+
+    def _fetch(self, remote: str, object_ids: Collection[str]) -> None:
+        options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--stdin")
+        command = ("-c", "fetch.negotiationAlgorithm=noop", "fetch", "--filter=blob:none", *options)
+        try:
+            self.git(*command, remote, stdin="\n".join(object_ids).encode())
+        except GitError as error:
+            raise OutageError(
+                f"This partial clone lacks files, and '{remote}' did not send them. "
+                f"{redact(str(error))}\nWhen it is mended, the same command carries on."
+            ) from None
+
     def _setting(self, *arguments: str) -> str:
         if arguments not in self._settings:
             self._settings[arguments] = self.git("config", "--default=", *arguments)
         return self._settings[arguments]
+
+
+def _promisor(config: pygit2.Config) -> str | None:
+    """The remote that a partial clone fetches from."""
+    for entry in config:
+        if entry.name == "extensions.partialclone":
+            return str(entry.value)
+        if (found := re.fullmatch(r"remote\.(.+)\.promisor", entry.name)) and entry.value == "true":
+            return found[1]
+    return None

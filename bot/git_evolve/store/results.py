@@ -13,11 +13,14 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from git_evolve.records import Harness, Trial, digest
+from git_evolve.rules.basis import Basis
 from git_evolve.store import traces
 from git_evolve.store.journal import Journal, segment
 from git_evolve.store.repository import Repository
 
 _TRIAL = TypeAdapter(Trial)
+_BASIS = TypeAdapter(Basis)
+_BASES = "bases"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Results:
         self._repo = repo
         self._journal = journal
         self._trials: dict[str, dict[tuple[str, int], Trial]] = {}
+        self.cited: dict[str, bytes] = {}
+        """Journal files that wait for the next commit."""
 
     def trials(self, key: str) -> dict[tuple[str, int], Trial]:
         """By task key and trial number."""
@@ -59,6 +64,16 @@ class Results:
         earlier = trials.get((trial.task, trial.number))
         if earlier is None or earlier.score is None:
             trials[trial.task, trial.number] = trial
+
+    def cite(self, basis: Basis) -> str:
+        """Returns its name. It is committed no later than the verdict that rests on it."""
+        [(path, content)] = segment(_BASES, [_BASIS.dump_python(basis)]).items()
+        self.cited[path] = content
+        return path.removeprefix(f"{_BASES}/").removesuffix(".jsonl")
+
+    def basis(self, name: str) -> Basis | None:
+        records = self._journal.file(f"{_BASES}/{name}.jsonl") if self._journal and name else []
+        return _BASIS.validate_python(records[0]) if records else None
 
     def details(self, key: str, trial: Trial) -> dict[str, Any]:
         return traces.read(self._repo, key, trial)

@@ -12,10 +12,12 @@ from pydantic import Field, TypeAdapter, ValidationError
 from git_evolve import events, interrupts
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.records import Spend
-from git_evolve.store.journal import REF, Journal, segment
-from git_evolve.store.locks import locked
+from git_evolve.store import snapshots
+from git_evolve.store.journal import REF, Journal, parse, segment
+from git_evolve.store.locks import append_whole, locked
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import Result, Results, trial_segments
+from git_evolve.store.snapshots import Snapshot
 from git_evolve.store.state import RunState
 
 _EVENT: TypeAdapter[events.Event] = TypeAdapter(
@@ -33,6 +35,7 @@ class _Receipt:
 _RECEIPT = TypeAdapter(_Receipt)
 
 
+_FEWEST_FOR_SNAPSHOT = 8
 ASIDE = "aside"
 """Lists, for each run, the files whose decisions do not count; see `merging.py`."""
 Shelf = Literal["runs", "reviews"]
@@ -80,20 +83,9 @@ class RunLog:
         self._folder = f"{shelf}/{name}"
         self._write_ahead = self.local / "write-ahead.jsonl"
         self._staged = [] if tip else self._read_write_ahead()
-        self._clock = 0
         self.results = Results(repo, self._journal)
-        self.state = RunState(name)
-        aside = set_aside_paths(self._journal, name)
-        records = [
-            # The numbers of a clone that was overtaken belong to other candidates now.
-            record | {"candidate": None} if path in aside and "candidate" in record else record
-            for path, found in self._journal.files(self._folder, self._staged_files()).items()
-            for record in found
-            if path not in aside or record["kind"] in events.FACTS
-        ]
-        for record in sorted(records, key=lambda record: record["at"]):
-            self._clock = record["at"]
-            self.state.apply(_parse(record), self._clock / 1e6)
+        read = self._read_journal(tip is None)
+        self.state, self._clock = read.state, read.clock
 
     @classmethod
     @contextmanager
@@ -105,6 +97,7 @@ class RunLog:
                 yield log
             finally:
                 log.commit()
+            cls(repo, name, shelf)  # which brings the snapshot up to date for the next reader
 
     def require_started(self) -> Self:
         if not self.state.start:
@@ -129,8 +122,7 @@ class RunLog:
         with interrupts.deferred():
             if result:
                 self.results.remember(result.key, result.trial)
-            with self._write_ahead.open("ab") as file:
-                file.write(_RECEIPT.dump_json(receipt) + b"\n")
+            append_whole(self._write_ahead, _RECEIPT.dump_json(receipt) + b"\n")
             self._staged.append(receipt)
             self.state.apply(spent, receipt.at / 1e6)
 
@@ -140,12 +132,52 @@ class RunLog:
         if self.after_commit:
             self.after_commit()
 
+    def _read_journal(self, is_ours: bool) -> Snapshot:
+        """The committed events, from the last snapshot on, and then those that are staged."""
+        objects, journal, path = self.repo.objects, self._journal, self.local / "snapshot"
+        tree, aside = journal.tree_of(self._folder), journal.tree_of(f"{ASIDE}/{self.name}")
+        empty = Snapshot(RunState(self.name), aside=aside)
+        for read in (snapshots.load(path) if is_ours else None, empty):
+            if not read or read.aside != aside or (read.tree and not objects.exists(read.tree)):
+                continue
+            changed = objects.differences(read.tree, tree, f"{self._folder}/")
+            files = {name: entry for name, entry in changed.items() if entry}
+            records = self._standing(journal.parsed(files))
+            # A journal that was rewound, or merged with older events, is read from its start.
+            if len(files) == len(changed) and not (records and records[0]["at"] < read.clock):
+                break
+        assert read is not None
+        _replay(read, records)
+        read.tree, read.files = tree, read.files + len(files)
+        if is_ours and len(files) >= max(_FEWEST_FOR_SNAPSHOT, read.files // 50):
+            snapshots.save(path, read)
+        staged = {
+            name: parse(name, content)
+            for name, content in self._staged_files().items()
+            if name.startswith(self._folder)
+            and not objects.entry(tree, name.removeprefix(f"{self._folder}/"))
+        }
+        _replay(read, self._standing(staged))
+        return read
+
+    def _standing(self, files: dict[str, list[Any]]) -> list[dict[str, Any]]:
+        """The records that count, oldest first."""
+        aside = set_aside_paths(self._journal, self.name) if files else set()
+        records = (
+            # The numbers of a clone that was overtaken belong to other candidates now.
+            record | {"candidate": None} if path in aside and "candidate" in record else record
+            for path, found in files.items()
+            for record in found
+            if path not in aside or record["kind"] in events.FACTS
+        )
+        return sorted(records, key=lambda record: record["at"])
+
     def _commit(self, files: dict[str, bytes], message: str, keep: list[str]) -> None:
         with interrupts.deferred():
-            if files := files | self._staged_files():
+            if files := files | self._staged_files() | self.results.cited:
                 self.results.save_details([r.result for r in self._staged if r.result])
                 self._journal.append(files, message, keep)
-            self._staged = []
+            self._staged, self.results.cited = [], {}
             self._write_ahead.unlink(missing_ok=True)
 
     def _staged_files(self) -> dict[str, bytes]:
@@ -179,6 +211,12 @@ class RunLog:
         """Microseconds, never running backwards: it orders the run's events."""
         self._clock = max(self._clock + 1, time.time_ns() // 1000)
         return self._clock
+
+
+def _replay(read: Snapshot, records: list[dict[str, Any]]) -> None:
+    for record in records:
+        read.clock = max(read.clock, record["at"])
+        read.state.apply(_parse(record), record["at"] / 1e6)
 
 
 def _checked(name: str) -> str:

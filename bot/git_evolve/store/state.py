@@ -47,10 +47,14 @@ class RunState:
     reflections: dict[int, events.Reflected] = field(default_factory=dict)
     """These three are by round."""
     settings: events.Configured | None = None
+    bases: list[str] = field(default_factory=list)
+    """Each trusted base that the run has had, oldest first."""
     rounds: list[events.RoundOpened] = field(default_factory=list)
     closed_at: list[float] = field(default_factory=list)
     """When each finished round ended, in Unix time."""
     slots: dict[int, Candidate] = field(default_factory=dict)
+    by_commit: dict[str, Candidate] = field(default_factory=dict)
+    by_round: dict[int, list[Candidate]] = field(default_factory=dict)
     payments: list[tuple[float, events.Spent]] = field(default_factory=list)
     candidate_spend: dict[int, Spend] = field(default_factory=lambda: defaultdict(Spend))
     first_test_trials: dict[str, int] = field(default_factory=dict)
@@ -70,6 +74,7 @@ class RunState:
         match event:
             case events.Configured():
                 self.settings = event
+                self.bases.append(event.base)
                 self.start = self.start or event.base
                 self.tips = self.tips or [event.base]
             case events.Spent():
@@ -156,11 +161,17 @@ class RunState:
 
     def _propose(self, event: events.Proposed) -> None:
         parent = event.parent or self.rounds[event.round].parent
-        new = Candidate(event.candidate, event.round, event.slot, parent)
-        candidate = self.slots.setdefault(event.candidate, new)
+        if (candidate := self.slots.get(event.candidate)) is None:
+            candidate = Candidate(event.candidate, event.round, event.slot, parent)
+            self.slots[candidate.number] = candidate
+            self.by_round.setdefault(event.round, []).append(candidate)
+        else:
+            self.by_commit.pop(candidate.commit or "", None)
         candidate.proposals.append(event)
         if event.commit:
             candidate.findings = None
+        if candidate.commit:
+            self.by_commit[candidate.commit] = candidate
 
     @property
     def incumbent(self) -> str:
@@ -180,18 +191,19 @@ class RunState:
         """The one under way, or the next."""
         return len(self.closed_at)
 
+    def top(self, commit: str) -> Candidate | None:
+        """The last candidate that `commit` is built from."""
+        while self.merges.get(commit, commit) not in self.by_commit and commit in self.bridges:
+            commit = self.bridges[commit]
+        return self.by_commit.get(self.merges.get(commit, commit))
+
     def line(self, commit: str) -> list[Candidate]:
         """The candidates that `commit` is built from, oldest first."""
-        by_commit = {c.commit: c for c in self.slots.values() if c.commit}
         line: list[Candidate] = []
-        while True:
-            if candidate := by_commit.get(self.merges.get(commit, commit)):
-                line.insert(0, candidate)
-                commit = candidate.parent
-            elif commit in self.bridges:
-                commit = self.bridges[commit]
-            else:
-                return line
+        while candidate := self.top(commit):
+            line.append(candidate)
+            commit = candidate.parent
+        return line[::-1]
 
     def ahead(self, commit: str) -> list[Candidate]:
         """The candidates that `commit` would bring to the evolution branch, oldest first."""
@@ -236,10 +248,11 @@ class RunState:
             reverted = filter(None, (first.proposals[0].reverts, *moves))
             undone = {self.versions(self.slots[number])[0].number for number in reverted}
             undid[first.number] = undone
-            applied = [number for number in applied if number not in undone]
-            # Undoing an undo brings back what that undid.
-            applied += sorted(n for number in undone for n in undid.get(number, ()))
-            if not undone:
+            if undone:
+                applied = [number for number in applied if number not in undone]
+                # Undoing an undo brings back what that undid.
+                applied += sorted(n for number in undone for n in undid.get(number, ()))
+            else:
                 applied.append(first.number)
         return applied
 
@@ -264,7 +277,7 @@ class RunState:
         return [candidate for candidate in self.slots.values() if candidate.verdict]
 
     def in_round(self, index: int) -> list[Candidate]:
-        return [candidate for candidate in self.slots.values() if candidate.round == index]
+        return list(self.by_round.get(index, ()))
 
     def scores(self, suite: str) -> list[float]:
         """The incumbent's score at the start of each round on this suite, since a person's edit."""
@@ -272,11 +285,11 @@ class RunState:
         return [opened.score for opened in rounds if opened.suite == suite]
 
     def accounts(self, *, since: float = 0, test: bool = False) -> dict[Account, Spend]:
-        totals: dict[Account, Spend] = {}
+        parts: dict[Account, list[Spend]] = defaultdict(list)
         for at, spent in self.payments:
             if at >= since and spent.test == test:
-                totals[spent.account] = totals.get(spent.account, Spend()) + spent.spend
-        return totals
+                parts[spent.account].append(spent.spend)
+        return {account: Spend.total(spends) for account, spends in parts.items()}
 
     @property
     def spent(self) -> Spend:

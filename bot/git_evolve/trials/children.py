@@ -83,7 +83,8 @@ class Child(ABC):
     def require_started(self) -> None:
         """Call after `end`. Raises if there was nothing to run."""
 
-    def require_intact(self) -> None:  # noqa: B027  (a process has no machinery that could fail)
+    @abstractmethod
+    def require_intact(self) -> None:
         """Call after `end`. Raises if it was ended by a fault that was not its own."""
 
     @abstractmethod

@@ -12,6 +12,7 @@ from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
 from git_evolve.records import Harness, Measurement, Step, Task, Trial, Verdict, shorten
 from git_evolve.rules.acceptance import too_many_missing
+from git_evolve.rules.basis import Basis
 from git_evolve.store.project import Project
 from git_evolve.store.results import Result, Results, measurement_key
 from git_evolve.store.workspace import Workspace
@@ -202,6 +203,18 @@ class Subject:
         return self.stack.enter_context(
             open_grader(project, workspace, self.evaluator.progress.warn)
         )
+
+
+def cite(
+    verdict: Verdict, basis: Basis, base: Subject, candidate: Subject, **limits: float
+) -> Verdict:
+    """The verdict, with a pointer to the trials that its figures came from."""
+    if verdict.comparison is None:
+        return verdict
+    name = base.evaluator.results.cite(
+        replace(basis, keys=(base.key, candidate.key), limits=limits)
+    )
+    return replace(verdict, comparison=replace(verdict.comparison, basis=name))
 
 
 class UnmeasurableError(Exception):

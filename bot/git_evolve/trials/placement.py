@@ -50,10 +50,9 @@ class Host:
 
     @contextmanager
     def proposer(self, command: Command, env: Collection[str], draft: Path) -> Iterator[Launch]:
-        with self.workspace.folder() as trusted:
-            self.workspace.export(self.project.commit, proposer_files(self.project), trusted)
-            variables = {"PYTHONPATH": str(trusted)} | child_environment(env)
-            yield OnHost("proposer", resolved(command, self.project, trusted), draft, variables)
+        trusted = self.workspace.copy_of(self.project.commit, proposer_files(self.project))
+        variables = {"PYTHONPATH": str(trusted)} | child_environment(env)
+        yield OnHost("proposer", resolved(command, self.project, trusted), draft, variables)
 
 
 def runner_place(project: Project, workspace: Workspace, progress: Progress) -> RunnerPlace:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from git_evolve.errors import folder_deleted
 from git_evolve.trials.children import LOG_BYTES, POLL_SECONDS, Child, cannot_start
 
 
@@ -29,7 +30,7 @@ class OnHost:
 
 class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes) -> None:
-        self._role = launch.role
+        self._role, self._folder = launch.role, launch.folder
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `end`)
         self._logged = 0
         self._descendants: set[psutil.Process] = set()
@@ -51,6 +52,7 @@ class _Process(Child):
                 )
             except OSError as error:
                 self._errors.close()
+                self.require_intact()
                 cause = f"{error.filename}: {error.strerror}"
                 raise cannot_start(self._role, cause, "on PATH") from None
         assert self._process.stdout is not None
@@ -76,6 +78,15 @@ class _Process(Child):
         """126 and 127 are how a shell says that it found nothing to run."""
         if self.status in (126, 127):
             raise cannot_start(self._role, self.log, "on PATH")
+
+    def require_intact(self) -> None:
+        if not self._folder.is_dir():
+            raise folder_deleted(self._folder)
+
+    def _read(self) -> bytes:
+        """A result that came about without the harness's files is none."""
+        chunk = super()._read()
+        return chunk if not chunk or self._folder.is_dir() else b""
 
     def stop(self) -> bytes:
         self._look_for_descendants()

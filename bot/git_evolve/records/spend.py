@@ -1,0 +1,55 @@
+"""Rollouts, calls and dollars."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from git_evolve.records.values import counted
+
+Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
+Step = Literal["aim", "claim", "race", "harm", "prune", "proof"]
+"""What the sequential gate's run spends a rollout on."""
+
+
+@dataclass(frozen=True)
+class Spend:
+    rollouts: int = 0
+    proposals: int = 0
+    usd: float = 0.0
+    """Dollars that are known. `unpriced` counts the rollouts and calls that this leaves out."""
+    unpriced: int = 0
+    tokens: float = 0
+    dearest: float = 0.0
+    """The price of the dearest single rollout or call."""
+
+    @classmethod
+    def of(cls, usd: float | None, *, rollouts: int = 0, tokens: float | None = None) -> "Spend":
+        """One rollout or call; None is an unknown price."""
+        return cls(rollouts, 0, usd or 0.0, int(usd is None), tokens or 0, usd or 0.0)
+
+    @classmethod
+    def total(cls, spends: Sequence["Spend"]) -> "Spend":
+        return cls(
+            sum(spend.rollouts for spend in spends),
+            sum(spend.proposals for spend in spends),
+            round(math.fsum(spend.usd for spend in spends), 12),
+            sum(spend.unpriced for spend in spends),
+            sum(spend.tokens for spend in spends),
+            max((spend.dearest for spend in spends), default=0.0),
+        )
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend.total([self, other])
+
+    @property
+    def known_usd(self) -> float | None:
+        """None where nothing had a price: unknown is not zero."""
+        return None if self.unpriced >= max(self.rollouts, 1) and not self.usd else self.usd
+
+    def __str__(self) -> str:
+        dollars = "cost unknown" if self.known_usd is None else f"${self.usd:.2f}"
+        if self.unpriced and self.known_usd is not None:
+            dollars += f" and {self.unpriced} unpriced"
+        proposals = f", {counted(self.proposals, 'proposal')}" if self.proposals else ""
+        return f"{counted(self.rollouts, 'rollout')}{proposals}, {dollars}"

@@ -1,0 +1,104 @@
+"""Tasks, and what running them gave."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import Any, Literal
+
+from git_evolve.records.values import digest
+
+Split = Literal["evolve", "dev", "heldout"]
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    split: Split
+    record: Mapping[str, Any] = field(hash=False)
+    private: frozenset[str] = frozenset()
+    must_pass: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with the task's content, so two tasks that share an id share no result."""
+        return digest(self.id, self.record)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What it says apart from its id."""
+        return {name: value for name, value in self.record.items() if name.lower() != "id"}
+
+    @property
+    def public(self) -> dict[str, Any]:
+        return {name: value for name, value in self.record.items() if name not in self.private}
+
+
+@dataclass(frozen=True)
+class Harness:
+    """The harness files of `commit`. Commits with equal files have equal keys."""
+
+    commit: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: str
+    """The task's key."""
+    number: int
+    score: float | None
+    """None while the runner's output waits for the grader."""
+    at: int
+    """Unix time in seconds; 0 for one that stands in for a trial, and is not stored."""
+    tokens: float | None = None
+    usd: float | None = None
+    feedback: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    crashed: bool = False
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One harness on some tasks, `repeats` trials each. A trial that is missing counts as 0."""
+
+    tasks: Sequence[Task]
+    repeats: int
+    trials: Mapping[str, Sequence[Trial]]
+    """Scored trials, by task key."""
+    problem: str = ""
+    """Why trials are missing."""
+
+    def scores(self, task: Task) -> list[float]:
+        return [t.score for t in self.trials.get(task.key, ()) if t.score is not None]
+
+    def task_score(self, task: Task) -> float:
+        return sum(self.scores(task)) / self.repeats
+
+    @property
+    def score(self) -> float:
+        return fmean(self.task_score(task) for task in self.tasks)
+
+    @property
+    def all_trials(self) -> list[Trial]:
+        return [trial for trials in self.trials.values() for trial in trials]
+
+    @property
+    def expected(self) -> int:
+        return len(self.tasks) * self.repeats
+
+    @property
+    def missing(self) -> int:
+        return self.expected - len(self.all_trials)
+
+    @property
+    def tokens(self) -> float | None:
+        """Mean tokens per trial, or None if the runner reports none."""
+        return _mean([t.tokens for t in self.all_trials if t.tokens is not None])
+
+    def metric(self, name: str) -> float | None:
+        return _mean([t.metrics[name] for t in self.all_trials if name in t.metrics])
+
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None

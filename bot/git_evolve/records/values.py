@@ -1,0 +1,44 @@
+"""Naming, measuring and wording plain values."""
+
+import hashlib
+import json
+from typing import Any
+
+
+def digest(*values: object) -> str:
+    """A stable name for JSON values. Stored results are filed under it, so it never changes."""
+    text = json.dumps(values, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def derive_seed(*values: object) -> int:
+    """A seed that fits a signed 32-bit integer."""
+    return int(digest(*values), 16) % 2**31
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut from the middle, since a trace or a log ends with what went wrong."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [{len(text) - 2 * half:,} characters cut] {text[-half:]}"
+
+
+def depth_of(value: object) -> int:
+    """How deep lists and mappings are nested in a JSON value."""
+    depth = 0
+    level: list[Any] = [value]
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        level = [v for each in level for v in (each.values() if isinstance(each, dict) else each)]
+    return depth
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,103 @@
+"""What became of a candidate, and what was learned from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from git_evolve.records.changes import Edit
+
+Outcome = Literal[
+    "accepted", "pending", "rejected", "inconclusive", "lost", "screened", "held", "invalid"
+]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A candidate beside its parent. `low` and `high` bound the change in score at 90%."""
+
+    base: float
+    candidate: float
+    low: float
+    high: float
+    tokens: float | None
+    """Relative change, or None if either side reports no tokens."""
+    fixed: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
+    token_interval: tuple[float, float] | None = None
+    basis: str = ""
+    """Names the journal's list of the trials that these figures came from."""
+
+    @property
+    def gain(self) -> float:
+        return self.candidate - self.base
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    reason: str
+    rule: str = ""
+    """The rule that decided."""
+    comparison: Comparison | None = None
+    more_rollouts: int | None = None
+    """About how many could settle what this leaves open."""
+    flags: tuple[str, ...] = ()
+    """What a person should know, although it decided nothing."""
+    sensitive: tuple[str, ...] = ()
+    """What in the change a person must read."""
+
+    @property
+    def explanation(self) -> str:
+        return self.reason + ("; but it waits for approval" if self.outcome == "held" else "")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    failure_modes: tuple[str, ...] = ()
+    capability_gaps: tuple[str, ...] = ()
+    habits: tuple[str, ...] = ()
+    """What works and must not break."""
+
+
+@dataclass(frozen=True)
+class PastEdit:
+    """One edit with what became of it. Without a `comparison` it is no evidence."""
+
+    round: int
+    candidate: int
+    parent: str
+    edit: Edit
+    outcome: Outcome
+    reason: str
+    comparison: Comparison | None
+    target: str | None = None
+    """The pattern that its round was aimed at."""
+    stacked: bool = False
+    """It waits for its proof, and the next candidate is built on it."""
+
+    @property
+    def won(self) -> bool:
+        return self.outcome == "accepted" or self.stacked
+
+
+@dataclass(frozen=True)
+class Rating:
+    """What a pattern is worth working on. Each number is in [0, 1]."""
+
+    severity: float
+    fixability: float
+    breadth: float
+    side_effect: float
+    rationale: str = ""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A pattern seen in one trial of one harness."""
+
+    task: str
+    """The task's id."""
+    harness: str
+    """A commit."""
+    trace: str | None = None
+    """`<measurement key>/<trial number>`; None if a person's tag named no trial."""
+    cause: str = ""
