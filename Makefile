@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
-.PHONY: bench-throughput
+.PHONY: bench-throughput bench-overhead bench-scale bench-kills
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
@@ -42,6 +42,9 @@ bench-banking: .venv/local.stamp
 
 bench-throughput: .venv/dev.stamp .venv/ray.stamp
 	$(BIN)/python tests/bench/throughput.py
+
+bench-overhead bench-scale bench-kills: .venv/dev.stamp
+	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -54,6 +54,9 @@ outputs:
   usd:
     description: Their cost, as far as it is known.
     value: ${{ steps.work.outputs.usd }}
+  report:
+    description: The path of the run's report, which is also uploaded as an artifact.
+    value: ${{ steps.work.outputs.report }}
 
 runs:
   using: composite
@@ -86,6 +89,16 @@ runs:
         EVOLVE_TRACES: ${{ inputs.traces }}
         EVOLVE_PUSH_SECONDS: ${{ inputs.push-seconds }}
       run: exec bash "$GITHUB_ACTION_PATH/action.sh" "$EVOLVE_MODE"
+
+    - name: Upload the report
+      if: steps.work.outputs.report != ''
+      # A full quota, or a server without artifacts, takes nothing from the work that is pushed.
+      continue-on-error: true
+      uses: actions/upload-artifact@v7
+      with:
+        name: git-evolve-report-${{ inputs.name }}
+        path: ${{ steps.work.outputs.report }}
+        overwrite: true
 
     # A cancelled step gets ten seconds, which may be too few for its own last push.
     - name: Push what was paid for

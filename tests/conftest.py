@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.finished import open_bundle
 from support.jobs import push
 from support.model_server import ModelServer
 from support.project import Project
@@ -49,6 +50,12 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture
 def project(isolated, tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture
+def finished(project, monkeypatch):
+    monkeypatch.setenv("OUTSIDE", str(project.outside))
+    return open_bundle(project)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The action's own steps, on a bare remote and a stand-in for GitHub."""
 
-import json
 import os
 import re
 import signal
@@ -15,11 +14,6 @@ from support.project import PROMPT, behave, json_lines, make_tasks
 HOSTILE = "Fixes #12 for @maintainer <img src=x> | ##[error]oops\n::warning::oops `"
 
 pytestmark = pytest.mark.slow
-
-
-def paid_twice(project):
-    rollouts = [json.dumps([c["agent"], c["id"], c["trial"]]) for c in project.calls]
-    return len(rollouts) - len(set(rollouts))
 
 
 def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
@@ -40,6 +34,8 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
         >= {"verdict": "accepted", "pull-request": "1", "rollouts": "40"}.items()
     )
 
+    assert "Five is better." in first.artifacts["git-evolve-report-main"]
+
     second = succeeds(evolve(project, github, rounds=2).run())
 
     [pull] = github.pulls
@@ -58,7 +54,7 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
     squashed = github.merge(1, "squash")
     third = succeeds(evolve(project, github).run())
 
-    assert (paid_twice(project), third.outputs["rollouts"]) == (0, "20")
+    assert (project.repeats, third.outputs["rollouts"]) == (0, "20")
     assert "Nine is better." in github.pulls[1]["body"]
     assert "Seven" not in github.pulls[1]["body"]
     assert len(project.briefs[-1]["history"]) == 3

@@ -1,26 +1,12 @@
 """Git is the only store, and a run carries on from wherever it stopped."""
 
-import copy
 import os
 import signal
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.project import behave, json_lines, make_tasks, wait_until
-
-
-def repeats(calls):
-    counts = Counter((call["agent"]["solves"], call["id"], call["trial"]) for call in calls)
-    return sum(counts.values()) - len(counts)
-
-
-def stalled_run(project, at_call):
-    project.world(stall_at_call=at_call)
-    process = project.start("run")
-    wait_until((project.outside / "stalled").exists)
-    return process
 
 
 def test_running_again_pays_for_nothing(project):
@@ -36,7 +22,7 @@ def test_running_again_pays_for_nothing(project):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_resumes_at_the_single_rollout(project, at_call, ending):
     project.will_propose(behave(solves=7))
-    process = stalled_run(project, at_call)
+    process = project.stalled_run(at_call)
     if ending == signal.SIGKILL:
         wait_until(lambda: project.json("status")["spent"]["rollouts"] == at_call - 1)
     process.send_signal(ending)
@@ -52,14 +38,14 @@ def test_an_interrupted_run_resumes_at_the_single_rollout(project, at_call, endi
     [entry] = project.run()
 
     assert entry["verdict"] == "accepted"
-    assert (len(project.calls), repeats(project.calls)) == (41, 1)  # the one that was cut off
+    assert (len(project.calls), project.repeats) == (41, 1)  # the one that was cut off
     assert len(project.briefs) == 1
     assert project.json("status")["spent"]["rollouts"] == 40
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 
 def test_a_write_ahead_file_that_was_already_committed_or_is_torn_adds_nothing(project):
-    process = stalled_run(project, 7)
+    process = project.stalled_run(7)
     wait_until(lambda: project.json("status")["spent"]["rollouts"] == 6)
     file = project.root / ".git/evolve/runs/main/write-ahead.jsonl"
     saved = file.read_bytes()
@@ -71,18 +57,16 @@ def test_a_write_ahead_file_that_was_already_committed_or_is_torn_adds_nothing(p
     assert project.json("run")["spent"]["rollouts"] == 20
 
 
-def test_a_fresh_clone_resumes_and_explains_rejected_commits(project, tmp_path):
+def test_a_fresh_clone_resumes_and_explains_rejected_commits(project):
     project.configure(policy={"candidates": 2})
     rejected, accepted = project.run(behave(solves=1), behave(solves=6), behave(solves=9))
-    clone = copy.copy(project)
-    clone.root = tmp_path / "clone"
-    project.git("clone", "--quiet", "--no-local", "--single-branch", ".", str(clone.root))
+    clone = project.clone("clone", "--single-branch")
     clone.git("fetch", "--quiet", "origin", "refs/evolve/*:refs/evolve/*")
 
     entries = clone.run(flags=["--rounds", "1"])
 
     assert [entry["verdict"] for entry in entries] == ["rejected", "accepted", "accepted"]
-    assert repeats(project.calls) == 0
+    assert project.repeats == 0
     assert clone.git("rev-parse", "evolve/main^") == accepted["commit"]
     assert clone.note(rejected["commit"])["verdict"] == "rejected"
     assert project.briefs[2]["failures"][0]["feedback"] == "expected [private]"
@@ -139,11 +123,11 @@ def test_a_branch_moved_during_the_round_loses_neither_side(project):
 
     [entry] = project.run()
     assert project.incumbent() == entry["commit"]
-    assert repeats(project.calls) == 0
+    assert project.repeats == 0
 
 
 def test_one_run_has_one_writer(project):
-    process = stalled_run(project, 1)
+    process = project.stalled_run(1)
     try:
         assert "in use by another git-evolve" in project.evolve("run", status=2).stderr
     finally:

@@ -1,7 +1,5 @@
 """Clones that share a remote: `sync`, `run --remote`, and following the user's branch."""
 
-import copy
-
 import pytest
 
 from support.project import PROMPT, a_month_ago, behave, edit, fixing, wait_until
@@ -17,13 +15,7 @@ def remote(project):
 
 
 def clone(project, name):
-    """A shallow one. It shares the project's runner log and proposer's plan."""
-    twin = copy.copy(project)
-    twin.root = project.outside / name
-    project.git(
-        "clone", "--quiet", "--depth=1", project.git("remote", "get-url", "origin"), twin.root
-    )
-    return twin
+    return project.clone(name, "--depth=1", source=project.git("remote", "get-url", "origin"))
 
 
 def at_once(clones, *arguments):

@@ -69,6 +69,12 @@ def served(answer):
                 thread.join()
 
 
+def journal_bytes(root):
+    """As packed: its commits, trees and files, and the candidates that it keeps alive."""
+    command = ["git", "rev-list", "--objects", "--disk-usage", "refs/evolve/journal", "^HEAD"]
+    return int(subprocess.check_output(command, cwd=root))
+
+
 def json_lines(records):
     return "".join(f"{json.dumps(record)}\n" for record in records)
 

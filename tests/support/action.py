@@ -90,12 +90,20 @@ class Job:
 
     def run(self, cancel_when=None, signal=SIGINT):
         self.status, self.log, self.summary, self.cancelled = 0, "", "", False
-        self._paths = []
+        self._paths, self.artifacts = [], {}
         for index, step in enumerate(self.action["runs"]["steps"]):
-            assert step["shell"] == "bash"
             stopped = bool(self.status or self.cancelled)
             due = {"": not stopped, "always()": True, "cancelled() || failure()": stopped}
-            if due[step.get("if", "").strip("${} ")]:
+            if output := re.fullmatch(r"(\S+) != ''", step.get("if", "")):
+                due[output[0]] = not stopped and self.context.get(output[1])
+            if not due[step.get("if", "").strip("${} ")]:
+                continue
+            if "uses" in step:
+                assert step["uses"].startswith("actions/upload-artifact@")
+                name, path = (self._expand(step["with"][key]) for key in ("name", "path"))
+                self.artifacts[name] = Path(path).read_text()
+            else:
+                assert step["shell"] == "bash"
                 self._step(index, step, cancel_when, signal)
         outputs = self.action.get("outputs", {})
         self.outputs = {name: self._expand(output["value"]) for name, output in outputs.items()}

@@ -1,5 +1,6 @@
 """A user's repository, driven through the real command."""
 
+import copy
 import json
 import os
 import shutil
@@ -74,6 +75,11 @@ def source_repository(folder):
     for command in ("init --quiet", "add --all", "commit --quiet --message Source"):
         subprocess.run(["git", *command.split()], cwd=copy, check=True)
     return copy
+
+
+def request_of(call):
+    agent = {key: value for key, value in call["agent"].items() if not key.startswith("stall")}
+    return json.dumps([agent, call["id"], call["trial"]], sort_keys=True)
 
 
 def wait_until(condition, seconds=30):
@@ -201,8 +207,19 @@ class Project:
         self.evolve("run", *flags)
         return self.log()
 
-    def log(self):
-        return [json.loads(line) for line in self.evolve("log", "--json").stdout.splitlines()][::-1]
+    def lines(self, *arguments, status=0):
+        printed = self.evolve(*arguments, "--json", status=status).stdout
+        return [json.loads(line) for line in printed.splitlines()]
+
+    def log(self, *flags):
+        return self.lines("log", *flags)[::-1]
+
+    def clone(self, name, *flags, source=None):
+        """It shares the runner's log and the proposer's plan."""
+        twin = copy.copy(self)
+        twin.root = self.outside / name
+        self.git("clone", "--quiet", *flags, source or self.root.as_uri(), twin.root)
+        return twin
 
     def screen(self, files):
         name = f"change-{len(self.git('branch').splitlines())}"
@@ -234,6 +251,18 @@ class Project:
     @property
     def calls(self):
         return self._logged("calls.jsonl")
+
+    @property
+    def repeats(self):
+        """How many requests the same agent had been sent before."""
+        requests = [request_of(call) for call in self.calls]
+        return len(requests) - len(set(requests))
+
+    def stalled_run(self, at_call, *flags):
+        self.world(stall_at_call=at_call)
+        process = self.start("run", *flags)
+        wait_until((self.outside / "stalled").exists)
+        return process
 
     @property
     def briefs(self):

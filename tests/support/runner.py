@@ -35,7 +35,8 @@ for line in sys.stdin:
     calls = (outside / "calls.jsonl").read_text().count("\n")
     if calls >= agent.get("stall_at_call", 10**9):
         (outside / "stalled").write_text(str(os.getpid()))
-        time.sleep(60)
+        for _ in range(1200):
+            time.sleep(0 if (outside / "released").exists() else 0.05)
     time.sleep(agent.get("seconds", 0))
     if applies("orphans", task):
         orphan = subprocess.Popen(["sleep", "60"], start_new_session=True)

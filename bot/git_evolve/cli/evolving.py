@@ -37,7 +37,7 @@ def run(
         repo = open_repository()
         job = Job(minutes, usd, Remote(repo, remote) if remote else None)
         state = running.run(repo, name, progress, policy=policy, rounds=rounds, seed=seed, job=job)
-    report(status(state), describe_status(state), as_json)
+    report(facts := status(state), describe_status(state, facts), as_json)
 
 
 @click.command()

@@ -26,7 +26,9 @@ def open_repository() -> "Repository":
 
 def printable(text: str) -> str:
     """Hypotheses and feedback are untrusted, and must not steer the terminal or a workflow."""
-    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    from git_evolve.records import without_controls
+
+    text = without_controls(text)
     if "GITHUB_ACTIONS" in os.environ:
         # Inside JSON, the escape reads back as it was.
         text = re.sub(r"(?m)^(\s*)::", r"\1: :", text).replace("##[", "#\\u0023[")

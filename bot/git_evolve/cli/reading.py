@@ -1,10 +1,14 @@
-"""`status` and `log`."""
+"""`status`, `log`, `show`, `blame` and `report`: reading the evidence."""
 
-from itertools import islice
+import os
+from itertools import groupby, islice
+from pathlib import Path
 
 import click
 
 from git_evolve.cli.output import echo, json_option, name_option, open_repository, report
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -16,26 +20,104 @@ def status(name: str, as_json: bool) -> None:
     from git_evolve.views import status as view
 
     state = RunLog(open_repository(), name).require_started().state
-    report(view.status(state), view.describe_status(state), as_json)
+    report(facts := view.status(state), view.describe_status(state, facts), as_json)
 
 
 @click.command()
-@click.option("--name", metavar="RUN", help="Only this run.")
+@click.option("--name", "--run", metavar="RUN", help="Only this run.")
+@click.option("--verdict", multiple=True, metavar="VERDICT", help="Only those with it.")
+@click.option("--component", multiple=True, metavar="NAME", help="Only edits of this component.")
+@click.option("--pattern", multiple=True, help="Only those tried on it: an id, or its words.")
+@click.option("--graph", is_flag=True, help="Draw which candidate is built on which.")
 @click.option("-n", "--max-count", type=click.IntRange(0), metavar="N", help="At most N.")
 @json_option
-def log(name: str | None, max_count: int | None, as_json: bool) -> None:
+def log(
+    name: str | None,
+    verdict: tuple[str, ...],
+    component: tuple[str, ...],
+    pattern: tuple[str, ...],
+    graph: bool,
+    max_count: int | None,
+    as_json: bool,
+) -> None:
     """List candidates and reviews with their verdicts, newest first."""
     from git_evolve.store.run_log import RunLog, read_logs
-    from git_evolve.views.log import describe_entry, entries
+    from git_evolve.views.graph import draw
+    from git_evolve.views.log import Filter, describe_entry
 
-    repo = open_repository()
+    repo, wanted = open_repository(), Filter(verdict, component, pattern)
     states = (
         [RunLog(repo, name).require_started().state]
         if name
-        else [*read_logs(repo, "runs"), *read_logs(repo, "reviews")]
+        else [*read_logs(repo, "runs"), *([] if graph else read_logs(repo, "reviews"))]
     )
     if not states:
         echo("There are no runs yet. `git evolve run` starts one.", err=True)
+    wanted.require_known(states)
     states.sort(key=lambda state: state.updated_at, reverse=True)
-    for entry in islice((entry for state in states for entry in entries(state)), max_count):
+    entries = islice((entry for state in states for entry in wanted.entries(state)), max_count)
+    if graph and not as_json:
+        by_name = {state.name: state for state in states}
+        for run, own in groupby(entries, lambda entry: entry["run"]):
+            echo("\n".join(draw(by_name[run], list(own))))
+        return
+    for entry in entries:
         report(entry, describe_entry(entry), as_json)
+
+
+@click.command()
+@click.argument("candidate")
+@click.option("--name", metavar="RUN", help="The run that a number is of.  [default: main]")
+@json_option
+def show(candidate: str, name: str | None, as_json: bool) -> None:
+    """Show a candidate's verdict, arithmetic and diff.
+
+    CANDIDATE is a number, RUN/NUMBER, a branch or a commit. A reviewed commit will do too.
+    """
+    from git_evolve.views import show as view
+
+    entry = view.show(open_repository(), name, candidate)
+    report(entry, view.describe_shown(entry), as_json)
+
+
+@click.command()
+@click.argument("first", metavar="[REF] FILE")
+@click.argument("second", required=False, metavar="")
+@json_option
+def blame(first: str, second: str | None, as_json: bool) -> None:
+    """Put the hypothesis, gain and token cost beside each line."""
+    from git_evolve.views import blame as view
+
+    repo, file = open_repository(), Path(second or first)
+    path = Path(os.path.relpath(file.parent.resolve() / file.name, repo.root)).as_posix()
+    lines = view.blame(repo, first if second else None, path)
+    if as_json:
+        for line in lines:
+            report(line, "", as_json)
+    elif lines:
+        echo(view.describe_blame(lines))
+    if not any(line["edit"] for line in lines):
+        echo(
+            "No run or review that this clone knows wrote a line of it. `git evolve sync` fetches "
+            "the journal, and `git evolve blame evolve/main FILE` shows what is not merged yet.",
+            err=True,
+        )
+
+
+@click.command(name="report")
+@name_option
+@click.option("-o", "--output", type=_FILE, help="The page.  [default: under .git/evolve/]")
+@click.option("--trials", type=_FILE, help="Also write every trial to this .csv or .jsonl file.")
+@json_option
+def write_report(name: str, output: Path | None, trials: Path | None, as_json: bool) -> None:
+    """Write a run's charts and tables as one HTML page."""
+    from git_evolve.store.run_log import RunLog
+    from git_evolve.views.export import write_trials
+    from git_evolve.views.page import write_page
+
+    run = RunLog(open_repository(), name).require_started()
+    if trials:
+        write_trials(run, trials)
+    page = write_page(run, output or run.repo.local / f"report-{name}.html")
+    written = {"page": str(page), "trials": str(trials.absolute()) if trials else None}
+    report({"run": name} | written, "\n".join(filter(None, written.values())), as_json)

@@ -26,6 +26,7 @@ _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "t
 _ROUNDS, _STACK_ROUNDS, _BATCH_ROUNDS = 6, 12, 30
 _STACK_ROLLOUTS = 1000
 _MARK = ".git/evolve/demo"
+_SETTINGS = "agent/config.yaml"
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,9 @@ def _files(plan: DemoPlan) -> dict[str, str]:
         policy=plan.policy,
         rounds=plan.rounds or rounds,
     )
+    # From `nearest`, each gain is too small for 32 tasks to show on every processor's luck.
+    parsing = "nearest" if plan.tasks else "exact  "
+    files[_SETTINGS] = Template(files[_SETTINGS]).substitute(parsing=parsing)
     if plan.tasks:
         messages = data.load(plan.tasks, plan.sample, plan.seed, in_batches)
     else:

@@ -40,9 +40,9 @@ def tour(repo: Repository, plan: DemoPlan, progress: Progress) -> tuple[dict[str
         f"$ git log --notes=evolve {state.branch}\n{repo.git(*history)}",
         planted,
         *([f"$ git evolve pattern list\n{describe_patterns(patterns)}"] if patterns else []),
-        describe_status(state),
+        describe_status(state, status(state)),
         describe_test(result),
-        f"To look around: cd {repo.root} && git evolve log",
+        f"To look around: cd {repo.root} && git evolve log --graph && git evolve report",
     ]
     outcome = {
         "folder": str(repo.root),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from git_evolve.config.schema import FILE_NAME
 from git_evolve.errors import EvolveError
@@ -42,6 +43,7 @@ class Action:
         state = run(repo, name, self.progress, rounds=rounds, job=replace(job, remote=self.remote))
         offer = pulls.publish()
         workflow.add_summary(offer["description"])
+        page = Path(workflow.variable("RUNNER_TEMP"), f"git-evolve-report-{name}.html")
         promoted = set(state.applied(state.incumbent)) - set(before.applied(before.incumbent))
         workflow.set_outputs(
             {
@@ -52,6 +54,10 @@ class Action:
                 "usd": round(state.spent.usd - before.spent.usd, 6),
             }
         )
+        if state.start:
+            from git_evolve.views.page import write_page  # a review has no use for matplotlib
+
+            workflow.set_outputs({"report": write_page(RunLog(repo, name), page)})
 
     def review(self, job: Job, reuse_hours: float, *, require_gain: bool) -> tuple[bool, list[str]]:
         """Whether the change passes, and the workflow commands to print."""

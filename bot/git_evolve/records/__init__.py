@@ -12,7 +12,16 @@ from git_evolve.records.changes import (
 )
 from git_evolve.records.spend import Account, Spend, Step
 from git_evolve.records.trials import Harness, Measurement, Split, Task, Trial
-from git_evolve.records.values import as_text, counted, depth_of, derive_seed, digest, shorten
+from git_evolve.records.values import (
+    as_text,
+    clipped,
+    counted,
+    depth_of,
+    derive_seed,
+    digest,
+    shorten,
+    without_controls,
+)
 from git_evolve.records.verdicts import (
     Analysis,
     Comparison,
@@ -48,9 +57,11 @@ __all__ = [
     "Trial",
     "Verdict",
     "as_text",
+    "clipped",
     "counted",
     "depth_of",
     "derive_seed",
     "digest",
     "shorten",
+    "without_controls",
 ]

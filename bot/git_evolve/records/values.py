@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import re
 from typing import Any
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def digest(*values: object) -> str:
@@ -42,3 +45,14 @@ def as_text(value: object) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def clipped(text: str, limit: int) -> str:
+    """On one line, and cut at the end."""
+    text = " ".join(text.split())
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def without_controls(text: str) -> str:
+    """Those that steer a terminal or reorder what is shown, and halves of a character."""
+    return _CONTROLS.sub("?", text)

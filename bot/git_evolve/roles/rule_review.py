@@ -86,7 +86,9 @@ class RuleReview:
         for run in filter(None, (self.run, *self.other_runs)):
             for candidate in run.withdrawn:
                 commits = dict.fromkeys(edit.commit for edit in candidate.edits)
-                if any(repeats(changes, objects.changes(objects.parent_of(c), c)) for c in commits):
+                if any(
+                    repeats(changes, objects.changes(objects.parents_of(c)[0], c)) for c in commits
+                ):
                     name = f"{run.name}/{candidate.number}"
                     message = f"repeats candidate {name}, which a person reverted; try another idea"
                     yield Finding("review", None, None, message)

@@ -42,13 +42,17 @@ def judge_rrsi(
 def judge_gain(comparison: Comparison, gate: Gate) -> Ruling:
     """dC <= beta_0 + beta_1 dS."""
     growth = comparison.tokens or 0
-    allowed = gate.free_token_growth + gate.token_growth_per_gain * comparison.gain
+    allowed = tokens_paid_for(comparison.gain, gate.free_token_growth, gate.token_growth_per_gain)
     opening = f"{describe_points(comparison)} is beyond noise"
     if exceeds(growth, allowed):
         reason = f"{opening} but pays for {allowed:.0%} more tokens, not {growth:.0%}"
         return Ruling(False, "cost", reason)
     link = " and pays for" if growth > 0 else ", with"
     return Ruling(True, "gain", f"{opening}{link} {describe_tokens(comparison)}")
+
+
+def tokens_paid_for(gain: float, free: float, per_gain: float) -> float:
+    return free + per_gain * gain
 
 
 def token_terms(gate: Gate) -> dict[str, float]:

@@ -7,7 +7,7 @@ from git_evolve.errors import BudgetSpentError, ConfigError, GitError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict, counted
 from git_evolve.redaction import redact_secrets
-from git_evolve.search.by_hand import find_candidate, move_branch, open_started
+from git_evolve.search.by_hand import move_branch, open_started
 from git_evolve.search.context import RunContext
 from git_evolve.search.oversight import hold
 from git_evolve.search.pairing import check_must_pass
@@ -15,6 +15,7 @@ from git_evolve.search.proof import Prover, first_unused_trial
 from git_evolve.search.reapplying import lost, reapply, slot_between_rounds
 from git_evolve.store import derived
 from git_evolve.store.candidate import Candidate
+from git_evolve.store.lookup import find_candidate
 from git_evolve.store.repository import Repository
 from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Evaluator, UnmeasurableError
@@ -25,7 +26,8 @@ def approve(
 ) -> tuple[RunState, Candidate]:
     """Returns the candidate as it now stands: itself, or the one that applies it again."""
     with open_started(repo, name, progress) as context:
-        state, held = context.log.state, find_candidate(context, given)
+        state = context.log.state
+        held = find_candidate(repo, state, given)
         if held.approval and held.verdict and held.verdict.outcome == "accepted":
             return state, held
         _require_held(state, held)

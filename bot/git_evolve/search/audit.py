@@ -57,7 +57,7 @@ def _make_removals(context: RunContext, evaluator: Evaluator) -> list[Candidate]
             by_commit.setdefault(edit.commit, []).append(edit)
         for commit, edits in by_commit.items():
             draft = replace(candidate.proposals[0], commit=commit, edits=tuple(edits), kept=True)
-            part = replace(candidate, parent=objects.parent_of(commit), proposals=[draft])
+            part = replace(candidate, parent=objects.parents_of(commit)[0], proposals=[draft])
             slot = events.Proposed(events.AUDIT_ROUND, first, first + len(made), 0, "drafted")
             made.append(reapply(context, slot, part, state.incumbent, reverse=True))
     if not made:

@@ -90,7 +90,7 @@ class Briefing:
 
     def diff_of(self, edit: Edit) -> str:
         objects = self.context.project.repo.objects
-        changes = objects.changes(objects.parent_of(edit.commit), edit.commit)
+        changes = objects.changes(objects.parents_of(edit.commit)[0], edit.commit)
         return "".join(change.patch for change in changes if change.path in edit.files)
 
     @cached_property

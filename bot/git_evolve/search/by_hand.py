@@ -1,16 +1,14 @@
-"""What `approve` and `revert` share: naming a candidate, and moving the branch between rounds."""
+"""What `approve` and `revert` share: opening the run, and moving the branch between rounds."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from git_evolve import events
-from git_evolve.errors import ConfigError
 from git_evolve.progress import Progress
 from git_evolve.search.context import RunContext, open_run
 from git_evolve.search.promotion import UNMEASURED
 from git_evolve.search.reapplying import lost, restack
 from git_evolve.store import derived, refs
-from git_evolve.store.candidate import Candidate
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
@@ -29,25 +27,6 @@ def open_started(repo: Repository, name: str, progress: Progress) -> Iterator[Ru
         # This mends a crash, and refuses a branch that has commits which the journal lacks.
         derived.publish(context.log, context.log.state.candidates)
         yield context
-
-
-def find_candidate(context: RunContext, given: str) -> Candidate:
-    """By its number, as `7` or `main/7`, or by its branch or one of its commits."""
-    state, repo = context.log.state, context.project.repo
-    number = given.removeprefix(f"{state.name}/")
-    if number.isdecimal() and len(number) < 7:
-        found = next((c for c in state.candidates if c.number == int(number)), None)
-    else:
-        commit = repo.resolve(given)
-        commit = state.merges.get(commit, commit)
-        owners = (c for c in state.candidates if commit in (c.commit, *(e.commit for e in c.edits)))
-        found = next(owners, None)
-    if found is None:
-        raise ConfigError(
-            f"'{given}' is no candidate of the run '{state.name}', exactly as the bot made it. "
-            "`git evolve log` lists them; `git evolve review` judges a branch of your own."
-        )
-    return found
 
 
 def move_branch(

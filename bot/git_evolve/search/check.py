@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -131,19 +130,9 @@ def _try_a_task(
 
 
 class _Unstored(Results):
-    """Keeps traces in memory too."""
-
-    @cached_property
-    def _details(self) -> dict[tuple[str, str, int], dict[str, Any]]:
-        return {}
-
     def keep(self, spent: Spent, result: Result | None) -> None:
         if result:
-            self.remember(result.key, result.trial)
-            self.details(result.key, result.trial).update(result.details)
-
-    def details(self, key: str, trial: Trial) -> dict[str, Any]:
-        return self._details.setdefault((key, trial.task, trial.number), {})
+            self.add(result)
 
 
 def _identical_repeats(subject: Subject, tasks: Sequence[Task]) -> int:

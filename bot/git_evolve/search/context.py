@@ -56,7 +56,7 @@ class RunContext:
             self.workspace,
             runner,
             self.log.results,
-            self.log.commit,
+            self.log.end_batch,
             billing,
             self.progress,
             self.seed,

@@ -7,9 +7,10 @@ from git_evolve.errors import ConfigError, GitError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict
 from git_evolve.redaction import redact_secrets
-from git_evolve.search.by_hand import find_candidate, move_branch, open_started
+from git_evolve.search.by_hand import move_branch, open_started
 from git_evolve.search.reapplying import reapply, slot_between_rounds
 from git_evolve.store.candidate import Candidate
+from git_evolve.store.lookup import find_candidate
 from git_evolve.store.repository import Repository
 from git_evolve.store.state import RunState
 
@@ -20,7 +21,7 @@ def revert(
     """Without `given`, all of the last promotion that still stands. Returns the reverts."""
     with open_started(repo, name, progress) as context:
         state, reason = context.log.state, redact_secrets(reason)
-        named = [_in_force(state, find_candidate(context, each)) for each in given]
+        named = [_in_force(state, find_candidate(repo, state, each)) for each in given]
         targets = sorted(set(named or _last_promotion(state)), key=lambda c: -c.number)
         person, tip = repo.person(), state.incumbent
         verdict = Verdict("accepted", f"reverted by {person}{f': {reason}' if reason else ''}")

@@ -153,21 +153,22 @@ def _may_move(remote: Remote, state: RunState, progress: Progress) -> bool:
 def pushing(
     log: RunLog, remote: Remote | None, seconds: float, progress: Progress
 ) -> Iterator[None]:
-    """Push what the log commits, every so many seconds, so that a lost machine costs little."""
+    """Push what the log holds, every so many seconds, so that a lost machine costs little."""
     last = time.monotonic()
 
     def push() -> None:
         nonlocal last
         if remote is None or time.monotonic() - last < seconds:
             return
+        log.commit()
         try:
             sync(remote, progress, own=log.name)
         except EvolveError as error:
             progress.warn(f"Progress is not pushed yet. {error}")
         last = time.monotonic()
 
-    log.after_commit = push
+    log.after_batch = push
     try:
         yield
     finally:
-        log.after_commit = None
+        log.after_batch = None

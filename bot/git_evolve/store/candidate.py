@@ -29,6 +29,10 @@ class Candidate:
         return self.verdict.comparison if self.verdict else None
 
     @property
+    def own_comparison(self) -> Comparison | None:
+        return self.trial_verdict.comparison if self.trial_verdict else None
+
+    @property
     def draft(self) -> events.Proposed | None:
         return next((p for p in reversed(self.proposals) if p.commit), None)
 

@@ -9,14 +9,20 @@ from pathlib import Path
 from git_evolve.errors import GitError
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """A reader, or whoever comes after a crash, finds all of it or none."""
+@contextmanager
+def writing_whole(path: Path) -> Iterator[Path]:
+    """Where to write it. A reader, or whoever comes after a crash, finds all of it or none."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with writing_whole(path) as partial:
+        partial.write_bytes(content)
 
 
 def append_whole(path: Path, content: bytes) -> None:

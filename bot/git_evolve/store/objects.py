@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Literal, NamedTuple
 
 import pygit2
-from pygit2.enums import DiffOption, FileMode
+from pygit2.enums import DiffOption, FileMode, ObjectType
 
 from git_evolve.config.prompt_blocks import prompt_lines
 from git_evolve.errors import GitError
@@ -70,8 +70,8 @@ class Objects:
     def tree_of(self, commit: str) -> str:
         return str(self._tree(commit).id)
 
-    def parent_of(self, commit: str) -> str:
-        return str(self._get(commit).peel(pygit2.Commit).parent_ids[0])
+    def parents_of(self, commit: str) -> list[str]:
+        return list(map(str, self._get(commit).peel(pygit2.Commit).parent_ids))
 
     def message_of(self, commit: str) -> str:
         return self._get(commit).peel(pygit2.Commit).message
@@ -109,6 +109,7 @@ class Objects:
 
     def edit_tree(self, tree: str | None, changes: Mapping[str, Entry | None]) -> str:
         """A tree like `tree`, with each path set to its entry or, for None, removed."""
+        self.require(e.id for e in changes.values() if e and e.mode != FileMode.COMMIT)
         return str(self._edit(self._tree(tree) if tree else None, changes).write())
 
     def carry(self, old: str, new: str, onto: str) -> str | None:
@@ -133,7 +134,9 @@ class Objects:
 
     def add_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         bot = pygit2.Signature(BOT_NAME, BOT_EMAIL)
-        return str(self._repository.create_commit(None, bot, bot, message, tree, list(parents)))
+        # On a full disk, `create_commit` returns the id of a commit that it has not written.
+        text = self._repository.create_commit_string(bot, bot, message, tree, list(parents))
+        return str(self._repository.write(ObjectType.COMMIT, str(text).encode()))
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         """A rename is a deletion and an addition, so that both of its ends are screened."""

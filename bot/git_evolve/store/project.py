@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from git_evolve.store.project_checks import NO_TASKS, check_fields, check_parts_
 from git_evolve.store.repository import Repository
 
 HOOK_STAGE = "manual"
+_COMMITS_CACHED = 64
 _DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
 _DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
 
@@ -46,8 +47,8 @@ class Project:
         self.policy = load_policy(source, self._read_policy)
         folders = [path for path in self.config.tasks.paths if path not in self.files]
         self.harness = _Editable(paths.PathSet(self.config.harness), self._protected(), folders)
-        own = {path: entry for path, entry in self.files.items() if path in self.harness}
-        self._harness_files = {commit: own}
+        self._own_harness = {p: entry for p, entry in self.files.items() if p in self.harness}
+        self.harness_files = lru_cache(_COMMITS_CACHED)(self._harness_files_at)
         self._harnesses: dict[str, Harness] = {}
         check_parts_fit(self)
         check_paths(self)
@@ -140,14 +141,10 @@ class Project:
         given = {("sandbox",): self.config.sandbox, ("proposer", "sandbox"): own}
         return {location: sandbox for location, sandbox in given.items() if sandbox}
 
-    def harness_files(self, commit: str) -> dict[str, Entry]:
-        if commit not in self._harness_files:
-            changed = self.repo.objects.differences(self.commit, commit)
-            files = sorted((self._harness_files[self.commit] | changed).items())
-            self._harness_files[commit] = {
-                p: entry for p, entry in files if entry and (p not in changed or p in self.harness)
-            }
-        return self._harness_files[commit]
+    def _harness_files_at(self, commit: str) -> dict[str, Entry]:
+        changed = self.repo.objects.differences(self.commit, commit)
+        files = sorted((self._own_harness | changed).items())
+        return {p: entry for p, entry in files if entry and (p not in changed or p in self.harness)}
 
     def harness_texts(self, commit: str) -> dict[str, str]:
         contents = {p: self.repo.objects.read(commit, p) for p in self.harness_files(commit)}

@@ -30,7 +30,7 @@ def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str
                 f"{commit[:7]} on {branch} is not a promotion, a revert, or a merge from a branch "
                 "of yours. Commit on your own branch, and merge that with --no-ff."
             )
-        commit = repo.objects.parent_of(commit)
+        commit = repo.objects.parents_of(commit)[0]
     return None
 
 

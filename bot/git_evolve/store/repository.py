@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -19,6 +20,7 @@ from git_evolve.store.objects import BOT_EMAIL, BOT_NAME, Objects
 
 # Set when a git hook calls us. Left in place, they would aim our commands at the user's index.
 _LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_FULL_BYTES = 1 << 20
 
 
 def run_git(
@@ -41,11 +43,20 @@ def run_git(
             with_exceptions=False,
         )
     if status not in (0, also_fine):
-        if os.strerror(errno.ENOSPC) in error:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        _require_room(error, folder)
         named = dropwhile(lambda word: word.startswith("-") or "=" in word, arguments)
         raise GitError(f"`git {' '.join(islice(named, 3))}` failed: {error.strip()}")
     return str(output)
+
+
+def _require_room(error: str, folder: Path) -> None:
+    """Git does not always say why it could not write."""
+    full = os.strerror(errno.ENOSPC)
+    for place in filter(Path.is_dir, (folder, Path(tempfile.gettempdir()))):
+        if "write" in error and shutil.disk_usage(place).free < _FULL_BYTES:
+            raise OSError(errno.ENOSPC, full, str(place))
+    if full in error:
+        raise OSError(errno.ENOSPC, full)
 
 
 class Repository:

@@ -37,6 +37,7 @@ class Results:
         self._repo = repo
         self._journal = journal
         self._trials: dict[str, dict[tuple[str, int], Trial]] = {}
+        self._unsaved: dict[tuple[str, str, int], Result] = {}
         self.cited: dict[str, bytes] = {}
         """Journal files that wait for the next commit."""
 
@@ -47,7 +48,7 @@ class Results:
             stored = [_TRIAL.validate_python(record) for record in records]
             self._trials[key] = {}
             for trial in sorted(stored, key=lambda trial: trial.at):
-                self.remember(key, trial)
+                self._remember(key, trial)
         return self._trials[key]
 
     def history(self, key: str, below: float = math.inf) -> dict[str, list[Trial]]:
@@ -58,7 +59,12 @@ class Results:
                 found.setdefault(task, []).append(trial)
         return found
 
-    def remember(self, key: str, trial: Trial) -> None:
+    def add(self, result: Result) -> None:
+        self._remember(result.key, result.trial)
+        if result.details:
+            self._unsaved[result.key, result.trial.task, result.trial.number] = result
+
+    def _remember(self, key: str, trial: Trial) -> None:
         """The first score stands, should two runs have paid for the same trial."""
         trials = self.trials(key)
         earlier = trials.get((trial.task, trial.number))
@@ -76,11 +82,15 @@ class Results:
         return _BASIS.validate_python(records[0]) if records else None
 
     def details(self, key: str, trial: Trial) -> dict[str, Any]:
+        unsaved = self._unsaved.get((key, trial.task, trial.number))
+        if unsaved or not self._journal:
+            return unsaved.details if unsaved else {}
         return traces.read(self._repo, key, trial)
 
-    def save_details(self, results: list[Result]) -> None:
-        for key, group in _by_key([result for result in results if result.details]).items():
+    def save_details(self) -> None:
+        for key, group in _by_key(self._unsaved.values()).items():
             traces.save(self._repo, key, ((result.trial, result.details) for result in group))
+        self._unsaved = {}
 
 
 def expire_traces(repo: Repository, days: float) -> int:
@@ -102,7 +112,7 @@ def trial_segments(results: list[Result]) -> dict[str, bytes]:
     return files
 
 
-def _by_key(results: list[Result]) -> dict[str, list[Result]]:
+def _by_key(results: Iterable[Result]) -> dict[str, list[Result]]:
     groups: dict[str, list[Result]] = {}
     for result in results:
         groups.setdefault(result.key, []).append(result)

@@ -36,6 +36,7 @@ _RECEIPT = TypeAdapter(_Receipt)
 
 
 _FEWEST_FOR_SNAPSHOT = 8
+_WRITE_AHEAD_BYTES = 256 * 1024
 ASIDE = "aside"
 """Lists, for each run, the files whose decisions do not count; see `merging.py`."""
 Shelf = Literal["runs", "reviews"]
@@ -78,12 +79,15 @@ class RunLog:
         self.repo = repo
         self.name = _checked(name)
         self.local = repo.local / shelf / name
-        self.after_commit: Callable[[], None] | None = None
+        self.after_batch: Callable[[], None] | None = None
         self._journal = Journal(repo, tip)
         self._folder = f"{shelf}/{name}"
         self._write_ahead = self.local / "write-ahead.jsonl"
         self._staged = [] if tip else self._read_write_ahead()
         self.results = Results(repo, self._journal)
+        for receipt in self._staged:
+            if receipt.result:
+                self.results.add(receipt.result)
         read = self._read_journal(tip is None)
         self.state, self._clock = read.state, read.clock
 
@@ -121,7 +125,7 @@ class RunLog:
         receipt = _Receipt(self._tick(), spent, result)
         with interrupts.deferred():
             if result:
-                self.results.remember(result.key, result.trial)
+                self.results.add(result)
             append_whole(self._write_ahead, _RECEIPT.dump_json(receipt) + b"\n")
             self._staged.append(receipt)
             self.state.apply(spent, receipt.at / 1e6)
@@ -129,8 +133,13 @@ class RunLog:
     def commit(self) -> None:
         """Move the write-ahead file into git. Doing so twice, after a crash, adds nothing."""
         self._commit({}, f"{self.name}: spent", [])
-        if self.after_commit:
-            self.after_commit()
+
+    def end_batch(self) -> None:
+        """A commit takes the room of 30 trials, so a small batch waits for the next event."""
+        if self._staged and self._write_ahead.stat().st_size >= _WRITE_AHEAD_BYTES:
+            self.commit()
+        if self.after_batch:
+            self.after_batch()
 
     def _read_journal(self, is_ours: bool) -> Snapshot:
         """The committed events, from the last snapshot on, and then those that are staged."""
@@ -175,7 +184,7 @@ class RunLog:
     def _commit(self, files: dict[str, bytes], message: str, keep: list[str]) -> None:
         with interrupts.deferred():
             if files := files | self._staged_files() | self.results.cited:
-                self.results.save_details([r.result for r in self._staged if r.result])
+                self.results.save_details()
                 self._journal.append(files, message, keep)
             self._staged, self.results.cited = [], {}
             self._write_ahead.unlink(missing_ok=True)

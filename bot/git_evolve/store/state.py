@@ -18,6 +18,7 @@ class Proof:
     terms: events.ProofOpened
     at: float
     verdict: Verdict | None = None
+    closed_at: float = 0
 
     @property
     def has_succeeded(self) -> bool:
@@ -47,8 +48,10 @@ class RunState:
     reflections: dict[int, events.Reflected] = field(default_factory=dict)
     """These three are by round."""
     settings: events.Configured | None = None
-    bases: list[str] = field(default_factory=list)
-    """Each trusted base that the run has had, oldest first."""
+    subjects: dict[str, set[str]] = field(default_factory=dict)
+    """For each trusted base that the run has had, the commits that it may have measured."""
+    met: dict[int, list[str]] = field(default_factory=dict)
+    """By candidate, the patterns that showed in the batch that it was tried on."""
     rounds: list[events.RoundOpened] = field(default_factory=list)
     closed_at: list[float] = field(default_factory=list)
     """When each finished round ended, in Unix time."""
@@ -74,9 +77,9 @@ class RunState:
         match event:
             case events.Configured():
                 self.settings = event
-                self.bases.append(event.base)
                 self.start = self.start or event.base
                 self.tips = self.tips or [event.base]
+                self._measures(self.start, self.incumbent, self.parent)
             case events.Spent():
                 self.payments.append((at, event))
                 if event.candidate is not None:
@@ -116,8 +119,11 @@ class RunState:
                 self.checked |= {event.tip} if event.checked else set()
             case events.ProofOpened():
                 self.proofs.append(Proof(event, at))
+                self._measures(event.base, event.commit)
             case events.ProofClosed():
-                self._close_proof(event)
+                self._close_proof(event, at)
+            case events.PatternObserved(candidate=int(number)) if event.result != "absent":
+                self.met.setdefault(number, []).append(event.pattern)
             case events.Reviewed():
                 self.review = event
             case events.Approved():
@@ -143,14 +149,19 @@ class RunState:
     def _open(self, event: events.RoundOpened) -> None:
         self.stopped, self.score = None, event.score
         self.rounds[event.round :] = [event]
+        self._measures(self.incumbent, event.parent)
         # A round opens a second time when its suite changed; its candidates then start over.
         for candidate in self.in_round(event.round):
             if candidate.is_pending:
                 candidate.findings = candidate.verdict = candidate.trial_verdict = None
 
-    def _close_proof(self, event: events.ProofClosed) -> None:
+    def _measures(self, *commits: str) -> None:
+        if self.settings:
+            self.subjects.setdefault(self.settings.base, set()).update(commits)
+
+    def _close_proof(self, event: events.ProofClosed, at: float) -> None:
         proof = next(p for p in reversed(self.proofs) if p.terms.commit == event.commit)
-        proof.verdict = event.verdict
+        proof.verdict, proof.closed_at = event.verdict, at
         if proof.terms.stake and event.verdict.outcome == "accepted" and event.verdict.comparison:
             self._move(event.commit, event.verdict.comparison.candidate)
 
@@ -172,10 +183,16 @@ class RunState:
             candidate.findings = None
         if candidate.commit:
             self.by_commit[candidate.commit] = candidate
+            self._measures(candidate.commit)
 
     @property
     def incumbent(self) -> str:
         return self.tips[-1] if self.tips else ""
+
+    @property
+    def is_by_proof(self) -> bool:
+        """Candidates are stacked on cheap checks, and only a proof measures the whole suite."""
+        return self.settings is not None and self.settings.policy["gate"]["kind"] == "sequential"
 
     @property
     def branch(self) -> str:
@@ -259,8 +276,10 @@ class RunState:
     @property
     def promotions(self) -> list[Proof]:
         """The proofs of the search that moved the branch, at once or when a person approved."""
-        succeeded = (p for p in self.proofs if p.terms.stake and p.has_succeeded)
-        return [proof for proof in succeeded if proof.terms.commit in self.tips]
+        tips = set(self.tips)
+        return [
+            p for p in self.proofs if p.terms.stake and p.has_succeeded and p.terms.commit in tips
+        ]
 
     @property
     def withdrawn(self) -> list[Candidate]:

@@ -31,7 +31,7 @@ class Evaluator:
     workspace: Workspace
     runner: Runner
     results: Results
-    commit_results: Callable[[], None]
+    end_batch: Callable[[], None]
     billing: Billing
     progress: Progress
     seed: int
@@ -181,7 +181,7 @@ class Subject:
             self.billing,
             evaluator.progress,
             evaluator.seed,
-            evaluator.commit_results,
+            evaluator.end_batch,
             price_seen,
         )
         rollouts.run(slots, ungraded)

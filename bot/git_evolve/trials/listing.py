@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 from git_evolve.config.suite import Listing
 from git_evolve.errors import ConfigError
@@ -29,16 +30,25 @@ def open_project(
     return Project(repo, commit, partial(_listing, progress=progress or Silent(), fresh=fresh))
 
 
+def saved_listing(project: Project) -> Listing | None:
+    """The lister for commands that only read, and so run nothing of the user's."""
+    saved = _place(project)
+    return Listing(**json.loads(saved.read_bytes())) if saved.exists() else None
+
+
+def _place(project: Project) -> Path:
+    return project.repo.local / "listings" / f"{project.repo.objects.tree_of(project.commit)}.json"
+
+
 def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:
-    folder = project.repo.local / "listings"
-    saved = folder / f"{project.repo.objects.tree_of(project.commit)}.json"
-    if saved.exists() and not fresh:
-        return Listing(**json.loads(saved.read_bytes()))
+    if not fresh and (listing := saved_listing(project)):
+        return listing
     if listing := _ask(project, progress):
+        folder = _place(project).parent
         folder.mkdir(parents=True, exist_ok=True)
         for old in sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             old.unlink(missing_ok=True)
-        write_whole(saved, json.dumps(asdict(listing)).encode())
+        write_whole(_place(project), json.dumps(asdict(listing)).encode())
     return listing
 
 

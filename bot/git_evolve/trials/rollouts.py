@@ -49,7 +49,7 @@ class Rollouts:
     billing: Billing
     progress: Progress
     seed: int
-    commit: Callable[[], None]
+    end_batch: Callable[[], None]
     price_seen: bool = False
 
     def __post_init__(self) -> None:
@@ -126,7 +126,7 @@ class Rollouts:
             self._ungradable |= grading.failures
         if self.attempts.answered:
             self.score_crashes()
-        self.commit()
+        self.end_batch()
         if self.attempts.answered and not self.price_seen:
             self.billing.refuse_unpriced()
 

@@ -1,29 +1,80 @@
 """Candidates and reviews, newest first, as `git log` would have them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
 
+from git_evolve.errors import ConfigError
 from git_evolve.events import AUDIT_ROUND
+from git_evolve.records import Outcome
 from git_evolve.store import notes
 from git_evolve.store.candidate import Candidate
 from git_evolve.store.derived import branch_of
+from git_evolve.store.lookup import patterns_of
 from git_evolve.store.state import RunState
 
 _BY_HAND = ("approved_by", "reverted")
 
 
-def entries(state: RunState) -> Iterator[dict[str, Any]]:
-    unnumbered = dict.fromkeys(("run", "candidate", "round", "branch"))
+@dataclass(frozen=True)
+class Filter:
+    """An entry must match one value of each kind that is given."""
+
+    verdicts: Collection[str] = ()
+    components: Collection[str] = ()
+    patterns: Collection[str] = ()
+    """Each an id, or words from a label."""
+
+    def require_known(self, states: Collection[RunState]) -> None:
+        for given in set(self.verdicts) - set(known := get_args(Outcome)):
+            raise ConfigError(f"--verdict: '{given}' is none. Use one of: {', '.join(known)}.")
+        for given in self.patterns:
+            if not any(_named(state, given) for state in states):
+                raise ConfigError(
+                    f"--pattern: '{given}' is no pattern's id, and in no pattern's label. "
+                    "`git evolve pattern list` has them."
+                )
+
+    def entries(self, state: RunState) -> Iterator[dict[str, Any]]:
+        patterns = {found for given in self.patterns for found in _named(state, given)}
+        for entry in _entries(state):
+            if (
+                (not self.verdicts or entry["verdict"] in self.verdicts)
+                and (not self.components or set(listed(entry["component"])) & set(self.components))
+                and (not self.patterns or patterns.intersection(entry["patterns"]))
+            ):
+                yield entry
+
+
+def _named(state: RunState, given: str) -> set[str]:
+    patterns = state.registry.patterns
+    by_label = (name for name, each in patterns.items() if given.lower() in each.label.lower())
+    return {
+        state.registry.resolve(name).id for name in ([given] if given in patterns else by_label)
+    }
+
+
+def _entries(state: RunState) -> Iterator[dict[str, Any]]:
     if state.review:
-        yield notes.review_entry(state.review, state.spent) | unnumbered
+        yield reviewed_entry(state)
     for candidate in reversed(state.candidates):
         yield candidate_entry(state, candidate)
     for aside in reversed(state.set_aside):
         place = {"commit": aside.commit, "run": state.name, "findings": []}
-        yield notes.describe_set_aside(aside) | unnumbered | place
+        yield notes.describe_set_aside(aside) | _unnumbered() | place
+
+
+def _unnumbered() -> dict[str, Any]:
+    return dict.fromkeys(("run", "candidate", "round", "branch", "parent")) | {"patterns": []}
+
+
+def reviewed_entry(state: RunState) -> dict[str, Any]:
+    assert state.review is not None
+    return notes.review_entry(state.review, state.spent) | _unnumbered()
 
 
 def candidate_entry(state: RunState, candidate: Candidate) -> dict[str, Any]:
+    parent = state.top(candidate.parent)
     return notes.describe(candidate, state.candidate_spend[candidate.number]) | {
         "commit": candidate.commit,
         "run": state.name,
@@ -31,18 +82,22 @@ def candidate_entry(state: RunState, candidate: Candidate) -> dict[str, Any]:
         "round": None if candidate.round == AUDIT_ROUND else candidate.round,
         "branch": candidate.commit and branch_of(state.name, candidate),
         "findings": [finding.as_json() for finding in candidate.findings or ()],
+        "parent": parent and parent.number,
+        "patterns": patterns_of(state, candidate),
     }
 
 
+def name_of(entry: dict[str, Any]) -> str:
+    return f"{entry['run']}/{entry['candidate'] or '-'}" if entry.get("run") else "review"
+
+
 def describe_entry(entry: dict[str, Any]) -> str:
-    name = f"{entry['run']}/{entry['candidate'] or '-'}" if entry.get("run") else "review"
-    heading = f"{(entry['commit'] or '-' * 7)[:7]} {name}"
-    heading += f" {entry['verdict']}"
+    heading = f"{(entry['commit'] or '-' * 7)[:7]} {name_of(entry)} {entry['verdict']}"
     if score := entry["score"]:
         heading += f"  {score['base']:.3f} -> {score['candidate']:.3f} ({interval(score)})"
     if (tokens := entry["cost"]["tokens"]) is not None:
         heading += f", tokens {tokens:+.0%}"
-    edits = zip(_listed(entry["component"]), _listed(entry["hypothesis"]), strict=True)
+    edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=True)
     lines = [*(f"{component}: {hypothesis}" for component, hypothesis in edits), entry["reason"]]
     lines += [f"flag: {flag}" for flag in entry.get("flags", ())]
     lines += [f"sensitive: {reason}" for reason in entry.get("sensitive", ())]
@@ -54,5 +109,5 @@ def interval(score: dict[str, float]) -> str:
     return f"{score['low'] * 100:+.1f} to {score['high'] * 100:+.1f} points"
 
 
-def _listed(value: str | list[str]) -> list[str]:
+def listed(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value

@@ -3,7 +3,7 @@
 from typing import Any
 
 from git_evolve.records import Finding, as_text, counted, shorten
-from git_evolve.views.log import describe_entry, interval
+from git_evolve.views.log import describe_entry, interval, name_of
 
 _LISTED = 8
 
@@ -89,12 +89,21 @@ def describe_rejudged(entry: dict[str, Any]) -> str:
 
 
 def describe_removal(entry: dict[str, Any]) -> str:
+    return f"{describe_entry(entry)}\n    {_advice(entry)}"
+
+
+def describe_audit(removal: dict[str, Any]) -> str:
+    return f"{_advice(removal)}\nWithout it ({name_of(removal)}): {removal['reason']}"
+
+
+def _advice(removal: dict[str, Any]) -> str:
     advice = {
-        "pending": f"The edit no longer earns its place. To remove it: git merge {entry['branch']}",
+        "pending": "The edit no longer earns its place. "
+        f"To remove it: git merge {removal['branch']}",
         "rejected": "The edit still earns its place.",
         "inconclusive": "The edit is not shown to help, nor to be safe to remove.",
     }
-    return f"{describe_entry(entry)}\n    {advice.get(entry['verdict'], 'It was not measured.')}"
+    return advice.get(removal["verdict"], "It was not measured.")
 
 
 def describe_collected(result: dict[str, Any]) -> str:

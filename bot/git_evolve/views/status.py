@@ -39,11 +39,13 @@ def status(state: RunState) -> dict[str, Any]:
     outcomes = (proposal.outcome for slot in state.slots.values() for proposal in slot.proposals)
     fine = ("accepted", "pending", "lost", "held")
     turned_down = (verdict.rule for verdict in verdicts if verdict.outcome not in fine)
-    agent = sum((s for name, s in state.accounts().items() if name in ("agent", "grader")), Spend())
+    accounts = state.accounts()
+    spent = sum(accounts.values(), Spend())
+    agent = sum((s for name, s in accounts.items() if name in ("agent", "grader")), Spend())
     return {
         "run": state.name,
         "incumbent": state.incumbent,
-        "spent": _spend(state.spent),
+        "spent": _spend(spent),
         "branch": state.branch,
         "start": state.start,
         "policy": state.settings.policy_name,
@@ -54,8 +56,8 @@ def status(state: RunState) -> dict[str, Any]:
         "verdicts": dict(Counter(verdict.outcome for verdict in verdicts)),
         "turned_down": dict(Counter(turned_down)),
         "proposals": dict(Counter(outcomes)),
-        "accounts": {name: _spend(spend) for name, spend in state.accounts().items()},
-        "usd": {"agent": _spend(agent)["usd"], "optimizer": round(state.spent.usd - agent.usd, 6)},
+        "accounts": {name: _spend(spend) for name, spend in accounts.items()},
+        "usd": {"agent": _spend(agent)["usd"], "optimizer": round(spent.usd - agent.usd, 6)},
         "rollouts_by_step": _steps(state),
         "curriculum": _diagnostics(state),
         "stack": _stack(state),
@@ -74,8 +76,7 @@ def status(state: RunState) -> dict[str, Any]:
     }
 
 
-def describe_status(state: RunState) -> str:
-    facts = status(state)
+def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows = {"Run": f"{state.name}, policy {facts['policy']}, {counted(facts['rounds'], 'round')}"}
     rows["Incumbent"] = f"{state.branch} at {state.incumbent[:7]}"
     if (score := facts["score"]) and score["incumbent"] is not None:
@@ -89,7 +90,7 @@ def describe_status(state: RunState) -> str:
         rows["No draft"] = _tally(unused)
     caps = ", ".join(f"{name} {cap}" for name, cap in facts["budget"].items())
     rows["Spent"] = f"{state.spent}{f' (budget: {caps})' if caps else ''}"
-    if state.spent.usd:
+    if facts["spent"]["usd"]:
         rows["Of which"] = ", ".join(
             f"${usd:.2f} on the {part}" for part, usd in facts["usd"].items()
         )
@@ -98,7 +99,7 @@ def describe_status(state: RunState) -> str:
     rows |= _curriculum_rows(facts["curriculum"])
     rows["Stopped"] = state.stopped or "no; it is running, or was interrupted"
     table = "\n".join(f"{name:<11} {text}" for name, text in rows.items())
-    parts = (table, _conclusion(state, facts), _offer(state, facts), _for_a_person(state, facts))
+    parts = (table, conclusion(state, facts), _offer(state, facts), _for_a_person(state, facts))
     return "\n\n".join(filter(None, parts))
 
 
@@ -121,7 +122,7 @@ def _for_a_person(state: RunState, facts: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
+def conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if state.rounds and state.score is None:
         return "The branch has not been measured since a person changed it."
     if state.line(state.incumbent):
@@ -140,7 +141,7 @@ def _conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
         band = (found.high - found.low) * 50
     reach = "Repeats showed no noise, so this suite could have detected any gain."
-    if _is_by_proof(state):
+    if state.is_by_proof:
         reach = "Repeats showed no variance, so it takes about six fixed tasks to prove a gain."
     if band:
         reach = (
@@ -163,7 +164,7 @@ def _offer(state: RunState, facts: dict[str, Any]) -> str:
 
 def _stack(state: RunState) -> dict[str, Any] | None:
     """The survivors that wait for a proof, with the estimate of the last one that they had."""
-    if not _is_by_proof(state) or not (stack := state.stack):
+    if not state.is_by_proof or not (stack := state.stack):
         return None
     tried = (p.verdict for p in reversed(state.proofs) if p.terms.commit == state.parent)
     verdict = next(tried, None)
@@ -174,10 +175,6 @@ def _stack(state: RunState) -> dict[str, Any] | None:
         "score": describe_score(verdict.comparison if verdict else None),
         "reason": verdict and verdict.reason,
     }
-
-
-def _is_by_proof(state: RunState) -> bool:
-    return state.settings is not None and state.settings.policy["gate"]["kind"] == "sequential"
 
 
 def _promotions(state: RunState) -> list[Comparison]:
@@ -204,14 +201,14 @@ def _steps(state: RunState) -> dict[str, int]:
 
 
 def _split(state: RunState) -> str:
-    if _is_by_proof(state):
+    if state.is_by_proof:
         return "gate's" if _promotions(state) else "evolve"
     return "dev" if state.batches else "evolve"
 
 
 def _diagnostics(state: RunState) -> dict[str, Any] | None:
     """ActiveSaddler's measures of how well the batches were aimed."""
-    if not state.examined or _is_by_proof(state):
+    if not state.examined or state.is_by_proof:
         return None
     fixed, failed = failures_later_fixed(state.examined, state.reflections)
     pulls = [batch.open_arms for batch in state.batches.values() if batch.pattern]

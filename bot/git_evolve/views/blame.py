@@ -1,0 +1,170 @@
+"""Beside each line of a file: why the bot wrote it, and what that was measured to gain and cost."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+from git_evolve.records import Edit, clipped
+from git_evolve.store import authorship
+from git_evolve.store.candidate import Candidate
+from git_evolve.store.lookup import last_audit
+from git_evolve.store.repository import Repository
+from git_evolve.store.run_log import read_logs
+from git_evolve.store.state import RunState
+from git_evolve.views.log import candidate_entry, interval, listed, name_of, reviewed_entry
+from git_evolve.views.reports import describe_audit
+
+Entry = dict[str, Any]
+_KEYS = ("run", "candidate", "commit", "verdict", "reason", "hypothesis", "component", "score")
+_HYPOTHESIS_COLUMNS = 30
+
+
+def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
+    """An entry for each line. Its `edit` is None unless a run or a review knows the line."""
+    if revision or not (repo.root / path).exists():  # as in a sparse checkout
+        revision = repo.resolve(revision or "HEAD")
+    lines = authorship.blame(repo, revision, path)
+    known: dict[str, Callable[[], Entry]] = {}
+    versions: dict[str, list[str]] = {name: [] for name in {line.path for line in lines}}
+    for offered, commits, edits, describe in _changes(repo, set(versions)):
+        known |= {commit: partial(describe, commit) for commit in commits}
+        for name in versions.keys() & {name for edit in edits for name in edit.files}:
+            versions[name] += filter(None, [offered])
+    tracer = authorship.Tracer(repo, known, versions)
+
+    @cache
+    def edit_of(origin: str | None, commit: str) -> Entry | None:
+        if origin:
+            return known[origin]()
+        if commit == authorship.UNCOMMITTED or not (said := _from_trailers(repo, commit)):
+            return None
+        message = repo.objects.message_of(commit)
+        picked = (c for c in known if message.startswith(repo.objects.message_of(c)))
+        return known[source]() if (source := next(picked, None)) else said
+
+    return [
+        {
+            "line": number,
+            "text": line.text,
+            "commit": None if line.commit == authorship.UNCOMMITTED else line.commit,
+            "edit": edit_of(tracer.origin(line), line.commit),
+        }
+        for number, line in enumerate(lines, 1)
+    ]
+
+
+def _changes(
+    repo: Repository, paths: set[str]
+) -> Iterator[tuple[str | None, list[str], Sequence[Edit], Callable[[str], Entry]]]:
+    """Those that touch these paths: the tip, all commits, the edits, and a commit's entry.
+
+    A candidate that was turned down has no tip here: a person who writes its line did not merge it.
+    What comes later counts for more: a run's word over a review's, and what was accepted.
+    """
+
+    def touches(edits: Sequence[Edit]) -> bool:
+        return any(paths.intersection(edit.files) for edit in edits)
+
+    for state in sorted(read_logs(repo, "reviews"), key=lambda state: state.updated_at):
+        if (review := state.review) and review.verdict.comparison and touches(review.edits):
+            commits = repo.git("rev-list", f"{review.base}..{review.commit}").split()
+            yield review.commit, commits, review.edits, partial(_of_review, state)
+    made = [(state, c) for state in read_logs(repo, "runs") for c in state.candidates]
+    stacks = Counter(candidate.comparison for _, candidate in made if candidate.is_kept)
+    for state, c in sorted(made, key=lambda each: (each[1].is_kept, each[1].judged_at)):
+        if c.commit and touches(c.edits):
+            is_stacked = c.is_kept and c.comparison != c.own_comparison
+            describe = partial(_of_candidate, state, c, stacks[c.comparison] if is_stacked else 1)
+            offered = c.verdict and c.verdict.outcome in ("accepted", "pending", "held")
+            yield (
+                c.commit if offered else None,
+                [edit.commit for edit in c.edits],
+                c.edits,
+                describe,
+            )
+
+
+def _of_candidate(state: RunState, candidate: Candidate, stack: int, commit: str) -> Entry:
+    entry, own = candidate_entry(state, candidate), candidate.own_comparison
+    edits = [edit for edit in candidate.edits if edit.commit == commit]
+    audit = last_audit(state, candidate, edits[0])
+    return _edit(entry) | {
+        "hypothesis": [edit.hypothesis for edit in edits],
+        "component": [edit.component for edit in edits],
+        "stack": stack,
+        "own_tokens": own and own.tokens,
+        "audit": audit and candidate_entry(state, audit),
+    }
+
+
+def _of_review(state: RunState, commit: str) -> Entry:
+    return _edit(reviewed_entry(state))
+
+
+def _edit(entry: Entry) -> Entry:
+    tokens = entry.get("cost", {}).get("tokens")
+    edit = {key: entry.get(key) for key in _KEYS}
+    edit |= {key: listed(entry[key]) for key in ("hypothesis", "component")}
+    return edit | {"tokens": tokens, "own_tokens": tokens, "stack": 1, "audit": None}
+
+
+def _from_trailers(repo: Repository, commit: str) -> Entry | None:
+    """Without the journal, a commit that the bot made still says why."""
+    last = repo.objects.message_of(commit).strip().rpartition("\n\n")[2].replace("\n  ", " ")
+    said = {k: re.findall(rf"(?m)^{k.title()}: (.+)", last) for k in ("hypothesis", "component")}
+    if not (named := re.search(r"(?m)^Evolve-Candidate: (.+)/(\d+)$", last)):
+        return None
+    # The last paragraph of a squash is of one commit among many.
+    if repo.objects.message_of(commit).count("Evolve-Candidate:") > 1:
+        return None
+    return _edit(said | {"run": named[1], "candidate": int(named[2]), "commit": commit})
+
+
+def describe_blame(lines: Sequence[Entry]) -> str:
+    cells = [_cells(line) for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rows = (
+        " ".join(
+            cell.rjust(width) if index in (1, 2, 4) else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(own, widths, strict=True))
+            if width
+        )
+        + f" | {line['text']}".rstrip()
+        for own, line in zip(cells, lines, strict=True)
+    )
+    edits = {(e["commit"], *e["hypothesis"]): e for line in lines if (e := line["edit"])}
+    return "\n\n".join(["\n".join(rows), *map(_explain, edits.values())])
+
+
+def _cells(line: Entry) -> list[str]:
+    if (edit := line["edit"]) is None:
+        return [(line["commit"] or "-")[:7], "", "", "", str(line["line"])]
+    score, tokens = edit["score"], edit["own_tokens"]
+    shared = "~" if edit["stack"] > 1 else ""
+    return [
+        name_of(edit),
+        f"{shared}{(score['candidate'] - score['base']) * 100:+.1f} pts" if score else "",
+        "" if tokens is None else f"{tokens:+.0%} tok",
+        clipped(" ".join(edit["hypothesis"]), _HYPOTHESIS_COLUMNS),
+        str(line["line"]),
+    ]
+
+
+def _explain(edit: Entry) -> str:
+    lines = [f"{c}: {h}" for c, h in zip(edit["component"], edit["hypothesis"], strict=False)]
+    lines.append(edit["reason"] or "This clone lacks its figures; `git evolve sync` fetches them.")
+    if edit["score"]:
+        whose = f", shared (~) by the {edit['stack']} edits" if edit["stack"] > 1 else ""
+        lines.append(f"90% interval{whose}: {interval(edit['score'])}")
+    if edit["stack"] > 1 and edit["own_tokens"] is not None:
+        lines.append(
+            f"Alone, in its own few trials, it changed tokens by {edit['own_tokens']:+.0%}."
+        )
+    if edit["audit"]:
+        lines += f"Last audit: {describe_audit(edit['audit'])}".split("\n")
+    heading = f"{name_of(edit)} {edit['verdict'] or 'at'} {edit['commit'][:7]}"
+    wrap = partial(textwrap.fill, width=80, initial_indent=" " * 4, subsequent_indent=" " * 6)
+    return "\n".join([heading, *map(wrap, lines)])

@@ -1,0 +1,184 @@
+"""The report's charts, as inline SVG in the page's own colours, so that they follow its theme."""
+
+import io
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from git_evolve.records import Spend, clipped, without_controls
+from git_evolve.store.state import RunState
+from git_evolve.views import figures, graph
+
+SERIES, GRAPH_NODES = 6, 150
+_VARIABLES = ("ink", "faint", "line", "paper", "accepted", "waiting", "turned-down", "screened")
+_COLOURS = {
+    name: f"#0102{index:02x}"
+    for index, name in enumerate((*_VARIABLES, *(f"series-{n}" for n in range(SERIES))))
+}
+"""Matplotlib takes no CSS variable, so each has a colour that stands for it until the end."""
+_MARKERS = dict(zip((*figures.FATES, figures.RACED), "oDXs.", strict=True))
+_WIDTH = 4.2
+"""In inches. At a phone's width, the text is then about its nominal size."""
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.handletextpad": 0.3,
+    "legend.columnspacing": 0.9,
+    "legend.handlelength": 1.2,
+    "grid.color": _COLOURS["line"],
+    "axes.edgecolor": _COLOURS["line"],
+    "text.color": _COLOURS["ink"],
+    **dict.fromkeys(("axes.labelcolor", "xtick.color", "ytick.color"), _COLOURS["faint"]),
+}
+
+
+def svg(draw: Callable[..., None], *data: Any, height: float = 2.9) -> str:
+    """Whatever the user's own matplotlibrc says."""
+    output = io.StringIO()
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of glyphs that only the browser's fonts need to have
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": draw.__name__})
+        figure = Figure((_WIDTH, height), layout="constrained")
+        draw(axes := figure.subplots(), *data)
+        if axes.get_legend_handles_labels()[0]:
+            figure.legend(loc="outside upper center", ncols=4)
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(output, format="svg", transparent=True, metadata=no_metadata)
+    text = output.getvalue()
+    text = re.sub(r'<g id="\w+"', "<g", text[text.index("<svg") :])
+    for name, colour in _COLOURS.items():
+        text = text.replace(f": {colour}", f": var(--{name})")
+    return text
+
+
+def _look(fate: str) -> dict[str, Any]:
+    colour = "faint" if fate == figures.RACED else fate.replace(" ", "-")
+    return {"color": _COLOURS[colour], "label": fate}
+
+
+def _intervals(axes: Axes, points: Sequence[tuple[float, figures.Point]]) -> None:
+    """A bar is the interval of the change, laid on the base's score."""
+    for fate in _MARKERS:
+        if own := [(x, point.comparison) for x, point in points if point.fate == fate]:
+            look: Any = _look(fate) | {"zorder": 4 if fate == "accepted" else 3}
+            bars = [[(x, max(c.base + c.low, 0)), (x, min(c.base + c.high, 1))] for x, c in own]
+            alpha = 0.3 if fate == figures.RACED else 0.7
+            axes.add_collection(LineCollection(bars, colors=look["color"], lw=1, alpha=alpha))
+            ys = [comparison.candidate for _, comparison in own]
+            axes.plot([x for x, _ in own], ys, _MARKERS[fate], markersize=6, mew=0, **look)
+    axes.set_ylabel("score")
+    axes.grid(axis="y")
+
+
+def score_by_spend(axes: Axes, scores: figures.Scores, test: Mapping[str, Any] | None) -> None:
+    spent, score = zip(*scores.incumbent, strict=True)
+    axes.step(spent, score, where="post", color=_COLOURS["ink"], linewidth=1.2, label="incumbent")
+    _intervals(axes, [(point.spent, point) for point in scores.points])
+    if test:
+        xs = (spent[0], spent[-1] * 1.04)
+        sides, colour = ("base", "candidate"), _COLOURS["series-1"]
+        lows, highs = ([test[side][end] for side in sides] for end in ("low", "high"))
+        axes.vlines(xs, lows, highs, colors=colour, lw=1)
+        axes.plot(xs, [test["score"][s] for s in sides], "^", color=colour, label="held out")
+    axes.set_xlabel(f"{scores.unit} spent")
+
+
+def score_by_tokens(axes: Axes, scores: figures.Scores) -> None:
+    axes.plot([0], [scores.incumbent[0][1]], "s", color=_COLOURS["ink"], ms=5, label="start")
+    known = (point for point in scores.points if point.tokens is not None)
+    _intervals(axes, [(((point.tokens or 0) - 1) * 100, point) for point in known])
+    left, right = axes.get_xlim()
+    axes.set_xlim(min(left, -2), max(right, 2))
+    axes.set_xlabel("tokens a trial, % more than at the start")
+
+
+def lay_out(state: RunState) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
+    """The parent, and the column and row, of the newest. The branch's line is the top row."""
+    shown = [candidate.number for candidate in state.candidates[-GRAPH_NODES:]]
+    parents, on_branch = (
+        graph.parents(state, shown),
+        {c.number for c in state.line(state.incumbent)},
+    )
+    depth, rows = {graph.START: 0}, Counter[int]()
+    for number in shown:
+        depth[number] = depth[parents[number]] + 1
+    places = {graph.START: (0, 0)}
+    built_on = {parents[number] for number in shown}
+    for number in sorted(shown, key=lambda n: (n not in on_branch, n not in built_on, n)):
+        places[number] = (depth[number], rows[depth[number]])
+        rows[depth[number]] += 1
+    return parents, places
+
+
+def candidate_graph(
+    axes: Axes, state: RunState, parents: Mapping[int, int], places: Mapping[int, tuple[int, int]]
+) -> None:
+    numbers = [number for number in places if number != graph.START]
+    columns, rows = (max(place[side] for place in places.values()) for side in (0, 1))
+    size = min(17, 230 / (columns + 1), 330 / (rows + 1))
+    edges = [(places[parents[number]], places[number]) for number in numbers]
+    axes.add_collection(LineCollection(edges, colors=_COLOURS["line"], linewidths=1.2))
+    axes.plot([0], [0], "s", color=_COLOURS["ink"], markersize=size / 2, label="start")
+    fates = {n: figures.fate(verdict) for n in numbers if (verdict := state.slots[n].verdict)}
+    for fate in figures.FATES:
+        if own := [places[number] for number in numbers if fates[number] == fate]:
+            look, shape = _look(fate), "s" if fate == "screened" else "o"
+            axes.plot([], [], shape, **look)
+            axes.plot(*zip(*own, strict=True), shape, ms=size, color=look["color"], mew=0)
+    for number in numbers if size >= 10 else ():
+        style: Any = {"ha": "center", "va": "center_baseline", "color": _COLOURS["paper"]}
+        axes.text(*places[number], str(number), size=size / max(len(str(number)), 2), **style)
+    axes.set(xlim=(-0.5, columns + 0.5), ylim=(rows + 0.6, -0.6))
+    axes.axis("off")
+
+
+def priority_by_round(axes: Axes, label: str, series: Mapping[str, Mapping[int, float]]) -> None:
+    for index, (pattern, values) in enumerate(list(series.items())[:SERIES]):
+        look: Any = {"color": _COLOURS[f"series-{index}"], "marker": "osD^vP"[index], "ms": 3.5}
+        axes.plot(*zip(*sorted(values.items()), strict=True), label=pattern, lw=1.2, **look)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="round", ylabel=label)
+    axes.set_ylim(bottom=0)
+    axes.grid(axis="y")
+
+
+def yield_by_component(axes: Axes, yields: Mapping[str, figures.Yield]) -> None:
+    left = [0] * len(yields)
+    for fate in figures.FATES:
+        if any(counts := [each.fates[fate] for each in yields.values()]):
+            axes.barh(range(len(yields)), counts, 0.65, left=left, **_look(fate))
+            left = [a + b for a, b in zip(left, counts, strict=True)]
+    _name_bars(axes, list(yields), "edits")
+
+
+def spend_by_purpose(axes: Axes, money: Mapping[str, Spend]) -> None:
+    in_dollars = any(spend.usd for spend in money.values())
+    sizes = {name: spend.usd if in_dollars else spend.rollouts for name, spend in money.items()}
+    sizes = {name: size for name, size in sizes.items() if size}
+    axes.barh(range(len(sizes)), list(sizes.values()), 0.65, color=_COLOURS["series-0"])
+    _name_bars(axes, list(sizes), "dollars, as far as known" if in_dollars else "rollouts")
+
+
+def _name_bars(axes: Axes, names: Sequence[str], unit: str) -> None:
+    axes.set_yticks(range(len(names)), [clipped(without_controls(name), 24) for name in names])
+    axes.tick_params(axis="y", length=0, labelcolor=_COLOURS["ink"])
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.invert_yaxis()
+    axes.set_xlabel(unit)
+    axes.grid(axis="x")

@@ -1,0 +1,57 @@
+"""Which candidate is built on which, drawn in lanes as `git log --graph` would."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from git_evolve.records import clipped
+from git_evolve.store.state import RunState
+from git_evolve.views.log import listed, name_of
+
+START = 0
+_COLUMNS = 80
+_MARKS = {"accepted": "*", "pending": "o", "held": "o"}
+
+
+def parents(state: RunState, shown: Sequence[int]) -> dict[int, int]:
+    """For each candidate of the run, the nearest of those shown that it is built on."""
+    nearest, wanted = {START: START}, set(shown)
+    for number, candidate in state.slots.items():
+        below = top.number if (top := state.top(candidate.parent)) else START
+        nearest[number] = below if below in wanted else nearest.get(below, START)
+    return nearest
+
+
+def draw(state: RunState, entries: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """One line for each entry, newest first. The line of the evolution branch is the leftmost."""
+    numbered = {entry["candidate"]: entry for entry in entries if entry["candidate"]}
+    if not numbered:
+        return
+    below = parents(state, list(numbered))
+    tip = top.number if (top := state.top(state.incumbent)) else START
+    lanes: list[int | None] = [tip if tip in numbered else below[tip]]
+    rows = {n: _row(lanes, n, below[n], _MARKS.get(e["verdict"], "x")) for n, e in numbered.items()}
+    width = max(map(len, rows.values()))
+    for number, entry in numbered.items():
+        head = f"{rows[number]:<{width}} {name_of(entry)} {entry['verdict']}"
+        edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=True)
+        text = " ".join(f"{component}: {hypothesis}" for component, hypothesis in edits)
+        yield f"{head}  {clipped(text, max(_COLUMNS - len(head) - 2, 20))}"
+    yield f"{'*':<{width}} {state.start[:7]}, where {state.branch} starts"
+
+
+def _row(lanes: list[int | None], number: int, parent: int, mark: str) -> str:
+    """Each lane waits for one candidate, and no two for the same. Moves them on by a row."""
+    if number not in lanes:
+        lanes += [None] if None not in lanes else []
+        lanes[lanes.index(None)] = number
+    own = lanes.index(number)
+    cells = list(" ".join(" " if lane is None else "|" for lane in lanes))
+    lanes[own] = None
+    left, right = sorted((own, lanes.index(parent) if parent in lanes else own))
+    for at in range(2 * left + 1, 2 * right):
+        cells[at] = "+" if cells[at] == "|" else "-"
+    cells[2 * right] = "'"
+    cells[2 * own] = mark
+    lanes[right] = None
+    lanes[left] = parent
+    return "".join(cells).rstrip()

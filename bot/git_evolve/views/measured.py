@@ -1,0 +1,63 @@
+"""Whose the stored trials are. The journal files them by content, with no run and no task's id."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from git_evolve.config.programs import Runner
+from git_evolve.errors import ConfigError
+from git_evolve.records import Split, Trial
+from git_evolve.store.journal import Journal
+from git_evolve.store.project import Project
+from git_evolve.store.results import Results, measurement_key
+from git_evolve.store.run_log import RunLog
+from git_evolve.trials.listing import saved_listing
+
+
+class Measured:
+    def __init__(self, log: RunLog) -> None:
+        self._log = log
+        self._tasks: dict[str, tuple[str, Split]] = {}
+        self._keys: dict[str, dict[str, None]] = {}
+        for base, commits in log.state.subjects.items():
+            with suppress(ConfigError):
+                self._from_base(Project(log.repo, base, saved_listing), commits)
+
+    def _from_base(self, project: Project, commits: set[str]) -> None:
+        runner = project.config.runner
+        # `test` validates the runner again, which turns a default such as 1800 into 1800.0.
+        tested = Runner.model_validate(runner.model_dump())
+        setups = dict.fromkeys(map(project.setup_key, (runner, tested)))
+        for commit in commits:
+            keys = (measurement_key(project.harness_at(commit), setup) for setup in setups)
+            self._keys.setdefault(commit, {}).update(dict.fromkeys(keys))
+        for tasks in vars(project.suite).values():
+            self._tasks |= {task.key: (task.id, task.split) for task in tasks}
+
+    def task(self, key: str) -> tuple[str, Split] | None:
+        """Its id and split."""
+        return self._tasks.get(key) or self._cited_tasks.get(key)
+
+    @cached_property
+    def _cited_tasks(self) -> dict[str, tuple[str, Split]]:
+        """For a suite that only the user's tool can list."""
+        names = {c.own_comparison.basis for c in self._log.state.candidates if c.own_comparison}
+        names |= {c.comparison.basis for c in self._log.state.candidates if c.comparison}
+        bases = filter(None, map(self._log.results.basis, sorted(names)))
+        return {row.task: (row.id, row.split) for basis in bases for row in basis.rows}
+
+    def trials_of(self, commit: str) -> list[Trial]:
+        return [trial for key in self._keys.get(commit, ()) for trial in self._read(key)]
+
+    def everything(self) -> Iterator[tuple[str, Trial]]:
+        """Each trial once, with the first commit that had its harness."""
+        state, seen = self._log.state, set[str]()
+        for commit in dict.fromkeys([state.start, *state.by_commit, *sorted(self._keys)]):
+            for key in self._keys.get(commit, ()):
+                yield from ((commit, trial) for trial in ([] if key in seen else self._read(key)))
+                seen.add(key)
+
+    def _read(self, key: str) -> list[Trial]:
+        """Anew each time, since a long run's trials do not all fit in memory."""
+        stored = Results(self._log.repo, Journal(self._log.repo)).trials(key)
+        return [trial for _, trial in sorted(stored.items()) if trial.score is not None]

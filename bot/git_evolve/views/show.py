@@ -1,0 +1,113 @@
+"""One candidate or review in full: its verdict, the evidence for it, and its diff."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from git_evolve.errors import ConfigError
+from git_evolve.records import Finding, Verdict, counted
+from git_evolve.redaction import redact_secrets
+from git_evolve.store.candidate import Candidate
+from git_evolve.store.lookup import as_number, find_candidate, last_audit, owner_of
+from git_evolve.store.repository import Repository
+from git_evolve.store.run_log import RunLog, run_names
+from git_evolve.views.arithmetic import arithmetic, describe_arithmetic
+from git_evolve.views.log import candidate_entry, describe_entry, reviewed_entry
+from git_evolve.views.reports import describe_audit
+
+_STAGES = {
+    "own": "Its own trials",
+    "stack": "Later trials, with what it was stacked with",
+    "review": "The review's trials",
+}
+
+
+def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
+    """A number is of the run `name`. A commit is looked for in every run, and then in reviews."""
+    names = run_names(repo)
+    run, _, number = given.rpartition("/")
+    if as_number(number) is not None and (not run or run in names):
+        log = RunLog(repo, run or name or "main").require_started()
+        return _of_candidate(log, find_candidate(repo, log.state, number))
+    commit = repo.resolve(given)
+    for each in [name] if name else names:
+        log = RunLog(repo, each).require_started()
+        if candidate := owner_of(log.state, commit):
+            return _of_candidate(log, candidate)
+    reviews = (RunLog(repo, each, "reviews") for each in run_names(repo, "reviews"))
+    own = (log for log in reviews if log.state.review and log.state.review.commit == commit)
+    if newest := max(own, key=lambda log: log.state.updated_at, default=None):
+        return _of_review(newest)
+    raise ConfigError(
+        f"'{given}' is no candidate, and has not been reviewed. `git evolve log` lists them, and "
+        "`git evolve sync` fetches those of other clones. After a squash, try `git evolve blame`."
+    )
+
+
+def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
+    state, own, last = log.state, candidate.trial_verdict, candidate.verdict
+    stages, found = {"own": own}, candidate.own_comparison
+    if candidate.comparison:
+        stages["own" if candidate.comparison == found else "stack"] = last
+    audits = dict.fromkeys(last_audit(state, candidate, edit) for edit in candidate.edits)
+    return candidate_entry(state, candidate) | {
+        "fixed": list(found.fixed if found else ()),
+        "broken": list(found.broken if found else ()),
+        "evidence": _evidence(log, stages),
+        "audits": [candidate_entry(state, removal) for removal in audits if removal],
+        "diff": _diff(log.repo, candidate.parent, candidate.commit),
+    }
+
+
+def _of_review(log: RunLog) -> dict[str, Any]:
+    review = log.state.review
+    assert review is not None
+    return reviewed_entry(log.state) | {
+        "evidence": _evidence(log, {"review": review.verdict}),
+        "audits": [],
+        "diff": _diff(log.repo, review.base, review.commit),
+    }
+
+
+def _evidence(log: RunLog, stages: dict[str, Verdict | None]) -> list[dict[str, Any]]:
+    return [
+        {"of": stage} | arithmetic(log.results, verdict)
+        for stage, verdict in stages.items()
+        if verdict and verdict.comparison
+    ]
+
+
+def _diff(repo: Repository, parent: str, commit: str | None) -> str | None:
+    if commit is None:
+        return None
+    return redact_secrets("".join(change.patch for change in repo.objects.changes(parent, commit)))
+
+
+def describe_shown(entry: dict[str, Any]) -> str:
+    cost = entry["cost"]
+    facts = {
+        "branch": entry["branch"],
+        "built on": entry["parent"] and f"candidate {entry['parent']}",
+        "origin": entry.get("origin"),
+        "patterns": ", ".join(entry["patterns"]),
+        "fixed": ", ".join(entry["fixed"]),
+        "broken": ", ".join(entry["broken"]),
+        "spent": counted(cost["rollouts"], "rollout")
+        + ("" if cost["usd"] is None else f", ${cost['usd']:,.2f}"),
+    }
+    parts = [
+        describe_entry(entry) + _indented(f"{key}: {text}" for key, text in facts.items() if text)
+    ]
+    if entry["findings"]:
+        parts.append("Findings" + _indented(str(Finding(**each)) for each in entry["findings"]))
+    for stage in entry["evidence"]:
+        said = [] if entry["reason"].startswith(stage["reason"]) else [stage["reason"]]
+        parts.append(_STAGES[stage["of"]] + _indented([*said, *describe_arithmetic(stage)]))
+    if entry["audits"]:
+        parts.append("Last audit" + _indented(map(describe_audit, entry["audits"])))
+    diff = entry["diff"] or "No commit was kept."
+    return "\n\n".join([*parts, diff.replace("\r\n", "\n").rstrip("\n")])
+
+
+def _indented(lines: Iterable[str]) -> str:
+    return "".join(f"\n{textwrap.indent(line, '    ')}" for line in lines)

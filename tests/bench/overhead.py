@@ -1,0 +1,113 @@
+"""The bot's own time for a rollout and for a candidate, and the journal's size. All real runs."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import yaml
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from common import clean_environment, journal_bytes, print_table
+
+from support.project import Project, json_lines, make_tasks
+
+REPEATS = 3
+INSTANT = """\
+import json, random, sys
+level = sum(map(float, open("agent/level").read().split()))
+for request in map(json.loads, sys.stdin):
+    luck = random.Random(f"{request['seed']}{level}")
+    passed = luck.random() < level
+    answer = {"id": request["id"], "trial": request["trial"], "score": float(passed)}
+    answer |= {"tokens": luck.randrange(9000, 11000), "usd": round(luck.uniform(0.1, 0.2), 4)}
+    print(json.dumps(answer | {"feedback": "" if passed else f"step {luck.randrange(5)} failed"}))
+"""
+PROPOSER = """\
+import json, random, sys
+step = random.Random(json.load(sys.stdin)["seed"]).gauss(0, 0.03)
+open("agent/level", "a").write(f"{step:.3f}\\n")
+said = f"A change of {step:+.3f} to how the agent plans should spare it some of its dead ends."
+print(json.dumps({"edits": [{"component": "config", "hypothesis": said, "files": ["agent/level"]}]}))
+"""
+
+
+def make(folder, tasks, policy, files=0, **more):
+    project = Project(folder)
+    config = {"harness": ["agent/"], "tasks": {"evolve": "evals/evolve.jsonl"}, "policy": policy}
+    config |= {
+        role: {"command": [sys.executable, "-S", script]}
+        for role, script in (("runner", "evals/run.py"), ("proposer", "tools/propose.py"))
+    }
+    project.write({f"src/{n % 70}/m{n}.py": f"value = {n}\n" * 200 for n in range(files)})
+    project.commit(
+        {
+            "evolve.yaml": yaml.safe_dump(config | more),
+            "evals/evolve.jsonl": json_lines(make_tasks("task", tasks)),
+            "evals/run.py": INSTANT,
+            "tools/propose.py": PROPOSER,
+            "agent/level": "0.4\n",
+        }
+    )
+    project.git("gc", "--quiet")
+    return project
+
+
+def timed(action, *arguments):
+    start = time.perf_counter()
+    result = action(*arguments)
+    return time.perf_counter() - start, result
+
+
+def per_rollout(folder):
+    """The whole command, with its start and the runner's own time."""
+    project = make(folder, 2500, {"extends": "rrsi", "candidates": 1, "rounds": 3})
+    seconds, status = timed(project.json, "run")
+    return 1000 * seconds / status["spent"]["rollouts"]
+
+
+def per_candidate(folder, rounds=20):
+    """Also the whole command, with the proposer's time and the candidate's eight rollouts."""
+    project = make(folder, 4, {"extends": "rrsi", "candidates": 1, "rounds": rounds}, files=5000)
+
+    def plain_git():
+        project.git("worktree", "add", "--quiet", "--detach", str(folder / "plain"))
+        project.git("worktree", "remove", str(folder / "plain"))
+
+    before = timed(plain_git)[0]
+    seconds, status = timed(project.json, "run")
+    candidates = sum(status["verdicts"].values())
+    return seconds / candidates, median([before, timed(plain_git)[0], timed(plain_git)[0]])
+
+
+def packed(folder, policy, tasks, **budget):
+    project = make(folder, tasks, policy, **({"budget": budget} if budget else {}))
+    status = project.json("run")
+    trials, candidates = status["spent"]["rollouts"], sum(status["verdicts"].values())
+    subprocess.run(["git", "gc", "--quiet"], cwd=project.root, check=True)
+    return trials, candidates, journal_bytes(project.root) / trials
+
+
+def main():
+    with clean_environment() as folder:
+        rollout = median(per_rollout(folder / f"rollout{n}") for n in range(REPEATS))
+        times = [per_candidate(folder / f"candidate{n}") for n in range(REPEATS)]
+        candidate, plain = map(median, zip(*times, strict=True))
+        print(f"A rollout: {rollout:.2f} ms (target 2)")
+        print(
+            f"A candidate at 5,000 files: {candidate:.2f} s (target 0.5), {candidate / plain:.2f} "
+            f"times the {plain:.2f} s of `git worktree add` and `remove`\n"
+        )
+        sizes = {
+            "rrsi": packed(folder / "rrsi", {"extends": "rrsi", "rounds": 35}, 50),
+            "default": packed(folder / "a", "default", 50, rollouts=7000, proposals=70),
+            "default, lean": packed(folder / "b", "default", 70, rollouts=1400, proposals=70),
+        }
+    rows = [(name, f"{t:,}", c, f"{size:.0f}") for name, (t, c, size) in sizes.items()]
+    print_table(["Policy", "Trials", "Candidates", "Packed bytes a trial (target 100)"], rows)
+    return int(rollout > 2 or candidate > 0.5 or max(s for _, _, s in sizes.values()) > 100)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

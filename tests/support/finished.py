@@ -1,0 +1,22 @@
+"""The runs that `samples/finished-run.bundle` holds, with the scripted agent.
+
+`main` played the default policy, was tested and audited; `paper` and `early` played RRSI, and
+`patterns` ActiveSaddler. The verdicts of `early` list no trials. The branch `mine` was reviewed.
+Every version must open this very file, so it is never made again.
+"""
+
+import shutil
+
+from support.project import ROOT
+
+BUNDLE = ROOT / "tests/samples/finished-run.bundle"
+
+
+def open_bundle(project):
+    """In place of the project's own repository."""
+    shutil.rmtree(project.root)
+    project.root.mkdir()
+    project.git("init", "--quiet", "--initial-branch=main")
+    project.git("fetch", "--quiet", "--update-head-ok", str(BUNDLE), "refs/*:refs/*")
+    project.git("reset", "--quiet", "--hard")
+    return project
