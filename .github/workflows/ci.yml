@@ -22,5 +22,12 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          # The last is the default; Harbor needs the first.
+          python-version: |
+            3.12
+            3.11
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+          package-manager-cache: false
       - run: .ci/run

@@ -29,7 +29,8 @@ import json, random, sys
 step = random.Random(json.load(sys.stdin)["seed"]).gauss(0, 0.03)
 open("agent/level", "a").write(f"{step:.3f}\\n")
 said = f"A change of {step:+.3f} to how the agent plans should spare it some of its dead ends."
-print(json.dumps({"edits": [{"component": "config", "hypothesis": said, "files": ["agent/level"]}]}))
+edit = {"component": "config", "hypothesis": said, "files": ["agent/level"]}
+print(json.dumps({"edits": [edit]}))
 """
 
 

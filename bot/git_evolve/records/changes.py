@@ -36,6 +36,11 @@ class Edit:
     structural: bool = False
     """The component is structural, and the diff bears that out."""
 
+    @property
+    def revert_move(self) -> str:
+        """The `move` of an edit that undoes this one."""
+        return f"revert {self.commit}"
+
 
 @dataclass(frozen=True)
 class FileChange:

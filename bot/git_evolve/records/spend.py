@@ -1,7 +1,5 @@
 """Rollouts, calls and dollars."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,19 +26,15 @@ class Spend:
         """One rollout or call; None is an unknown price."""
         return cls(rollouts, 0, usd or 0.0, int(usd is None), tokens or 0, usd or 0.0)
 
-    @classmethod
-    def total(cls, spends: Sequence["Spend"]) -> "Spend":
-        return cls(
-            sum(spend.rollouts for spend in spends),
-            sum(spend.proposals for spend in spends),
-            round(math.fsum(spend.usd for spend in spends), 12),
-            sum(spend.unpriced for spend in spends),
-            sum(spend.tokens for spend in spends),
-            max((spend.dearest for spend in spends), default=0.0),
-        )
-
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend.total([self, other])
+        return Spend(
+            self.rollouts + other.rollouts,
+            self.proposals + other.proposals,
+            round(self.usd + other.usd, 12),
+            self.unpriced + other.unpriced,
+            self.tokens + other.tokens,
+            max(self.dearest, other.dearest),
+        )
 
     @property
     def known_usd(self) -> float | None:

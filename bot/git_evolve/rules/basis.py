@@ -6,8 +6,7 @@ from typing import Literal
 
 from git_evolve.records import Comparison, Measurement, Split, Task, Trial
 from git_evolve.rules import paired, statistics
-from git_evolve.rules.paired import Pair
-from git_evolve.rules.sequential import Widths
+from git_evolve.rules.paired import Pair, Widths
 
 Cited = int | tuple[float, float | None]
 """A stored trial's number; or the score and tokens of one that was missing, or was estimated."""

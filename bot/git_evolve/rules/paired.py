@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from git_evolve.records import Comparison, Task, Trial
+from git_evolve.rules.statistics import Z_90
 
 _STEADY = 0.025
 """A side whose repeats vary by less than this share of the pairs' differences does not vary."""
@@ -169,3 +170,29 @@ def scatter(groups: Iterable[Sequence[float]]) -> float:
 
 def _mean(values: Sequence[float]) -> float:
     return sum(values) / len(values)
+
+
+@dataclass(frozen=True)
+class Widths:
+    """How many standard errors an interval reaches below and above the change."""
+
+    low: float = Z_90
+    high: float = Z_90
+    is_exact: bool = False
+    """Repeats show no variance, so what moved no task down has done no harm, and the reverse."""
+
+    def compare(self, pairs: Sequence[Pair]) -> Comparison:
+        comparison = compare(pairs, self.high)
+        low, high = comparison.low, comparison.high
+        if self.low != self.high:
+            low = max(scores(pairs).bounds(self.low)[0], -1)
+        if self.is_exact:
+            changes = task_changes(pairs)
+            low = max(low, 0) if min(changes) >= 0 else low
+            high = min(high, 0) if max(changes) <= 0 else high
+        return replace(comparison, low=low, high=high)
+
+
+def task_changes(pairs: Sequence[Pair]) -> list[float]:
+    """Without floating-point dust."""
+    return [round(change, 9) for change in changes_by_task(pairs).values()]

@@ -6,7 +6,7 @@ alpha * t^rho, and Jennison and Turnbull's repeated confidence intervals.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
 
@@ -16,7 +16,7 @@ from git_evolve.records import Comparison, Verdict, counted
 from git_evolve.rules import acceptance, paired
 from git_evolve.rules.acceptance import Ruling, describe_points, describe_tokens, exceeds
 from git_evolve.rules.boundaries import critical_value
-from git_evolve.rules.paired import Pair
+from git_evolve.rules.paired import Pair, Widths, task_changes
 from git_evolve.rules.statistics import Z_90
 
 
@@ -60,31 +60,6 @@ class Plan:
     is_promotion: bool = False
     """A run's proof gives up as soon as an accept is out of reach. A whole search rides on it, so
     it keeps more of its power for the last look."""
-
-
-@dataclass(frozen=True)
-class Widths:
-    """How many standard errors an interval reaches below and above the change."""
-
-    low: float = Z_90
-    high: float = Z_90
-    is_exact: bool = False
-    """Repeats show no variance, so what moved no task down has done no harm, and the reverse."""
-
-    def compare(self, pairs: Sequence[Pair]) -> Comparison:
-        comparison = paired.compare(pairs, self.high)
-        low, high = comparison.low, comparison.high
-        if self.low != self.high:
-            low = max(paired.scores(pairs).bounds(self.low)[0], -1)
-        if self.is_exact:
-            changes = _changes(pairs)
-            low = max(low, 0) if min(changes) >= 0 else low
-            high = min(high, 0) if max(changes) <= 0 else high
-        return replace(comparison, low=low, high=high)
-
-
-def _changes(pairs: Sequence[Pair]) -> list[float]:
-    return [round(change, 9) for change in paired.changes_by_task(pairs).values()]
 
 
 def plan_looks(rollouts: int, jobs: int = 1) -> tuple[int, ...]:
@@ -145,7 +120,7 @@ class Look:
             f"{comparison.high * 100:+.1f}), with {describe_tokens(comparison)}"
         )
         if self._repeats_are_useless:
-            changed = counted(sum(map(bool, _changes(self.pairs))), "task")
+            changed = counted(sum(map(bool, task_changes(self.pairs))), "task")
             reason = (
                 f"{opening}; repeats show no variance, so the evidence is the {changed} that "
                 "changed, and more rollouts cannot settle it, but more tasks could"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from git_evolve.records import COMPONENTS, Edit, PastEdit
+from git_evolve.records import COMPONENTS, PastEdit
 from git_evolve.rules.acceptance import exceeds
 
 
@@ -25,14 +25,10 @@ def untried_components(history: Sequence[PastEdit]) -> list[str]:
     return [component for component in COMPONENTS if component not in tried]
 
 
-def revert_move(edit: Edit) -> str:
-    return f"revert {edit.commit}"
-
-
 def kept_edits(history: Sequence[PastEdit]) -> list[PastEdit]:
     winners = [past for past in history if past.won]
     moves = {past.edit.move for past in winners}
-    return [past for past in winners if revert_move(past.edit) not in moves]
+    return [past for past in winners if past.edit.revert_move not in moves]
 
 
 def prune_targets(history: Sequence[PastEdit], round_index: int, window: int) -> list[PruneTarget]:

@@ -1,40 +1,37 @@
-"""One run's part of the journal, with the write-ahead file that guards what was just paid for."""
+"""One run's part of the journal: reading it into a state, and adding to it."""
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from git_evolve import events, interrupts
 from git_evolve.errors import ConfigError, GitError
-from git_evolve.records import Spend
 from git_evolve.store import snapshots
 from git_evolve.store.journal import REF, Journal, parse, segment
-from git_evolve.store.locks import append_whole, locked
+from git_evolve.store.locks import locked
 from git_evolve.store.repository import Repository
 from git_evolve.store.results import Result, Results, trial_segments
 from git_evolve.store.snapshots import Snapshot
 from git_evolve.store.state import RunState
+from git_evolve.store.write_ahead import AnyEvent, Line, Stamped, WriteAhead
 
-_EVENT: TypeAdapter[events.Event] = TypeAdapter(
-    Annotated[events.Event, Field(discriminator="kind")]
+_EVENT: TypeAdapter[events.Event] = TypeAdapter(AnyEvent, config={"defer_build": True})
+_CAN_WAIT = (
+    events.RegistryEvent
+    | events.Chosen
+    | events.Examined
+    | events.Reflected
+    | events.RoundOpened
+    | events.Screened
+    | events.Judged
+    | events.Reserved
+    | events.ProofOpened
 )
-
-
-@dataclass(frozen=True)
-class _Receipt:
-    at: int
-    spent: events.Spent
-    result: Result | None
-
-
-_RECEIPT = TypeAdapter(_Receipt)
-
-
+"""These move no branch and keep no commit alive. A commit takes the room of 30 trials."""
 _FEWEST_FOR_SNAPSHOT = 8
 _WRITE_AHEAD_BYTES = 256 * 1024
 ASIDE = "aside"
@@ -82,13 +79,17 @@ class RunLog:
         self.after_batch: Callable[[], None] | None = None
         self._journal = Journal(repo, tip)
         self._folder = f"{shelf}/{name}"
-        self._write_ahead = self.local / "write-ahead.jsonl"
-        self._staged = [] if tip else self._read_write_ahead()
+        self._ahead = WriteAhead(self.local / "write-ahead.jsonl")
+        while True:
+            tree = self._journal.tree_of(self._folder)
+            if tip is None:
+                self._ahead.load()
+            if tree == self._journal.tree_of(self._folder):  # or a live run has just committed
+                break
         self.results = Results(repo, self._journal)
-        for receipt in self._staged:
-            if receipt.result:
-                self.results.add(receipt.result)
-        read = self._read_journal(tip is None)
+        for result in self._ahead.results:
+            self.results.add(result)
+        read = self._read_journal(tree, tip is None)
         self.state, self._clock = read.state, read.clock
 
     @classmethod
@@ -111,40 +112,42 @@ class RunLog:
         return self
 
     def record(self, *new: events.Event) -> None:
-        """Commit events together: after a crash, either all of them happened or none."""
+        """Save events together: after a crash, either all of them happened or none."""
         with interrupts.deferred():
             stamped = [(self._tick(), event) for event in new]
-            files = segment(self._folder, (dump_event(at, event) for at, event in stamped))
-            message = f"{self.name}: {', '.join(event.kind for event in new)}"
-            self._commit(files, message, [c for e in new if (c := _commit_to_keep(e))])
+            if all(isinstance(event, _CAN_WAIT) for event in new):
+                self._ahead.add(Line(self._clock, noted=tuple(stamped)))
+            else:
+                message = f"{self.name}: {', '.join(event.kind for event in new)}"
+                keep = [commit for event in new if (commit := _commit_to_keep(event))]
+                self._commit(self._segment(stamped), message, keep)
             for at, event in stamped:
                 self.state.apply(event, at / 1e6)
 
     def book(self, spent: events.Spent, result: Result | None = None) -> None:
         """Save a payment and what it bought in one line. It is safe from here on."""
-        receipt = _Receipt(self._tick(), spent, result)
+        line = Line(self._tick(), spent, result)
         with interrupts.deferred():
+            self._ahead.add(line)
             if result:
                 self.results.add(result)
-            append_whole(self._write_ahead, _RECEIPT.dump_json(receipt) + b"\n")
-            self._staged.append(receipt)
-            self.state.apply(spent, receipt.at / 1e6)
+            self.state.apply(spent, line.at / 1e6)
 
     def commit(self) -> None:
         """Move the write-ahead file into git. Doing so twice, after a crash, adds nothing."""
         self._commit({}, f"{self.name}: spent", [])
 
     def end_batch(self) -> None:
-        """A commit takes the room of 30 trials, so a small batch waits for the next event."""
-        if self._staged and self._write_ahead.stat().st_size >= _WRITE_AHEAD_BYTES:
+        """Small batches wait for the next commit."""
+        if self._ahead.size >= _WRITE_AHEAD_BYTES:
             self.commit()
         if self.after_batch:
             self.after_batch()
 
-    def _read_journal(self, is_ours: bool) -> Snapshot:
+    def _read_journal(self, tree: str | None, is_ours: bool) -> Snapshot:
         """The committed events, from the last snapshot on, and then those that are staged."""
         objects, journal, path = self.repo.objects, self._journal, self.local / "snapshot"
-        tree, aside = journal.tree_of(self._folder), journal.tree_of(f"{ASIDE}/{self.name}")
+        aside = journal.tree_of(f"{ASIDE}/{self.name}")
         empty = Snapshot(RunState(self.name), aside=aside)
         for read in (snapshots.load(path) if is_ours else None, empty):
             if not read or read.aside != aside or (read.tree and not objects.exists(read.tree)):
@@ -162,9 +165,8 @@ class RunLog:
             snapshots.save(path, read)
         staged = {
             name: parse(name, content)
-            for name, content in self._staged_files().items()
-            if name.startswith(self._folder)
-            and not objects.entry(tree, name.removeprefix(f"{self._folder}/"))
+            for name, content in self._segment(self._ahead.as_events()).items()
+            if not objects.entry(tree, name.removeprefix(f"{self._folder}/"))
         }
         _replay(read, self._standing(staged))
         return read
@@ -183,38 +185,15 @@ class RunLog:
 
     def _commit(self, files: dict[str, bytes], message: str, keep: list[str]) -> None:
         with interrupts.deferred():
-            if files := files | self._staged_files() | self.results.cited:
+            staged = self._segment(self._ahead.as_events()) | trial_segments(self._ahead.results)
+            if files := files | staged | self.results.cited:
                 self.results.save_details()
                 self._journal.append(files, message, keep)
-            self._staged, self.results.cited = [], {}
-            self._write_ahead.unlink(missing_ok=True)
+            self.results.cited = {}
+            self._ahead.clear()
 
-    def _staged_files(self) -> dict[str, bytes]:
-        if not self._staged:
-            return {}
-        totals: dict[events.Spent, Spend] = {}
-        for receipt in self._staged:
-            purpose = replace(receipt.spent, spend=Spend())
-            totals[purpose] = totals.get(purpose, Spend()) + receipt.spent.spend
-        at = self._staged[-1].at
-        payments = (
-            dump_event(at, replace(purpose, spend=total)) for purpose, total in totals.items()
-        )
-        results = [receipt.result for receipt in self._staged if receipt.result]
-        return segment(self._folder, payments) | trial_segments(results)
-
-    def _read_write_ahead(self) -> list[_Receipt]:
-        try:
-            # What follows the last newline is a line that a crash cut short.
-            *lines, _ = self._write_ahead.read_bytes().split(b"\n")
-            return [_RECEIPT.validate_json(line) for line in lines]
-        except FileNotFoundError:
-            return []
-        except ValidationError:
-            raise GitError(
-                f"{self._write_ahead} is damaged. Delete the lines that are not JSON; "
-                "their rollouts will run again."
-            ) from None
+    def _segment(self, stamped: Sequence[Stamped]) -> dict[str, bytes]:
+        return segment(self._folder, (dump_event(*each) for each in stamped)) if stamped else {}
 
     def _tick(self) -> int:
         """Microseconds, never running backwards: it orders the run's events."""

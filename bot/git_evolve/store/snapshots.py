@@ -4,6 +4,7 @@ It can be deleted at any time. Pickle is safe for it, since whoever can write to
 hooks too.
 """
 
+import gc
 import pickle
 import sys
 from contextlib import suppress
@@ -30,11 +31,15 @@ class Snapshot:
 
 
 def load(path: Path) -> Snapshot | None:
-    with suppress(Exception), path.open("rb") as file:
-        if file.readline() == _stamp():
-            found = pickle.load(file)
+    gc.disable()  # or it scans these many objects over and over, and none is garbage
+    try:
+        with suppress(Exception), path.open("rb") as file:
+            found = pickle.load(file) if file.readline() == _stamp() else None
             return found if isinstance(found, Snapshot) else None
-    return None
+        return None
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def save(path: Path, snapshot: Snapshot) -> None:

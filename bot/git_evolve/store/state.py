@@ -9,7 +9,6 @@ from itertools import groupby
 from git_evolve import events
 from git_evolve.records import Account, Spend, Verdict
 from git_evolve.rules.registry import Registry
-from git_evolve.rules.steering import revert_move
 from git_evolve.store.candidate import Candidate
 
 
@@ -59,6 +58,8 @@ class RunState:
     by_commit: dict[str, Candidate] = field(default_factory=dict)
     by_round: dict[int, list[Candidate]] = field(default_factory=dict)
     payments: list[tuple[float, events.Spent]] = field(default_factory=list)
+    totals: dict[tuple[bool, Account], Spend] = field(default_factory=lambda: defaultdict(Spend))
+    """Of `payments`, by whether they were for a test."""
     candidate_spend: dict[int, Spend] = field(default_factory=lambda: defaultdict(Spend))
     first_test_trials: dict[str, int] = field(default_factory=dict)
     tests: list[events.Tested] = field(default_factory=list)
@@ -82,6 +83,7 @@ class RunState:
                 self._measures(self.start, self.incumbent, self.parent)
             case events.Spent():
                 self.payments.append((at, event))
+                self.totals[event.test, event.account] += event.spend
                 if event.candidate is not None:
                     self.candidate_spend[event.candidate] += event.spend
             case events.RoundOpened():
@@ -256,7 +258,7 @@ class RunState:
 
     def applied(self, commit: str) -> list[int]:
         """The candidates whose edits are in force at `commit`, oldest first."""
-        by_revert = {revert_move(e): c.number for c in self.slots.values() for e in c.edits}
+        by_revert = {e.revert_move: c.number for c in self.slots.values() for e in c.edits}
         applied: list[int] = []
         undid: dict[int, set[int]] = {}
         for candidate in self.line(commit):
@@ -304,11 +306,15 @@ class RunState:
         return [opened.score for opened in rounds if opened.suite == suite]
 
     def accounts(self, *, since: float = 0, test: bool = False) -> dict[Account, Spend]:
-        parts: dict[Account, list[Spend]] = defaultdict(list)
+        if not since:
+            return {
+                name: spend for (is_test, name), spend in self.totals.items() if is_test == test
+            }
+        totals: dict[Account, Spend] = defaultdict(Spend)
         for at, spent in self.payments:
             if at >= since and spent.test == test:
-                parts[spent.account].append(spent.spend)
-        return {account: Spend.total(spends) for account, spends in parts.items()}
+                totals[spent.account] += spent.spend
+        return dict(totals)
 
     @property
     def spent(self) -> Spend:

@@ -182,12 +182,11 @@ def yields(state: RunState) -> dict[str, Yield]:
 
 
 def money(state: RunState) -> dict[str, Spend]:
-    parts = defaultdict(list)
+    totals: dict[str, Spend] = defaultdict(Spend)
     for _, spent in state.payments:
         name: str = spent.account
         if spent.account == "agent":
             other = "baselines" if spent.candidate is None else "candidates"
             name = f"agent: {_STEPS.get(spent.step or '', other)}"
-        parts["tests and audits" if spent.test else name].append(spent.spend)
-    totals = {name: Spend.total(spends) for name, spends in parts.items()}
+        totals["tests and audits" if spent.test else name] += spent.spend
     return dict(sorted(totals.items(), key=lambda each: (-each[1].usd, -each[1].rollouts)))

@@ -14,7 +14,6 @@ from git_evolve.config.schema import Setting
 from git_evolve.errors import GitError
 from git_evolve.records import Edit, PastEdit, digest
 from git_evolve.roles.proposers.settings_files import SettingError, read_setting, write_setting
-from git_evolve.rules.steering import revert_move
 from git_evolve.store.repository import run_git
 
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{\w[\w.]*\}|\$[A-Za-z_]\w+|%\(\w+\)s")
@@ -68,7 +67,7 @@ def undo_move(root: Path, past: PastEdit, patch: Callable[[Edit], str]) -> Move:
         f"Reverting candidate {past.candidate} may lose no score, if its edit no longer "
         f"earns its place: {past.edit.hypothesis}"
     )
-    edit = Edit(past.edit.component, hypothesis, past.edit.files, move=revert_move(past.edit))
+    edit = Edit(past.edit.component, hypothesis, past.edit.files, move=past.edit.revert_move)
     return Move("revert", edit, lambda: _unapply(root, patch(past.edit)), edit.move)
 
 
