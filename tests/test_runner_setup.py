@@ -44,7 +44,7 @@ def test_check_sees_that_an_editable_install_hides_the_candidate(project):
     assert "The harness's files had no effect" in said
     assert "runner.env: [PYTHONPATH=.]" in said
     project.configure(runner={"env": ["PYTHONPATH=."]})
-    assert "The harness's files are what runs" in project.evolve("check").stdout
+    assert "harness's" not in project.evolve("check").stdout
     function = {"function": "agent:answer", "command": f"{venv}/bin/python", "env": None}
     project.configure(runner=function, grader={"exact": "answer"})
     assert project.json("check")["trial"]["score"] == 1
@@ -54,6 +54,13 @@ def test_check_warns_if_only_the_code_comes_from_elsewhere(project):
     project.commit({"agent/tools.py": "def search(): ...\n"})
 
     assert "code, such as agent/tools.py, had no effect" in project.evolve("check").stdout
+
+
+def test_check_only_warns_if_the_task_has_nothing_to_lose(project):
+    use_words(project, {"command": f"'{sys.executable}' evals/run.py"})
+    project.commit({"evals/run.py": OWN_RUNNER.replace("from agent import answer", "answer = len")})
+
+    assert "cannot show that they are what runs" in project.evolve("check").stdout
 
 
 def test_copy_and_setup_provide_for_a_worktree_and_nothing_is_committed(project):

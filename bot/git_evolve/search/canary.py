@@ -43,6 +43,11 @@ class Canary:
             return []
         rest = self._files.keys() - code
         if not read and not (rest and self._matters(rest, task, trial, is_steady)):
+            if not (trial.score or trial.tokens):
+                return [
+                    f"Task '{task.id}' scores 0 with the harness's files whole or broken, so it "
+                    "cannot show that they are what runs. List first a task that the agent solves."
+                ]
             raise ConfigError(
                 f"The harness's files had no effect: task '{task.id}' ran as before with them "
                 f"broken, so no candidate could score differently. {_FIX}"

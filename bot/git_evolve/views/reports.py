@@ -21,8 +21,7 @@ def describe_check(result: dict[str, Any]) -> str:
         [
             f"evolve.yaml is valid: {counted(result['harness_files'], 'harness file')}; "
             f"tasks: {tasks}.",
-            f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}. "
-            "The harness's files are what runs.",
+            f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}.",
             f"Expected spend: {counted(expected['rollouts'], 'rollout')}, {dollars}.",
             f"  {expected['baseline']} for the baseline{proof}, and {about}"
             f"{expected['per_candidate']} for each of up to "
