@@ -81,6 +81,37 @@ def test_gc_and_deleted_branches_in_the_middle_of_a_measurement_lose_nothing(pro
     project.git("fsck", "--strict")
 
 
+def test_nothing_is_committed_while_a_gc_prunes_at_once(project):
+    project.will_propose(behave(solves=7))
+    process = project.stalled_run(31)
+    # Git starts its steps through this folder, so the real gc pauses before it prunes.
+    gate = project.outside / "gate"
+    (project.outside / "git").write_text(
+        f"#!/bin/sh\n[ $1 = prune ] && touch '{gate}'\n"
+        f"while [ -e '{gate}' ]; do sleep 0.05; done\n"
+        f"exec '{shutil.which('git')}' \"$@\"\n"
+    )
+    (project.outside / "git").chmod(0o755)
+    command = ["git", f"--exec-path={project.outside}", "gc", "--quiet", "--prune=now"]
+    with subprocess.Popen(command, cwd=project.root) as gc:
+        try:
+            wait_until(gate.exists)
+            tip = project.git("rev-parse", "refs/evolve/journal")
+            project.world()
+            (project.outside / "released").touch()
+            wait_until(lambda: len(project.calls) == 40)
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1.5)
+            assert project.git("rev-parse", "refs/evolve/journal") == tip
+        finally:
+            gate.unlink(missing_ok=True)
+
+    release(project, process, 0)
+
+    assert ([entry["verdict"] for entry in project.log()], gc.returncode) == (["accepted"], 0)
+    project.git("fsck", "--strict")
+
+
 def test_a_deleted_worktree_scores_nothing_and_the_run_resumes(project):
     project.will_propose(behave(solves=7))
     process = project.stalled_run(31)

@@ -18,6 +18,7 @@ from git_evolve.search.job import Job
 from git_evolve.search.run import run
 from git_evolve.search.screen import screen_by_rules
 from git_evolve.search.sync import sync
+from git_evolve.store.refs import BOT_BRANCHES
 from git_evolve.store.remote import Remote, token_environment
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog, read_logs
@@ -128,7 +129,7 @@ def _unmeasured(verdict: str, summary: str) -> None:
 
 def _verdict_of_run(repo: Repository, change: workflow.Change) -> str | None:
     """A second opinion would cost rollouts, and could turn a hold into a pass."""
-    if not (change.branch or "").startswith(("evolve/", "candidate/")):
+    if not (change.branch or "").startswith(BOT_BRANCHES):
         return None
     for state in read_logs(repo, "runs"):
         if any(candidate.commit == change.head for candidate in state.held):

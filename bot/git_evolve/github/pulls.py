@@ -17,6 +17,7 @@ from git_evolve.search.sync import sync
 from git_evolve.store.candidate import Candidate
 from git_evolve.store.derived import branch_of
 from git_evolve.store.project import Project
+from git_evolve.store.refs import EVOLUTION
 from git_evolve.store.remote import Remote
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
@@ -156,7 +157,7 @@ def open_pulls(
 ) -> Pulls:
     """Takes in what the remote has, and what reviewers have said."""
     repo = remote.repo
-    if not (base := base or repo.git("branch", "--show-current")) or base.startswith("evolve/"):
+    if not (base := base or repo.git("branch", "--show-current")) or base.startswith(EVOLUTION):
         raise ConfigError("A pull request needs a branch of yours to merge into. Check one out.")
     sync(remote, client.progress, push=False)
     pulls = Pulls(client, remote, open_project(repo, repo.resolve(base)), base, run, each)

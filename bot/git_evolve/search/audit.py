@@ -6,27 +6,24 @@ from git_evolve import events
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.progress import Progress
 from git_evolve.records import Edit, counted
-from git_evolve.search.context import RunContext, open_run
+from git_evolve.search.context import RunContext, reopen_run
 from git_evolve.search.promotion import announce
 from git_evolve.search.proof import Prover, first_unused_trial
 from git_evolve.search.reapplying import reapply
 from git_evolve.store import derived
 from git_evolve.store.candidate import Candidate
 from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.listing import open_project
 
 _SMALLEST_COMPARISON = 16
 
 
 def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, list[Candidate]]:
     """The removals, each with its verdict. An interrupted audit goes on where it stopped."""
-    RunLog(repo, name).require_started()
-    project = open_project(repo, repo.resolve("HEAD"), progress)
-    with open_run(project, name, progress, None, None) as context:
+    with reopen_run(repo, name, progress) as context:
+        project = context.project
         state, evaluator = context.log.state, context.evaluator_aside(project.config.runner)
         removals = _interrupted(state) or _make_removals(context, evaluator)
         try:

@@ -5,24 +5,19 @@ from contextlib import contextmanager
 
 from git_evolve import events
 from git_evolve.progress import Progress
-from git_evolve.search.context import RunContext, open_run
+from git_evolve.search.context import RunContext, reopen_run
 from git_evolve.search.promotion import UNMEASURED
 from git_evolve.search.reapplying import lost, restack
 from git_evolve.store import derived, refs
 from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog
 from git_evolve.store.state import RunState
-from git_evolve.trials.listing import open_project
 
 _MOVED = "a person's change moved the evolution branch"
 
 
 @contextmanager
 def open_started(repo: Repository, name: str, progress: Progress) -> Iterator[RunContext]:
-    RunLog(repo, name).require_started()
-    with open_run(
-        open_project(repo, repo.resolve("HEAD"), progress), name, progress, None, None
-    ) as context:
+    with reopen_run(repo, name, progress) as context:
         refs.refuse_if_checked_out(repo, context.log.state.branch)
         # This mends a crash, and refuses a branch that has commits which the journal lacks.
         derived.publish(context.log, context.log.state.candidates)

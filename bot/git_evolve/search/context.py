@@ -18,10 +18,12 @@ from git_evolve.roles.proposers.model import ModelProposer
 from git_evolve.roles.proposers.search import SearchProposer
 from git_evolve.search.job import Job
 from git_evolve.store.project import Project
+from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog
 from git_evolve.store.workspace import Workspace, open_workspace
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger, period_start
+from git_evolve.trials.listing import open_project
 from git_evolve.trials.placement import proposer_place
 from git_evolve.trials.rollouts import Billing
 
@@ -97,6 +99,15 @@ def open_run(
             seed = earlier.seed if seed is None else seed
         chosen = project.named_policy(policy) if policy else project.policy
         yield RunContext(project, chosen, seed or 0, log, workspace, progress, job or Job())
+
+
+@contextmanager
+def reopen_run(repo: Repository, name: str, progress: Progress) -> Iterator[RunContext]:
+    """A run that has started, under today's config."""
+    RunLog(repo, name).require_started()
+    project = open_project(repo, repo.resolve("HEAD"), progress)
+    with open_run(project, name, progress, None, None) as context:
+        yield context
 
 
 def budget_for(project: Project, policy: Policy) -> schema.Budget:

@@ -6,12 +6,11 @@ from git_evolve.config.schema import FILE_NAME
 from git_evolve.errors import GitError
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store import waivers
+from git_evolve.store.refs import BOT_BRANCHES
 from git_evolve.store.repository import Repository
 from git_evolve.store.waivers import Screening
 from git_evolve.store.workspace import open_workspace
 from git_evolve.trials.listing import open_project
-
-_BOT_BRANCHES = ("refs/heads/evolve/", "refs/heads/candidate/")
 
 
 def screen_staged(repo: Repository, index: Path | None) -> Screening:
@@ -27,7 +26,9 @@ def screen_push(repo: Repository, remote: str, ref: str, new: str, old: str | No
 
     The bot's own branches have been screened, and are pushed even if they failed.
     """
-    if not ref.startswith("refs/heads/") or ref.startswith(_BOT_BRANCHES):
+    if not ref.startswith("refs/heads/") or ref.removeprefix("refs/heads/").startswith(
+        BOT_BRANCHES
+    ):
         return Screening()
     commit = repo.resolve(new)
     default = repo.objects.ref(f"refs/remotes/{remote}/HEAD")

@@ -15,13 +15,12 @@ from git_evolve.events import Tested, TestOpened
 from git_evolve.progress import Progress
 from git_evolve.records import Measurement, Spend, Task, digest
 from git_evolve.rules import statistics
-from git_evolve.search.context import RunContext, open_run
+from git_evolve.search.context import RunContext, reopen_run
 from git_evolve.store.project import Project
 from git_evolve.store.project_checks import check_answers
 from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog, read_logs
+from git_evolve.store.run_log import read_logs
 from git_evolve.trials.evaluator import Subject, outage
-from git_evolve.trials.listing import open_project
 
 _TURNS = 4
 """The two sides take this many turns each, so that drift falls on both alike."""
@@ -38,11 +37,9 @@ class TestPlan:
 
 
 def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dict[str, Any]:
-    RunLog(repo, name).require_started()
-    project = open_project(repo, repo.resolve("HEAD"), progress)
-    tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
-    with open_run(project, name, progress, None, None) as context:
-        state = context.log.state
+    with reopen_run(repo, name, progress) as context:
+        project, state = context.project, context.log.state
+        tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
         commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
         evaluator = context.evaluator_aside(runner, cap_rollouts=False)
         with (

@@ -13,7 +13,7 @@ from git_evolve.store.run_log import RunLog
 def branch_of(run: str, candidate: Candidate) -> str:
     text = " ".join(edit.hypothesis for edit in candidate.edits)
     words = re.findall(r"[a-z0-9]{1,20}", unicodedata.normalize("NFKD", text).lower())
-    return f"candidate/{run}/{candidate.number}-{'-'.join(words[:5]) or 'edit'}"
+    return f"{refs.CANDIDATES}{run}/{candidate.number}-{'-'.join(words[:5]) or 'edit'}"
 
 
 def record(log: RunLog, new: Sequence[events.Event]) -> None:

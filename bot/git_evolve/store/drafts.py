@@ -15,6 +15,7 @@ from git_evolve.redaction import redact
 from git_evolve.rules.edit_budget import group_by_file
 from git_evolve.rules.novelty import is_borne_out
 from git_evolve.store.project import Project
+from git_evolve.store.pruning import wait_for_pruning
 from git_evolve.store.workspace import Workspace
 
 _LITTER = ("__pycache__", ".git")
@@ -65,6 +66,7 @@ class DraftFolder:
 
     def tree(self) -> str:
         """The parent's tree with this folder's changes. New files that git ignores are left out."""
+        wait_for_pruning(self._project.repo)
         present = [p for p in self.files() if p in self._original or not self.is_ignored(p)]
         kept = self._objects.edit_tree(self._parent, dict.fromkeys(self._original - set(present)))
         return self._workspace.snapshot(kept, self.root, present)

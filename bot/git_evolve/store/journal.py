@@ -63,12 +63,9 @@ class Journal:
         return {path: parse(path, self._objects.blob(entry.id)) for path, entry in files.items()}
 
     def append(self, files: Mapping[str, bytes], message: str, keep: Sequence[str] = ()) -> None:
-        added = {path: self._objects.add_blob(content) for path, content in files.items()}
-
         def changes(tip: str | None) -> dict[str, Entry]:
-            if tip:
-                return added
-            return added | {"version": self._objects.add_blob(f"{VERSION}\n".encode())}
+            added = files if tip else {**files, "version": f"{VERSION}\n".encode()}
+            return {path: self._objects.add_blob(content) for path, content in added.items()}
 
         refs.commit_files(self._repo, REF, changes, message, keep)
 

@@ -98,11 +98,12 @@ def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str
 def write(repo: Repository, notes: Mapping[str, Mapping[str, Any]]) -> None:
     """Set the note of each commit. `git notes add` would lose notes to a concurrent writer."""
     objects = repo.objects
-    blobs = {commit: objects.add_blob(_render(note).encode()) for commit, note in notes.items()}
+    texts = {commit: _render(note).encode() for commit, note in notes.items()}
 
     def changes(tip: str | None) -> dict[str, Entry | None]:
         files: dict[str, Entry | None] = {}
-        for commit, blob in blobs.items():
+        for commit, text in texts.items():
+            blob = objects.add_blob(text)
             # Git files a note at any depth, and reshapes the tree whenever a person adds one.
             found = {p: e for p in _places(commit) if (e := objects.entry(tip, p))}
             if list(found.values()) != [blob]:

@@ -1,9 +1,10 @@
 """Whether a push of `evolve/<run>` is one that the journal accounts for."""
 
+from git_evolve.store.refs import BOT_BRANCHES, EVOLUTION
 from git_evolve.store.repository import Repository
 from git_evolve.store.run_log import RunLog, run_names
 
-_PREFIX = "refs/heads/evolve/"
+_PREFIX = f"refs/heads/{EVOLUTION}"
 
 
 def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str | None:
@@ -11,7 +12,7 @@ def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str
     if not ref.startswith(_PREFIX):
         return None
     name = ref.removeprefix(_PREFIX)
-    branch = f"evolve/{name}"
+    branch = EVOLUTION + name
     if new is None:
         return f"This would delete {branch}, which only ever moves forward."
     if old and not repo.objects.exists(old):
@@ -42,7 +43,7 @@ def _is_merge_from_user(repo: Repository, commit: str) -> bool:
     holding = ("for-each-ref", "--format=%(refname)", "--contains", parents[1])
     branches = [ref.split("/") for ref in repo.git(*holding, "refs/heads", "refs/remotes").split()]
     names = (parts[2 if parts[1] == "heads" else 3] for parts in branches if len(parts) > 2)
-    if all(name in ("evolve", "candidate") for name in names):
+    if all(f"{name}/" in BOT_BRANCHES for name in names):
         return False
     objects = repo.objects
     fork, merged = objects.files(repo.merge_base(*parents)), objects.files(commit)

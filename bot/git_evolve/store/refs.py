@@ -8,8 +8,12 @@ from contextlib import AbstractContextManager
 from git_evolve.errors import GitError
 from git_evolve.store.locks import locked
 from git_evolve.store.objects import Entry
+from git_evolve.store.pruning import is_pruning, wait_for_pruning
 from git_evolve.store.repository import Repository
 
+EVOLUTION, CANDIDATES = "evolve/", "candidate/"
+BOT_BRANCHES = (EVOLUTION, CANDIDATES)
+"""How the names of the bot's branches begin."""
 _ATTEMPTS = 20
 _STALE_LOCK_SECONDS = 2
 
@@ -33,10 +37,12 @@ def commit_files(
 ) -> None:
     """Commit `changes(tip)` on top of `ref`, starting over if another writer gets there first.
 
-    The commits in `keep` become parents, which carries them through `git gc` and a fetch.
+    `changes` writes its blobs each time, since they may have been pruned. The commits in `keep`
+    become parents, which carries them through `git gc` and a fetch.
     """
     objects = repo.objects
     for _ in range(_ATTEMPTS):
+        wait_for_pruning(repo, keep)
         # Our own writers take turns; the swap is for everyone else, such as `git notes add`.
         with locked(repo.local / "commits.lock"):
             tip = objects.ref(ref)
@@ -45,8 +51,8 @@ def commit_files(
             tree = objects.edit_tree(tip, files)
             if tip and tree == objects.tree_of(tip):
                 return
-            parents = [tip, *keep] if tip else keep
-            if swap(repo, ref, objects.add_commit(tree, parents, message), tip):
+            commit = objects.add_commit(tree, [tip, *keep] if tip else keep, message)
+            if not is_pruning(repo) and swap(repo, ref, commit, tip):
                 return
     raise GitError(f"Another program keeps moving {ref}. Stop it, then run this again.")
 

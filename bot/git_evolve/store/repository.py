@@ -132,9 +132,14 @@ class Repository:
             )
             return Path(folder, "file", path).read_bytes()
 
+    def setting(self, *arguments: str) -> str:
+        if arguments not in self._settings:
+            self._settings[arguments] = self.git("config", "--default=", *arguments)
+        return self._settings[arguments]
+
     def person(self) -> str:
         """Who is giving a decision, for the record."""
-        name, email = self._setting("user.name"), self._setting("user.email")
+        name, email = self.setting("user.name"), self.setting("user.email")
         if who := os.environ.get("GITHUB_ACTOR") or (f"{name} <{email}>" if email else name):
             return who.strip()
         raise ConfigError("This is recorded with your name. Set `git config user.name NAME`.")
@@ -145,9 +150,9 @@ class Repository:
     def commit(self, tree: str, parent: str, message: str, merged: str | None = None) -> str:
         """A commit by the bot, signed if the user's commits are. It moves no ref."""
         identity = {"GIT_AUTHOR_NAME": BOT_NAME, "GIT_AUTHOR_EMAIL": BOT_EMAIL}
-        if not (self._setting("user.name") and self._setting("user.email")):
+        if not (self.setting("user.name") and self.setting("user.email")):
             identity |= {"GIT_COMMITTER_NAME": BOT_NAME, "GIT_COMMITTER_EMAIL": BOT_EMAIL}
-        signed = ["-S"] if self._setting("--type=bool", "commit.gpgSign") == "true" else []
+        signed = ["-S"] if self.setting("--type=bool", "commit.gpgSign") == "true" else []
         arguments = (
             "commit-tree",
             *signed,
@@ -173,11 +178,6 @@ class Repository:
                 f"This partial clone lacks files, and '{remote}' did not send them. "
                 f"{redact(str(error))}\nWhen it is mended, the same command carries on."
             ) from None
-
-    def _setting(self, *arguments: str) -> str:
-        if arguments not in self._settings:
-            self._settings[arguments] = self.git("config", "--default=", *arguments)
-        return self._settings[arguments]
 
 
 def _promisor(config: pygit2.Config) -> str | None:

@@ -10,6 +10,7 @@ from git_evolve import events
 from git_evolve.records import Account, Spend, Verdict
 from git_evolve.rules.registry import Registry
 from git_evolve.store.candidate import Candidate
+from git_evolve.store.refs import EVOLUTION
 
 
 @dataclass
@@ -198,7 +199,7 @@ class RunState:
 
     @property
     def branch(self) -> str:
-        return f"evolve/{self.name}"
+        return EVOLUTION + self.name
 
     @property
     def parent(self) -> str:

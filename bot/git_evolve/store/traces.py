@@ -7,7 +7,7 @@ from typing import Any
 
 from git_evolve.records import Trial
 from git_evolve.store import refs
-from git_evolve.store.objects import Entry
+from git_evolve.store.pruning import is_pruning, wait_for_pruning
 from git_evolve.store.repository import Repository
 
 REFS = "refs/evolve-traces"
@@ -23,16 +23,16 @@ def read(repo: Repository, key: str, trial: Trial) -> dict[str, Any]:
 
 def save(repo: Repository, key: str, details: Iterable[tuple[Trial, Mapping[str, Any]]]) -> None:
     objects, ref, oldest = repo.objects, f"{REFS}/{key}", int(time.time())
-    files: dict[str, Entry] = {}
+    texts: dict[str, bytes] = {}
     for trial, content in details:
-        files[_path(trial)] = objects.add_blob(json.dumps(content).encode())
+        texts[_path(trial)] = json.dumps(content).encode()
         oldest = min(oldest, trial.at)
     while True:
-        tip = objects.ref(ref)
+        wait_for_pruning(repo)
+        tip, files = objects.ref(ref), {p: objects.add_blob(text) for p, text in texts.items()}
         message = f"{_SINCE}{min(oldest, _since(repo, tip)) if tip else oldest}"
-        if refs.swap(
-            repo, ref, objects.add_commit(objects.edit_tree(tip, files), [], message), tip
-        ):
+        commit = objects.add_commit(objects.edit_tree(tip, files), [], message)
+        if not is_pruning(repo) and refs.swap(repo, ref, commit, tip):
             return
 
 
