@@ -26,9 +26,8 @@ def screen_push(repo: Repository, remote: str, ref: str, new: str, old: str | No
 
     The bot's own branches have been screened, and are pushed even if they failed.
     """
-    if not ref.startswith("refs/heads/") or ref.removeprefix("refs/heads/").startswith(
-        BOT_BRANCHES
-    ):
+    branch = ref.removeprefix("refs/heads/")
+    if branch == ref or branch.startswith(BOT_BRANCHES):
         return Screening()
     commit = repo.resolve(new)
     default = repo.objects.ref(f"refs/remotes/{remote}/HEAD")
