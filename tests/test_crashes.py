@@ -126,6 +126,15 @@ def test_a_deleted_worktree_scores_nothing_and_the_run_resumes(project):
     assert project.git("status", "--porcelain") == ""
 
 
+def test_a_rewound_evolution_branch_is_put_back_without_a_rollout(project):
+    [entry] = project.run(behave(solves=7))
+    project.git("branch", "--force", "evolve/main", "main")
+
+    project.evolve("run")
+
+    assert (project.incumbent(), len(project.calls)) == (entry["commit"], 40)
+
+
 def test_a_candidate_never_meets_what_another_left_in_a_worktree(project):
     script = (project.root / "evals/run.py").read_text()
     litter = 'Path("agent/zz.json").write_text(\'{"solves": 10}\')\n'

@@ -44,6 +44,16 @@ def test_a_clone_that_lacks_history_objects_or_files(project, flag):
     assert "<svg" in (clone.root / clone.evolve("report").stdout.strip()).read_text()
 
 
+def test_a_review_in_a_shallow_clone_asks_for_more_history(project):
+    project.branch("other", {FILE: LINE})
+    project.commit({})
+    clone = project.clone("clone", "--depth=1", "--no-single-branch")
+
+    said = clone.evolve("review", "origin/other", "--base", "main", status=2).stderr
+
+    assert "git fetch --unshallow" in said
+
+
 def test_a_partial_clone_syncs_a_run_and_names_a_remote_that_is_gone(project):
     project.run(improvement())
     project.git("config", "uploadpack.allowFilter", "true")
