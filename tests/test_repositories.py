@@ -8,6 +8,8 @@ import pytest
 from support.needs import need
 from support.project import PROMPT, behave
 
+pytestmark = pytest.mark.slow
+
 FILE = "agent/system.md"
 LINE = "Count twice."
 

@@ -137,6 +137,7 @@ def test_junit_from_pytest_gives_properties_and_names_a_test_that_was_not_asked_
     assert "ran 'test_reverses[w 1]', which it was not asked" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_model_judge_is_paid_for_and_its_outage_costs_no_rollout(project, server):
     model = {"name": "claude-sonnet-5-5", "base_url": server.url, "retries": 0}
     grader = {"judge": "It is reversed.", "model": model, "backoff_seconds": 0.01}

@@ -8,6 +8,8 @@ import pytest
 from support import engine
 from support.project import behave, json_lines, make_tasks, wait_until
 
+pytestmark = pytest.mark.slow
+
 RUNNER = r"""
 field() { echo "$line" | sed -E "s/.*\"$1\": \"?([^\",}]*).*/\1/"; }
 while read -r line; do
