@@ -35,8 +35,8 @@ class _Program(click.Group):
         except KeyboardInterrupt:
             echo(f"Interrupted. {ctx.meta.get('resume', '')}".strip(), err=True)
             ctx.exit(INTERRUPTED)
-        except BrokenPipeError:
-            raise
+        except (BrokenPipeError, click.ClickException, click.exceptions.Exit):
+            raise  # before the next clause, whose import would slow `-h`
         except _system_errors() as error:
             echo(f"error: {error}. When that is mended, the same command carries on.", err=True)
             ctx.exit(OutageError.exit_status)

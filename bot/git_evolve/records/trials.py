@@ -57,6 +57,11 @@ class Trial:
     metrics: Mapping[str, float] = field(default_factory=dict)
     crashed: bool = False
 
+    @property
+    def outcome(self) -> tuple[float | None, float | None, str]:
+        """Equal for two runs that went alike."""
+        return self.score, self.tokens, self.feedback
+
 
 @dataclass(frozen=True)
 class Measurement:

@@ -68,9 +68,7 @@ class Canary:
             if after is None or _MARK in after.feedback + as_text(subject.details(after)):
                 return True
         if is_steady:
-            return (after.score, after.tokens) != (before.score, before.tokens) or bool(
-                after.feedback != before.feedback
-            )
+            return after.outcome != before.outcome
         return bool(before.score and not after.score) or bool(before.tokens and not after.tokens)
 
     def _broken(self, name: str) -> Entry:

@@ -141,7 +141,7 @@ def _identical_repeats(subject: Subject, tasks: Sequence[Task]) -> int:
     try:
         for task in tasks:
             trials = subject.measure([task], range(2)).all_trials
-            if len({(trial.score, trial.tokens, trial.feedback) for trial in trials}) != 1:
+            if len({trial.outcome for trial in trials}) != 1:
                 return 0
     except BudgetSpentError:
         return 0

@@ -5,7 +5,7 @@ from typing import Any
 
 from git_evolve.records import clipped
 from git_evolve.store.state import RunState
-from git_evolve.views.log import listed, name_of
+from git_evolve.views.log import describe_edits, name_of
 
 START = 0
 _COLUMNS = 80
@@ -33,8 +33,7 @@ def draw(state: RunState, entries: Sequence[dict[str, Any]]) -> Iterator[str]:
     width = max(map(len, rows.values()))
     for number, entry in numbered.items():
         head = f"{rows[number]:<{width}} {name_of(entry)} {entry['verdict']}"
-        edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=True)
-        text = " ".join(f"{component}: {hypothesis}" for component, hypothesis in edits)
+        text = " ".join(describe_edits(entry))
         yield f"{head}  {clipped(text, max(_COLUMNS - len(head) - 2, 20))}"
     yield f"{'*':<{width}} {state.start[:7]}, where {state.branch} starts"
 

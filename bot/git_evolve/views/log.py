@@ -91,14 +91,18 @@ def name_of(entry: dict[str, Any]) -> str:
     return f"{entry['run']}/{entry['candidate'] or '-'}" if entry.get("run") else "review"
 
 
+def describe_edits(entry: dict[str, Any]) -> list[str]:
+    edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=True)
+    return [f"{component}: {hypothesis}" for component, hypothesis in edits]
+
+
 def describe_entry(entry: dict[str, Any]) -> str:
     heading = f"{(entry['commit'] or '-' * 7)[:7]} {name_of(entry)} {entry['verdict']}"
     if score := entry["score"]:
         heading += f"  {score['base']:.3f} -> {score['candidate']:.3f} ({interval(score)})"
     if (tokens := entry["cost"]["tokens"]) is not None:
         heading += f", tokens {tokens:+.0%}"
-    edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=True)
-    lines = [*(f"{component}: {hypothesis}" for component, hypothesis in edits), entry["reason"]]
+    lines = [*describe_edits(entry), entry["reason"]]
     lines += [f"flag: {flag}" for flag in entry.get("flags", ())]
     lines += [f"sensitive: {reason}" for reason in entry.get("sensitive", ())]
     lines += [f"{key.replace('_', ' ')} {entry[key]}" for key in _BY_HAND if key in entry]

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from git_evolve.config.programs import GIVEN_TASKS, SELF_SCORING, Runner
+from git_evolve.config.programs import Runner
 from git_evolve.trials.runners.exchange import Tool
 from git_evolve.trials.runners.jsonl import JsonLines
 
@@ -21,7 +21,6 @@ def tool_for(runner: Runner, *, is_graded: bool) -> Tool:
     """With `is_graded`, results hold an `output` for the grader."""
     if runner.kind == "jsonl":
         return JsonLines(runner.command)
-    is_ours = runner.kind in (*GIVEN_TASKS, *SELF_SCORING)
-    module = import_module(f"{__name__}.{runner.kind if is_ours else 'plugin'}")
+    module = import_module(f"{__name__}.{runner.kind if runner.kind in _CLASSES else 'plugin'}")
     tool: Tool = getattr(module, _CLASSES.get(runner.kind, "Plugin"))(runner, is_graded)
     return tool

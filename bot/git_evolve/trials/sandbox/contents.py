@@ -15,8 +15,10 @@ from git_evolve.store.workspace import Workspace
 
 
 def image_name(project: Project, settings: Sandbox) -> str:
+    if settings.image:
+        return settings.image
     files = visible_files(project, settings, project.commit)
-    return settings.image or f"git-evolve:{digest(settings.dockerfile, files)}"
+    return f"git-evolve:{digest(settings.dockerfile, files)}"
 
 
 @contextmanager
