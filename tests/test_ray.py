@@ -101,6 +101,9 @@ def test_a_node_that_is_killed_midway_loses_nothing(project, cluster, tmp_path):
         each.will_propose(STEPS[0] | {"write": {"agent/behaviour.json": '{"solves": 9}'}})
     run = project.start("run")
     wait_until(lambda: sum("/two/" in call["cwd"] for call in project.calls) >= 5, 90)
+    # An answer that is still on its way to the head would die with the node, so let those arrive.
+    cluster.freeze("two", "evals/run.py")
+    wait_until(lambda: project.json("status")["spent"]["rollouts"] >= len(project.calls) - 2)
 
     cluster.kill("two")
     said = run.communicate(timeout=120)[1]

@@ -60,14 +60,23 @@ class Cluster:
             said += (line := node.stdout.readline())
             assert line, said
 
+    def freeze(self, name, script):
+        """Whatever runs `script` on that node stops where it is."""
+        for process in self._processes(name):
+            with suppress(psutil.NoSuchProcess):
+                if script in process.cmdline():
+                    process.suspend()
+
     def kill(self, name):
         """The whole node, at once, with whatever it has started."""
-        node = self._nodes.pop(name)
-        parent = psutil.Process(node.pid)
-        for process in [parent, *parent.children(recursive=True)]:
+        for process in self._processes(name):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        node.communicate()
+        self._nodes.pop(name).communicate()
+
+    def _processes(self, name):
+        parent = psutil.Process(self._nodes[name].pid)
+        return [parent, *parent.children(recursive=True)]
 
     def close(self):
         for name in reversed(list(self._nodes)):
