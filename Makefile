@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
-.PHONY: bench-throughput bench-overhead bench-scale bench-kills
+.PHONY: bench-throughput bench-overhead bench-scale bench-kills record-release
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
@@ -45,6 +45,11 @@ bench-throughput: .venv/dev.stamp .venv/ray.stamp
 
 bench-overhead bench-scale bench-kills: .venv/dev.stamp
 	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)
+
+record-release: .venv/dev.stamp
+	rm -rf build/release && mkdir -p build/release
+	git archive $(COMMIT) bot policies | tar -x -C build/release
+	PYTHONPATH=$(CURDIR)/build/release/bot $(BIN)/python tests/promises/record.py $(COMMIT) build/release
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,16 +1,12 @@
-import os
-
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support.finished import open_bundle
+from support.finished import BUNDLE
+from support.isolation import isolate
 from support.jobs import push
 from support.model_server import ModelServer
-from support.project import Project
-
-_CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
-_CLEARED += ("DOCKER_", "GITHUB_")
-_KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
+from support.project import PROGRAM, Project
+from support.releases import open_bundle
 
 settings.register_profile(
     "seeded",
@@ -24,27 +20,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test sees the machine's keys, home or git config, or can reach a model or its Docker."""
-    for name in list(os.environ):
-        if name.startswith(_CLEARED) and not name.startswith(_KEPT):
-            monkeypatch.delenv(name)
-    home, temporary = tmp_path / "home", tmp_path / "tmp"
-    home.mkdir()
-    temporary.mkdir()
-    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    for name, value in {
-        "HOME": str(home),
-        "TMPDIR": str(temporary),
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "ANTHROPIC_API_KEY": "dummy",
-        "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",
-        "DOCKER_HOST": f"unix://{tmp_path}/no-engine",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_GCE_CHECK": "true",
-        "no_proxy": "127.0.0.1",
-    }.items():
-        monkeypatch.setenv(name, value)
+    isolate(monkeypatch, tmp_path)
 
 
 @pytest.fixture
@@ -53,9 +29,15 @@ def project(isolated, tmp_path):
 
 
 @pytest.fixture
+def own_process(monkeypatch):
+    """Each command of the test starts a Python of its own."""
+    monkeypatch.setattr(Project, "program", PROGRAM)
+
+
+@pytest.fixture
 def finished(project, monkeypatch):
     monkeypatch.setenv("OUTSIDE", str(project.outside))
-    return open_bundle(project)
+    return open_bundle(project, BUNDLE)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import yaml
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from common import clean_environment, journal_bytes, print_table
 
-from support.project import Project, json_lines, make_tasks
+from support.project import PROGRAM, Project, json_lines, make_tasks
 
 REPEATS = 3
 INSTANT = """\
@@ -36,6 +36,7 @@ print(json.dumps({"edits": [edit]}))
 
 def make(folder, tasks, policy, files=0, **more):
     project = Project(folder)
+    project.program = PROGRAM
     config = {"harness": ["agent/"], "tasks": {"evolve": "evals/evolve.jsonl"}, "policy": policy}
     config |= {
         role: {"command": [sys.executable, "-S", script]}

@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from common import clean_environment
 
 from support.cluster import RAY_ENV, Cluster
-from support.project import Project, json_lines
+from support.project import PROGRAM, Project, json_lines
 
 SLOTS, SECONDS, TASKS = 32, 0.2, 1600
 TARGETS = {"local": 0.85, "Ray": 0.70}
@@ -38,6 +38,7 @@ POLICIES = {
 
 def share_of_ideal(folder, policy, address):
     project = Project(folder)
+    project.program = PROGRAM
     config = {"harness": ["agent/"], "tasks": {"evolve": "evals/evolve.jsonl"}, "policy": policy}
     log = project.outside / "starts"
     config["runner"] = {"command": [sys.executable, "-S", "evals/run.py", str(log)], "jobs": SLOTS}

@@ -5,18 +5,6 @@
 Every version must open this very file, so it is never made again.
 """
 
-import shutil
-
 from support.project import ROOT
 
 BUNDLE = ROOT / "tests/samples/finished-run.bundle"
-
-
-def open_bundle(project):
-    """In place of the project's own repository."""
-    shutil.rmtree(project.root)
-    project.root.mkdir()
-    project.git("init", "--quiet", "--initial-branch=main")
-    project.git("fetch", "--quiet", "--update-head-ok", str(BUNDLE), "refs/*:refs/*")
-    project.git("reset", "--quiet", "--hard")
-    return project

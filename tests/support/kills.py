@@ -15,6 +15,7 @@ from support.project import PROGRAM, Project, fixing, json_lines, make_tasks, re
 def small_run(folder, policy):
     """Few rollouts for each decision, so that kills often fall while git is being written."""
     project = Project(folder)
+    project.program = PROGRAM
     project.write({"evals/evolve.jsonl": json_lines(make_tasks("task", 16))})
     project.write({"evals/dev.jsonl": json_lines(make_tasks("dev", 16)[2::3])})
     project.config["policy"] = {"extends": policy}

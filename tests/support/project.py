@@ -12,6 +12,8 @@ from pathlib import Path
 
 import yaml
 
+from support import in_process
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PROGRAM = [sys.executable, "-m", "git_evolve"]
@@ -64,6 +66,7 @@ def a_month_ago(monkeypatch, folder):
     )
     with monkeypatch.context() as earlier:
         earlier.setenv("PYTHONPATH", str(folder))
+        earlier.setattr(Project, "program", PROGRAM)
         yield
 
 
@@ -91,6 +94,9 @@ def wait_until(condition, seconds=30):
 
 class Project:
     """Ten evolve tasks, of which the agent at first solves four."""
+
+    program = None
+    """The fixture `own_process` sets it, where the process itself is what a test is about."""
 
     def __init__(self, folder):
         self.root = folder / "my repo"
@@ -176,14 +182,16 @@ class Project:
     def will_propose(self, *steps):
         (self.outside / "plan.json").write_text(json.dumps(steps))
 
-    def evolve(self, *arguments, status=0):
-        done = subprocess.run(
-            [*PROGRAM, *arguments],
-            cwd=self.root,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
+    def call(self, *arguments):
+        if not self.program:
+            return in_process.call(arguments, self.root)
+        command = [*self.program, *arguments]
+        return subprocess.run(
+            command, cwd=self.root, capture_output=True, encoding="utf-8", timeout=120
         )
+
+    def evolve(self, *arguments, status=0):
+        done = self.call(*arguments)
         assert "git_evolve/" not in done.stderr, f"a traceback:\n{done.stderr}"
         assert done.returncode == status, done.stdout + done.stderr
         return done
@@ -224,12 +232,7 @@ class Project:
     def screen(self, files):
         name = f"change-{len(self.git('branch').splitlines())}"
         self.branch(name, files)
-        done = subprocess.run(
-            [*PROGRAM, "screen", name, "--base", "main", "--json"],
-            cwd=self.root,
-            capture_output=True,
-            encoding="utf-8",
-        )
+        done = self.call("screen", name, "--base", "main", "--json")
         assert done.stdout, done.stderr
         findings = json.loads(done.stdout)["findings"]
         assert done.returncode == (1 if findings else 0)

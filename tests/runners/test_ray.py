@@ -15,7 +15,11 @@ from support.needs import need
 from support.project import Project, behave, wait_until
 from support.samples import stored_trials
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("ray"),
+    pytest.mark.usefixtures("own_process"),
+]
 STEPS = [behave(solves=14, noise=0.05), behave(solves=2, noise=0.05)]
 
 

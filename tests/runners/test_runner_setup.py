@@ -155,6 +155,7 @@ def test_the_model_judge_is_paid_for_and_its_outage_costs_no_rollout(project, se
     assert all(part in asked for part in ("It is reversed.", '"answer": ', "<output>"))
 
 
+@pytest.mark.usefixtures("own_process")
 def test_a_plug_in_is_found_through_its_entry_point(project, monkeypatch):
     page = (ROOT / "docs/runners.md").read_text()
     site = project.outside / "site"

@@ -219,6 +219,7 @@ def test_a_run_that_accepts_nothing_says_why_and_what_it_could_have_detected(pro
     assert project.incumbent() == project.git("rev-parse", "main")
 
 
+@pytest.mark.usefixtures("own_process")
 def test_odd_ids_emoji_and_spaces_work_under_the_c_locale(project, monkeypatch):
     monkeypatch.setenv("LANG", "C")
     monkeypatch.setenv("LC_ALL", "C")

@@ -1,0 +1,30 @@
+"""An environment with none of the machine's keys, home or git config, and no model or Docker."""
+
+import os
+
+_CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
+_CLEARED += ("DOCKER_", "GITHUB_")
+_KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
+
+
+def isolate(monkeypatch, folder):
+    for name in list(os.environ):
+        if name.startswith(_CLEARED) and not name.startswith(_KEPT):
+            monkeypatch.delenv(name)
+    home, temporary = folder / "home", folder / "tmp"
+    home.mkdir()
+    temporary.mkdir()
+    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    for name, value in {
+        "HOME": str(home),
+        "TMPDIR": str(temporary),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "ANTHROPIC_API_KEY": "dummy",
+        "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",
+        "DOCKER_HOST": f"unix://{folder}/no-engine",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_GCE_CHECK": "true",
+        "no_proxy": "127.0.0.1",
+    }.items():
+        monkeypatch.setenv(name, value)
