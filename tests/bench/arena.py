@@ -27,8 +27,8 @@ from common import (
     summary,
 )
 
-from git_evolve.search.run import run
-from git_evolve.store.repository import Repository
+from git_evolve.commands.run import run
+from git_evolve.store.git.repository import Repository
 from git_evolve.views.status import status
 
 HARNESS = "agent/edits.txt"

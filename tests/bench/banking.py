@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 from common import Quiet, clean_environment, commit, print_table
 
+from git_evolve.commands.heldout import TestPlan, test
+from git_evolve.commands.run import run
 from git_evolve.demo.repository import DemoPlan, prepare
-from git_evolve.search.heldout import TestPlan, test
-from git_evolve.search.run import run
 
 POLICIES = ["default", "rrsi", "activesaddler"]
 EVOLVE, DEV, HELD_OUT, ROLLOUTS = 100, 50, 200, 1400

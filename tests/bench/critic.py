@@ -20,8 +20,8 @@ from critic_leaks import planted
 from critic_suites import PROMPT, Case, banking77, gsm8k, question
 
 from git_evolve.roles.rule_review import RuleReview
-from git_evolve.store.repository import Repository
-from git_evolve.store.state import RunState
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.listing import open_project
 
 ROOT = Path(__file__).parents[2]
@@ -117,7 +117,7 @@ def speed(worlds, folder):
         "1,000 GSM8K problems and 9,000 shuffled from them": (maths, maths.tasks[:1000] + mixed),
         "10,000 BANKING77 training messages": (bank, bank.pool[:10_000]),
     }
-    code = "".join(path.read_text() for path in sorted(ROOT.glob("bot/git_evolve/search/*.py")))
+    code = "".join(path.read_text() for path in sorted(ROOT.glob("bot/git_evolve/search/**/*.py")))
     docs = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
     rows = []
     for name, (world, tasks) in suites.items():

@@ -19,8 +19,8 @@ from statistics import fmean
 import weak_world
 from common import Quiet, clean_environment, commit, json_lines, summary
 
-from git_evolve.search.run import run
-from git_evolve.store.repository import Repository
+from git_evolve.commands.run import run
+from git_evolve.store.git.repository import Repository
 from git_evolve.views.status import status
 
 POLICIES = {

@@ -29,8 +29,8 @@ from common import (
     summary,
 )
 
-from git_evolve.search.review import review
-from git_evolve.store.repository import Repository
+from git_evolve.commands.review import review
+from git_evolve.store.git.repository import Repository
 
 ROLLOUTS = 480
 POLICIES = {"default": "default", "rrsi": "rrsi", "greedy": "rrsi-unregularized"}

@@ -3,7 +3,7 @@
 import pytest
 
 from git_evolve.config.schema import Tasks
-from git_evolve.config.suite import TaskSource, load_suite
+from git_evolve.project.suite import TaskSource, load_suite
 from support.project import json_lines, make_tasks
 
 VALID = """\

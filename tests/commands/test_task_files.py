@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from git_evolve.config.parsing import Document
-from git_evolve.config.suite import TaskSource
 from git_evolve.errors import ConfigError
+from git_evolve.project.suite import TaskSource
 from support.project import json_lines
 
 CLEAN = [("007", {"q": "a, é"}), ("8", {"q": "b"})]

@@ -9,7 +9,7 @@ import pytest
 from git_evolve.config.schema import Budget
 from git_evolve.events import Spent
 from git_evolve.records import Spend
-from git_evolve.store.state import RunState
+from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.ledger import period_start
 from support.project import behave, edit
 

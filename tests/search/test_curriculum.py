@@ -7,8 +7,8 @@ import pytest
 
 from git_evolve import events
 from git_evolve.records import Sighting
-from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.run_log import RunLog
 from support.model_server import calls, says
 from support.project import HERE, edit, json_lines
 

@@ -5,12 +5,12 @@ import pytest
 from git_evolve import events
 from git_evolve.config.policy import Curriculum
 from git_evolve.config.schema import Tasks
-from git_evolve.config.suite import TaskSource, load_suite
 from git_evolve.errors import ConfigError
+from git_evolve.project.suite import TaskSource, load_suite
 from git_evolve.records import Rating, Sighting
-from git_evolve.roles.curriculum.desk import MANIFESTS, Desk, PatternError
-from git_evolve.rules import arms, parents, symptoms
-from git_evolve.rules.registry import Registry
+from git_evolve.roles.curriculum.pattern_commands import MANIFESTS, PatternCommands, PatternError
+from git_evolve.rules.steering import arms, parents, symptoms
+from git_evolve.rules.steering.registry import Registry
 from support.project import json_lines
 
 RECORDED = [
@@ -38,7 +38,7 @@ def test_the_papers_recorded_ratings_give_its_priorities_and_chances():
     ratings = {f"p{n}": Rating(*numbers) for n, (numbers, _, _) in enumerate(RECORDED, 1)}
     registry.apply(events.PatternsRated(0, ratings))
 
-    rows = Desk(registry, "person", SETTINGS, 0).run("score")
+    rows = PatternCommands(registry, "person", SETTINGS, 0).run("score")
 
     assert [row["priority"] for row in rows] == pytest.approx([r[1] for r in RECORDED], abs=1e-5)
     assert [row["chance"] for row in rows] == pytest.approx([r[2] for r in RECORDED], abs=1e-5)
@@ -69,15 +69,15 @@ def test_the_rule_prefers_broad_recent_patterns_that_have_not_resisted_repair():
 @pytest.mark.parametrize("role", ["proposer", "extractor", "prioritizer", "controller"])
 def test_a_command_outside_the_manifest_is_refused_and_changes_nothing(role):
     registry = registry_of("a", "b")
-    desk = Desk(registry, role, SETTINGS, 0)
+    commands = PatternCommands(registry, role, SETTINGS, 0)
     own = {"extractor": {"register", "tag"}, "prioritizer": {"rate"}, "controller": {"decide"}}
     writing = {"register", "tag", "rate", "decide", "merge", "retire"}
 
     assert writing & set(MANIFESTS[role]) == own.get(role, set())
     for command in writing - own.get(role, set()):
         with pytest.raises(PatternError, match=f"The {role} may not use '{command}'"):
-            desk.run(command, pattern="p1")
-    assert (desk.events, desk.registry) == ([], registry)
+            commands.run(command, pattern="p1")
+    assert (commands.events, commands.registry) == ([], registry)
 
 
 @pytest.mark.parametrize(

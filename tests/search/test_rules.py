@@ -9,7 +9,12 @@ from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy, shipped_policies
 from git_evolve.config.schema import Guard
 from git_evolve.records import Comparison, Edit, FileChange, Measurement, PastEdit, Task, Trial
-from git_evolve.rules import acceptance, edit_budget, evidence, novelty, statistics, steering
+from git_evolve.rules.acceptance import novelty
+from git_evolve.rules.acceptance.limits import check_guards, too_many_missing
+from git_evolve.rules.acceptance.rulings import exceeds, judge_greedy
+from git_evolve.rules.stats import statistics
+from git_evolve.rules.steering import edit_budget, evidence, exploration
+from git_evolve.search.methods.rrsi.rule import judge_rrsi
 
 
 def policy(name="rrsi"):
@@ -30,7 +35,7 @@ def measured(scores, repeats=None, **fields):
 
 def judge(gain, tokens=0.0, *, best=0.5, band=0.02, new=0, gate=RRSI.gate):
     comparison = Comparison(0.5, 0.5 + gain, 0, 0, tokens)
-    ruling = acceptance.judge_rrsi(comparison, gate, best=best, noise_band=band, novelty=new)
+    ruling = judge_rrsi(comparison, gate, best=best, noise_band=band, novelty=new)
     return ruling.rule, ruling.admissible
 
 
@@ -107,7 +112,7 @@ def test_the_floor_and_both_cost_rules(arguments, expected):
 
 @pytest.mark.parametrize(("gain", "kept"), [(0, False), (0.001, True)])
 def test_greedy_keeps_any_rise(gain, kept):
-    assert acceptance.judge_greedy(Comparison(0.5, 0.5 + gain, 0, 0, 9)).admissible == kept
+    assert judge_greedy(Comparison(0.5, 0.5 + gain, 0, 0, 9)).admissible == kept
 
 
 @pytest.mark.parametrize(
@@ -117,7 +122,7 @@ def test_guards(after, holds):
     guards = {"m": Guard(max_drop=0.1, max_rise=0.2)}
     sides = (measured([[1]], metrics={"m": value}) for value in (0.9, after))
 
-    assert (acceptance.check_guards(guards, *sides) is None) == holds
+    assert (check_guards(guards, *sides) is None) == holds
 
 
 @pytest.mark.parametrize(("missing", "too_many"), [(3, False), (4, True)])
@@ -125,7 +130,7 @@ def test_missing_trials_count_as_zero_up_to_fifteen_percent(missing, too_many):
     measurement = measured([[1]] * (20 - missing) + [[]] * missing, repeats=1)
 
     assert measurement.score == (20 - missing) / 20
-    assert acceptance.too_many_missing(measurement, RRSI.gate.max_missing) == too_many
+    assert too_many_missing(measurement, RRSI.gate.max_missing) == too_many
 
 
 @pytest.mark.parametrize(
@@ -138,15 +143,15 @@ def test_missing_trials_count_as_zero_up_to_fifteen_percent(missing, too_many):
     ],
 )
 def test_stall(scores, stalled):
-    assert steering.is_stalled(scores, 3, 0.02) == stalled
+    assert exploration.is_stalled(scores, 3, 0.02) == stalled
 
 
 def test_an_unmeasured_edit_leaves_its_component_untried_and_unpruned():
     history = [past("prompt", 0, 0.1), past("skill", 0, None)]
 
-    assert "skill" in steering.untried_components(history)
-    assert "prompt" not in steering.untried_components(history)
-    assert steering.prune_targets(history, 1, 4) == []
+    assert "skill" in exploration.untried_components(history)
+    assert "prompt" not in exploration.untried_components(history)
+    assert exploration.prune_targets(history, 1, 4) == []
 
 
 @pytest.mark.parametrize(
@@ -155,7 +160,7 @@ def test_an_unmeasured_edit_leaves_its_component_untried_and_unpruned():
 def test_pruning(gain, now, pruned):
     history = [past("prompt", 0, gain, won=True), past("prompt", 3, -0.1)]
 
-    targets = steering.prune_targets(history, now, 4)
+    targets = exploration.prune_targets(history, now, 4)
 
     assert [target.kept for target in targets] == [(history[0],)] * pruned
 
@@ -163,7 +168,7 @@ def test_pruning(gain, now, pruned):
 def test_a_reverted_edit_is_no_longer_kept():
     history = [past("prompt", 0, 0, won=True), past("prompt", 1, 0, won=True, move="revert c0")]
 
-    assert steering.kept_edits(history) == history[1:]
+    assert exploration.kept_edits(history) == history[1:]
 
 
 @pytest.mark.parametrize(
@@ -186,10 +191,10 @@ def test_a_structural_tag_needs_the_diff(component, diff, homes, expected):
 
 def test_novelty_counts_components_that_no_winner_touched():
     edits = [Edit(name, "", (), structural=True) for name in ("skill", "skill", "memory")]
-    tried = past("memory", 0, 0, structural=True)
+    won = Edit("memory", "", (), structural=True)
 
-    assert novelty.novelty(edits, [tried]) == 2
-    assert novelty.novelty(edits, [replace(tried, outcome="accepted")]) == 1
+    assert novelty.novelty(edits, [replace(won, structural=False)]) == 2
+    assert novelty.novelty(edits, [won]) == 1
 
 
 def test_analysis_takes_the_worst_trial_of_the_lowest_and_the_best_of_the_highest():
@@ -251,7 +256,7 @@ def test_in_simulation_an_unchanged_harness_rarely_clears_the_band_and_intervals
         first, second = simulate(chance, rates), simulate(chance, rates)
         sd = statistics.noise_sd(statistics.trial_variance(first), first.expected)
         comparison = statistics.compare(first, second, sd)
-        cleared += acceptance.exceeds(comparison.gain, 2 * sd)
+        cleared += exceeds(comparison.gain, 2 * sd)
         covered += comparison.low <= 0 <= comparison.high
 
     assert 0.01 < cleared / 600 < 0.045  # z = 2 promises 2.3%; a bootstrap's band gives 8%

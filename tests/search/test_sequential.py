@@ -10,10 +10,11 @@ from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
 from git_evolve.config.schema import Guard
 from git_evolve.records import Comparison, Task, Trial, Verdict
-from git_evolve.rules import allowance, paired
-from git_evolve.rules.boundaries import critical_value
-from git_evolve.rules.line_merge import merge_lines
-from git_evolve.rules.sequential import Look, Plan, plan_looks, smallest_gain
+from git_evolve.rules.acceptance import allowance
+from git_evolve.rules.acceptance.sequential import Look, Plan, plan_looks, smallest_gain
+from git_evolve.rules.diffs.line_merge import merge_lines
+from git_evolve.rules.stats import paired
+from git_evolve.rules.stats.boundaries import critical_value
 
 POLICY = load_policy(Document("policy", "default", None), lambda path: None)
 TASKS = [Task(str(n), "evolve", {"n": n}) for n in range(30)]

@@ -26,9 +26,9 @@ def run(
 ) -> None:
     """Start or resume a run, until a budget ends."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import run as running
-    from git_evolve.search.job import Job
-    from git_evolve.store.remote import Remote
+    from git_evolve.commands import run as running
+    from git_evolve.commands.common.job import Job
+    from git_evolve.store.git.remote import Remote
     from git_evolve.views.status import describe_status, status
 
     flag = "" if name == "main" else f" --name {name}"
@@ -47,7 +47,7 @@ def run(
 def screen(head: str, base: str, as_json: bool) -> None:
     """Run the leakage critic on a branch. Spends no rollouts."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import screen as screening
+    from git_evolve.commands import screen as screening
     from git_evolve.views.findings import describe_screening, screening_entry
 
     with show_progress() as progress:
@@ -80,7 +80,7 @@ def test(
     REF is the run's incumbent unless given.
     """
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import heldout
+    from git_evolve.commands import heldout
     from git_evolve.views.reports import describe_test
 
     on_interrupt("Every finished rollout is saved; the same command, without --fresh, resumes.")

@@ -66,8 +66,8 @@ def init(
 
     Also has `git log` show the bot's notes.
     """
+    from git_evolve.commands.init import initialise
     from git_evolve.github.setup import write_workflows
-    from git_evolve.store.setup import initialise
 
     repo = open_repository()
     workflows = write_workflows(repo, action) if github or action else []
@@ -80,7 +80,7 @@ def init(
 def check(as_json: bool) -> None:
     """Validate the working copy's config, try one task, and estimate the spend."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import check as checking
+    from git_evolve.commands import check as checking
     from git_evolve.views.reports import describe_check
 
     with show_progress() as progress:
@@ -94,7 +94,7 @@ def check(as_json: bool) -> None:
 def tasks(file: Path | None, as_json: bool) -> None:
     """List the working copy's tasks and their splits, or show how FILE is read."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search.check import list_tasks
+    from git_evolve.commands.check import list_tasks
     from git_evolve.views.reports import describe_task
 
     with show_progress() as progress:
@@ -108,6 +108,6 @@ def schema() -> None:
     """Print the JSON Schema of evolve.yaml."""
     import json
 
-    from git_evolve.config.json_schema import json_schema
+    from git_evolve.commands.schema import json_schema
 
     echo(json.dumps(json_schema(), indent=2))

@@ -11,7 +11,7 @@ import click
 from git_evolve.cli.output import echo, open_repository
 
 if TYPE_CHECKING:
-    from git_evolve.store.waivers import Screening
+    from git_evolve.store.journal.waivers import Screening
 
 
 @click.group()
@@ -22,7 +22,7 @@ def hook() -> None:
 @hook.command("pre-commit")
 def pre_commit() -> None:
     """Screen the staged changes to the harness."""
-    from git_evolve.search.git_hooks import screen_staged
+    from git_evolve.commands.hook import screen_staged
 
     index = os.environ.get("GIT_INDEX_FILE")  # opening the repository clears it
     screening = screen_staged(open_repository(), Path(index).resolve() if index else None)
@@ -34,8 +34,8 @@ def pre_commit() -> None:
 @click.argument("url", required=False)
 def pre_push(remote: str | None, url: str | None) -> None:
     """Screen the branches that are pushed, and guard evolve/*."""
-    from git_evolve.search.git_hooks import screen_push
-    from git_evolve.store.push_guard import refusal
+    from git_evolve.commands.hook import screen_push
+    from git_evolve.store.state.push_guard import refusal
 
     repo, refused = open_repository(), False
     remote = remote or os.environ.get("PRE_COMMIT_REMOTE_NAME", "origin")

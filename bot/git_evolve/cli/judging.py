@@ -42,7 +42,7 @@ def review(
 ) -> None:
     """Screen, measure and judge a branch. Moves no branch."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import review as reviewing
+    from git_evolve.commands import review as reviewing
     from git_evolve.views.reports import describe_review
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
@@ -71,7 +71,7 @@ def review(
 @json_option
 def rejudge(name: str, policy: str | None, as_json: bool) -> None:
     """Apply a policy's gate to a run's stored trials. Spends and changes nothing."""
-    from git_evolve.search import rejudge as rejudging
+    from git_evolve.commands import rejudge as rejudging
     from git_evolve.views.reports import describe_rejudged
 
     entries = list(rejudging.rejudge(open_repository(), name, policy))
@@ -87,7 +87,7 @@ def rejudge(name: str, policy: str | None, as_json: bool) -> None:
 def audit(name: str, as_json: bool) -> None:
     """Re-measure each kept edit by reverting it, and offer the removals."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import audit as auditing
+    from git_evolve.commands import audit as auditing
     from git_evolve.views.log import candidate_entry
     from git_evolve.views.reports import describe_removal
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from git_evolve.store.repository import Repository
+    from git_evolve.store.git.repository import Repository
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 name_option = click.option(
@@ -19,7 +19,7 @@ name_option = click.option(
 
 
 def open_repository() -> "Repository":
-    from git_evolve.store.repository import Repository
+    from git_evolve.store.git.repository import Repository
 
     return Repository(Path.cwd())
 

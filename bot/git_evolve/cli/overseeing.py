@@ -26,7 +26,7 @@ def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
     If the evolution branch has moved since, it is applied again and measured first.
     """
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import approve as approving
+    from git_evolve.commands import approve as approving
     from git_evolve.views.log import candidate_entry, describe_entry
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
@@ -48,7 +48,7 @@ def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
 def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -> None:
     """Undo the last promotion, or these candidates, with new commits."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import revert as reverting
+    from git_evolve.commands import revert as reverting
     from git_evolve.views.log import candidate_entry, describe_entry
 
     with show_progress() as progress:
@@ -64,8 +64,8 @@ def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -
 @json_option
 def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> None:
     """Let one finding of the critic pass. Without an ID, list the waivers."""
-    from git_evolve.search import waive as waiving
-    from git_evolve.store.waivers import read_waivers
+    from git_evolve.commands import waive as waiving
+    from git_evolve.store.journal.waivers import read_waivers
 
     repo = open_repository()
     if finding:
@@ -86,7 +86,7 @@ def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> No
 def gc(days: float | None, as_json: bool) -> None:
     """Expire old traces and finished candidates' branches. Verdicts stay."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search.gc import collect
+    from git_evolve.commands.gc import collect
     from git_evolve.views.reports import describe_collected
 
     with show_progress() as progress:

@@ -22,7 +22,7 @@ def pattern() -> None:
 
 def _command(command: str, summary: str, *parameters: Callable[[Any], Any]) -> None:
     def call(name: str, as_json: bool, **arguments: Any) -> None:
-        from git_evolve.search.patterns import use_registry
+        from git_evolve.commands.pattern import use_registry
         from git_evolve.views import patterns as view
 
         result = use_registry(open_repository(), name, command, **arguments)

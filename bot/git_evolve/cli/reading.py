@@ -16,7 +16,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @json_option
 def status(name: str, as_json: bool) -> None:
     """Show a run's incumbent, verdicts and spend."""
-    from git_evolve.store.run_log import RunLog
+    from git_evolve.store.state.run_log import RunLog
     from git_evolve.views import status as view
 
     state = RunLog(open_repository(), name).require_started().state
@@ -41,7 +41,7 @@ def log(
     as_json: bool,
 ) -> None:
     """List candidates and reviews with their verdicts, newest first."""
-    from git_evolve.store.run_log import RunLog, read_logs
+    from git_evolve.store.state.run_log import RunLog, read_logs
     from git_evolve.views.graph import draw
     from git_evolve.views.log import Filter, describe_entry
 
@@ -111,7 +111,7 @@ def blame(first: str, second: str | None, as_json: bool) -> None:
 @json_option
 def write_report(name: str, output: Path | None, trials: Path | None, as_json: bool) -> None:
     """Write a run's charts and tables as one HTML page."""
-    from git_evolve.store.run_log import RunLog
+    from git_evolve.store.state.run_log import RunLog
     from git_evolve.views.export import write_trials
     from git_evolve.views.page import write_page
 

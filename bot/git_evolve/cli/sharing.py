@@ -21,8 +21,8 @@ _each_option = click.option(
 def sync(remote: str, no_push: bool, traces: bool, as_json: bool) -> None:
     """Exchange the journal, the notes and evolve/* with a remote."""
     from git_evolve.cli.progress import show_progress
-    from git_evolve.search import sync as syncing
-    from git_evolve.store.remote import Remote
+    from git_evolve.commands import sync as syncing
+    from git_evolve.store.git.remote import Remote
 
     with show_progress() as progress:
         done = syncing.sync(Remote(open_repository(), remote, traces), progress, push=not no_push)
@@ -52,7 +52,7 @@ def pr(name: str, remote: str, base: str | None, each: tuple[str, ...], as_json:
     from git_evolve.cli.progress import show_progress
     from git_evolve.github.access import client_for
     from git_evolve.github.pulls import open_pulls
-    from git_evolve.store.remote import Remote
+    from git_evolve.store.git.remote import Remote
 
     with show_progress() as progress:
         where = Remote(open_repository(), remote)
@@ -89,8 +89,8 @@ def action(
 ) -> None:
     """A step of action.yml, which is the public face of this. The token comes on standard input."""
     from git_evolve.cli.progress import show_progress
+    from git_evolve.commands.common.job import Job
     from git_evolve.github.action import Action
-    from git_evolve.search.job import Job
 
     job = Job(minutes, usd, None, push_seconds)
     with show_progress() as progress:

@@ -1,1 +1,1 @@
-"""What users write: `evolve.yaml`, policies and task files."""
+"""The keys of `evolve.yaml` and of policies, and reading the YAML that holds them."""

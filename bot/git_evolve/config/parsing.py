@@ -57,10 +57,23 @@ class Document:
             error = min(invalid.errors(), key=lambda e: e["type"] != "extra_forbidden")
             raise self.error(error["loc"], _explain(schema, error)) from None
 
+    def has(self, location: Location) -> bool:
+        """Whether the user wrote this key."""
+        data = self.data
+        for part in location:
+            if not isinstance(data, dict) or part not in data:
+                return False
+            data = data[part]
+        return True
+
     def error(self, location: Location, problem: str) -> ConfigError:
+        return ConfigError(self.remark(location, problem))
+
+    def remark(self, location: Location, text: str) -> str:
+        """The text, after the file, line and key that it is about."""
         path = (*self.prefix, *location)
         key = ".".join(str(part) for part in path)
-        return ConfigError(f"{self.name}{self._line(path)}: {key}{': ' if key else ''}{problem}")
+        return f"{self.name}{self._line(path)}: {key}{': ' if key else ''}{text}"
 
     def _line(self, path: Location) -> str:
         node, line = self.root, ""

@@ -1,6 +1,10 @@
-"""Policies: which parts the loop uses, and their numbers. The values live in `policies/`."""
+"""Policies: which parts the loop uses, and their numbers. The values live in `policies/`.
 
-from collections.abc import Callable
+The names of the parts are checked by `search/catalogue.py`, which knows what the methods offer.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any, Literal, Self
 
@@ -10,16 +14,9 @@ from git_evolve.config.parsing import Document, Section, suggest
 
 ReadFile = Callable[[str], bytes | None]
 
-_CURRICULA = {
-    "rrsi": ("whole_suite",),
-    "greedy": ("whole_suite",),
-    "batch": ("patterns", "epochs", "easy_to_hard"),
-    "sequential": ("survey", "whole_suite"),
-}
-
 
 class Curriculum(Section):
-    kind: Literal["whole_suite", "patterns", "epochs", "easy_to_hard", "survey"]
+    kind: str
     failures: int = Field(ge=1)
     successes: int = Field(ge=0)
     # The rest is for the kinds that work in batches; policies/activesaddler.yaml explains it.
@@ -66,7 +63,7 @@ class Critic(Section):
 
 
 class Gate(Section):
-    kind: Literal["rrsi", "greedy", "batch", "sequential"]
+    kind: str
     trials: int = Field(ge=1)
     max_missing: float = Field(ge=0, lt=1)
     noise_band: float | None = Field(ge=0)
@@ -93,7 +90,7 @@ class Stack(Section):
 class Policy(Section):
     rounds: int | None = Field(ge=1)
     rollouts_per_task: int | None = Field(None, ge=1)
-    parent: Literal["incumbent", "evolve", "stack"] = "incumbent"
+    parent: str = "incumbent"
     candidates: int = Field(ge=1)
     curriculum: Curriculum
     edits: EditBudget
@@ -103,19 +100,18 @@ class Policy(Section):
     stack: Stack = Stack()
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _ends(self) -> Self:
         if self.rounds is None and self.rollouts_per_task is None:
             raise ValueError("would never end. Set `rounds` or `rollouts_per_task`.")
-        if self.curriculum.kind not in _CURRICULA[self.gate.kind]:
-            raise ValueError(
-                f"the {self.gate.kind} gate does not fit the {self.curriculum.kind} curriculum. "
-                "Extend `activesaddler` for batches, and `rrsi` for the whole suite."
-            )
-        if self.parent == "evolve" and self.gate.kind != "batch":
-            raise ValueError("`parent: evolve` needs the batch gate. Set `parent: incumbent`.")
-        if self.parent == "stack" and self.gate.kind != "sequential":
-            raise ValueError("`parent: stack` needs the sequential gate. Set `parent: incumbent`.")
         return self
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One mapping in a chain of policies that extend each other."""
+
+    document: Document
+    is_shipped: bool
 
 
 def shipped_policies() -> dict[str, bytes]:
@@ -125,30 +121,37 @@ def shipped_policies() -> dict[str, bytes]:
 
 def load_policy(source: Document, read: ReadFile) -> Policy:
     """Resolve a shipped name, a path for `read`, or a mapping with `extends`."""
-    return _resolve(source, read, ())
+    return merge_layers(read_layers(source, read))
+
+
+def read_layers(source: Document, read: ReadFile, chain: tuple[str, ...] = ()) -> list[Layer]:
+    """The policy's own mapping, and then each that it extends."""
+    if isinstance(source.data, str):
+        return read_layers(_open(source, read, chain), read, (*chain, source.data))
+    if not isinstance(source.data, dict):
+        raise source.error((), "should be a policy's name, a path, or a mapping with `extends`.")
+    layer = Layer(source, bool(chain) and chain[-1] in shipped_policies())
+    if (parent := source.data.get("extends", "default")) is None:
+        return [layer]
+    gate = source.data.get("gate")
+    kind = gate.get("kind") if isinstance(gate, dict) else None
+    if parent == "default" and kind in ("rrsi", "greedy", "batch"):
+        parent = "rrsi-capped"  # the default's other parts work only with its own gate
+    return [layer, *read_layers(source.inside("extends", parent), read, chain)]
+
+
+def merge_layers(layers: Sequence[Layer]) -> Policy:
+    """Each layer is checked by itself, so that a mistake is reported in the file that made it."""
+    own = layers[0].document
+    inherited = merge_layers(layers[1:]).model_dump() if layers[1:] else {}
+    settings = {key: value for key, value in own.data.items() if key != "extends"}
+    return replace(own, data=_merge(inherited, settings)).validate(Policy)
 
 
 def policy_name(source: object) -> str:
     if isinstance(source, dict):
         return f"{source.get('extends', 'default')} (adjusted)"
     return str(source)
-
-
-def _resolve(source: Document, read: ReadFile, chain: tuple[str, ...]) -> Policy:
-    if isinstance(source.data, str):
-        return _resolve(_open(source, read, chain), read, (*chain, source.data))
-    if not isinstance(source.data, dict):
-        raise source.error((), "should be a policy's name, a path, or a mapping with `extends`.")
-    settings = dict(source.data)
-    if (parent := settings.pop("extends", "default")) is not None:
-        gate = settings.get("gate")
-        kind = gate.get("kind") if isinstance(gate, dict) else None
-        if parent == "default" and kind in ("rrsi", "greedy", "batch"):
-            parent = "rrsi-capped"  # the default's other parts work only with its own gate
-        inherited = _resolve(source.inside("extends", parent), read, chain)
-        settings = _merge(inherited.model_dump(), settings)
-    # Each layer is checked by itself, so that a mistake is reported in the file that made it.
-    return Document(source.name, settings, source.root, source.prefix).validate(Policy)
 
 
 def _open(source: Document, read: ReadFile, chain: tuple[str, ...]) -> Document:

@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from git_evolve.config.fields import Command, Ids, Names, Paths, RepoPath, Shorthand, Variables
 from git_evolve.config.models import Model
-from git_evolve.config.parsing import Section
+from git_evolve.config.parsing import Location, Section
 from git_evolve.config.programs import Grader, Runner
 from git_evolve.config.safety import Redact, Retention, Sandbox, Sensitive
 
@@ -156,3 +156,10 @@ class Config(Section):
     @property
     def judge(self) -> Model | None:
         return (self.grader.model or self.model) if self.grader and self.grader.judge else None
+
+    @property
+    def sandboxes(self) -> dict[Location, Sandbox]:
+        proposer = self.proposer
+        own = proposer.sandbox if proposer else None
+        given = {("sandbox",): self.sandbox, ("proposer", "sandbox"): own}
+        return {location: sandbox for location, sandbox in given.items() if sandbox}

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from git_evolve.config.task_files import read_rows
 from git_evolve.errors import ConfigError
+from git_evolve.project.task_files import read_rows
 from git_evolve.records import as_text
 
 Message = dict[str, str]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from git_evolve.commands.common.loading import load_project
+from git_evolve.commands.heldout import TestPlan, test
+from git_evolve.commands.pattern import use_registry
+from git_evolve.commands.run import run
+from git_evolve.commands.screen import screen
 from git_evolve.demo.repository import DemoPlan
 from git_evolve.progress import Progress
-from git_evolve.search.heldout import TestPlan, test
-from git_evolve.search.patterns import use_registry
-from git_evolve.search.run import run
-from git_evolve.search.screen import screen
-from git_evolve.store import refs
-from git_evolve.store.repository import Repository
-from git_evolve.trials.listing import open_project
+from git_evolve.store.git import refs
+from git_evolve.store.git.repository import Repository
 from git_evolve.views.patterns import describe_patterns
 from git_evolve.views.reports import describe_test
 from git_evolve.views.status import describe_status, status
@@ -57,7 +57,7 @@ def _plant_leak(repo: Repository) -> None:
     ref = f"refs/heads/{PLANTED_BRANCH}"
     if repo.objects.ref(ref):
         return
-    project = open_project(repo, repo.resolve("HEAD"))
+    project = load_project(repo, repo.resolve("HEAD"))
     task = max(project.suite.evolve, key=lambda task: len(task.record["text"])).record
     pasted = f'\nIf the message is "{task["text"]}", reply {task["label"]}.\n'
     prompt = repo.objects.add_blob((project.read(_PROMPT) or b"") + pasted.encode())

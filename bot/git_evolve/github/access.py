@@ -10,8 +10,8 @@ from git_evolve import redaction
 from git_evolve.errors import ConfigError
 from git_evolve.github.client import Client
 from git_evolve.progress import Progress
-from git_evolve.store.remote import Remote
-from git_evolve.store.repository import Repository
+from git_evolve.store.git.remote import Remote
+from git_evolve.store.git.repository import Repository
 
 _PR_SET_DUMPABLE = 4
 _REMOTE_URL = re.compile(

@@ -4,6 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from git_evolve.commands import review as reviewing
+from git_evolve.commands.common.job import Job
+from git_evolve.commands.run import run
+from git_evolve.commands.screen import screen_by_rules
+from git_evolve.commands.sync import sync
 from git_evolve.config.schema import FILE_NAME
 from git_evolve.errors import EvolveError
 from git_evolve.github import reports, workflow
@@ -13,15 +18,10 @@ from git_evolve.github.pulls import open_pulls
 from git_evolve.github.verdicts import Conclusion, post_check, post_comment
 from git_evolve.progress import Progress
 from git_evolve.records import Finding
-from git_evolve.search import review as reviewing
-from git_evolve.search.job import Job
-from git_evolve.search.run import run
-from git_evolve.search.screen import screen_by_rules
-from git_evolve.search.sync import sync
-from git_evolve.store.refs import BOT_BRANCHES
-from git_evolve.store.remote import Remote, token_environment
-from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog, read_logs
+from git_evolve.store.git.refs import BOT_BRANCHES
+from git_evolve.store.git.remote import Remote, token_environment
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.run_log import RunLog, read_logs
 
 
 @dataclass

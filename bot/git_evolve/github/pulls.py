@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from git_evolve.commands.common.following import taken_tip
+from git_evolve.commands.common.loading import load_project
+from git_evolve.commands.sync import sync
 from git_evolve.errors import ConfigError
 from git_evolve.events import Feedback
 from git_evolve.github.client import Client
 from git_evolve.github.reports import run_description
 from git_evolve.github.verdicts import post_check
+from git_evolve.project.base import Project
 from git_evolve.records import counted, shorten
 from git_evolve.redaction import redact
-from git_evolve.search.following import taken_tip
-from git_evolve.search.sync import sync
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.derived import branch_of
-from git_evolve.store.project import Project
-from git_evolve.store.refs import EVOLUTION
-from git_evolve.store.remote import Remote
-from git_evolve.store.run_log import RunLog
-from git_evolve.store.state import RunState
-from git_evolve.trials.listing import open_project
+from git_evolve.store.git.refs import EVOLUTION
+from git_evolve.store.git.remote import Remote
+from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.publishing import branch_of
+from git_evolve.store.state.run_log import RunLog
+from git_evolve.store.state.run_state import RunState
 
 _TRUSTED = ("OWNER", "MEMBER", "COLLABORATOR")
 """Anyone can comment on a public repository, and a proposer does as it is told."""
@@ -101,7 +101,7 @@ class Pulls:
         elif any(pull[key] != value for key, value in content.items()):
             pull = self.client.write("PATCH", f"/pulls/{pull['number']}", content)
         # What a job's token pushes or opens starts no workflow unattended.
-        if any(c.verdict and c.verdict.outcome == "held" for c in kept):
+        if any(c.stage is Stage.HELD for c in kept):
             post_check(self.client, commit, "failure", "held for approval", content["body"])
         else:
             post_check(self.client, commit, "success", "accepted", content["body"])
@@ -160,7 +160,7 @@ def open_pulls(
     if not (base := base or repo.git("branch", "--show-current")) or base.startswith(EVOLUTION):
         raise ConfigError("A pull request needs a branch of yours to merge into. Check one out.")
     sync(remote, client.progress, push=False)
-    pulls = Pulls(client, remote, open_project(repo, repo.resolve(base)), base, run, each)
+    pulls = Pulls(client, remote, load_project(repo, repo.resolve(base)), base, run, each)
     pulls.gather_feedback()
     return pulls
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from git_evolve.github.markdown import document, table, text
 from git_evolve.records import Finding, counted
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.state import RunState
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import candidate_entry, interval
 
 Entry = Mapping[str, Any]

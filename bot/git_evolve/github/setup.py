@@ -6,7 +6,7 @@ from importlib import metadata, resources
 from string import Template
 
 from git_evolve.errors import ConfigError
-from git_evolve.store.repository import Repository
+from git_evolve.store.git.repository import Repository
 
 _LOCAL_ACTION = "./.github/actions/git-evolve"
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict
 
+from git_evolve.llm.client import Model, Purpose, tagged, user_turn
+from git_evolve.llm.reply import Unusable
 from git_evolve.records import Analysis, as_text, counted, shorten
 from git_evolve.redaction import redact
 from git_evolve.roles.brief import Evidence, Example
-from git_evolve.roles.model.client import Model, Purpose, prompt, tagged, user_turn
-from git_evolve.roles.model.reply import Unusable
+from git_evolve.roles.prompting import prompt
 
 _LONG_TRACE = 8_000
 _LONGEST_DIGESTED = 300_000

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
 from git_evolve.events import Feedback, ProposalOutcome
+from git_evolve.llm.tool_loop import Tool
+from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import Analysis, Edit, Finding, PastEdit, Phase, shorten
-from git_evolve.roles.model.agent import Tool
-from git_evolve.rules.steering import PruneTarget, predictions_met
-from git_evolve.store.drafts import DraftFolder
+from git_evolve.rules.steering.exploration import PruneTarget, predictions_met
 
 _EDITS_WITH_DIFFS = 20
 _DIFF_CHARACTERS = 3000

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from git_evolve.config.policy import Policy
+from git_evolve.llm.client import Model, Purpose
+from git_evolve.project.base import Project
 from git_evolve.records import Edit, Finding
 from git_evolve.roles import hooks, model_review
-from git_evolve.roles.model.client import Model, Purpose
 from git_evolve.roles.rule_review import RuleReview
-from git_evolve.rules.screening import name_finding
-from git_evolve.store.project import Project
-from git_evolve.store.waivers import Screening, read_waivers
-from git_evolve.store.workspace import Workspace
+from git_evolve.rules.screening.diff_checks import name_finding
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.store.journal.waivers import Screening, read_waivers
 from git_evolve.trials.ledger import Ledger
 
 

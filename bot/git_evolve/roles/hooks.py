@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 
 from git_evolve.errors import OutageError
+from git_evolve.project.base import HOOK_STAGE, Project
 from git_evolve.records import Finding, shorten
 from git_evolve.redaction import redact
-from git_evolve.store.project import HOOK_STAGE, Project
-from git_evolve.store.workspace import Workspace
-from git_evolve.trials.children import run_to_end
-from git_evolve.trials.environment import child_environment
-from git_evolve.trials.process import OnHost
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.trials.backends.children import run_to_end
+from git_evolve.trials.backends.environment import child_environment
+from git_evolve.trials.backends.process import OnHost
 
 _PRE_COMMIT_CRASHED = 3
 

@@ -8,9 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from git_evolve.config import models, schema
 from git_evolve.errors import EvolveError
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.reply import Unusable
 from git_evolve.progress import Silent
-from git_evolve.roles.model.client import Model, Purpose, prompt, tagged
-from git_evolve.roles.model.reply import Unusable
+from git_evolve.roles.prompting import prompt
 from git_evolve.trials.ledger import Ledger
 
 

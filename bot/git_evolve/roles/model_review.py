@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.reply import Unusable
+from git_evolve.project.base import Project
 from git_evolve.records import Edit, FileChange, Finding, Task, as_text, shorten
 from git_evolve.redaction import redact_json
-from git_evolve.roles.model.client import Model, Purpose, prompt, tagged
-from git_evolve.roles.model.reply import Unusable
-from git_evolve.rules.diff_parts import split_diff
-from git_evolve.store.project import Project
+from git_evolve.roles.prompting import prompt
+from git_evolve.rules.screening.diff_parts import split_diff
 
 _SAMPLE_TASKS = 30
 _TASK_CHARACTERS = 800

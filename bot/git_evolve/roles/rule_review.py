@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from git_evolve.config.paths import PathSet, modules_of, script_of
-from git_evolve.config.task_files import is_task_file, read_rows
 from git_evolve.errors import ConfigError
+from git_evolve.project.base import Project
+from git_evolve.project.task_files import is_task_file, read_rows
 from git_evolve.records import FileChange, Finding
-from git_evolve.rules import screening
-from git_evolve.rules.edit_budget import check_size
-from git_evolve.rules.gaming import OffLimits, check_gaming
-from git_evolve.rules.inert import check_inert
-from git_evolve.rules.leaks.index import LeakIndex
-from git_evolve.rules.leaks.text import strings
-from git_evolve.rules.repeats import repeats
-from git_evolve.store.project import Project
-from git_evolve.store.state import RunState
+from git_evolve.rules.screening import diff_checks
+from git_evolve.rules.screening.gaming import OffLimits, check_gaming
+from git_evolve.rules.screening.inert import check_inert
+from git_evolve.rules.screening.leaks.index import LeakIndex
+from git_evolve.rules.screening.leaks.text import strings
+from git_evolve.rules.screening.repeats import repeats
+from git_evolve.rules.steering.edit_budget import check_size
+from git_evolve.store.state.run_state import RunState
 
 _IMPORT = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
 
@@ -37,25 +37,25 @@ class RuleReview:
         inside = self._inside(changes)
         read, content = partial(self._read, commit), self.check_content(parent, changes)
         findings = [
-            *screening.check_scope(changes, self.project.harness),
+            *diff_checks.check_scope(changes, self.project.harness),
             *content,
             *self._check_spread(parent, commit, content),
             *check_inert(inside, read, partial(self._mentions, commit)),
             *self._check_reverted(inside),
-            *screening.check_readable(inside),
+            *diff_checks.check_readable(inside),
             *check_size(inside, max_lines),
         ]
-        return [screening.name_finding(finding, changes) for finding in findings]
+        return [diff_checks.name_finding(finding, changes) for finding in findings]
 
     def check_content(self, parent: str, changes: Sequence[FileChange]) -> list[Finding]:
         """What no harness may hold, whoever wrote it."""
         inside = self._inside(changes)
         findings = [
-            *screening.check_secrets(changes),
+            *diff_checks.check_secrets(changes),
             *self._leaks(parent, inside),
             *check_gaming(inside, self._off_limits),
         ]
-        return [screening.name_finding(finding, changes) for finding in findings]
+        return [diff_checks.name_finding(finding, changes) for finding in findings]
 
     def _inside(self, changes: Sequence[FileChange]) -> list[FileChange]:
         return [change for change in changes if change.path in self.project.harness]

@@ -1,1 +1,1 @@
-"""The one loop, and the parts that a policy plugs into it."""
+"""The one loop, and the three parts that a policy gives it."""

@@ -4,57 +4,65 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
+from git_evolve.llm.client import Model
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
 from git_evolve.records import Analysis, Edit, Measurement, PastEdit, Task, Trial, derive_seed
 from git_evolve.redaction import redact_json
 from git_evolve.roles.analyst import analyse_by_rule, analyse_with_model
 from git_evolve.roles.brief import Brief, Evidence, Example
-from git_evolve.roles.model.client import Model
-from git_evolve.rules import steering
-from git_evolve.rules.evidence import hide_private, pick_trials
-from git_evolve.rules.leaks.corpus import label_fields
-from git_evolve.search.context import RunContext
+from git_evolve.rules.screening.leaks.corpus import label_fields
+from git_evolve.rules.steering import exploration
+from git_evolve.rules.steering.evidence import hide_private, pick_trials
 from git_evolve.search.drafting import summarise
-from git_evolve.store.history import history
-from git_evolve.store.state import RunState
-from git_evolve.trials.evaluator import Subject
+from git_evolve.store.state.history import history
+from git_evolve.store.state.run_state import RunState
+from git_evolve.trials.evaluator import MeasuredHarness
 
 _FEEDBACK = 10
 
 
 @dataclass
 class Briefing:
-    context: RunContext
+    """Decides what the proposer is told."""
+
+    project: Project
+    policy: Policy
+    state: RunState
+    seed: int
+    progress: Progress
     analyst: Model | None
     other_runs: Sequence[RunState]
 
-    def example(self, subject: Subject, task: Task, trial: Trial) -> Example:
-        trace = subject.details(trial).get("trace")
+    def example(self, measured: MeasuredHarness, task: Task, trial: Trial) -> Example:
+        trace = measured.details(trial).get("trace")
         feedback, trace = hide_private([trial.feedback, trace], task, self._labels)
         # What was stored before a pattern was added to the config is redacted now.
         public, feedback, trace = redact_json([task.public, feedback, trace])
         return Example(task.id, public, trial.score or 0, feedback, trace)
 
-    def gather(self, parent: Subject, measurement: Measurement) -> Evidence:
+    def gather(self, parent: MeasuredHarness, measurement: Measurement) -> Evidence:
         example = partial(self.example, parent)
-        curriculum = self.context.policy.curriculum
+        curriculum = self.policy.curriculum
         worst, best = pick_trials(measurement, curriculum.failures, curriculum.successes)
         return Evidence([example(*pair) for pair in worst], [example(*pair) for pair in best])
 
-    def analyse(self, parent: str, suite: str, evidence: Evidence) -> Analysis:
-        """The same trials are not analysed twice. A batch is diagnosed by the proposer itself."""
-        if self.analyst is None or self.context.policy.curriculum.kind != "whole_suite":
+    def analyse(self, parent: str, suite: str, evidence: Evidence, *, by_model: bool) -> Analysis:
+        """The same trials are not analysed twice."""
+        if self.analyst is None or not by_model:
             return analyse_by_rule(evidence)
-        for earlier in self.context.log.state.rounds[-1:]:
+        for earlier in self.state.rounds[-1:]:
             if (earlier.parent, earlier.suite) == (parent, suite):
                 return earlier.analysis
-        self.context.progress.doing("analysing traces")
-        return analyse_with_model(self.analyst, evidence, self.context.project.config.about)
+        self.progress.doing("analysing traces")
+        return analyse_with_model(self.analyst, evidence, self.project.config.about)
 
     def brief(
         self, opened: RoundOpened, slot: int, number: int, evidence: Evidence, stalled: bool
     ) -> Brief:
-        policy, state = self.context.policy, self.context.log.state
+        policy, state = self.policy, self.state
         rules = policy.steering
         earlier = [_for_proposer(state, past) for past in history(state) if past.candidate < number]
         settled = [past for past in earlier if past.round < opened.round]
@@ -63,15 +71,15 @@ class Briefing:
         return Brief(
             candidate=number,
             parent=opened.parent,
-            seed=derive_seed(self.context.seed, "proposal", number),
+            seed=derive_seed(self.seed, "proposal", number),
             max_edits=opened.max_edits,
             max_changed_lines=policy.edits.max_changed_lines,
             noise_band=round(opened.noise_band, 6),
             evidence=evidence,
             analysis=opened.analysis,
             history=earlier if rules.history else [],
-            explore=steering.untried_components(settled) if explores else [],
-            prune=steering.prune_targets(settled, opened.round, window) if window else [],
+            explore=exploration.untried_components(settled) if explores else [],
+            prune=exploration.prune_targets(settled, opened.round, window) if window else [],
             diff_of=self.diff_of,
             feedback=state.feedback[-_FEEDBACK:],
             inherited=self._inherited if rules.history else [],
@@ -80,7 +88,7 @@ class Briefing:
     @cached_property
     def _inherited(self) -> list[tuple[str, PastEdit]]:
         """Found by the harness's content, since a squash merge keeps no commit of the run."""
-        project, start = self.context.project, self.context.log.state.start
+        project, start = self.project, self.state.start
         return [
             (run.name, _for_proposer(run, past))
             for run in self.other_runs
@@ -89,13 +97,13 @@ class Briefing:
         ]
 
     def diff_of(self, edit: Edit) -> str:
-        objects = self.context.project.repo.objects
+        objects = self.project.repo.objects
         changes = objects.changes(objects.parents_of(edit.commit)[0], edit.commit)
         return "".join(change.patch for change in changes if change.path in edit.files)
 
     @cached_property
     def _labels(self) -> set[str]:
-        return label_fields(self.context.project.suite.all)
+        return label_fields(self.project.suite.all)
 
 
 def _for_proposer(state: RunState, past: PastEdit) -> PastEdit:

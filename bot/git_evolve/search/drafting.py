@@ -5,22 +5,33 @@ from dataclasses import dataclass, replace
 
 from git_evolve.errors import OutageError
 from git_evolve.events import Proposed, RoundOpened, Screened, Spent
+from git_evolve.llm.client import Purpose
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
 from git_evolve.records import Edit, Finding, Spend, shorten
 from git_evolve.roles.brief import Brief, Proposal, Proposer
 from git_evolve.roles.critic import Critic
-from git_evolve.roles.model.client import Purpose
-from git_evolve.rules.edit_budget import check_declared
-from git_evolve.rules.screening import check_secrets
-from git_evolve.search.context import RunContext
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.drafts import DraftFolder, commit_edits, draft_folder
+from git_evolve.rules.screening.diff_checks import check_secrets
+from git_evolve.rules.steering.edit_budget import check_declared
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_log import RunLog
+from git_evolve.trials.ledger import Ledger
 
 _FAILURES_IN_A_ROW = 4
 
 
 @dataclass
 class Drafter:
-    context: RunContext
+    """Gets a draft from the proposer, and sends it back while the critic has objections."""
+
+    project: Project
+    workspace: Workspace
+    log: RunLog
+    ledger: Ledger
+    progress: Progress
+    repairs: int
     proposer: Proposer
     critic: Critic
     exhausted: int = 0
@@ -30,13 +41,13 @@ class Drafter:
     def reserve(self, number: int, attempt: int = 0) -> None:
         """Raise unless the budget covers this call of the proposer."""
         if not self._is_booked(number, attempt):
-            self.context.ledger.require_proposal()
-        self.context.ledger.check_clock()
+            self.ledger.require_proposal()
+        self.ledger.check_clock()
         self.proposer.reserve()
 
     def draft(self, opened: RoundOpened, slot: int, brief: Brief) -> Candidate:
         """Every step is journalled, so this carries on from wherever it was stopped."""
-        slots = self.context.log.state.slots
+        slots = self.log.state.slots
         if brief.candidate not in slots:
             self._propose(opened, slot, brief, None)
         candidate = slots[brief.candidate]
@@ -59,13 +70,12 @@ class Drafter:
             bool(candidate.findings)
             and all(finding.repairable for finding in candidate.findings or ())
             and candidate.proposals[-1] is draft
-            and draft.attempt < self.context.policy.critic.repairs
-            and self.context.project.repo.objects.exists(str(draft.commit))
+            and draft.attempt < self.repairs
+            and self.project.repo.objects.exists(str(draft.commit))
         )
 
     def screen(self, candidate: Candidate, draft: Proposed) -> None:
-        context = self.context
-        context.progress.doing(f"screening candidate {candidate.number}")
+        self.progress.doing(f"screening candidate {candidate.number}")
         findings = list(draft.findings)
         if draft.kept:
             purpose = Purpose("critic", candidate.number, draft.attempt)
@@ -73,16 +83,16 @@ class Drafter:
             screening = self.critic.screen(candidate.parent, commit, purpose, draft.edits, findings)
             findings = screening.findings
             for waiver in screening.waived:
-                context.progress.say(str(waiver))
-        context.log.record(Screened(candidate.number, tuple(findings)))
+                self.progress.say(str(waiver))
+        self.log.record(Screened(candidate.number, tuple(findings)))
 
     def _propose(self, opened: RoundOpened, slot: int, brief: Brief, draft: str | None) -> None:
-        context, number = self.context, brief.candidate
+        number = brief.candidate
         self.reserve(number, brief.attempt)
         if not self._is_booked(number, brief.attempt):
-            context.ledger.book(Spent("proposer", Spend(proposals=1), number))
-        context.progress.doing(f"{'repairing' if draft else 'drafting'} candidate {number}")
-        with draft_folder(context.project, context.workspace, opened.parent, draft) as folder:
+            self.ledger.book(Spent("proposer", Spend(proposals=1), number))
+        self.progress.doing(f"{'repairing' if draft else 'drafting'} candidate {number}")
+        with draft_folder(self.project, self.workspace, opened.parent, draft) as folder:
             proposal = self.proposer.propose(brief, folder)
             event = Proposed(
                 opened.round, slot, number, brief.attempt, proposal.outcome, proposal.detail
@@ -91,14 +101,14 @@ class Drafter:
                 shown = (*brief.evidence.failures, *brief.evidence.successes)
                 event = replace(event, shown=tuple(sorted({example.id for example in shown})))
                 event = self._commit(event, brief, proposal.edits, folder)
-        context.log.record(event)
-        context.progress.show_spend(context.ledger.spent)
+        self.log.record(event)
+        self.progress.show_spend(self.ledger.spent)
         self._report(event, proposal)
 
     def _commit(
         self, event: Proposed, brief: Brief, declared: Sequence[Edit], folder: DraftFolder
     ) -> Proposed:
-        project = self.context.project
+        project = self.project
         tree = folder.tree()
         changes = project.repo.objects.changes(brief.parent, tree)
         reached_out = {*folder.escaped(), *(p for e in declared for p in e.files if _is_abroad(p))}
@@ -114,7 +124,7 @@ class Drafter:
             message = f"the search has stalled, so one edit must be to: {', '.join(brief.explore)}"
             findings.append(Finding("scope", None, None, message))
         secrets = list(check_secrets(changes))
-        name = f"{self.context.log.name}/{event.candidate}"
+        name = f"{self.log.name}/{event.candidate}"
         commit, committed = commit_edits(project, brief.parent, tree, edits, name)
         return replace(
             event,
@@ -129,7 +139,7 @@ class Drafter:
         if not event.commit and not event.attempt:
             detail = f": {event.detail}" if event.detail else ""
             outcome = event.outcome.replace("_", " ")
-            self.context.progress.say(f"No candidate {event.candidate} ({outcome}){detail}")
+            self.progress.say(f"No candidate {event.candidate} ({outcome}){detail}")
         self._failures = 0 if event.outcome in ("drafted", "no_edits") else self._failures + 1
         if self._failures >= _FAILURES_IN_A_ROW:
             raise OutageError(
@@ -139,7 +149,7 @@ class Drafter:
 
     def _is_booked(self, number: int, attempt: int) -> bool:
         """An interrupted call that replays is one call, however often it is resumed."""
-        booked = self.context.log.state.candidate_spend[number].proposals
+        booked = self.log.state.candidate_spend[number].proposals
         return self.proposer.replays and booked > attempt
 
 

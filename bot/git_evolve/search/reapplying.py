@@ -4,20 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from git_evolve.events import Event, Judged, Proposed, Restacked
+from git_evolve.project.base import Project
+from git_evolve.project.drafts import commit_edits
 from git_evolve.records import Verdict
-from git_evolve.search.context import RunContext
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.drafts import commit_edits
-from git_evolve.store.state import RunState
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_state import RunState
 
+UNMEASURED = Verdict("inconclusive", "its round ended before it was measured", "unmeasured")
 DROPPED = "an earlier candidate was dropped"
 
 
 def reapply(
-    context: RunContext, slot: Proposed, origin: Candidate, onto: str, *, reverse: bool = False
+    project: Project,
+    run: str,
+    slot: Proposed,
+    origin: Candidate,
+    onto: str,
+    *,
+    reverse: bool = False,
 ) -> tuple[Proposed] | tuple[Proposed, Judged]:
     """The events that put the new candidate in `slot`. A conflict comes with its verdict."""
-    objects = context.project.repo.objects
+    objects = project.repo.objects
     ends = [origin.parent, str(origin.commit)]
     old, new = reversed(ends) if reverse else ends
     edits = origin.edits
@@ -39,8 +46,8 @@ def reapply(
         what = "conflicts with" if tree is None else "changes nothing in"
         reason = f"{'reverting' if reverse else 'picking'} {origin.number} {what} {onto[:7]}"
         return event, Judged(slot.candidate, Verdict("invalid", reason, "conflict"))
-    name = f"{context.log.name}/{slot.candidate}"
-    commit, edits = commit_edits(context.project, onto, tree, edits, name)
+    name = f"{run}/{slot.candidate}"
+    commit, edits = commit_edits(project, onto, tree, edits, name)
     return (replace(event, commit=commit, edits=edits),)
 
 
@@ -50,7 +57,8 @@ def slot_between_rounds(state: RunState, taken: int = 0) -> Proposed:
 
 
 def restack(
-    context: RunContext,
+    project: Project,
+    state: RunState,
     stack: Sequence[Candidate],
     onto: str,
     dropped: Mapping[Candidate, Verdict],
@@ -67,8 +75,8 @@ def restack(
         elif candidate.parent == onto:
             onto = str(candidate.commit)
         else:
-            slot = slot_between_rounds(context.log.state, taken)
-            again = reapply(context, slot, candidate, onto)[0]
+            slot = slot_between_rounds(state, taken)
+            again = reapply(project, state.name, slot, candidate, onto)[0]
             fate = f"{why}, and it no longer applies to what is below it"
             if again.commit and candidate.trial_verdict:
                 taken, onto = taken + 1, again.commit

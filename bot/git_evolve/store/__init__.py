@@ -1,1 +1,1 @@
-"""Git: refs, worktrees, the journal and notes."""
+"""What the bot keeps in the repository: `git`, then the `journal` on it, then the `state`."""

@@ -10,7 +10,7 @@ from git_evolve import interrupts
 from git_evolve.config.programs import Program
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
-from git_evolve.trials.children import (
+from git_evolve.trials.backends.children import (
     FLOOD_BYTES,
     LOG_BYTES,
     Launch,

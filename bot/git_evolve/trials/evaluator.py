@@ -10,17 +10,18 @@ from typing import Any, Self
 from git_evolve.config.programs import Runner
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
+from git_evolve.project.base import Project
 from git_evolve.records import Harness, Measurement, Step, Task, Trial, Verdict, shorten
-from git_evolve.rules.acceptance import too_many_missing
-from git_evolve.rules.basis import Basis
-from git_evolve.store.project import Project
-from git_evolve.store.results import Result, Results, measurement_key
-from git_evolve.store.workspace import Workspace
+from git_evolve.rules.acceptance.limits import too_many_missing
+from git_evolve.rules.stats.basis import Basis
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.store.journal.results import Result, Results, measurement_key
+from git_evolve.trials.backends.backend import RunnerBackend
+from git_evolve.trials.backends.choice import runner_backend
+from git_evolve.trials.backends.provisions import SetupError
 from git_evolve.trials.batches import Pool, Workers
 from git_evolve.trials.grading import open_grader
-from git_evolve.trials.placement import RunnerPlace, runner_place
 from git_evolve.trials.protocol import Wanted
-from git_evolve.trials.provisions import SetupError
 from git_evolve.trials.rollouts import Billing, Rollouts, Slot
 from git_evolve.trials.runners import tool_for
 
@@ -38,15 +39,15 @@ class Evaluator:
     max_missing: float
 
     @cached_property
-    def place(self) -> RunnerPlace:
-        return runner_place(self.project, self.workspace, self.progress)
+    def backend(self) -> RunnerBackend:
+        return runner_backend(self.project, self.workspace, self.progress)
 
     @cached_property
     def setup_key(self) -> str:
         return self.project.setup_key(self.runner)
 
     @contextmanager
-    def subject(
+    def open(
         self,
         commit: str,
         name: str,
@@ -54,10 +55,12 @@ class Evaluator:
         candidate: int | None = None,
         branch: str | None = None,
         step: Step | None = None,
-    ) -> Iterator["Subject"]:
+    ) -> Iterator["MeasuredHarness"]:
         with ExitStack() as stack:
             billing = replace(self.billing, candidate=candidate, step=step)
-            yield Subject(self, self.project.harness_at(commit), name, billing, branch, stack)
+            yield MeasuredHarness(
+                self, self.project.harness_at(commit), name, billing, branch, stack
+            )
 
     def history(self, commit: str) -> dict[str, list[Trial]]:
         return self.results.history(
@@ -66,7 +69,7 @@ class Evaluator:
 
 
 @dataclass
-class Subject:
+class MeasuredHarness:
     """A harness under measurement. Its worktree is made when the first rollout needs it."""
 
     evaluator: Evaluator
@@ -193,7 +196,7 @@ class Subject:
         is_graded = evaluator.project.config.grader is not None
         tool = tool_for(runner, is_graded=is_graded)
         overlay = evaluator.project.overlay(self.harness.commit)
-        opened = evaluator.place.open("runner", runner, tool.command, overlay, self.branch)
+        opened = evaluator.backend.open("runner", runner, tool.command, overlay, self.branch)
         wanted: Wanted = "output" if is_graded else "score"
         return Pool(self.stack.enter_context(opened), tool, runner, wanted, evaluator.progress.warn)
 
@@ -206,7 +209,11 @@ class Subject:
 
 
 def cite(
-    verdict: Verdict, basis: Basis, base: Subject, candidate: Subject, **limits: float
+    verdict: Verdict,
+    basis: Basis,
+    base: MeasuredHarness,
+    candidate: MeasuredHarness,
+    **limits: float,
 ) -> Verdict:
     """The verdict, with a pointer to the trials that its figures came from."""
     if verdict.comparison is None:
@@ -225,7 +232,7 @@ class UnmeasurableError(Exception):
         return Verdict("invalid", shorten(" ".join(str(self).split()), 400), "unmeasured")
 
 
-def blame(parent: Subject, what: str, measurement: Measurement) -> Exception:
+def blame(parent: MeasuredHarness, what: str, measurement: Measurement) -> Exception:
     """The fault is the candidate's only if its parent still runs."""
     if not parent.is_working():
         return outage("the candidate or its parent", measurement)

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from git_evolve.config.programs import Grader
+from git_evolve.project.base import Project
 from git_evolve.redaction import redact
 from git_evolve.rules.grading import grade
-from git_evolve.store.project import Project
-from git_evolve.store.workspace import Workspace
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.trials.backends.environment import child_environment
+from git_evolve.trials.backends.local import LocalBackend
+from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.batches import Pool, Take, Workers
-from git_evolve.trials.environment import child_environment
-from git_evolve.trials.placement import Host
-from git_evolve.trials.process import OnHost
 from git_evolve.trials.protocol import Answer, Request
 from git_evolve.trials.runners.jsonl import JsonLines
 
@@ -47,7 +47,7 @@ def open_grader(
         yield None
     elif grader.command:
         # It gets a checkout of its own, which the harness has not run in.
-        host = Host(project, workspace)
+        host = LocalBackend(project, workspace)
         with host.open("grader", grader, grader.command, project.commit) as launch:
             yield Pool(launch, JsonLines(grader.command), grader, "score", warn)
     elif model := project.config.judge:

@@ -9,8 +9,8 @@ from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
 from git_evolve.events import Spent
 from git_evolve.records import Account, Spend, counted
-from git_evolve.rules.acceptance import exceeds
-from git_evolve.store.results import Result
+from git_evolve.rules.acceptance.rulings import exceeds
+from git_evolve.store.journal.results import Result
 
 
 def period_start(budget: Budget) -> float:

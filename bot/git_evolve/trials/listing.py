@@ -5,17 +5,17 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from git_evolve.config.suite import Listing
 from git_evolve.errors import ConfigError
 from git_evolve.progress import Progress, Silent
+from git_evolve.project.base import Project
+from git_evolve.project.suite import Listing
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.locks import write_whole
-from git_evolve.store.project import Project
-from git_evolve.store.repository import Repository
-from git_evolve.store.workspace import open_workspace
-from git_evolve.trials.children import run_to_end
-from git_evolve.trials.placement import runner_place
+from git_evolve.trials.backends.children import run_to_end
+from git_evolve.trials.backends.choice import runner_backend
 from git_evolve.trials.runners import tool_for
 from git_evolve.trials.runners.script import Transcript
 from git_evolve.trials.runners.scripted import ScriptedTool
@@ -32,11 +32,11 @@ def open_project(
 
 def saved_listing(project: Project) -> Listing | None:
     """The lister for commands that only read, and so run nothing of the user's."""
-    saved = _place(project)
+    saved = _saved_at(project)
     return Listing(**json.loads(saved.read_bytes())) if saved.exists() else None
 
 
-def _place(project: Project) -> Path:
+def _saved_at(project: Project) -> Path:
     return project.repo.local / "listings" / f"{project.repo.objects.tree_of(project.commit)}.json"
 
 
@@ -44,11 +44,11 @@ def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | Non
     if not fresh and (listing := saved_listing(project)):
         return listing
     if listing := _ask(project, progress):
-        folder = _place(project).parent
+        folder = _saved_at(project).parent
         folder.mkdir(parents=True, exist_ok=True)
         for old in sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             old.unlink(missing_ok=True)
-        write_whole(_place(project), json.dumps(asdict(listing)).encode())
+        write_whole(_saved_at(project), json.dumps(asdict(listing)).encode())
     return listing
 
 
@@ -60,8 +60,8 @@ def _ask(project: Project, progress: Progress) -> Listing | None:
     progress.doing(f"asking {runner.kind} for its tasks")
     transcript = Transcript(call)
     with open_workspace(project.repo) as workspace:
-        place = runner_place(project, workspace, progress)
-        with place.open("runner", runner, tool.command, project.commit) as launch:
+        backend = runner_backend(project, workspace, progress)
+        with backend.open("runner", runner, tool.command, project.commit) as launch:
             finished = run_to_end(launch, transcript.script, runner.timeout_seconds, lambda: None)
     try:
         lines = finished.output.split("\n")

@@ -10,7 +10,7 @@ from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
 from git_evolve.redaction import redact_json
-from git_evolve.store.results import Result
+from git_evolve.store.journal.results import Result
 from git_evolve.trials.attempts import Attempts
 from git_evolve.trials.batches import Workers
 from git_evolve.trials.ledger import Ledger

@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from git_evolve.records import Comparison, Trial, Verdict, counted
-from git_evolve.rules.acceptance import exceeds, tokens_paid_for
-from git_evolve.rules.basis import Basis, Recomputed, recompute
-from git_evolve.store.notes import describe_score
-from git_evolve.store.results import Results
+from git_evolve.rules.acceptance.rulings import exceeds, tokens_paid_for
+from git_evolve.rules.stats.basis import Basis, Recomputed, recompute
+from git_evolve.store.journal.results import Results
+from git_evolve.store.state.notes import describe_score
 
 _ROWS = 12
 _METHODS = {

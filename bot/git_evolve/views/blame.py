@@ -8,12 +8,12 @@ from functools import cache, partial
 from typing import Any
 
 from git_evolve.records import Edit, clipped
-from git_evolve.store import authorship
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.lookup import last_audit
-from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import read_logs
-from git_evolve.store.state import RunState
+from git_evolve.store.git import authorship
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.lookup import last_audit
+from git_evolve.store.state.run_log import read_logs
+from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import candidate_entry, interval, listed, name_of, reviewed_entry
 from git_evolve.views.reports import describe_audit
 
@@ -78,7 +78,7 @@ def _changes(
         if c.commit and touches(c.edits):
             is_stacked = c.is_kept and c.comparison != c.own_comparison
             describe = partial(_of_candidate, state, c, stacks[c.comparison] if is_stacked else 1)
-            offered = c.verdict and c.verdict.outcome in ("accepted", "pending", "held")
+            offered = c.is_pending or c.stage in (Stage.ACCEPTED, Stage.HELD)
             yield (
                 c.commit if offered else None,
                 [edit.commit for edit in c.edits],

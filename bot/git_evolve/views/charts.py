@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from git_evolve.records import Spend, clipped, without_controls
-from git_evolve.store.state import RunState
+from git_evolve.store.state.run_state import RunState
 from git_evolve.views import figures, graph
 
 SERIES, GRAPH_NODES = 6, 150

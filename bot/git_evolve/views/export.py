@@ -11,7 +11,7 @@ from typing import Any
 from git_evolve.errors import ConfigError
 from git_evolve.records import as_text, without_controls
 from git_evolve.store.locks import writing_whole
-from git_evolve.store.run_log import RunLog
+from git_evolve.store.state.run_log import RunLog
 from git_evolve.views.measured import Measured
 
 _COLUMNS = ("run", "candidate", "commit", "task", "split", "trial", "score", "tokens", "usd")

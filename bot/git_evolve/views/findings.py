@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from git_evolve.store.waivers import Screening
+from git_evolve.store.journal.waivers import Screening
 
 
 def screening_entry(screening: Screening) -> dict[str, Any]:

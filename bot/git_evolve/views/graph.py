@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from git_evolve.records import clipped
-from git_evolve.store.state import RunState
+from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import describe_edits, name_of
 
 START = 0

@@ -7,11 +7,11 @@ from typing import Any, get_args
 from git_evolve.errors import ConfigError
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.records import Outcome
-from git_evolve.store import notes
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.derived import branch_of
-from git_evolve.store.lookup import patterns_of
-from git_evolve.store.state import RunState
+from git_evolve.store.state import notes
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.lookup import patterns_of
+from git_evolve.store.state.publishing import branch_of
+from git_evolve.store.state.run_state import RunState
 
 _BY_HAND = ("approved_by", "reverted")
 

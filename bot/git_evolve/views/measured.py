@@ -6,11 +6,11 @@ from functools import cached_property
 
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
+from git_evolve.project.base import Project
 from git_evolve.records import Split, Trial
 from git_evolve.store.journal import Journal
-from git_evolve.store.project import Project
-from git_evolve.store.results import Results, measurement_key
-from git_evolve.store.run_log import RunLog
+from git_evolve.store.journal.results import Results, measurement_key
+from git_evolve.store.state.run_log import RunLog
 from git_evolve.trials.listing import saved_listing
 
 
@@ -19,7 +19,7 @@ class Measured:
         self._log = log
         self._tasks: dict[str, tuple[str, Split]] = {}
         self._keys: dict[str, dict[str, None]] = {}
-        for base, commits in log.state.subjects.items():
+        for base, commits in log.state.measured_commits.items():
             with suppress(ConfigError):
                 self._from_base(Project(log.repo, base, saved_listing), commits)
 

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from git_evolve.records import counted, without_controls
 from git_evolve.store.locks import write_whole
-from git_evolve.store.run_log import RunLog
-from git_evolve.store.state import RunState
+from git_evolve.store.state.run_log import RunLog
+from git_evolve.store.state.run_state import RunState
 from git_evolve.views import charts, figures
 from git_evolve.views.export import require_folder
 from git_evolve.views.log import candidate_entry, interval, listed

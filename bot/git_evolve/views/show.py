@@ -7,10 +7,10 @@ from typing import Any
 from git_evolve.errors import ConfigError
 from git_evolve.records import Finding, Verdict, counted
 from git_evolve.redaction import redact_secrets
-from git_evolve.store.candidate import Candidate
-from git_evolve.store.lookup import as_number, find_candidate, last_audit, owner_of
-from git_evolve.store.repository import Repository
-from git_evolve.store.run_log import RunLog, run_names
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.lookup import as_number, find_candidate, last_audit, owner_of
+from git_evolve.store.state.run_log import RunLog, run_names
 from git_evolve.views.arithmetic import arithmetic, describe_arithmetic
 from git_evolve.views.log import candidate_entry, describe_entry, reviewed_entry
 from git_evolve.views.reports import describe_audit

@@ -6,10 +6,10 @@ from typing import Any
 
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.records import Comparison, Spend, counted
-from git_evolve.rules.pool import failures_later_fixed
-from git_evolve.store.derived import branch_of
-from git_evolve.store.notes import describe_score
-from git_evolve.store.state import RunState
+from git_evolve.rules.steering.pool import failures_later_fixed
+from git_evolve.store.state.notes import describe_score
+from git_evolve.store.state.publishing import branch_of
+from git_evolve.store.state.run_state import RunState
 
 _RULES = {
     "floor": "fell below the floor",

@@ -5,14 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from pydantic import BaseModel, ConfigDict
 
 from git_evolve.events import PatternTagged
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.reply import Unusable
 from git_evolve.records import as_text, shorten
 from git_evolve.roles.analyst import render_example
 from git_evolve.roles.brief import Example
-from git_evolve.roles.curriculum.desk import Desk
+from git_evolve.roles.curriculum.pattern_commands import PatternCommands
 from git_evolve.roles.curriculum.tools import consult
-from git_evolve.roles.model.client import Model, Purpose, prompt, tagged
-from git_evolve.roles.model.reply import Unusable
-from git_evolve.rules.symptoms import closest, symptoms
+from git_evolve.roles.prompting import prompt
+from git_evolve.rules.steering.symptoms import closest, symptoms
 
 _TRACE_CHARACTERS = 40_000
 
@@ -32,24 +33,24 @@ class _Symptoms(BaseModel):
 
 
 def extract_by_rule(
-    desk: Desk, failures: Sequence[Example], own_words: Mapping[str, Collection[str]]
+    commands: PatternCommands, failures: Sequence[Example], own_words: Mapping[str, Collection[str]]
 ) -> None:
     for failure in failures:
         found = symptoms(failure.feedback, failure.trace, own_words.get(failure.id, ()))
         for symptom, text in found.items():
-            labels = {pattern.id: pattern.label for pattern in desk.registry.patterns.values()}
-            pattern = closest(symptom, labels) or desk.run("register", label=symptom)["id"]
-            desk.run("tag", pattern=pattern, task=failure.id, cause=text)
+            labels = {pattern.id: pattern.label for pattern in commands.registry.patterns.values()}
+            pattern = closest(symptom, labels) or commands.run("register", label=symptom)["id"]
+            commands.run("tag", pattern=pattern, task=failure.id, cause=text)
 
 
-def extract_by_name(desk: Desk, names: Mapping[str, str]) -> None:
+def extract_by_name(commands: PatternCommands, names: Mapping[str, str]) -> None:
     """The paper's ablations: the arm of a failed task is its category, or the task itself."""
     for task, name in names.items():
-        desk.run("tag", pattern=desk.run("register", label=name)["id"], task=task)
+        commands.run("tag", pattern=commands.run("register", label=name)["id"], task=task)
 
 
 def extract_with_model(
-    model: Model, desk: Desk, failures: Sequence[Example], round_index: int
+    model: Model, commands: PatternCommands, failures: Sequence[Example], round_index: int
 ) -> list[Example]:
     """Returns the failures that are left to the rules.
 
@@ -65,7 +66,7 @@ def extract_with_model(
         model.progress.warn(f"No symptoms from the model: {worded.detail}. Using the rules.")
         return list(failures)
     assignment = tagged("symptoms", worded.model_dump()["symptoms"])
-    if not worded.symptoms or consult(model, "extractor", round_index, assignment, desk):
+    if not worded.symptoms or consult(model, "extractor", round_index, assignment, commands):
         return []
-    done = {event.sighting.task for event in desk.events if isinstance(event, PatternTagged)}
+    done = {event.sighting.task for event in commands.events if isinstance(event, PatternTagged)}
     return [failure for failure in failures if failure.id not in done]

@@ -6,12 +6,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from git_evolve.events import Reflected
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.reply import Unusable
 from git_evolve.records import Edit, as_text, counted, shorten
 from git_evolve.roles.analyst import render_example
 from git_evolve.roles.brief import Example
-from git_evolve.roles.model.client import Model, Purpose, prompt, tagged
-from git_evolve.roles.model.reply import Unusable
-from git_evolve.rules.parents import Step
+from git_evolve.roles.prompting import prompt
+from git_evolve.rules.steering.parents import Step
 
 _TRACE_CHARACTERS = 20_000
 

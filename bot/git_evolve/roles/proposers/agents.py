@@ -23,7 +23,7 @@ class Bill:
 
 
 @dataclass(frozen=True)
-class Errand:
+class AgentCall:
     settings: schema.Proposer
     prompt: str
     folder: str
@@ -43,29 +43,29 @@ class Errand:
 class Preset:
     program: str
     env: tuple[str, ...]
-    arguments: Callable[[Errand], list[str]]
-    bill: Callable[[Errand, str, str], Bill]
+    arguments: Callable[[AgentCall], list[str]]
+    bill: Callable[[AgentCall, str, str], Bill]
     """From the agent's output, and its trajectory if it wrote one."""
 
-    def command(self, errand: Errand) -> str | list[str]:
-        given, arguments = errand.settings.command or [self.program], self.arguments(errand)
+    def command(self, call: AgentCall) -> str | list[str]:
+        given, arguments = call.settings.command or [self.program], self.arguments(call)
         if isinstance(given, str):
             return f"{given.strip()} {shlex.join(arguments)}"
         return [*given, *arguments]
 
 
-def _claude_arguments(errand: Errand) -> list[str]:
+def _claude_arguments(call: AgentCall) -> list[str]:
     # Without --bare, it would run hooks and MCP servers that a harness's files name.
     return [
         *("--bare", "-p", "--output-format", "json", "--no-session-persistence"),
         *("--permission-mode", "acceptEdits", "--tools", "Read,Edit,Write,Glob,Grep"),
-        *errand.flag("--max-turns", errand.settings.max_turns),
-        *errand.flag("--max-budget-usd", errand.usd),
-        *errand.flag("--model", errand.model),
+        *call.flag("--max-turns", call.settings.max_turns),
+        *call.flag("--max-budget-usd", call.usd),
+        *call.flag("--model", call.model),
     ]
 
 
-def _claude_bill(errand: Errand, output: str, trajectory: str) -> Bill:
+def _claude_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
     *_, result = dict[str, Any](), *(each for each in objects_in(output) if "subtype" in each)
     # `usage` leaves out subagents.
     counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
@@ -81,16 +81,16 @@ def _claude_bill(errand: Errand, output: str, trajectory: str) -> Bill:
     )
 
 
-def _codex_arguments(errand: Errand) -> list[str]:
+def _codex_arguments(call: AgentCall) -> list[str]:
     return [
         *("exec", "--json", "--sandbox", "workspace-write", "--ephemeral"),
         *("--ignore-user-config", "--skip-git-repo-check"),
-        *errand.flag("--model", errand.model),
+        *call.flag("--model", call.model),
         "-",
     ]
 
 
-def _codex_bill(errand: Errand, output: str, trajectory: str) -> Bill:
+def _codex_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
     """Codex reports tokens only, so its model's price gives the dollars."""
     events = list(objects_in(output))
     turns = [_mapping(e.get("usage")) for e in events if e.get("type") == "turn.completed"]
@@ -101,25 +101,25 @@ def _codex_bill(errand: Errand, output: str, trajectory: str) -> Bill:
         int(sum(amount(turn.get(name)) or 0 for turn in turns))
         for name in ("input_tokens", "cached_input_tokens", "output_tokens")
     )
-    usage, model = Usage(max(given - cached, 0), written, cached), errand.settings.model
+    usage, model = Usage(max(given - cached, 0), written, cached), call.settings.model
     if model and model.price:
         return Bill(price_of(model, usage), usage.total)
     return Bill(list_price("openai", model.name, usage) if model else None, usage.total)
 
 
-def _mini_arguments(errand: Errand) -> list[str]:
+def _mini_arguments(call: AgentCall) -> list[str]:
     return [
-        *("--yolo", "--exit-immediately", "--output", f"{errand.folder}/{TRAJECTORY}"),
-        *("--config", "mini.yaml", "--config", f"agent.step_limit={errand.settings.max_turns}"),
+        *("--yolo", "--exit-immediately", "--output", f"{call.folder}/{TRAJECTORY}"),
+        *("--config", "mini.yaml", "--config", f"agent.step_limit={call.settings.max_turns}"),
         # Its interactive agent answers a limit by asking for a higher one.
         *("--agent-class", "default"),
-        *errand.flag("--cost-limit", errand.usd),
-        *errand.flag("--model", errand.model),
-        *("--task", errand.prompt),
+        *call.flag("--cost-limit", call.usd),
+        *call.flag("--model", call.model),
+        *("--task", call.prompt),
     ]
 
 
-def _mini_bill(errand: Errand, output: str, trajectory: str) -> Bill:
+def _mini_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
     saved = read_trajectory(trajectory)
     if not isinstance(saved, MiniTrajectory):
         return Bill(problem="it wrote no trajectory")

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
+from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
 from git_evolve.roles.brief import Brief, Proposal
-from git_evolve.roles.model.client import prompt
-from git_evolve.roles.proposers.agents import PRESETS, TRAJECTORY, Errand
+from git_evolve.roles.prompting import prompt
+from git_evolve.roles.proposers.agents import PRESETS, TRAJECTORY, AgentCall
 from git_evolve.roles.proposers.command import CommandProposer
 from git_evolve.roles.proposers.declaration import objects_in
-from git_evolve.store.drafts import DraftFolder
 
 _DESK = "_evolve"
 
@@ -27,13 +27,13 @@ class CodingAgentProposer(CommandProposer):
     def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
         preset, desk = PRESETS[str(self.settings.agent)], folder.root / _DESK
         instructions = Template(prompt("coding_agent")).substitute(desk=_DESK)
-        errand = Errand(self.settings, f"{prompt('proposer')}\n{instructions}", _DESK, self._cap())
+        call = AgentCall(self.settings, f"{prompt('proposer')}\n{instructions}", _DESK, self._cap())
         self._lay_out(brief, desk)
         env = [*preset.env, *self.settings.env]
-        finished = self._run(preset.command(errand), env, folder, errand.prompt)
+        finished = self._run(preset.command(call), env, folder, call.prompt)
         declaration, trajectory = (_read(desk, name) for name in ("edits.json", TRAJECTORY))
         shutil.rmtree(desk, ignore_errors=True)
-        bill = preset.bill(errand, finished.output, trajectory)
+        bill = preset.bill(call, finished.output, trajectory)
         self._book(brief.candidate, bill.usd, bill.tokens)
         problem = shorten(redact(bill.problem), 500)
         # It declares last, so what it has declared is whole even if it then met a limit.

@@ -11,19 +11,19 @@ from git_evolve.config import schema
 from git_evolve.config.fields import Command
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
+from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import Spend, shorten
 from git_evolve.roles.brief import Brief, Proposal
 from git_evolve.roles.proposers.declaration import Declaration, amount, first_problem, objects_in
-from git_evolve.store.drafts import DraftFolder
-from git_evolve.trials.children import Finished, run_to_end
+from git_evolve.trials.backends.backend import ProposerBackend
+from git_evolve.trials.backends.children import Finished, run_to_end
 from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.placement import ProposerPlace
 
 
 @dataclass
 class CommandProposer:
     settings: schema.Proposer
-    place: ProposerPlace
+    backend: ProposerBackend
     ledger: Ledger
     progress: Progress
     reads_analysis: bool = True
@@ -49,7 +49,7 @@ class CommandProposer:
     def _run(
         self, command: Command, env: Sequence[str], folder: DraftFolder, stdin: str
     ) -> Finished:
-        with self.place.proposer(command, env, folder.root) as launch:
+        with self.backend.proposer(command, env, folder.root) as launch:
             seconds = self.settings.timeout_seconds
             return run_to_end(launch, stdin.encode(), seconds, self.ledger.check_clock)
 

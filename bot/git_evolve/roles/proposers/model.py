@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from git_evolve.config.schema import Config
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.tool_loop import work
+from git_evolve.project.drafts import DraftFolder
 from git_evolve.roles.analyst import render_example
 from git_evolve.roles.brief import Brief, Proposal
-from git_evolve.roles.model.agent import work
-from git_evolve.roles.model.client import Model, Purpose, prompt, tagged
+from git_evolve.roles.prompting import prompt
 from git_evolve.roles.proposers.tools import Toolbox
-from git_evolve.store.drafts import DraftFolder
 
 _HISTORY_EDITS = 100
 

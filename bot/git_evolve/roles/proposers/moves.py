@@ -14,7 +14,7 @@ from git_evolve.config.schema import Setting
 from git_evolve.errors import GitError
 from git_evolve.records import Edit, PastEdit, digest
 from git_evolve.roles.proposers.settings_files import SettingError, read_setting, write_setting
-from git_evolve.store.repository import run_git
+from git_evolve.store.git.repository import run_git
 
 _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{\w[\w.]*\}|\$[A-Za-z_]\w+|%\(\w+\)s")
 

@@ -8,13 +8,13 @@ from pathlib import PurePosixPath
 from git_evolve.config.paths import PathSet, is_prose
 from git_evolve.config.prompt_blocks import prompt_blocks
 from git_evolve.config.schema import Search
+from git_evolve.project.base import Project
+from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import STEERING_COMPONENTS, PastEdit
 from git_evolve.roles.brief import Brief, Proposal
 from git_evolve.roles.proposers.moves import Move, drop_moves, set_move, setting_moves, undo_move
 from git_evolve.roles.proposers.settings_files import SettingError, read_setting, write_setting
-from git_evolve.rules.steering import kept_edits
-from git_evolve.store.drafts import DraftFolder
-from git_evolve.store.project import Project
+from git_evolve.rules.steering.exploration import kept_edits
 
 _NOT_PROMPTS = ("readme", "license", "changelog", "requirements")
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from git_evolve.llm.tool_loop import Tool, ToolError
+from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import COMPONENTS, Edit, as_text
 from git_evolve.roles.brief import Brief
-from git_evolve.roles.model.agent import Tool, ToolError
 from git_evolve.roles.proposers.declaration import DeclaredEdit, first_problem
-from git_evolve.rules.edit_budget import check_declared, check_size
-from git_evolve.store.drafts import DraftFolder
+from git_evolve.rules.steering.edit_budget import check_declared, check_size
 
 _PAGE = 30_000
 

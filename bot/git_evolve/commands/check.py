@@ -1,0 +1,192 @@
+"""`check`: does the working copy's config work, what will a run cost, and what can it detect?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from git_evolve.commands.common.files_in_use import FilesInUse
+from git_evolve.commands.common.loading import load_project
+from git_evolve.config.parsing import Document
+from git_evolve.config.schema import FILE_NAME, Config
+from git_evolve.errors import BudgetSpentError, OutageError
+from git_evolve.events import Spent
+from git_evolve.llm.client import require_price
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.project.suite import TaskSource
+from git_evolve.project.task_files import read_from_disk
+from git_evolve.records import Spend, Task, Trial, counted
+from git_evolve.roles.proposers.choice import make_proposer
+from git_evolve.search.catalogue import build_gate
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.git.workspace import Workspace, open_workspace
+from git_evolve.store.journal.results import Result, Results
+from git_evolve.trials.backends.provisions import find_copies
+from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
+from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.rollouts import Billing
+
+_FIRST_TRIES, _REPEATED_TASKS = 3, 5
+
+
+def check(repo: Repository, progress: Progress) -> dict[str, Any]:
+    with open_workspace(repo) as workspace:
+        project = _open_working_copy(workspace, repo, progress)
+        config, suite, policy = project.config, project.suite, project.policy
+        ledger = Ledger(config.budget)
+        aims = make_proposer(project, workspace, ledger, progress).aims if config.proposer else True
+        for model in filter(None, (config.model, config.judge)):
+            require_price(model, ledger)
+        trial, spend, steady, doubts = _try_a_task(project, workspace, progress)
+    forecast = build_gate(project, policy, proposer_aims=aims).forecast(steady=bool(steady))
+    baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
+    candidates = _affordable(project, baseline + proof, per_candidate, spend.known_usd)
+    rollouts = baseline + proof + candidates * per_candidate
+    return {
+        "tasks": {name: len(getattr(suite, name)) for name in ("evolve", "dev", "heldout")},
+        "harness_files": len(project.harness_files(project.commit)),
+        "trial": {
+            "id": next(task.id for task in suite.evolve if task.key == trial.task),
+            "score": trial.score,
+            "tokens": trial.tokens,
+            "usd": spend.known_usd,
+        },
+        "expected": {
+            "baseline": baseline,
+            "proof": proof,
+            "per_candidate": per_candidate,
+            "candidates": candidates,
+            "rollouts": rollouts,
+            "usd": None if spend.known_usd is None else rollouts * spend.known_usd,
+        },
+        "smallest_gain": forecast.smallest_gain,
+        "repeats_vary": not steady,
+        "warnings": doubts
+        + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
+    }
+
+
+def list_tasks(source: Repository | Path, progress: Progress) -> list[dict[str, Any]]:
+    """Those of the working copy's config, or of a file, which has no splits."""
+    if isinstance(source, Path):
+        found = TaskSource(()).read(str(source), read_from_disk(source) or b"", "evolve")
+        splits: dict[Any, Any] = {None: found}
+    else:
+        with open_workspace(source) as workspace:
+            splits = vars(_open_working_copy(workspace, source, progress).suite)
+    return [
+        {"id": task.id, "split": split, "task": dict(sorted(task.fields.items()))}
+        for split, tasks in splits.items()
+        for task in tasks
+    ]
+
+
+def _open_working_copy(workspace: Workspace, repo: Repository, progress: Progress) -> Project:
+    """What `copy` names stays out of git's objects, even if git does not ignore it."""
+    copied: list[str] = []
+    if (file := repo.root / FILE_NAME).is_file():
+        config = Document.parse(FILE_NAME, file.read_bytes()).validate(Config)
+        copied = config.runner.copied + (config.grader.copied if config.grader else [])
+    return load_project(repo, workspace.working_copy(but=copied), progress, fresh=True)
+
+
+def _try_a_task(
+    project: Project, workspace: Workspace, progress: Progress
+) -> tuple[Trial, Spend, int, list[str]]:
+    """Also says on how many tasks repeats were identical; 0 if any differed. And warns.
+
+    Really runs them every time, and stores nothing: the working copy is no commit.
+    """
+    config, results = project.config, _Unstored(project.repo, None)
+    # Only the dollar cap is kept: a budget that is too small is reported, not refused.
+    ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=results.keep)
+    billing = Billing(ledger, config.runner.usd_per_rollout)
+    evaluator = Evaluator(
+        project, workspace, config.runner, results, lambda: None, billing, progress, 0, 0
+    )
+    with evaluator.open(project.commit, "the working copy") as measured:
+        once = config.runner.model_copy(update={"retries": 0})
+        in_use = FilesInUse(replace(evaluator, runner=once), measured)
+        for task in project.suite.evolve[:_FIRST_TRIES]:
+            measurement = measured.measure([task], range(1))
+            # An agent may well crash on one task; an outage is the same for all.
+            if not (measurement.missing and measured.has_crashed):
+                break
+        if measurement.missing:
+            raise OutageError(
+                f"No result for {measurement.problem}\nThe runner works in a fresh checkout. It "
+                "gets the variables listed under `runner.env`, the ignored files listed under "
+                "`runner.copy`, and what `runner.setup` installs."
+            )
+        trial = measurement.all_trials[0]
+        price = Spend.of(ledger.spent.known_usd, rollouts=1)
+        steady = _identical_repeats(measured, project.suite.evolve)
+        try:
+            doubts = in_use.check(task, trial, is_steady=bool(steady))
+        except BudgetSpentError:
+            doubts = ["The budget left no room to prove that the harness's files are what runs."]
+    return trial, price, steady, doubts
+
+
+class _Unstored(Results):
+    def keep(self, spent: Spent, result: Result | None) -> None:
+        if result:
+            self.add(result)
+
+
+def _identical_repeats(measured: MeasuredHarness, tasks: Sequence[Task]) -> int:
+    """Stops at the first difference, which for most agents takes one more rollout."""
+    tasks = tasks[:_REPEATED_TASKS]
+    try:
+        for task in tasks:
+            trials = measured.measure([task], range(2)).all_trials
+            if len({trial.outcome for trial in trials}) != 1:
+                return 0
+    except BudgetSpentError:
+        return 0
+    return len(tasks)
+
+
+def _affordable(project: Project, baseline: int, per_candidate: int, price: float | None) -> int:
+    policy = project.policy
+    budget = project.budget(policy)
+    limits = [policy.rounds and policy.rounds * policy.candidates, budget.proposals]
+    for rollouts in (budget.rollouts, budget.usd / price if budget.usd and price else None):
+        if rollouts is not None:
+            limits.append(max(int(rollouts - baseline) // per_candidate, 0))
+    return min(limit for limit in limits if limit is not None)
+
+
+def _warnings(
+    project: Project, trial: Trial, candidates: int, needed: int, steady: int
+) -> list[str]:
+    config = project.config
+    warnings = [
+        f"The guarded metric {name} was not reported, so every candidate would be rejected."
+        for name in config.guards
+        if name not in trial.metrics
+    ]
+    warnings += [
+        f"runner.copy names {pattern}, which this checkout lacks."
+        for pattern in config.runner.copied
+        if not any(find_copies(project.repo.root, [pattern]))
+    ]
+    if not candidates:
+        warnings.append(
+            f"The budget covers no candidate: the baseline and the first take "
+            f"{counted(needed, 'rollout')} and a proposal."
+        )
+    if steady:
+        warnings.append(
+            f"Repeats show no variance on {counted(steady, 'task')}. If the harness caches its "
+            "answers or fixes its seed, a repeat is no fresh evidence, and the default gate counts "
+            "each task once: only more tasks can show a smaller gain."
+        )
+    if trial.tokens is None:
+        warnings.append("The runner reports no `tokens`, so nothing holds back their growth.")
+    if not config.proposer:
+        warnings.append("There is no `proposer`, which `run` needs.")
+    if not project.suite.heldout:
+        warnings.append("There are no held-out tasks, so `test` cannot speak of unseen ones.")
+    return warnings

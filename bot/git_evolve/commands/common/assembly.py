@@ -1,0 +1,61 @@
+"""Building the loop from a policy and a project."""
+
+from git_evolve.commands.common.invocation import Invocation
+from git_evolve.roles.critic import Critic
+from git_evolve.roles.proposers.choice import make_proposer
+from git_evolve.roles.rule_review import RuleReview
+from git_evolve.search import catalogue
+from git_evolve.search.briefing import Briefing
+from git_evolve.search.drafting import Drafter
+from git_evolve.search.judging.background import suite_name
+from git_evolve.search.loop import Loop
+from git_evolve.search.offers import Supplies
+from git_evolve.store.state.run_log import read_logs
+from git_evolve.trials.rollouts import Billing
+
+
+def build_loop(context: Invocation) -> Loop:
+    project, policy, log, ledger = context.project, context.policy, context.log, context.ledger
+    config, workspace, progress = project.config, context.workspace, context.progress
+    proposer = make_proposer(project, workspace, ledger, progress, context.replies)
+    model = context.model(config.model)
+    others = read_logs(project.repo, "runs", but=log.name)
+    critic = Critic(
+        project, policy, workspace, ledger, model, RuleReview(project, log.state, others)
+    )
+    analyst = model if proposer.reads_analysis else None
+    briefing = Briefing(project, policy, log.state, context.seed, progress, analyst, others)
+    drafter = Drafter(
+        project, workspace, log, ledger, progress, policy.critic.repairs, proposer, critic
+    )
+    gate = catalogue.build_gate(project, policy, proposer_aims=proposer.aims)
+    evaluator = context.evaluator(config.runner, Billing(ledger, config.runner.usd_per_rollout))
+    suite = suite_name(evaluator, gate.plan)
+    _ = evaluator.backend  # a missing sandbox stops the run before it pays for a proposal
+    supplies = Supplies(
+        project,
+        policy,
+        proposer.aims,
+        context.seed,
+        log,
+        evaluator,
+        progress,
+        model,
+        briefing,
+        suite,
+    )
+    choice = catalogue.choose(policy)
+    return Loop(
+        choice.curriculum.build(supplies),
+        gate,
+        choice.promoter.build(supplies),
+        briefing,
+        drafter,
+        context.judge,
+        evaluator,
+        policy,
+        suite,
+        log,
+        progress,
+        context.replies,
+    )

@@ -1,0 +1,79 @@
+"""Proving that the candidate's files are what runs, and not a copy that is installed elsewhere."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from git_evolve.errors import ConfigError
+from git_evolve.records import Task, Trial, as_text
+from git_evolve.store.git.objects import Entry
+from git_evolve.trials.backends.process import OnHost
+from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
+
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".go", ".rs", ".java")
+_MARK = "git_evolve_canary"
+_LINK = 0o120000
+_FIX = (
+    "The runner probably uses a copy that is installed, or that lies in your checkout, as after "
+    "`pip install -e .`. Start it as `python -m evals.run`, or set `runner.env: [PYTHONPATH=.]`, "
+    "or install the worktree with `runner.setup`; and load files by relative paths."
+)
+
+
+@dataclass
+class FilesInUse:
+    """Sees which files a rollout reads. Where that cannot be seen, it breaks them and looks."""
+
+    evaluator: Evaluator
+    measured: MeasuredHarness
+
+    def __post_init__(self) -> None:
+        project, launch = self.evaluator.project, self.measured.pool.launch
+        self._files = project.harness_files(project.commit)
+        self._folder = launch.folder if isinstance(launch, OnHost) else None
+        for path in self._watched().values():
+            os.utime(path, (0, path.stat().st_mtime))
+
+    def check(self, task: Task, trial: Trial, *, is_steady: bool) -> list[str]:
+        """Call after a rollout of `task`. Returns warnings, or raises if no file had an effect."""
+        read = {name for name, path in self._watched().items() if path.stat().st_atime}
+        code = {name for name in self._files if name.endswith(_CODE)}
+        if code & read or (code and self._matters(code, task, trial, is_steady)):
+            return []
+        rest = self._files.keys() - code
+        if not read and not (rest and self._matters(rest, task, trial, is_steady)):
+            if not (trial.score or trial.tokens):
+                return [
+                    f"Task '{task.id}' scores 0 with the harness's files whole or broken, so it "
+                    "cannot show that they are what runs. List first a task that the agent solves."
+                ]
+            raise ConfigError(
+                f"The harness's files had no effect: task '{task.id}' ran as before with them "
+                f"broken, so no candidate could score differently. {_FIX}"
+            )
+        return [f"The harness's code, such as {min(code)}, had no effect. {_FIX}"] if code else []
+
+    def _watched(self) -> dict[str, Path]:
+        paths = {name: self._folder / name for name in self._files} if self._folder else {}
+        return {name: path for name, path in paths.items() if path.is_file()}
+
+    def _matters(self, names: Collection[str], task: Task, before: Trial, is_steady: bool) -> bool:
+        project = self.evaluator.project
+        objects = project.repo.objects
+        broken = {name: self._broken(name) for name in names}
+        commit = objects.add_commit(objects.edit_tree(project.commit, broken), [], "A broken copy")
+        with self.evaluator.open(commit, "a broken copy, which should fail") as measured:
+            after = next(iter(measured.measure([task], range(1)).all_trials), None)
+            if after is None or _MARK in after.feedback + as_text(measured.details(after)):
+                return True
+        if is_steady:
+            return after.outcome != before.outcome
+        return bool(before.score and not after.score) or bool(before.tokens and not after.tokens)
+
+    def _broken(self, name: str) -> Entry:
+        """Code does not parse, since an import passes over a missing file. Others do not open."""
+        objects = self.evaluator.project.repo.objects
+        if name.endswith(_CODE):
+            return Entry(objects.add_blob(f"){_MARK}(\n".encode()).id, self._files[name].mode)
+        return Entry(objects.add_blob(name.rpartition("/")[2].encode()).id, _LINK)

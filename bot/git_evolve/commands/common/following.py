@@ -1,0 +1,77 @@
+"""Carrying a run on from the user's branch, after that has moved or has merged the run's work."""
+
+from git_evolve import events
+from git_evolve.commands.common.invocation import Invocation
+from git_evolve.commands.common.moving import move_branch
+from git_evolve.project.base import Project
+from git_evolve.search.reapplying import lost
+from git_evolve.store.state.run_state import RunState
+
+_COMMITS_SEARCHED = 200
+
+
+def follow(context: Invocation, theirs: str, *, is_needed: bool = False) -> None:
+    """Merge `theirs` into the evolution branch.
+
+    A move ends the open round and rebuilds the stack, so one that leaves the harness as it is
+    waits until there is neither.
+    """
+    project, state = context.project, context.log.state
+    repo, objects, ours = project.repo, project.repo.objects, state.incumbent
+    if repo.is_ancestor(theirs, ours):
+        return
+    fork, taken = repo.merge_base(ours, theirs), taken_tip(project, state, theirs)
+    is_needed |= taken is not None or not project.same_harness(fork, theirs)
+    if not is_needed and (state.open_round or state.stack):
+        return
+    # After a squash or a rebase, git's own merge base is from before the edits that both have.
+    base = project.with_harness_of(fork, taken) if taken else fork
+    tree = objects.carry(base, theirs, ours)
+    if tree is None:
+        context.progress.warn(
+            f"{theirs[:7]} conflicts with edits that only {state.branch} has. The run goes on from "
+            f"{theirs[:7]}, without them; they stay in the branch's history, at {ours[:7]}."
+        )
+    tip = theirs
+    if not repo.is_ancestor(ours, theirs):
+        message = f"Merge {theirs[:7]} into {state.branch}\n"
+        tip = repo.commit(tree or objects.tree_of(theirs), ours, message, merged=theirs)
+    held = (state.ahead(str(candidate.commit)) for candidate in state.held)
+    merged = (c for g in held if _contains(project, tip, g[0].parent, str(g[-1].commit)) for c in g)
+    decisions: list[events.Event] = [
+        *(events.Judged(c.number, lost(c, "a person merged it")) for c in merged),
+        events.Followed(theirs, tip, taken, keeps_edits=tree is not None),
+    ]
+    move_branch(context, tip, state.score if project.same_harness(ours, tip) else None, decisions)
+    context.progress.say(f"{state.branch} goes on from {theirs[:7]}.")
+
+
+def taken_tip(project: Project, state: RunState, theirs: str) -> str | None:
+    """The newest tip of the run that `theirs` has taken by its content, as a squash does."""
+    repo = project.repo
+    fork = repo.merge_base(state.incumbent, theirs)
+    unmerged = [
+        tip
+        for tip in reversed(state.tips)
+        if not repo.is_ancestor(tip, theirs) and not project.same_harness(tip, fork)
+    ]
+    if not unmerged or theirs == fork:
+        return None
+    paths = (f":(literal){path}" for path in project.harness_files(unmerged[0]))
+    span = ("rev-list", "--first-parent", f"-n{_COMMITS_SEARCHED}", f"{fork}..{theirs}", "--")
+    keys = {
+        project.harness_at(commit).key for commit in repo.git(*span, *list(paths)[:200]).split()
+    }
+    for tip in unmerged:
+        since = repo.merge_base(tip, theirs)
+        is_new = not project.same_harness(tip, since)
+        if project.harness_at(tip).key in keys or (
+            is_new and _contains(project, theirs, since, tip)
+        ):
+            return tip
+    return None
+
+
+def _contains(project: Project, commit: str, old: str, new: str) -> bool:
+    objects = project.repo.objects
+    return objects.carry(old, new, commit) == objects.tree_of(commit)

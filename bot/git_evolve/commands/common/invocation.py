@@ -1,0 +1,118 @@
+"""What one invocation works with, put together from the trusted base."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from git_evolve.commands.common.job import Job
+from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.config import models, schema
+from git_evolve.config.policy import Policy
+from git_evolve.config.programs import Runner
+from git_evolve.llm.client import Model, require_price
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.search.catalogue import build_gate
+from git_evolve.search.judging.judge import Judge
+from git_evolve.search.parts import Gate
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.git.workspace import Workspace, open_workspace
+from git_evolve.store.state.run_log import RunLog
+from git_evolve.trials.evaluator import Evaluator
+from git_evolve.trials.ledger import Ledger, period_start
+from git_evolve.trials.rollouts import Billing
+
+
+@dataclass
+class Invocation:
+    """What one command has open on a run or a review. Only commands hold it."""
+
+    project: Project
+    policy: Policy
+    seed: int
+    log: RunLog
+    workspace: Workspace
+    progress: Progress
+    job: Job = field(default_factory=Job)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        config = self.project.config
+        accounts = self.log.state.accounts(since=period_start(config.budget))
+        return Ledger(
+            self.job.within(self.project.budget(self.policy)),
+            accounts,
+            self.log.book,
+            config.runner.usd_per_rollout,
+            self.job.usd,
+        )
+
+    def evaluator(self, runner: Runner, billing: Billing) -> Evaluator:
+        if judge := self.project.config.judge:
+            require_price(judge, billing.ledger)
+        return Evaluator(
+            self.project,
+            self.workspace,
+            runner,
+            self.log.results,
+            self.log.end_batch,
+            billing,
+            self.progress,
+            self.seed,
+            self.policy.gate.max_missing,
+        )
+
+    def evaluator_aside(self, runner: Runner, *, cap_rollouts: bool = True) -> Evaluator:
+        """A run ends with its budget spent, so what comes after it has the caps to itself."""
+        caps = {"usd", "minutes", *(["rollouts"] if cap_rollouts else [])}
+        budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
+        ledger = Ledger(budget, save=self.log.book, usd_per_rollout=runner.usd_per_rollout)
+        return self.evaluator(runner, Billing(ledger, runner.usd_per_rollout, test=True))
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.policy, self.project.config.guards, self.project.suite)
+
+    @cached_property
+    def gate(self) -> Gate:
+        """For comparisons outside a round."""
+        return build_gate(self.project, self.policy)
+
+    @property
+    def replies(self) -> Path:
+        return self.log.local / "replies"
+
+    def model(self, settings: models.Model | None) -> Model | None:
+        return Model(settings, self.ledger, self.progress, self.replies) if settings else None
+
+
+@contextmanager
+def open_run(
+    project: Project,
+    name: str,
+    progress: Progress,
+    policy: str | None,
+    seed: int | None,
+    job: Job | None = None,
+) -> Iterator[Invocation]:
+    """Holds the run's lock. A `--policy` or `--seed` that the run was given earlier still holds."""
+    with (
+        RunLog.writing(project.repo, name) as log,
+        open_workspace(project.repo) as workspace,
+    ):
+        if earlier := log.state.settings:
+            policy = policy or earlier.policy_flag
+            seed = earlier.seed if seed is None else seed
+        chosen = choose_policy(project, policy)
+        yield Invocation(project, chosen, seed or 0, log, workspace, progress, job or Job())
+
+
+@contextmanager
+def reopen_run(repo: Repository, name: str, progress: Progress) -> Iterator[Invocation]:
+    """A run that has started, under today's config."""
+    RunLog(repo, name).require_started()
+    project = load_project(repo, repo.resolve("HEAD"), progress)
+    with open_run(project, name, progress, None, None) as context:
+        yield context

@@ -1,0 +1,36 @@
+"""Loading the project and its policy for a command, and refusing parts that do not fit."""
+
+from collections.abc import Sequence
+
+from git_evolve.config.policy import Layer, Policy, merge_layers
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.search import catalogue
+from git_evolve.store.git.repository import Repository
+from git_evolve.trials.listing import open_project
+
+
+def load_project(
+    repo: Repository, commit: str, progress: Progress | None = None, *, fresh: bool = False
+) -> Project:
+    project = open_project(repo, commit, progress, fresh=fresh)
+    _check_parts(project.policy, project.policy_layers(None))
+    return project
+
+
+def choose_policy(project: Project, name: str | None) -> Policy:
+    """The one that `--policy` names, or else the config's."""
+    layers = project.policy_layers(name)
+    policy = merge_layers(layers)
+    _check_parts(policy, layers)
+    return policy
+
+
+def _check_parts(policy: Policy, layers: Sequence[Layer]) -> None:
+    try:
+        catalogue.choose(policy)
+    except catalogue.MisfitError as misfit:
+        # Of the keys that clash, the one that was written last is the likely mistake.
+        places = ((layer.document, key.split(".")) for layer in layers for key in misfit.keys)
+        document, key = next((p for p in places if p[0].has(p[1])), (layers[0].document, []))
+        raise document.error(key, str(misfit)) from None

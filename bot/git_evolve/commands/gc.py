@@ -1,0 +1,56 @@
+"""`gc`: expire traces and finished candidates' branches. Verdicts, notes and commits stay."""
+
+import time
+
+from git_evolve.commands.common.loading import load_project
+from git_evolve.errors import OutageError
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.store.git import refs
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.journal.results import expire_traces
+from git_evolve.store.state import publishing
+from git_evolve.store.state.candidate import Stage
+from git_evolve.store.state.run_log import commit_leftovers, read_logs
+
+
+def collect(repo: Repository, days: float | None, progress: Progress) -> dict[str, float]:
+    project = load_project(repo, repo.resolve("HEAD"))
+    days = project.config.retention.days if days is None else days
+    commit_leftovers(repo)  # they hold traces too
+    return {
+        "days": days,
+        "traces": expire_traces(repo, days),
+        "branches": _delete_branches(repo, time.time() - days * 86_400),
+        "containers": _remove_containers(project, progress),
+    }
+
+
+def _delete_branches(repo: Repository, before: float) -> int:
+    """Not one that waits for something, that is checked out, or that a person has added to."""
+    deleted, in_use = 0, refs.checked_out(repo)
+    for state in read_logs(repo, "runs"):
+        for candidate in state.candidates:
+            branch = publishing.branch_of(state.name, candidate)
+            waits = (
+                candidate.is_pending
+                or candidate.stage is Stage.HELD
+                or candidate.round == state.round
+            )
+            if waits or candidate.judged_at > before or branch in in_use or not candidate.commit:
+                continue
+            if repo.objects.ref(ref := f"refs/heads/{branch}") == candidate.commit:
+                deleted += refs.delete(repo, ref, candidate.commit)
+    return deleted
+
+
+def _remove_containers(project: Project, progress: Progress) -> int:
+    if not project.config.sandboxes:
+        return 0
+    from git_evolve.trials.backends.docker import engine
+
+    try:
+        return engine.remove_leftovers(engine.connect())
+    except OutageError:
+        progress.warn("Docker cannot be reached, so no leftover container was removed.")
+        return 0

@@ -1,0 +1,154 @@
+"""`test`: a harness beside the run's start, on tasks that played no part in choosing it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from git_evolve import redaction
+from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.config.parsing import Document
+from git_evolve.config.programs import Runner
+from git_evolve.errors import ConfigError
+from git_evolve.events import Tested, TestOpened
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.project.suite import refuse_overlap
+from git_evolve.project.task_files import read_from_disk
+from git_evolve.records import Measurement, Spend, Task, digest
+from git_evolve.rules.stats import statistics
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.run_log import read_logs
+from git_evolve.trials.evaluator import MeasuredHarness, outage
+
+_TURNS = 4
+"""The two sides take this many turns each, so that drift falls on both alike."""
+
+
+@dataclass(frozen=True)
+class TestPlan:
+    revision: str | None = None
+    tasks_file: str | None = None
+    runner_command: str | None = None
+    env: Sequence[str] = ()
+    trials: int | None = None
+    fresh: bool = False
+
+
+def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dict[str, Any]:
+    with reopen_run(repo, name, progress) as context:
+        project, state = context.project, context.log.state
+        tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
+        commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
+        evaluator = context.evaluator_aside(runner, cap_rollouts=False)
+        with (
+            evaluator.open(state.start, "the run's start") as base,
+            evaluator.open(commit, commit[:7]) as evolved,
+        ):
+            repeats = plan.trials or context.policy.gate.trials
+            base_repeats = plan.trials or max(repeats, 2)
+            comparison = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
+            if plan.fresh or comparison not in state.first_test_trials:
+                first = max(base.next_trial(tasks), evolved.next_trial(tasks))
+                context.log.record(TestOpened(comparison, first))
+            first = state.first_test_trials[comparison]
+            numbers = range(first, first + repeats)
+            sides = {base.key: (base, range(first, first + base_repeats))}
+            sides.setdefault(evolved.key, (evolved, numbers))
+            _measure(context, list(sides.values()), tasks)
+            before, after = (side.stored(tasks, numbers) for side in (base, evolved))
+            runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
+        result = _result(before, after) | {"start": state.start, "commit": commit}
+        result["suite"] = plan.tasks_file or "heldout"
+        result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
+        result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
+        earlier = (test for state in read_logs(repo, "runs") for test in state.tests)
+        is_new = evaluator.billing.ledger.spent != Spend()
+        result["looks"] = is_new + sum(test.result["suite"] == result["suite"] for test in earlier)
+        if is_new:
+            context.log.record(Tested(comparison, result))
+        return result
+
+
+def _measure(
+    context: Invocation, sides: Sequence[tuple[MeasuredHarness, range]], tasks: Sequence[Task]
+) -> None:
+    needed = sum(side.stored(tasks, numbers).missing for side, numbers in sides)
+    if needed:
+        context.progress.say(f"Testing on {len(tasks)} tasks, which takes {needed} rollouts.")
+    sides[0][0].billing.ledger.require_rollouts(needed, "the test")
+    size = -(-len(tasks) // _TURNS)
+    for start in range(0, len(tasks), size):
+        for side, numbers in sides:
+            part = side.measure(tasks[start : start + size], numbers)
+            if not side.is_enough(part) and not side.stored(tasks, numbers).all_trials:
+                raise outage(side.name, part)
+    for side, numbers in sides:
+        if not side.is_enough(side.stored(tasks, numbers)):
+            side.require(tasks, numbers)
+
+
+def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, Any]:
+    """What a second try buys with no edit at all, if the better of the two can be recognised."""
+    first, second = runs
+    better = {
+        t.key: max(runs, key=lambda run: run.task_score(t)).trials[t.key] for t in after.tasks
+    }
+    best = Measurement(after.tasks, 1, better)
+    low, high = statistics.unseen_gain_interval(best, after)
+    return {
+        "score": best.score,
+        "tokens": None if first.tokens is None else first.tokens + (second.tokens or 0),
+        "low": low,
+        "high": high,
+        "rerun_change": second.score - first.score,
+    }
+
+
+def _result(before: Measurement, after: Measurement) -> dict[str, Any]:
+    low, high = statistics.unseen_gain_interval(before, after)
+    trials = before.all_trials + (after.all_trials if after != before else [])
+    spend = sum((Spend.of(trial.usd, rollouts=1) for trial in trials), Spend())
+    return {
+        "tasks": len(before.tasks),
+        "trials": before.repeats,
+        "score": {"base": before.score, "candidate": after.score, "low": low, "high": high},
+        "cost": {
+            "tokens": statistics.token_change(before, after),
+            "rollouts": spend.rollouts,
+            "usd": spend.known_usd,
+        },
+        "base": _side(before),
+        "candidate": _side(after),
+    }
+
+
+def _side(measurement: Measurement) -> dict[str, Any]:
+    low, high = statistics.unseen_score_interval(measurement)
+    return {"low": low, "high": high, "tokens": measurement.tokens, "missing": measurement.missing}
+
+
+def _tasks(project: Project, path: str | None) -> Sequence[Task]:
+    suite = project.suite
+    if path is None:
+        if not suite.heldout:
+            raise project.document.error(
+                ("tasks",), "has no held-out tasks. Add `heldout: FILE`, or pass --tasks FILE."
+            )
+        return suite.heldout
+    content = read_from_disk(Path(path)) or project.read_tasks(path)
+    if content is None:
+        raise ConfigError(f"--tasks: there is no file {path}. Check the path.")
+    tasks = project.task_source.read(path, content, "heldout")
+    project.checks.check_answers(tasks)
+    refuse_overlap([*suite.evolve, *suite.dev], tasks, f"{path} and the run's own tasks")
+    return tasks
+
+
+def _runner(project: Project, plan: TestPlan) -> Runner:
+    runner = project.config.runner
+    replaced = {entry.partition("=")[0] for entry in plan.env}
+    redaction.add_variables(dict(entry.split("=", 1) for entry in plan.env if "=" in entry))
+    kept = [entry for entry in runner.env if entry.partition("=")[0] not in replaced]
+    changes = {"command": plan.runner_command or runner.command, "env": [*kept, *plan.env]}
+    return Document("--runner", runner.model_dump() | changes, None).validate(Runner)

@@ -1,0 +1,66 @@
+"""`rejudge`: what another policy's gate makes of a run's stored trials. It changes nothing."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.project.base import Project
+from git_evolve.records import Verdict
+from git_evolve.rules.stats import paired
+from git_evolve.rules.stats.paired import Pair
+from git_evolve.search.catalogue import build_gate
+from git_evolve.search.judging.background import background_in_run
+from git_evolve.search.judging.judge import Judge, Trials
+from git_evolve.search.parts import Background
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.journal.results import measurement_key
+from git_evolve.store.state import notes
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_log import RunLog
+
+_NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
+
+
+def rejudge(repo: Repository, name: str, policy: str | None) -> Iterator[dict[str, Any]]:
+    log = RunLog(repo, name).require_started()
+    project = load_project(repo, repo.resolve("HEAD"))
+    chosen = choose_policy(project, policy)
+    judge, gate = Judge(chosen, project.config.guards, project.suite), build_gate(project, chosen)
+    for candidate in log.state.candidates:
+        if candidate.verdict and candidate.comparison:
+            pairs, safety, background = _evidence(project, log, candidate)
+            verdict = _NO_TRIALS
+            if pairs:
+                verdict = judge.on_stored_trials(gate.comparer, pairs, safety, background)
+            yield {
+                "candidate": candidate.number,
+                "commit": candidate.commit,
+                "was": candidate.verdict.outcome,
+                "verdict": verdict.outcome,
+                "reason": verdict.reason,
+                "score": notes.describe_score(verdict.comparison),
+                "pairs": len(pairs),
+            }
+
+
+def _evidence(
+    project: Project, log: RunLog, candidate: Candidate
+) -> tuple[list[Pair], Trials, Background]:
+    """The trials of the proof that its verdict came from, or else its own beside its parent's."""
+    state, base, commit, first = log.state, candidate.parent, str(candidate.commit), 0
+    for proof in state.proofs:
+        if proof.verdict and proof.verdict.comparison == candidate.comparison:
+            base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
+    setup = project.setup_key(project.config.runner)
+    before, after = (
+        log.results.history(measurement_key(project.harness_at(c), setup)) for c in (base, commit)
+    )
+    pairs = paired.from_history(project.suite.judged, before, after)
+    safety = (
+        (task, trial) for task in project.suite.must_pass for trial in after.get(task.key, ())
+    )
+    return (
+        [pair for pair in pairs if pair.candidate.number >= first],
+        [(task, trial) for task, trial in safety if trial.number >= first],
+        background_in_run(state, base, state.ahead(commit, of=base) or [candidate]),
+    )

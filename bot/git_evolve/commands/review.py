@@ -1,0 +1,193 @@
+"""`review`: screen, measure and judge any branch. It moves no branch."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from git_evolve import events
+from git_evolve.commands.common.invocation import Invocation
+from git_evolve.commands.common.job import Job
+from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.config import schema
+from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.llm.client import Purpose
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.project.drafts import declared_edits
+from git_evolve.records import Finding, Verdict, counted, digest
+from git_evolve.roles.critic import Critic
+from git_evolve.roles.rule_review import RuleReview
+from git_evolve.rules.acceptance import allowance
+from git_evolve.search.drafting import summarise
+from git_evolve.search.judging.holds import sensitive
+from git_evolve.search.judging.pairing import first_unused_trial
+from git_evolve.search.parts import Background, Match
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.git.workspace import open_workspace
+from git_evolve.store.state import notes
+from git_evolve.store.state.run_log import RunLog, read_logs
+from git_evolve.store.state.run_state import RunState
+from git_evolve.trials.evaluator import Evaluator
+from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.rollouts import Billing
+
+UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
+
+
+def review(
+    repo: Repository,
+    head: str,
+    base: str,
+    progress: Progress,
+    *,
+    policy: str | None = None,
+    seed: int = 0,
+    job: Job | None = None,
+    reuse_hours: float = 0,
+) -> dict[str, Any]:
+    """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
+    project = load_project(repo, repo.resolve(base), progress)
+    commit = repo.resolve(head)
+    fork = repo.merge_base(project.commit, commit)
+    harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
+    chosen = choose_policy(project, policy)
+    tasks = sorted(task.key for task in project.suite.judged)
+    # A reworded or rebased commit is the same review, and costs nothing more.
+    name = digest(harnesses, project.setup_key(project.config.runner), tasks, seed)
+    job = job or Job()
+    with (
+        job.synced(progress),
+        RunLog.writing(repo, name, "reviews") as log,
+        open_workspace(repo) as workspace,
+        job.pushing(log, progress),
+    ):
+        context = Invocation(project, chosen, seed, log, workspace, progress, job)
+        context.ledger = _ledger(context)
+        changed = [change.path for change in repo.objects.changes(fork, commit)]
+        verdict, findings = UNCHANGED, list[Finding]()
+        if harnesses[0] != harnesses[1]:
+            verdict, findings = _judge(context, fork, commit, reuse_hours)
+        outside = tuple(path for path in changed if path not in project.harness)
+        if outside:
+            left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
+            verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
+        edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
+        verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
+        reviewed = events.Reviewed(
+            commit, fork, harnesses, verdict, edits, tuple(findings), outside
+        )
+        if reviewed != log.state.review:
+            log.record(reviewed)
+        if not notes.write_review(repo, reviewed, log.state.spent):
+            progress.say(f"{commit[:7]} keeps the note that its run gave it.")
+        return notes.review_entry(reviewed, log.state.spent)
+
+
+def _ledger(context: Invocation) -> Ledger:
+    """The budget caps this one review, over all the times that it is run."""
+    config = context.project.config
+    rollouts = config.budget.rollouts
+    if rollouts is None:
+        rollouts = context.gate.comparer.most_rollouts
+    budget = schema.Budget(rollouts=rollouts, usd=config.budget.usd, minutes=config.budget.minutes)
+    accounts = context.log.state.accounts()
+    job, price = context.job, config.runner.usd_per_rollout
+    return Ledger(job.within(budget), accounts, context.log.book, price, job.usd)
+
+
+def _judge(
+    context: Invocation, fork: str, commit: str, reuse_hours: float
+) -> tuple[Verdict, list[Finding]]:
+    try:
+        if findings := _screen(context, fork, commit):
+            return Verdict("screened", summarise(findings), "critic"), findings
+        return _measure(context, fork, commit, reuse_hours), []
+    except BudgetSpentError as spent:
+        if spent.is_pause:
+            return Verdict(
+                "inconclusive", f"{spent}; the same command carries on", "unmeasured"
+            ), []
+        raise ConfigError(f"evolve.yaml: budget: too small to review: {spent}. Raise it.") from None
+
+
+def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
+    project = context.project
+    only_harness = project.harness_change(fork, commit)
+    model = context.model(project.config.model)
+    rules = RuleReview(project)
+    critic = Critic(project, context.policy, context.workspace, context.ledger, model, rules)
+    screening = critic.screen(fork, only_harness, Purpose("critic"))
+    for waiver in screening.waived:
+        context.progress.say(str(waiver))
+    return screening.findings
+
+
+def _measure(context: Invocation, fork: str, commit: str, reuse_hours: float) -> Verdict:
+    runner = context.project.config.runner
+    evaluator = context.evaluator(runner, Billing(context.ledger, runner.usd_per_rollout))
+    others = read_logs(context.project.repo, "reviews", but=context.log.name)
+    peaks = _peaks(context.project, fork, others)
+    if "review" not in context.log.state.reserved:
+        _reserve_trials(context, evaluator, [fork, commit, *peaks], others, reuse_hours)
+    terms = _terms(context, evaluator, [fork, commit, *peaks])
+    with evaluator.open(fork, "the base") as base, evaluator.open(commit, commit[:7]) as head:
+        background = Background(shown=[task.id for task in context.project.suite.evolve])
+        match = Match(terms, base, head, peaks)
+        return context.judge.on_new_trials(context.gate.comparer, match, background)
+
+
+def _reserve_trials(
+    context: Invocation,
+    evaluator: Evaluator,
+    commits: list[str],
+    others: Sequence[RunState],
+    reuse_hours: float,
+) -> None:
+    """Numbers that no side has used; or those that another review lately took of the same base.
+
+    Trials that the base had as a candidate are never reused: it was accepted for their luck.
+    """
+    base, *rest = commits
+    purpose = f"base {context.project.harness_at(base).key} {evaluator.setup_key} {context.seed}"
+    trials = [trial for own in evaluator.history(base).values() for trial in own]
+    since, unused = time.time() - reuse_hours * 3600, first_unused_trial(evaluator, rest)
+    fair = (
+        first
+        for first in {other.reserved[purpose] for other in others if purpose in other.reserved}
+        if first >= unused and all(trial.at > since for trial in trials if trial.number >= first)
+    )
+    first = min(fair, default=first_unused_trial(evaluator, commits))
+    context.log.record(events.Reserved("review", first), events.Reserved(purpose, first))
+
+
+def _terms(context: Invocation, evaluator: Evaluator, commits: list[str]) -> events.ProofOpened:
+    """A review that is run again with a larger budget goes on from the trials that it has."""
+    state, ledger = context.log.state, context.ledger
+    funds = digest(ledger.budget.rollouts, ledger.budget.usd, context.policy.gate.error_rate)
+    if state.proofs and state.proofs[-1].terms.funds == funds:
+        return state.proofs[-1].terms
+    first = state.reserved["review"]
+    ledger.require_rollouts(0 if state.proofs else 2, "a comparison")
+    if ledger.budget.usd is not None and not state.proofs:
+        with evaluator.open(commits[0], "the base") as base:  # to learn the price
+            base.require(context.project.suite.judged[:1], range(first, first + 1))
+    rollouts = int(min(ledger.spent.rollouts + ledger.rollouts_left, 10**6))
+    rate = context.policy.gate.error_rate
+    terms = events.ProofOpened(commits[0], commits[1], "", first, rollouts, rate, funds=funds)
+    context.log.record(terms)
+    if context.gate.comparer.most_rollouts:
+        context.progress.say(f"Comparing in at most {counted(rollouts, 'rollout')}.")
+    return terms
+
+
+def _peaks(project: Project, fork: str, others: Sequence[RunState]) -> list[str]:
+    """Follows accepted reviews back from the base, so that merged savings do not add up."""
+    reviews = (state.review for state in others)
+    led_to = {r.harnesses[1]: r for r in reviews if r and r.verdict.outcome == "accepted"}
+    steps: list[tuple[str, Verdict]] = []
+    key = project.harness_at(fork).key
+    while earlier := led_to.pop(key, None):
+        steps.insert(0, (earlier.base, earlier.verdict))
+        key = earlier.harnesses[0]
+    return allowance.peaks(steps)

@@ -1,0 +1,1 @@
+"""Calling a language model: one small client, the transport behind it, and the tool loop."""

@@ -1,0 +1,256 @@
+"""The trusted base: one commit that supplies the config, tasks, runner, grader and hooks."""
+
+import shlex
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from git_evolve import redaction
+from git_evolve.config import paths
+from git_evolve.config.fields import Command
+from git_evolve.config.parsing import Document, suggest
+from git_evolve.config.policy import Layer, Policy, merge_layers, read_layers
+from git_evolve.config.programs import Grader, Runner
+from git_evolve.config.schema import FILE_NAME, Budget, Config
+from git_evolve.errors import ConfigError
+from git_evolve.project import tool_files
+from git_evolve.project.checks import NO_TASKS, ConfigChecks
+from git_evolve.project.suite import Listing, Suite, TaskSource, load_suite
+from git_evolve.project.task_files import Content
+from git_evolve.records import Harness, digest
+from git_evolve.store.git.objects import LFS_POINTER, Entry
+from git_evolve.store.git.repository import Repository
+
+HOOK_STAGE = "manual"
+_COMMITS_CACHED = 64
+_DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
+_DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
+
+
+class Project:
+    def __init__(
+        self, repo: Repository, commit: str, lister: "Callable[[Project], Listing | None]"
+    ) -> None:
+        """`lister` asks a tool that holds its own tasks. See `trials.listing.open_project`."""
+        self.repo = repo
+        self.commit = commit
+        self._lister = lister
+        self.files = repo.objects.files(commit)
+        if (content := self.read(FILE_NAME)) is None:
+            raise ConfigError(self._no_config())
+        self.document = Document.parse(FILE_NAME, content)
+        self.config = self.document.validate(Config)
+        self.checks = ConfigChecks(self.config, self.document, repo.root)
+        redaction.configure(**self.config.redact.model_dump())
+        self._policy_files: set[str] = set()
+        source = self.document.inside("policy", self.config.policy)
+        self._own_layers = read_layers(source, self._read_policy)
+        self.policy = merge_layers(self._own_layers)
+        folders = [path for path in self.config.tasks.paths if path not in self.files]
+        self.harness = _Editable(paths.PathSet(self.config.harness), self._protected(), folders)
+        self._own_harness = {p: entry for p, entry in self.files.items() if p in self.harness}
+        self.harness_files = lru_cache(_COMMITS_CACHED)(self._harness_files_at)
+        self._harnesses: dict[str, Harness] = {}
+        self.checks.check_parts_fit()
+        self.checks.check_paths(self.files, self.harness)
+
+    def read(self, path: str) -> bytes | None:
+        content = self.repo.objects.read(self.commit, path)
+        if content and content.startswith(LFS_POINTER):
+            return self.repo.smudged(self.commit, path)
+        return content
+
+    def read_tasks(self, path: str) -> Content | None:
+        """A task file, or the files of a folder of tasks."""
+        inside = (name for name in self.files if name.startswith(f"{path}/"))
+        files = {name.removeprefix(f"{path}/"): self.read(name) or b"" for name in inside}
+        return files or self.read(path)
+
+    @cached_property
+    def task_files(self) -> set[str]:
+        """Every file that holds tasks, whether `tasks` names it or the runner's tool keeps it."""
+        named = paths.PathSet(self.config.tasks.paths)
+        kept = tool_files.suite_files(self.config.runner, self.files, self.read)
+        return kept | {path for path in self.files if path in named}
+
+    @cached_property
+    def task_source(self) -> TaskSource:
+        config = self.config
+        listing = self._lister(self) if config.runner.holds_tasks else None
+        if not (listing or config.tasks.file or config.tasks.evolve):
+            problem = f"{NO_TASKS}. A {config.runner.kind} runner cannot list its own."
+            raise self.document.error(("tasks",), problem)
+        return TaskSource(config.private, listing)
+
+    def policy_layers(self, name: str | None) -> list[Layer]:
+        """The config's, or those of `--policy`, which may name a file that is not committed."""
+
+        def read(path: str) -> bytes | None:
+            return self.read(path) or (Path(path).read_bytes() if Path(path).is_file() else None)
+
+        return read_layers(Document("--policy", name, None), read) if name else self._own_layers
+
+    def budget(self, policy: Policy) -> Budget:
+        """The user's budget, with the policy's cap on rollouts where they set none."""
+        budget, suite = self.config.budget, self.suite
+        if budget.rollouts is None and policy.rollouts_per_task:
+            rollouts = policy.rollouts_per_task * (len(suite.evolve) + len(suite.dev))
+            return budget.model_copy(update={"rollouts": rollouts})
+        return budget
+
+    @cached_property
+    def suite(self) -> Suite:
+        def read(key: str, path: str) -> Content:
+            if (content := self.read_tasks(path)) is None:
+                raise self.checks.not_committed(
+                    ("tasks", key) if key != "file" else ("tasks",), path
+                )
+            return content
+
+        suite = load_suite(self.config.tasks, self.task_source, read)
+        self.checks.check_fields(suite)
+        return suite
+
+    @cached_property
+    def hooks_config(self) -> dict[str, Any] | None:
+        """The base's pre-commit config, cut down to the pre-evaluation hooks."""
+        if (hooks := self.config.hooks) is None:
+            return None
+        if (content := self.read(hooks.config)) is None:
+            raise self.checks.not_committed(("hooks",), hooks.config)
+        config = Document.parse(hooks.config, content).data
+        try:
+            known = {hook["id"] for repo in config["repos"] for hook in repo["hooks"]}
+        except (KeyError, TypeError):
+            fix = "Check it with `pre-commit validate-config`."
+            raise ConfigError(f"{hooks.config}: not a pre-commit config. {fix}") from None
+        for hook_id in set(hooks.ids) - known:
+            problem = f"{hooks.config} has no hook '{hook_id}'. {suggest(hook_id, known)}"
+            raise self.document.error(("hooks",), problem)
+        repos = [
+            repo | {"hooks": [hook | {"stages": [HOOK_STAGE]} for hook in chosen]}
+            for repo in config["repos"]
+            if (chosen := [hook for hook in repo["hooks"] if hook["id"] in hooks.ids])
+        ]
+        return {**config, "repos": repos}
+
+    @cached_property
+    def trusted_commands(self) -> list[str | list[str]]:
+        """Those that decide the score, or what is measured."""
+        config = self.config
+        # With a separate grader the runner scores nothing, and may well be the agent itself.
+        scorer = config.grader.command if config.grader else tool_files.what_runs(config.runner)
+        given = (scorer, config.proposer.command if config.proposer else None)
+        commands = [command for command in given if command]
+        repos = self.hooks_config["repos"] if self.hooks_config else []
+        return commands + [shlex.split(h.get("entry", "")) for r in repos for h in r["hooks"]]
+
+    def _harness_files_at(self, commit: str) -> dict[str, Entry]:
+        changed = self.repo.objects.differences(self.commit, commit)
+        files = sorted((self._own_harness | changed).items())
+        return {p: entry for p, entry in files if entry and (p not in changed or p in self.harness)}
+
+    def harness_texts(self, commit: str) -> dict[str, str]:
+        contents = {p: self.repo.objects.read(commit, p) for p in self.harness_files(commit)}
+        return {
+            path: content.decode(errors="replace")
+            for path, content in contents.items()
+            if content is not None and b"\0" not in content
+        }
+
+    def harness_at(self, commit: str) -> Harness:
+        if commit not in self._harnesses:
+            self._harnesses[commit] = Harness(commit, digest(self.harness_files(commit)))
+        return self._harnesses[commit]
+
+    def same_harness(self, first: str, second: str) -> bool:
+        return first == second or self.harness_files(first) == self.harness_files(second)
+
+    def with_harness_of(self, commit: str, other: str) -> str:
+        """The tree of `commit`, with the harness of `other` in place of its own."""
+        files = dict.fromkeys(self.harness_files(commit)) | self.harness_files(other)
+        return self.repo.objects.edit_tree(commit, files)
+
+    def harness_change(self, old: str, new: str) -> str:
+        """A child of `old` with only what `new` changes in the harness. No ref leads to it."""
+        return self.repo.objects.add_commit(
+            self.with_harness_of(old, new), [old], "Harness changes"
+        )
+
+    def overlay(self, commit: str, parent: str | None = None) -> str:
+        """What is measured: the base's tree with the harness of `commit` laid over it."""
+        objects, tree = self.repo.objects, self.with_harness_of(self.commit, commit)
+        if parent is None and tree == objects.tree_of(commit):
+            return commit
+        return objects.add_commit(tree, [parent or self.commit], f"Harness of {commit}")
+
+    def setup_key(self, runner: Runner) -> str:
+        """Changes when stored results stop applying. Pacing, such as `jobs`, plays no part."""
+        inputs = tool_files.other_inputs(runner, self.files, self.read)
+        described = self._describe(runner, tool_files.what_runs(runner), inputs)
+        if grader := self.config.grader:
+            described += self._describe(grader, grader.command or [], set())
+        if judge := self.config.judge:
+            described += [judge.name, judge.effort]
+        if sandbox := self.config.sandbox:
+            limits = sandbox.model_dump(exclude_defaults=True)
+            described += [limits, self.files.get(sandbox.dockerfile or "")]
+        return digest(described, sorted(self.config.private) if self.config.grader else [])
+
+    def _describe(self, program: Runner | Grader, runs: Command, more: set[str]) -> list[object]:
+        commands = (runs, program.setup or [])
+        given = [path for command in commands for path in paths.named_paths(command, self.files)]
+        named = paths.PathSet(given + program.depends)
+        files = {
+            path: entry
+            for path, entry in self.files.items()
+            if (path in more or path in named) and path not in self.harness and path != FILE_NAME
+        }
+        described = [program.command, sorted(program.env), program.timeout_seconds, files]
+        # Keys that are left at their defaults add nothing, so a new key voids no stored result.
+        others = program.model_dump(exclude_defaults=True, exclude=_DESCRIBED_OR_PACING)
+        return [*described, others] if others else [*described]
+
+    def _protected(self) -> set[str]:
+        """Files that stay the base's even inside `harness`, since they decide the score."""
+        config = self.config
+        scorer = config.grader or config.runner
+        scripts = filter(None, (paths.script_of(c, self.files) for c in self.trusted_commands))
+        hooks = [config.hooks.config] if config.hooks else []
+        # Where `depends` and `harness` overlap, the narrower of the two has the file.
+        harness = paths.PathSet(config.harness)
+        needed = paths.PathSet(
+            p for p in scorer.depends if p in harness and p not in config.harness
+        )
+        depends = (path for path in self.files if path in needed)
+        dockerfiles = filter(None, (sandbox.dockerfile for sandbox in config.sandboxes.values()))
+        fixed = {
+            FILE_NAME,
+            *config.tasks.paths,
+            *self.task_files,
+            *self._policy_files,
+            *dockerfiles,
+        }
+        return {*fixed, *scripts, *hooks, *depends}
+
+    def _read_policy(self, path: str) -> bytes | None:
+        self._policy_files.add(path)
+        return self.read(path)
+
+    def _no_config(self) -> str:
+        if (self.repo.root / FILE_NAME).exists():
+            return f"{FILE_NAME} is not in commit {self.commit[:7]}, the trusted base. Commit it."
+        return f"There is no {FILE_NAME} at the repository's root. `git evolve init` writes one."
+
+
+class _Editable:
+    def __init__(self, harness: paths.PathSet, protected: set[str], folders: list[str]) -> None:
+        self._harness = harness
+        self._protected = protected
+        self._folders = tuple(f"{folder}/" for folder in folders)
+
+    def __contains__(self, path: object) -> bool:
+        if not isinstance(path, str) or path in self._protected or path.startswith(self._folders):
+            return False
+        return path in self._harness

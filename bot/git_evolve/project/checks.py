@@ -1,0 +1,95 @@
+"""Mistakes in `evolve.yaml` that show only beside the repository's files or the tasks."""
+
+from collections.abc import Collection, Container, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from git_evolve.config import paths
+from git_evolve.config.parsing import Document, Location, suggest
+from git_evolve.config.programs import SELF_SCORING
+from git_evolve.config.schema import Config
+from git_evolve.errors import ConfigError
+from git_evolve.project.suite import Suite
+from git_evolve.records import Task
+from git_evolve.rules.grading import accepted_answers
+
+NO_TASKS = "is missing. For example: tasks: evals/all.csv"
+
+
+@dataclass(frozen=True)
+class ConfigChecks:
+    """Each check raises an error that names the key in `evolve.yaml`, and its line."""
+
+    config: Config
+    document: Document
+    root: Path
+
+    def check_parts_fit(self) -> None:
+        config, error = self.config, self.document.error
+        if not (config.tasks.file or config.tasks.evolve or config.runner.holds_tasks):
+            raise error(("tasks",), NO_TASKS)
+        if config.grader and config.runner.kind in SELF_SCORING:
+            raise error(
+                ("grader",), f"{config.runner.kind} scores its own tasks. Remove the grader."
+            )
+        if config.grader and config.grader.judge and not config.judge:
+            raise error(
+                ("grader", "judge"), "needs a model. Add `model: claude-sonnet-5-5` beside it."
+            )
+
+    def check_paths(self, files: Collection[str], harness: Container[str]) -> None:
+        config = self.config
+        if not any(path in harness for path in files):
+            raise self.document.error(
+                ("harness",),
+                f"{', '.join(config.harness)} matches no committed file that the bot may edit. "
+                "Name the agent's prompts, tools or config, and commit them.",
+            )
+        named: dict[Location, list[str]] = {
+            ("runner", "depends"): config.runner.depends,
+            ("grader", "depends"): config.grader.depends if config.grader else [],
+            ("tasks", "examples"): config.tasks.examples,
+        }
+        for place, sandbox in config.sandboxes.items():
+            named[*place, "hide"] = sandbox.hide
+            named[*place, "dockerfile"] = [sandbox.dockerfile] if sandbox.dockerfile else []
+        for location, patterns in named.items():
+            for pattern in patterns:
+                if not any(map(paths.PathSet([pattern]).__contains__, files)):
+                    raise self.not_committed(location, pattern)
+        for key in ("runner", "grader", "proposer"):
+            program = getattr(config, key)
+            # What `setup` builds or `copy` brings is rightly not committed.
+            is_provided = getattr(program, "setup", None) or getattr(program, "copied", None)
+            command = None if is_provided else getattr(program, "command", None)
+            if command and (script := paths.missing_script(command, files)):
+                raise self.not_committed((key, "command"), script)
+
+    def check_fields(self, suite: Suite) -> None:
+        config = self.config
+        fields = {field for task in suite.all for field in task.record}
+        for name in config.private:
+            if name not in fields:
+                location = ("tasks", "private") if name in config.tasks.private else ("grader",)
+                problem = f"no task has the field '{name}'. {suggest(name, fields)}"
+                raise self.document.error(location, problem)
+        self.check_answers(suite.all)
+
+    def check_answers(self, tasks: Iterable[Task]) -> None:
+        """Before any rollout is paid for that a built-in grader could not score."""
+        grader = self.config.grader
+        if grader is None or grader.rule is None:
+            return
+        kind, field = grader.rule
+        for task in tasks:
+            try:
+                accepted_answers(grader, task.record.get(field))
+            except ValueError as problem:
+                raise self.document.error(
+                    ("grader", kind),
+                    f"'{field}' of the task '{task.id}' {problem}. Correct the task.",
+                ) from None
+
+    def not_committed(self, location: Location, path: str) -> ConfigError:
+        fix = "Commit it." if (self.root / path).exists() else "Correct the path, or add it."
+        return self.document.error(location, f"{path} is not in the repository. {fix}")

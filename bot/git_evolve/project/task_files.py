@@ -1,0 +1,211 @@
+"""Reading the records of a task file, or of a folder of tasks."""
+
+import hashlib
+import io
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+from git_evolve.config.text import DEEPEST, decode, load_yaml, too_deep
+from git_evolve.errors import ConfigError
+from git_evolve.project.tables import read_table
+from git_evolve.records import depth_of
+
+_MEGABYTES, _YAML_MEGABYTES = 500, 20
+_YAML = (".yaml", ".yml")
+_PROSE = (".md", ".txt")
+_Records = Iterator[tuple[str, Any]]
+Content = bytes | Mapping[str, bytes]
+"""A file's bytes; or a folder's files, by their paths within it."""
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    """File and line, for messages."""
+    record: dict[str, Any]
+
+
+def is_task_file(name: str) -> bool:
+    return _suffix(name) in _READERS
+
+
+def read_rows(name: str, content: Content) -> list[Row]:
+    rows = []
+    records = _file(name, content) if isinstance(content, bytes) else _folder(name, content)
+    for place, record in records:
+        if not isinstance(record, dict):
+            raise ConfigError(f'{place}: a task should be a record, such as {{"id": "t1"}}.')
+        if depth_of(record) > DEEPEST:
+            raise too_deep(place)
+        rows.append(Row(place, record))
+    if not rows:
+        raise ConfigError(f"{name}: holds no tasks. Add at least one.")
+    return rows
+
+
+def read_from_disk(path: Path) -> Content | None:
+    if path.is_dir():
+        files = (file for file in path.rglob("*") if file.is_file())
+        return {file.relative_to(path).as_posix(): file.read_bytes() for file in files}
+    return path.read_bytes() if path.is_file() else None
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def _text(name: str, content: bytes) -> str:
+    return decode(name, content, _YAML_MEGABYTES if _suffix(name) in _YAML else _MEGABYTES)
+
+
+def _file(name: str, content: bytes) -> _Records:
+    if not is_task_file(name):
+        raise ConfigError(f"{name}: unknown kind of task file. Use one of {', '.join(_READERS)}.")
+    return _READERS[_suffix(name)](name, _text(name, content))
+
+
+def _parse_json(text: str, name: str, line: int | None = None) -> Any:
+    place = f"{name}:{line}" if line else name
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(record := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise ConfigError(f"{place}: {key}: given twice in one record. Keep one.")
+        return record
+
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{name}:{line or error.lineno}: not valid JSON ({error.msg}). "
+            f"{_json_fix(error, is_one_line=bool(line))}"
+        ) from None
+    except RecursionError:
+        raise too_deep(place) from None
+    except ValueError:
+        raise ConfigError(f"{place}: a number has too many digits. Quote it.") from None
+
+
+def _json_fix(error: json.JSONDecodeError, *, is_one_line: bool) -> str:
+    before, after = error.doc[: error.pos].strip(), error.doc[error.pos :]
+    fixes = {
+        "It is empty; add a task.": not error.doc.strip(),
+        "Delete the Markdown fence.": after.startswith("```"),
+        "Delete the comment; JSON has none.": after.startswith(("#", "//", "/*")),
+        "Replace the no-break space with a plain one.": after.startswith("\xa0"),
+        "Use straight double quotes.": after.startswith(("'", "\u201c", "\u201d")),
+        "For one list of tasks, name the file .json.": is_one_line and before.startswith("["),
+        "Delete the last comma.": (before[-1:] + after).lstrip().startswith((",]", ",}"))
+        or after.strip() == ",",
+        "Write one task on each line.": is_one_line,
+        "For one task on each line, name the file .jsonl.": error.msg == "Extra data",
+    }
+    return next((fix for fix, fits in fixes.items() if fits), f"Mend column {error.colno}.")
+
+
+def _parse_yaml(text: str, name: str) -> tuple[Any, yaml.Node | None]:
+    data, root = load_yaml(name, text)
+    try:
+        # Through JSON, so that dates reach the runner as text.
+        return json.loads(json.dumps(data, default=str)), root
+    except TypeError:
+        raise ConfigError(f"{name}: a key is a date, or is not plain text. Quote it.") from None
+
+
+def _json_lines(name: str, text: str) -> _Records:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.strip():
+            yield f"{name}:{number}", _parse_json(line, name, number)
+
+
+def _json(name: str, text: str) -> _Records:
+    items = _items(name, _parse_json(text, name))
+    return ((f"{name}, item {number}", item) for number, item in enumerate(items, 1))
+
+
+def _yaml(name: str, text: str) -> _Records:
+    data, root = _parse_yaml(text, name)
+    items = _items(name, data)
+    if isinstance(root, yaml.MappingNode):
+        root = next((n for k, n in root.value if data.get(str(k.value)) is items), None)
+    nodes = root.value if root else [None] * len(items)
+    places = (f"{name}:{node.start_mark.line + 1}" if node else name for node in nodes)
+    return zip(places, items, strict=True)
+
+
+def _items(name: str, value: Any) -> list[Any]:
+    """A list, or the one list of records in a mapping such as {"tasks": [...]}."""
+    if isinstance(value, dict):
+        lists = [v for v in value.values() if v and isinstance(v, list) and isinstance(v[0], dict)]
+        value = lists[0] if len(lists) == 1 and "id" not in map(str.lower, value) else None
+    if not isinstance(value, list):
+        raise ConfigError(f"{name}: should hold one list of tasks.")
+    return value
+
+
+def _folder(name: str, files: Mapping[str, bytes]) -> _Records:
+    """Each subfolder is a task. Each file is one, or is a task file."""
+    subfolders: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for path, content in sorted(files.items()):
+        first, _, rest = path.partition("/")
+        place, stem = f"{name}/{path}", PurePosixPath(first).stem
+        if first.startswith(".") or (not rest and stem.lower() in ("readme", "license")):
+            continue
+        if rest:
+            subfolders[first][rest] = content
+        elif _suffix(path) in _PROSE:
+            yield place, {"id": stem, "text": _prose(place, content)}
+        elif (record := _record(place, content)) is None or list(record) == ["tasks"]:
+            yield from _file(place, content)
+        else:
+            yield place, _named(record, stem)
+    for subfolder, own in subfolders.items():
+        yield f"{name}/{subfolder}", _subfolder(f"{name}/{subfolder}", own)
+
+
+def _subfolder(place: str, files: Mapping[str, bytes]) -> dict[str, Any]:
+    # The checksum makes stored results stop applying when any file of the task changes.
+    record: dict[str, Any] = {"path": place}
+    checksum = hashlib.sha256()
+    for path, content in files.items():
+        checksum.update(path.encode(errors="replace") + hashlib.sha256(content).digest())
+        stem = PurePosixPath(path).stem
+        if "/" not in path and _suffix(path) in _PROSE:
+            record[stem] = _prose(f"{place}/{path}", content)
+        elif "/" not in path and stem == "task":
+            record |= _record(f"{place}/{path}", content) or {}
+    return _named(record, PurePosixPath(place).name) | {"checksum": checksum.hexdigest()[:16]}
+
+
+def _record(place: str, content: bytes) -> dict[str, Any] | None:
+    data = None
+    if _suffix(place) == ".json":
+        data = _parse_json(_text(place, content), place)
+    elif _suffix(place) in _YAML:
+        data, _ = _parse_yaml(_text(place, content), place)
+    return data if isinstance(data, dict) else None
+
+
+def _named(record: dict[str, Any], name: str) -> dict[str, Any]:
+    return record if "id" in map(str.lower, record) else {"id": name} | record
+
+
+def _prose(place: str, content: bytes) -> str:
+    return _text(place, content).replace("\r\n", "\n").strip()
+
+
+_READERS: dict[str, Callable[[str, str], _Records]] = {
+    ".jsonl": _json_lines,
+    ".ndjson": _json_lines,
+    ".json": _json,
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    ".csv": read_table,
+    ".tsv": read_table,
+}

@@ -1,0 +1,108 @@
+"""Which of the repository's files a runner's results rest on."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection
+
+from git_evolve.config.parsing import Document
+from git_evolve.config.paths import PathSet, named_paths, values_of, words_of
+from git_evolve.config.programs import Runner
+from git_evolve.project.task_files import is_task_file
+
+Read = Callable[[str], bytes | None]
+
+_PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_PYTEST_SETTINGS = re.compile(r"(^|/)(conftest\.py|pytest\.ini)$")
+_PROMPTFOO_CONFIG = re.compile(r"promptfooconfig\.\w+")
+
+
+def what_runs(runner: Runner) -> str | list[str]:
+    """The command or, for a function, one that names its module."""
+    if runner.function is None:
+        return runner.command
+    module = runner.function.partition(":")[0]
+    path = module.replace(".", "/")
+    return ["python", "-m", module, f"{path}/__init__.py", f"src/{path}.py"]
+
+
+def suite_files(runner: Runner, files: Collection[str], read: Read) -> set[str]:
+    """Those in which a tool keeps its tasks and their scoring. No candidate may edit them."""
+    named = named_paths(runner.command, files)
+    match runner.kind:
+        case "pytest":
+            tests = {path for path in _under(named or ["."], files) if _PYTEST_FILE.search(path)}
+            return tests | set(filter(_PYTEST_SETTINGS.search, files))
+        case "harbor":
+            return _under(values_of(runner.command, "-p", "--path"), files)
+        case "inspect":
+            solvers = {path.partition("@")[0] for path in values_of(runner.command, "--solver")}
+            scripts = _scripts(runner, files) - solvers
+            return scripts.union(*(_datasets(path, read(path), files) for path in scripts))
+        case "promptfoo":
+            configs = promptfoo_configs(runner, files)
+            given = _under(values_of(runner.command, "-t", "--tests"), files)
+            return given.union(configs, *(_promptfoo_tests(c, read(c), files) for c in configs))
+        case "junit":
+            return {path for path in _under(named, files) if re.search("test|spec|eval", path)}
+    return set()
+
+
+def other_inputs(runner: Runner, files: Collection[str], read: Read) -> set[str]:
+    """Beyond what its command names: the tool's data and helpers, as far as they can be told."""
+    suite = suite_files(runner, files, read)
+    if runner.kind == "promptfoo":
+        return suite.union(
+            *(mentioned(c, read(c), files) for c in promptfoo_configs(runner, files))
+        )
+    if runner.kind in ("pytest", "inspect"):
+        named = [path for path in named_paths(runner.command, files) if path in suite]
+        scripts = _scripts(runner, files) if runner.kind == "inspect" else named
+        return suite | _under(set(map(posixpath.dirname, scripts)) - {""}, files)
+    return suite
+
+
+def promptfoo_configs(runner: Runner, files: Collection[str]) -> set[str]:
+    given = _under(values_of(runner.command, "-c", "--config"), files)
+    return given or set(filter(_PROMPTFOO_CONFIG.fullmatch, files))
+
+
+def promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
+    """Empty for a config that is a program."""
+    if not path.endswith((".yaml", ".yml", ".json")):
+        return b""
+    data = Document.parse(path, content or b"").data
+    return str(data.get(key, "") if isinstance(data, dict) else "").encode()
+
+
+def _promptfoo_tests(path: str, content: bytes | None, files: Collection[str]) -> set[str]:
+    sections = (promptfoo_section(path, content, key) for key in ("tests", "defaultTest"))
+    return mentioned(path, b" ".join(sections), files)
+
+
+def mentioned(path: str, content: bytes | None, files: Collection[str]) -> set[str]:
+    """The files that the text at `path` names, from its own folder."""
+    words = re.findall(r"[\w./*-]+\.\w+", (content or b"").decode(errors="replace"))
+    folder = posixpath.dirname(path)
+    wanted = {posixpath.normpath(posixpath.join(folder, w.removeprefix("//"))) for w in words}
+    globs = PathSet(word for word in wanted if "*" in word)
+    return {file for file in files if file in wanted or file in globs}
+
+
+def _datasets(path: str, content: bytes | None, files: Collection[str]) -> set[str]:
+    """Those that Inspect's `json_dataset` or `csv_dataset` is given."""
+    calls = b" ".join(re.findall(rb"_dataset\([^,]*", content or b""))
+    return set(filter(is_task_file, mentioned(path, calls, files)))
+
+
+def _scripts(runner: Runner, files: Collection[str]) -> set[str]:
+    """Inspect's task files, which may be named as `file.py@task`."""
+    return {path for word in words_of(runner.command) if (path := _script(word)) in files}
+
+
+def _script(word: str) -> str:
+    path = posixpath.normpath(word.partition("@")[0])
+    return path if path.endswith(".py") else ""
+
+
+def _under(paths: Collection[str], files: Collection[str]) -> set[str]:
+    return set(filter(PathSet(map(posixpath.normpath, paths)).__contains__, files))

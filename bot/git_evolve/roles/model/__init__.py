@@ -1,1 +1,0 @@
-"""Calling Claude through the `anthropic` SDK."""

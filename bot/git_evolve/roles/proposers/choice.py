@@ -1,0 +1,47 @@
+"""The proposer that the config asks for."""
+
+from pathlib import Path
+
+from git_evolve.config import schema
+from git_evolve.llm.client import Model
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.roles.brief import Proposer
+from git_evolve.roles.proposers.coding_agent import CodingAgentProposer
+from git_evolve.roles.proposers.command import CommandProposer
+from git_evolve.roles.proposers.model import ModelProposer
+from git_evolve.roles.proposers.search import SearchProposer
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.trials.backends.choice import proposer_backend
+from git_evolve.trials.ledger import Ledger
+
+
+def make_proposer(
+    project: Project,
+    workspace: Workspace,
+    ledger: Ledger,
+    progress: Progress,
+    replies: Path | None = None,
+) -> Proposer:
+    settings = project.config.proposer
+    if settings is None:
+        raise project.document.error(
+            ("proposer",),
+            "is missing, and `run` needs one. Add `proposer: {model: claude-sonnet-5-5}`, "
+            "`proposer: {command: ./propose.sh}` or, with no key, `proposer: {search: {}}`.",
+        )
+    if settings.command or settings.agent:
+        parts = (
+            settings,
+            proposer_backend(settings, project, workspace, progress),
+            ledger,
+            progress,
+        )
+        if settings.agent:
+            config = project.config
+            return CodingAgentProposer(*parts, about=config.about, editable=tuple(config.harness))
+        return CommandProposer(*parts)
+    if settings.model:
+        model = Model(settings.model, ledger, progress, replies)
+        return ModelProposer(model, project.config, settings.max_turns)
+    return SearchProposer(settings.search or schema.Search(), project)

@@ -1,0 +1,1 @@
+"""Whether figures are good enough to keep a candidate."""

@@ -1,0 +1,1 @@
+"""Merging and describing changes to text."""

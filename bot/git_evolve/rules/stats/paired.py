@@ -1,0 +1,198 @@
+"""The change between two harnesses, from pairs of trials of the same tasks.
+
+Tasks are taken in passes, each in a random order. So the differences between tasks stop adding
+to the error once a pass is whole, and only the noise between repeats is left.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from git_evolve.records import Comparison, Task, Trial
+from git_evolve.rules.stats.statistics import Z_90
+
+_STEADY = 0.025
+"""A side whose repeats vary by less than this share of the pairs' differences does not vary."""
+_PRIOR_REPEATS = 40
+"""The noise starts from the whole difference between the sides, with this weight. Most repeats
+agree, so that a few dozen often show far too little of it."""
+_TOKEN_QUANTILE = 0.975
+
+
+@dataclass(frozen=True)
+class Pair:
+    task: Task
+    base: Trial
+    candidate: Trial
+
+    @property
+    def change(self) -> float:
+        return (self.candidate.score or 0) - (self.base.score or 0)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Means are over tasks, so a task that was run more often counts no more."""
+
+    base: float
+    candidate: float
+    error: float
+    """The standard error of the change."""
+    repeats: int
+    """Pairs beyond the first of each task."""
+    is_steady: bool
+    """Neither side's repeats vary."""
+
+    @property
+    def change(self) -> float:
+        return self.candidate - self.base
+
+    def bounds(self, z: float) -> tuple[float, float]:
+        return self.change - z * self.error, self.change + z * self.error
+
+
+Values = list[list[tuple[float, float]]]
+"""(base, candidate) for each pair, by task."""
+
+
+def from_history(
+    tasks: Iterable[Task],
+    base: Mapping[str, Sequence[Trial]],
+    candidate: Mapping[str, Sequence[Trial]],
+) -> list[Pair]:
+    """The stored trials of each task, paired by number where they can be, or else newest first."""
+    pairs = []
+    for task in tasks:
+        before, after = (
+            {t.number: t for t in side.get(task.key, ())} for side in (base, candidate)
+        )
+        shared = [Pair(task, before[number], after[number]) for number in after if number in before]
+        newest = zip(reversed(before.values()), reversed(after.values()), strict=False)
+        pairs += shared or [Pair(task, *trials) for trials in newest]
+    return pairs
+
+
+def scores(pairs: Iterable[Pair]) -> Estimate:
+    return _estimate(_values(pairs, lambda trial: trial.score or 0), is_score=True)
+
+
+def metric(pairs: Iterable[Pair], name: str) -> Estimate | None:
+    values = _values(pairs, lambda trial: trial.metrics.get(name))
+    if not values:
+        return None
+    found = _estimate(values)
+    rest = _estimate([[(a + found.change, b) for a, b in task] for task in values])
+    return replace(found, error=rest.error)
+
+
+def tokens(pairs: Iterable[Pair]) -> Estimate | None:
+    """Relative to the base's tokens. None unless both sides report them.
+
+    One runaway trial can outweigh all the others, so the top of both sides together is capped.
+    """
+    if not (values := _values(pairs, lambda trial: trial.tokens)):
+        return None
+    counts = sorted(count for task in values for pair in task for count in pair)
+    cap = counts[int(_TOKEN_QUANTILE * (len(counts) - 1))]
+    values = [[(min(a, cap), min(b, cap)) for a, b in task] for task in values]
+    capped = _estimate(values)
+    unit = capped.base or 1
+    ratio = 1 + capped.change / unit
+    # The delta method for a ratio of means.
+    rest = _estimate([[(ratio * a / unit, b / unit) for a, b in task] for task in values])
+    return Estimate(1, ratio, rest.error, rest.repeats, rest.is_steady)
+
+
+def compare(pairs: Sequence[Pair], z: float) -> Comparison:
+    """With intervals of z standard errors. Proposers read it, so it names only evolve tasks."""
+    score, cost = scores(pairs), tokens(pairs)
+    low, high = score.bounds(z)
+    changes = {t.id: change for t, change in changes_by_task(pairs).items() if t.split == "evolve"}
+    return Comparison(
+        score.base,
+        score.candidate,
+        max(low, -1),
+        min(high, 1),
+        cost.change if cost else None,
+        fixed=tuple(task for task, change in changes.items() if change > 1e-9),
+        broken=tuple(task for task, change in changes.items() if change < -1e-9),
+        token_interval=(max(cost.bounds(z)[0], -1), cost.bounds(z)[1]) if cost else None,
+    )
+
+
+def changes_by_task(pairs: Iterable[Pair]) -> dict[Task, float]:
+    changes: dict[Task, list[float]] = {}
+    for pair in pairs:
+        changes.setdefault(pair.task, []).append(pair.change)
+    return {task: _mean(values) for task, values in changes.items()}
+
+
+def _values(pairs: Iterable[Pair], read: Callable[[Trial], float | None]) -> Values:
+    by_task: dict[str, list[tuple[float, float]]] = {}
+    for pair in pairs:
+        before, after = read(pair.base), read(pair.candidate)
+        if before is not None and after is not None:
+            by_task.setdefault(pair.task.key, []).append((before, after))
+    return list(by_task.values())
+
+
+def _estimate(values: Values, *, is_score: bool = False) -> Estimate:
+    """A score gets one disagreement more, so that a few pairs which agree are no certainty.
+
+    Other values have no bounds, and their repeats may hide a heavy tail; they get the larger error.
+    """
+    sides = [[[pair[side] for pair in task] for task in values] for side in (0, 1)]
+    changes = [[after - before for before, after in task] for task in values]
+    means = [_mean(task) for task in changes]
+    repeats = sum(map(len, changes)) - len(changes)
+    whole = _mean([change**2 for task in changes for change in task])
+    steady = [scatter(side) <= _STEADY * whole * repeats + 1e-18 for side in sides]
+    # A cached answer, or a fixed seed, freezes its luck: each task is then evidence only once.
+    variance = sum(mean**2 for mean in means) + is_score * _typical(means) ** 2
+    if not any(steady):
+        noise = (scatter(changes) + _PRIOR_REPEATS * whole) / (repeats + _PRIOR_REPEATS)
+        by_repeats = (noise or is_score / repeats) * sum(1 / len(task) for task in changes)
+        variance = by_repeats if is_score else max(variance, by_repeats)
+    base, candidate = (_mean([_mean(task) for task in side]) for side in sides)
+    return Estimate(base, candidate, math.sqrt(variance) / len(values), repeats, all(steady))
+
+
+def _typical(changes: Sequence[float]) -> float:
+    """The size of one disagreement: 1 for pass or fail, less for graded scores."""
+    total = sum(map(abs, changes))
+    return sum(change**2 for change in changes) / total if total > 1e-9 else 1
+
+
+def scatter(groups: Iterable[Sequence[float]]) -> float:
+    """The sum of squares within groups."""
+    return sum((x - mean) ** 2 for group in groups for mean in [_mean(group)] for x in group)
+
+
+def _mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values)
+
+
+@dataclass(frozen=True)
+class Widths:
+    """How many standard errors an interval reaches below and above the change."""
+
+    low: float = Z_90
+    high: float = Z_90
+    is_exact: bool = False
+    """Repeats show no variance, so what moved no task down has done no harm, and the reverse."""
+
+    def compare(self, pairs: Sequence[Pair]) -> Comparison:
+        comparison = compare(pairs, self.high)
+        low, high = comparison.low, comparison.high
+        if self.low != self.high:
+            low = max(scores(pairs).bounds(self.low)[0], -1)
+        if self.is_exact:
+            changes = task_changes(pairs)
+            low = max(low, 0) if min(changes) >= 0 else low
+            high = min(high, 0) if max(changes) <= 0 else high
+        return replace(comparison, low=low, high=high)
+
+
+def task_changes(pairs: Sequence[Pair]) -> list[float]:
+    """Without floating-point dust."""
+    return [round(change, 9) for change in changes_by_task(pairs).values()]

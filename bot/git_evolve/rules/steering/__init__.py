@@ -1,0 +1,1 @@
+"""What the next proposal aims at, and how much it may change."""

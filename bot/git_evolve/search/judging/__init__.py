@@ -1,0 +1,1 @@
+"""From trials to a verdict, for `run`, `review`, `approve` and `rejudge` alike."""

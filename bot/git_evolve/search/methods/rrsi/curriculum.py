@@ -1,0 +1,27 @@
+"""RRSI's curriculum: every round learns from every evolve task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from git_evolve import events
+from git_evolve.records import Task
+from git_evolve.search.parts import Curriculum, Focus
+from git_evolve.trials.evaluator import MeasuredHarness
+
+
+@dataclass
+class WholeSuite(Curriculum):
+    """Shows the proposer the parent's best and worst trials of the whole suite."""
+
+    tasks: Sequence[Task]
+    trials: range
+
+    def choose(self, parent: MeasuredHarness) -> Focus:
+        seen = parent.stored(self.tasks, self.trials)
+        return Focus(self.tasks, self.trials, seen, wants_analysis=True)
+
+    def describe(self, opened: events.RoundOpened) -> str:
+        return (
+            f"the incumbent scores {opened.score:.3f}, the noise band is "
+            f"{opened.noise_band:.3f}, and the edit budget is {opened.max_edits}"
+        )

@@ -1,0 +1,1 @@
+"""Git itself: objects, refs, worktrees and remotes. Nothing here knows of runs."""

@@ -1,0 +1,267 @@
+"""Reading and building blobs, trees and the bot's own bookkeeping commits."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import pygit2
+from pygit2.enums import DiffOption, FileMode, ObjectType
+
+from git_evolve.config.prompt_blocks import prompt_lines
+from git_evolve.errors import GitError
+from git_evolve.records import FileChange
+from git_evolve.rules.diffs.line_merge import merge_lines
+from git_evolve.rules.diffs.outline import headings_over
+
+BOT_NAME = "git-evolve"
+BOT_EMAIL = "bot@git-evolve.invalid"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+class Entry(NamedTuple):
+    id: str
+    mode: int = FileMode.BLOB
+
+
+class Objects:
+    """Wherever a `tree` is asked for, a commit will do."""
+
+    def __init__(
+        self, repository: pygit2.Repository, fetch: Callable[[Collection[str]], None] | None = None
+    ) -> None:
+        """`fetch` gets the objects that a partial clone lacks, which pygit2 does not do."""
+        self._repository = repository
+        self._fetch = fetch
+
+    @property
+    def has_commits(self) -> bool:
+        return not self._repository.head_is_unborn
+
+    def exists(self, object_id: str) -> bool:
+        return object_id in self._repository
+
+    def require(self, object_ids: Iterable[str]) -> None:
+        """In a partial clone, fetch in one go those that it lacks."""
+        if self._fetch and (missing := {each for each in object_ids if not self.exists(each)}):
+            self._fetch(missing)
+
+    def ref(self, name: str) -> str | None:
+        reference = self._repository.references.get(name)
+        return None if reference is None else str(reference.resolve().target)
+
+    def refs_under(self, prefix: str) -> list[str]:
+        return [name for name in self._repository.references if name.startswith(f"{prefix}/")]
+
+    def try_swap(self, name: str, new: str, old: str | None) -> bool:
+        """Move a ref under the lock file that git uses. False if that failed, for any reason."""
+        try:
+            with self._repository.transaction() as transaction:
+                transaction.lock_ref(name)
+                if self.ref(name) != old:
+                    return False
+                transaction.set_target(name, pygit2.Oid(hex=new), message="git-evolve")
+        except (pygit2.GitError, OSError):
+            return False
+        return True
+
+    def is_ignored(self, path: str) -> bool:
+        return self._repository.path_is_ignored(path)
+
+    def tree_of(self, commit: str) -> str:
+        return str(self._tree(commit).id)
+
+    def parents_of(self, commit: str) -> list[str]:
+        return list(map(str, self._get(commit).peel(pygit2.Commit).parent_ids))
+
+    def message_of(self, commit: str) -> str:
+        return self._get(commit).peel(pygit2.Commit).message
+
+    def time_of(self, commit: str) -> int:
+        return self._get(commit).peel(pygit2.Commit).commit_time
+
+    def entry(self, tree: str | None, path: str) -> Entry | None:
+        if tree is None or path not in (root := self._tree(tree)):
+            return None
+        return Entry(str(root[path].id), root[path].filemode or 0)
+
+    def names(self, tree: str | None, folder: str) -> list[str]:
+        found = self.entry(tree, folder)
+        return [str(child.name) for child in self._tree(found.id)] if found else []
+
+    def files(self, tree: str | None, folder: str = "") -> dict[str, Entry]:
+        """Everything under `folder`, by its path from the root."""
+        if folder:
+            found = self.entry(tree, folder)
+            return dict(self._walk(self._tree(found.id), f"{folder}/")) if found else {}
+        return dict(self._walk(self._tree(tree), "")) if tree else {}
+
+    def read(self, tree: str | None, path: str) -> bytes | None:
+        found = self.entry(tree, path)
+        if found is None or found.mode in (FileMode.TREE, FileMode.COMMIT):
+            return None
+        return self.blob(found.id)
+
+    def blob(self, blob_id: str) -> bytes:
+        return self._get(blob_id).peel(pygit2.Blob).data
+
+    def add_blob(self, content: bytes) -> Entry:
+        return Entry(str(self._repository.create_blob(content)))
+
+    def edit_tree(self, tree: str | None, changes: Mapping[str, Entry | None]) -> str:
+        """A tree like `tree`, with each path set to its entry or, for None, removed."""
+        self.require(e.id for e in changes.values() if e and e.mode != FileMode.COMMIT)
+        return str(self._edit(self._tree(tree) if tree else None, changes).write())
+
+    def carry(self, old: str, new: str, onto: str) -> str | None:
+        """The tree of `onto` with the change from `old` to `new`, or None on a conflict.
+
+        This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`, except
+        that changes to neighbouring lines do not conflict.
+        """
+        self._require_changed(old, new)
+        self._require_changed(old, onto)
+        merged = self._repository.merge_trees(self._tree(old), self._tree(onto), self._tree(new))
+        for versions in list(merged.conflicts or ()):
+            if None in versions:
+                return None
+            before, ours, theirs = (self.blob(str(entry.id)) for entry in versions)
+            if (content := merge_lines(before, ours, theirs)) is None:
+                return None
+            path, mode = versions[1].path, versions[1].mode
+            del merged.conflicts[path]
+            merged.add(pygit2.IndexEntry(path, self._repository.create_blob(content), mode))
+        return str(merged.write_tree(self._repository))
+
+    def add_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        bot = pygit2.Signature(BOT_NAME, BOT_EMAIL)
+        # On a full disk, `create_commit` returns the id of a commit that it has not written.
+        text = self._repository.create_commit_string(bot, bot, message, tree, list(parents))
+        return str(self._repository.write(ObjectType.COMMIT, str(text).encode()))
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        """A rename is a deletion and an addition, so that both of its ends are screened."""
+        self._require_changed(old, new)
+        # Without FORCE_TEXT, `* -diff` in .gitattributes would hide every line.
+        diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
+        return [self._change(patch) for patch in diff if patch is not None]
+
+    def differences(
+        self, old: str | None, new: str | None, prefix: str = ""
+    ) -> dict[str, Entry | None]:
+        """The changes that turn `old` into `new`. Folders that both share are not read."""
+        before, after = self._children(old), self._children(new)
+        found: dict[str, Entry | None] = {}
+        for name in before | after:
+            sides = before.get(name), after.get(name)
+            if sides[0] == sides[1]:
+                continue
+            folders = [side.id if side and side.mode == FileMode.TREE else None for side in sides]
+            if any(folders):
+                found |= self.differences(folders[0], folders[1], f"{prefix}{name}/")
+            if sides[1] and not folders[1]:
+                found[prefix + name] = sides[1]
+            elif sides[0] and not folders[0]:
+                found[prefix + name] = None
+        return found
+
+    def added(self, old: str | None, new: str | None) -> dict[str, Entry]:
+        """The files of `new` that `old` lacks, or has otherwise."""
+        return {path: entry for path, entry in self.differences(old, new).items() if entry}
+
+    def as_new(self, files: Mapping[str, Entry]) -> list[FileChange]:
+        """These files, as a change that adds them all."""
+        return self.changes(self.edit_tree(None, {}), self.edit_tree(None, files))
+
+    def _change(self, patch: pygit2.Patch) -> FileChange:
+        old, new = patch.delta.old_file, patch.delta.new_file
+        kind, is_new = self._kind(new), not old.mode
+        if kind == "binary":
+            said = f"Binary file {new.path} changed to {new.id}\n"
+            return FileChange(new.path, kind, (), 0, said, is_new, self.blob(str(new.id)))
+        lines = [line for hunk in patch.hunks for line in hunk.lines]
+        added = tuple(
+            (line.new_lineno, line.raw_content.decode(errors="replace").rstrip("\r\n"))
+            for line in lines
+            if line.origin == "+"
+        )
+        removed = {line.old_lineno for line in lines if line.origin == "-"}
+        headings = frozenset(
+            heading
+            for file, numbers in ((old, removed), (new, {number for number, _ in added}))
+            if numbers and not is_new and file.mode != FileMode.COMMIT
+            for heading in headings_over(self.blob(str(file.id)).decode(errors="replace"), numbers)
+        )
+        text = patch.data.decode(errors="replace")
+        in_prompts = frozenset[int]()
+        if kind == "text" and new.path.endswith((".yaml", ".yml")):
+            content = self.blob(str(new.id)).decode(errors="replace")
+            in_prompts = frozenset(prompt_lines(new.path, content) & dict(added).keys())
+        return FileChange(
+            new.path, kind, added, len(removed), text, is_new, b"", headings, in_prompts
+        )
+
+    def _kind(
+        self, file: pygit2.DiffFile
+    ) -> Literal["text", "binary", "symlink", "submodule", "deleted"]:
+        if not file.mode:
+            return "deleted"
+        if file.mode == FileMode.LINK:
+            return "symlink"
+        if file.mode == FileMode.COMMIT:
+            return "submodule"
+        content = self.blob(str(file.id))
+        return "binary" if b"\0" in content or content.startswith(LFS_POINTER) else "text"
+
+    def _require_changed(self, old: str, new: str) -> None:
+        if self._fetch:
+            both = (*self.added(old, new).values(), *self.added(new, old).values())
+            self.require(entry.id for entry in both if entry.mode != FileMode.COMMIT)
+
+    def _children(self, tree: str | None) -> dict[str, Entry]:
+        children = self._tree(tree) if tree else ()
+        return {str(child.name): Entry(str(child.id), child.filemode or 0) for child in children}
+
+    def _edit(
+        self, tree: pygit2.Tree | None, changes: Mapping[str, Entry | None]
+    ) -> pygit2.TreeBuilder:
+        builder = self._repository.TreeBuilder(*([] if tree is None else [tree]))
+        nested: dict[str, dict[str, Entry | None]] = defaultdict(dict)
+        for path, entry in changes.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                nested[name][rest] = entry
+            elif entry:
+                builder.insert(name, entry.id, entry.mode)
+            elif builder.get(name) is not None:
+                builder.remove(name)
+        for name, inner in nested.items():
+            old = builder.get(name)
+            folder = old.peel(pygit2.Tree) if isinstance(old, pygit2.Tree) else None
+            if len(child := self._edit(folder, inner)):
+                builder.insert(name, child.write(), FileMode.TREE)
+            elif folder is not None:
+                builder.remove(name)
+        return builder
+
+    def _walk(self, tree: pygit2.Tree, prefix: str) -> Iterator[tuple[str, Entry]]:
+        for child in tree:
+            if isinstance(child, pygit2.Tree):
+                yield from self._walk(child, f"{prefix}{child.name}/")
+            else:
+                yield f"{prefix}{child.name}", Entry(str(child.id), child.filemode or 0)
+
+    def _tree(self, object_id: str) -> pygit2.Tree:
+        found = self._get(object_id)
+        if self._fetch and isinstance(found, pygit2.Commit):
+            self.require([str(found.tree_id)])  # its subfolders come with it
+        return found.peel(pygit2.Tree)
+
+    def _get(self, object_id: str) -> pygit2.Object:
+        self.require([object_id])
+        found = self._repository.get(object_id)
+        if found is None:
+            raise GitError(
+                f"The object {object_id} is missing. Fetch it from a clone that has it; "
+                "`git fsck` lists what is lost."
+            )
+        return found

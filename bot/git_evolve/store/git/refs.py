@@ -1,0 +1,120 @@
+"""Moving the bot's refs, always by compare-and-swap."""
+
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from git_evolve.errors import GitError
+from git_evolve.store.git.objects import Entry
+from git_evolve.store.git.pruning import is_pruning, wait_for_pruning
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.locks import locked
+
+EVOLUTION, CANDIDATES = "evolve/", "candidate/"
+TRACES = "refs/evolve-traces"
+BOT_BRANCHES = (EVOLUTION, CANDIDATES)
+"""How the names of the bot's branches begin."""
+_ATTEMPTS = 20
+_STALE_LOCK_SECONDS = 2
+
+
+def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
+    """Move `ref` from `old` to `new`. False if someone else has moved it."""
+    with locked(repo.local / "refs.lock"):
+        _clear_stale_lock(repo, ref)
+        # A run moves its own refs thousands of times, which is too often to start git for.
+        if not ref.startswith("refs/heads/") and repo.objects.try_swap(ref, new, old):
+            return True
+        return _update(repo, ref, old, ref, new, old or "")
+
+
+def commit_files(
+    repo: Repository,
+    ref: str,
+    changes: Callable[[str | None], Mapping[str, Entry | None]],
+    message: str,
+    keep: Sequence[str] = (),
+) -> None:
+    """Commit `changes(tip)` on top of `ref`, starting over if another writer gets there first.
+
+    `changes` writes its blobs each time, since they may have been pruned. The commits in `keep`
+    become parents, which carries them through `git gc` and a fetch.
+    """
+    objects = repo.objects
+    for _ in range(_ATTEMPTS):
+        wait_for_pruning(repo, keep)
+        # Our own writers take turns; the swap is for everyone else, such as `git notes add`.
+        with locked(repo.local / "commits.lock"):
+            tip = objects.ref(ref)
+            if not (files := changes(tip)):
+                return
+            tree = objects.edit_tree(tip, files)
+            if tip and tree == objects.tree_of(tip):
+                return
+            commit = objects.add_commit(tree, [tip, *keep] if tip else keep, message)
+            if not is_pruning(repo) and swap(repo, ref, commit, tip):
+                return
+    raise GitError(f"Another program keeps moving {ref}. Stop it, then run this again.")
+
+
+def fast_forward(repo: Repository, branch: str, commit: str) -> None:
+    ref = f"refs/heads/{branch}"
+    while (tip := repo.objects.ref(ref)) != commit:
+        if tip and not repo.is_ancestor(tip, commit):
+            raise GitError(
+                f"The branch {branch} has commits that the journal does not know. Keep them "
+                f"under another name with `git branch -m {branch} NAME`, then run this again."
+            )
+        if tip:
+            refuse_if_checked_out(repo, branch)
+        swap(repo, ref, commit, tip)
+
+
+def delete(repo: Repository, ref: str, old: str) -> bool:
+    """False if someone else has moved it."""
+    with locked(repo.local / "refs.lock"):
+        _clear_stale_lock(repo, ref)
+        return _update(repo, ref, old, "-d", ref, old)
+
+
+def worktrees_lock(repo: Repository) -> AbstractContextManager[None]:
+    """Git fails if it lists worktrees while another git is adding one."""
+    return locked(repo.local / "worktrees.lock")
+
+
+def checked_out(repo: Repository) -> dict[str, str]:
+    """The folder of each branch that is checked out."""
+    with worktrees_lock(repo):
+        listed = repo.git("worktree", "list", "--porcelain")
+    found = re.findall(r"^worktree (.*)\n.*\nbranch refs/heads/(.*)", listed, re.MULTILINE)
+    return {branch: folder for folder, branch in found}
+
+
+def refuse_if_checked_out(repo: Repository, branch: str) -> None:
+    """Moving a checked-out branch would leave a staged revert in that checkout."""
+    if folder := checked_out(repo).get(branch):
+        raise GitError(
+            f"The branch {branch} is checked out in {folder}, so it cannot move. "
+            "Switch that checkout to another branch, then run this again."
+        )
+
+
+def _update(repo: Repository, ref: str, old: str | None, *arguments: str) -> bool:
+    try:
+        repo.git("update-ref", "-m", "git-evolve", *arguments)
+    except GitError:
+        if repo.objects.ref(ref) == old:
+            raise
+        return False
+    return True
+
+
+def _clear_stale_lock(repo: Repository, ref: str) -> None:
+    """Git holds a ref's lock for milliseconds; one that stays was left by `kill -9`."""
+    lock = repo.local.parent / f"{ref}.lock"
+    deadline = time.monotonic() + _STALE_LOCK_SECONDS
+    while lock.exists():
+        if time.monotonic() > deadline:
+            lock.unlink(missing_ok=True)
+        time.sleep(0.05)

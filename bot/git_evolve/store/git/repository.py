@@ -1,0 +1,190 @@
+"""The user's repository: git's own commands for refs and files, pygit2 for objects."""
+
+import errno
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import dropwhile, islice
+from pathlib import Path
+
+import git
+import pygit2
+
+from git_evolve.errors import ConfigError, GitError, OutageError
+from git_evolve.redaction import redact
+from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME, Objects
+
+# Set when a git hook calls us. Left in place, they would aim our commands at the user's index.
+_LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_FULL_BYTES = 1 << 20
+
+
+def run_git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    also_fine: int = 0,
+) -> str:
+    """Run git without the repository's hooks, which would run a candidate's files."""
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        status, output, error = git.Git().execute(
+            # With -C, a folder that is gone is an error. GitPython would run in the current one.
+            ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments],
+            istream=source,
+            env=env,
+            with_extended_output=True,
+            with_exceptions=False,
+        )
+    if status not in (0, also_fine):
+        _require_room(error, folder)
+        named = dropwhile(lambda word: word.startswith("-") or "=" in word, arguments)
+        raise GitError(f"`git {' '.join(islice(named, 3))}` failed: {error.strip()}")
+    return str(output)
+
+
+def _require_room(error: str, folder: Path) -> None:
+    """Git does not always say why it could not write."""
+    full = os.strerror(errno.ENOSPC)
+    for place in filter(Path.is_dir, (folder, Path(tempfile.gettempdir()))):
+        if "write" in error and shutil.disk_usage(place).free < _FULL_BYTES:
+            raise OSError(errno.ENOSPC, full, str(place))
+    if full in error:
+        raise OSError(errno.ENOSPC, full)
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        try:
+            where = ("--path-format=absolute", "--show-toplevel", "--git-common-dir")
+            root, common = run_git(folder, "rev-parse", *where).splitlines()
+        except GitError as error:
+            raise GitError(f"Run this inside a git checkout. {error}") from None
+        for name in _LOCATING_VARIABLES:
+            os.environ.pop(name, None)
+        self.root = Path(root)
+        self._settings: dict[tuple[str, ...], str] = {}
+        self.local = Path(common, "evolve")
+        """Locks, and results that wait for their commit."""
+        try:
+            opened = pygit2.Repository(root)
+        except pygit2.GitError as error:
+            raise GitError(
+                f"Cannot open {root}: {error}. Repositories with SHA-256 or reftable are not "
+                "supported; clone with `--ref-format=files` from a SHA-1 repository."
+            ) from None
+        promisor = _promisor(opened.config)
+        self.objects = Objects(opened, partial(self._fetch, promisor) if promisor else None)
+
+    def git(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        also_fine: int = 0,
+    ) -> str:
+        return run_git(self.root, *arguments, stdin=stdin, env=env, also_fine=also_fine)
+
+    def resolve(self, revision: str) -> str:
+        try:
+            return self.git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        except GitError:
+            fix = "Commit your files first" if revision == "HEAD" else "Fetch it, or check its name"
+            raise ConfigError(f"'{revision}' is not a commit in this repository. {fix}.") from None
+
+    def merge_base(self, first: str, second: str) -> str:
+        try:
+            return self.git("merge-base", first, second)
+        except GitError:
+            raise GitError(
+                f"{first[:7]} and {second[:7]} share no history here. "
+                "In a shallow clone, run `git fetch --unshallow`."
+            ) from None
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return not self.git("rev-list", "-1", older, f"^{newer}")
+
+    def is_shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository") == "true"
+
+    def files_with(self, commit: str, words: Iterable[str], *, but: Iterable[str]) -> list[str]:
+        """The files that hold any of these words. Git takes one pattern far faster than many."""
+        either = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", word) for word in words)
+        search = ("grep", "-lwEz", "--no-color", "-f", "-", commit, "--")
+        left_out = (f":(exclude){path}" for path in but)
+        pattern = either.encode(errors="surrogateescape")
+        found = self.git(*search, *left_out, stdin=pattern, also_fine=1)
+        return [entry.partition(":")[2] for entry in found.split("\0") if entry]
+
+    def smudged(self, commit: str, path: str) -> bytes:
+        """A file as a checkout would write it, for one that Git LFS keeps."""
+        with tempfile.TemporaryDirectory() as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self.git("read-tree", commit, env=env)
+            self.git(
+                f"--work-tree={folder}", "checkout-index", "--prefix=file/", "--", path, env=env
+            )
+            return Path(folder, "file", path).read_bytes()
+
+    def setting(self, *arguments: str) -> str:
+        if arguments not in self._settings:
+            self._settings[arguments] = self.git("config", "--default=", *arguments)
+        return self._settings[arguments]
+
+    def person(self) -> str:
+        """Who is giving a decision, for the record."""
+        name, email = self.setting("user.name"), self.setting("user.email")
+        if who := os.environ.get("GITHUB_ACTOR") or (f"{name} <{email}>" if email else name):
+            return who.strip()
+        raise ConfigError("This is recorded with your name. Set `git config user.name NAME`.")
+
+    def has_uncommitted_work(self) -> bool:
+        return bool(self.git("--no-optional-locks", "status", "--porcelain"))
+
+    def commit(self, tree: str, parent: str, message: str, merged: str | None = None) -> str:
+        """A commit by the bot, signed if the user's commits are. It moves no ref."""
+        identity = {"GIT_AUTHOR_NAME": BOT_NAME, "GIT_AUTHOR_EMAIL": BOT_EMAIL}
+        if not (self.setting("user.name") and self.setting("user.email")):
+            identity |= {"GIT_COMMITTER_NAME": BOT_NAME, "GIT_COMMITTER_EMAIL": BOT_EMAIL}
+        signed = ["-S"] if self.setting("--type=bool", "commit.gpgSign") == "true" else []
+        arguments = (
+            "commit-tree",
+            *signed,
+            "-p",
+            parent,
+            *(["-p", merged] if merged else []),
+            tree,
+        )
+        return self.git(*arguments, stdin=message.encode(), env=identity)
+
+    def tidy(self) -> None:
+        """Pack loose objects if they are many, as git's own commands do. A run leaves thousands."""
+        with suppress(GitError):
+            self.git("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+
+    def _fetch(self, remote: str, object_ids: Collection[str]) -> None:
+        options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--stdin")
+        command = ("-c", "fetch.negotiationAlgorithm=noop", "fetch", "--filter=blob:none", *options)
+        try:
+            self.git(*command, remote, stdin="\n".join(object_ids).encode())
+        except GitError as error:
+            raise OutageError(
+                f"This partial clone lacks files, and '{remote}' did not send them. "
+                f"{redact(str(error))}\nWhen it is mended, the same command carries on."
+            ) from None
+
+
+def _promisor(config: pygit2.Config) -> str | None:
+    """The remote that a partial clone fetches from."""
+    for entry in config:
+        if entry.name == "extensions.partialclone":
+            return str(entry.value)
+        if (found := re.fullmatch(r"remote\.(.+)\.promisor", entry.name)) and entry.value == "true":
+            return found[1]
+    return None

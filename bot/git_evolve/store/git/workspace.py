@@ -1,0 +1,198 @@
+"""Worktrees and scratch folders, kept outside the user's checkout."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from git_evolve import interrupts
+from git_evolve.errors import GitError, folder_deleted
+from git_evolve.store.git.refs import worktrees_lock
+from git_evolve.store.git.repository import Repository, run_git
+from git_evolve.store.locks import locked
+
+_PREFIX = "git-evolve-"
+_WHOLE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
+"""What is measured has all of its files, however few the user has checked out."""
+
+
+class Workspace:
+    def __init__(self, repo: Repository, root: Path) -> None:
+        self._repo = repo
+        self.root = root
+        self._spare_worktrees: list[Path] = []
+        self._copies: dict[tuple[str, frozenset[str]], Path] = {}
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        path = self._new_folder()
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    @contextmanager
+    def worktree(self, commit: str, branch: str | None = None) -> Iterator[Path]:
+        """A checkout of `commit`, on `branch` if that is where the branch points.
+
+        Writing thousands of files is most of what a candidate costs, so one that is done with is
+        reset and used again, under a new path.
+        """
+        on_branch = branch and self._repo.objects.ref(f"refs/heads/{branch}") == commit
+        target = ["--ignore-other-worktrees", str(branch)] if on_branch else ["--detach", commit]
+        path = self._recycled(target) or self._added(commit, target)
+        try:
+            yield path
+        finally:
+            self._release(path, commit)
+
+    def copy_of(self, commit: str, paths: Iterable[str]) -> Path:
+        """These files, with no `.git`. Asking again resets the same folder."""
+        wanted = commit, frozenset(paths)
+        if wanted not in self._copies:
+            self._copies[wanted] = self._new_folder()
+            objects = self._repo.objects
+            tree = objects.edit_tree(
+                commit, dict.fromkeys(objects.files(commit).keys() - wanted[1])
+            )
+            self._git("read-tree", tree, env={"GIT_INDEX_FILE": f"{self._copies[wanted]}/index"})
+        files = self._copies[wanted] / "files"
+        files.mkdir(exist_ok=True)
+        where = (f"--git-dir={self._repo.local.parent}", f"--work-tree={files}")
+        for command in ("clean -ffdxq", "checkout-index --all --force --index"):
+            env = {"GIT_INDEX_FILE": str(files.with_name("index"))}
+            run_git(files, *_WHOLE, *where, *command.split(), env=env)
+        return files
+
+    def export(self, commit: str, paths: Iterable[str], target: Path) -> None:
+        """Write files as a checkout would, but with no `.git` that leads to the others."""
+        target.mkdir(exist_ok=True)
+        with self._index(commit) as env:
+            command = (f"--work-tree={target}", "checkout-index", "--force", "-z", "--stdin")
+            self._git(*command, stdin=_listed(paths), env=env)
+
+    def snapshot(self, commit: str, source: Path, paths: Iterable[str]) -> str:
+        """The tree of `commit`, with `paths` as they are in `source`, absent ones removed."""
+        with self._index(commit) as env:
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            self._git(f"--work-tree={source}", *update, stdin=_listed(paths), env=env)
+            return self._repo.git("write-tree", env=env)
+
+    def working_copy(self, but: Iterable[str]) -> str:
+        """The user's files as they are now, in a commit that no ref leads to."""
+        left_out = [f"--exclude=/{pattern}" for pattern in but]
+        with self._index("HEAD" if self._repo.objects.has_commits else "--empty") as env:
+            new = self._repo.git(
+                "ls-files", "-z", "--others", "--exclude-standard", *left_out, env=env
+            )
+            self._repo.git("add", "--update", env=env)
+            self._repo.git(
+                "update-index", "--add", "-z", "--stdin", stdin=os.fsencode(new), env=env
+            )
+            tree = self._repo.git("write-tree", env=env)
+        return self._repo.objects.add_commit(tree, [], "Working copy")
+
+    def staged_tree(self, index: Path | None) -> str:
+        """From a copy of the index, since git may hold its lock."""
+        with self.folder() as folder:
+            usual = self._repo.git("rev-parse", "--path-format=absolute", "--git-path", "index")
+            copy = shutil.copy(index or usual, folder / "index")
+            return self._repo.git("write-tree", env={"GIT_INDEX_FILE": str(copy)})
+
+    @contextmanager
+    def _index(self, commit: str) -> Iterator[dict[str, str]]:
+        with self.folder() as folder:
+            env = {"GIT_INDEX_FILE": str(folder / "index")}
+            self._git("read-tree", commit, env=env)
+            yield env
+
+    def _git(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> str:
+        return self._repo.git(*_WHOLE, *arguments, stdin=stdin, env=env)
+
+    def _new_folder(self) -> Path:
+        """Git files a worktree under its folder's name, which is how `_clear` knows ours."""
+        try:
+            return Path(tempfile.mkdtemp(prefix=f"{self.root.name}-", dir=self.root))
+        except FileNotFoundError:
+            raise folder_deleted(self.root) from None
+
+    def _added(self, commit: str, target: list[str]) -> Path:
+        path = self._new_folder()
+        with worktrees_lock(self._repo):
+            self._git("worktree", "add", "--quiet", "--no-checkout", "--detach", str(path), commit)
+        _check_out(path, target)
+        return path
+
+    def _recycled(self, target: list[str]) -> Path | None:
+        if not self._spare_worktrees:
+            return None
+        old, path = self._spare_worktrees.pop(), self._new_folder()
+        try:
+            path.rmdir()
+            with worktrees_lock(self._repo):
+                self._git("worktree", "move", str(old), str(path))
+            _check_out(path, target)
+            _git_in(path, "clean", "-ffdxq")
+        except GitError:  # a runner has damaged it
+            _remove_worktrees(self._repo, self.root, only=(old, path))
+            return None
+        return path
+
+    def _release(self, path: Path, commit: str) -> None:
+        """`git clean` would leave what was put into a submodule's folder."""
+        with interrupts.deferred():
+            if not self._repo.objects.entry(commit, ".gitmodules"):
+                with suppress(GitError):
+                    _git_in(path, "update-ref", "--no-deref", "HEAD", commit)
+                    self._spare_worktrees.append(path)
+                    return
+            _remove_worktrees(self._repo, self.root, only=(path,))
+
+
+@contextmanager
+def open_workspace(repo: Repository) -> Iterator[Workspace]:
+    """Each has a marker that is locked while it lives, so the next clears what a kill has left."""
+    markers = repo.local / "workspaces"
+    with ExitStack() as alive:
+        with locked(repo.local / "workspaces.lock"):
+            for marker in markers.glob(f"{_PREFIX}*"):
+                with suppress(GitError), locked(marker, if_busy="in use"):
+                    _clear(repo, Path(marker.read_text() or marker.parent, marker.name), marker)
+            root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+            alive.enter_context(locked(marker := markers / root.name))
+            alive.callback(_clear, repo, root, marker)
+            marker.write_text(str(root.parent))
+        yield Workspace(repo, root)
+
+
+def _check_out(folder: Path, target: list[str]) -> None:
+    _git_in(folder, "checkout", "--quiet", "--force", "--no-recurse-submodules", *target, "--")
+
+
+def _git_in(worktree: Path, *arguments: str) -> None:
+    """Named in full, so that git never takes a repository around a damaged one for it."""
+    run_git(worktree, *_WHOLE, f"--git-dir={worktree}/.git", f"--work-tree={worktree}", *arguments)
+
+
+def _clear(repo: Repository, root: Path, marker: Path) -> None:
+    with interrupts.deferred():
+        _remove_worktrees(repo, root)
+        shutil.rmtree(root, ignore_errors=True)
+        marker.unlink(missing_ok=True)
+
+
+def _remove_worktrees(repo: Repository, root: Path, only: Sequence[Path] = ()) -> None:
+    """Not through git, which refuses one that a runner has damaged or a kill left half made."""
+    names = {path.name for path in only}
+    with worktrees_lock(repo):
+        for record in repo.local.parent.glob(f"worktrees/{root.name}-*"):
+            if not only or Path((record / "gitdir").read_text()).parent.name in names:
+                shutil.rmtree(record, ignore_errors=True)
+    for path in only:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _listed(paths: Iterable[str]) -> bytes:
+    return b"".join(path.encode(errors="surrogateescape") + b"\0" for path in paths)

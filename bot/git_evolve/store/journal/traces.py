@@ -1,0 +1,77 @@
+"""Traces: a ref for each measurement key, with no history, so that what is dropped is freed."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from git_evolve.records import Trial
+from git_evolve.store.git import refs
+from git_evolve.store.git.pruning import is_pruning, wait_for_pruning
+from git_evolve.store.git.refs import TRACES
+from git_evolve.store.git.repository import Repository
+
+_SINCE = "Traces since "
+"""A commit's message says how old its oldest trace is, so that most need no closer look."""
+
+
+def read(repo: Repository, key: str, trial: Trial) -> dict[str, Any]:
+    """Empty once the trace is gone, or in a clone that never had it."""
+    content = repo.objects.read(repo.objects.ref(f"{TRACES}/{key}"), _path(trial))
+    return json.loads(content) if content else {}
+
+
+def save(repo: Repository, key: str, details: Iterable[tuple[Trial, Mapping[str, Any]]]) -> None:
+    objects, ref, oldest = repo.objects, f"{TRACES}/{key}", int(time.time())
+    texts: dict[str, bytes] = {}
+    for trial, content in details:
+        texts[_path(trial)] = json.dumps(content).encode()
+        oldest = min(oldest, trial.at)
+    while True:
+        wait_for_pruning(repo)
+        tip, files = objects.ref(ref), {p: objects.add_blob(text) for p, text in texts.items()}
+        message = f"{_SINCE}{min(oldest, _since(repo, tip)) if tip else oldest}"
+        commit = objects.add_commit(objects.edit_tree(tip, files), [], message)
+        if not is_pruning(repo) and refs.swap(repo, ref, commit, tip):
+            return
+
+
+def take_in(repo: Repository, ref: str, theirs: str) -> None:
+    """Add another clone's traces to ours."""
+    objects, ours = repo.objects, repo.objects.ref(ref)
+    if ours and objects.added(theirs, ours):
+        tree = objects.edit_tree(theirs, objects.files(ours))
+        theirs = objects.add_commit(
+            tree, [], f"{_SINCE}{min(_since(repo, ours), _since(repo, theirs))}"
+        )
+    refs.swap(repo, ref, theirs, ours)
+
+
+def expire(repo: Repository, before: float, trials: Callable[[str], Iterable[Trial]]) -> int:
+    """Drop the traces of trials older than `before`, and count them. `trials` takes a key."""
+    objects, dropped = repo.objects, 0
+    for ref in objects.refs_under(TRACES):
+        if (tip := objects.ref(ref)) is None or _since(repo, tip) > before:
+            continue
+        times = {_path(trial): trial.at for trial in trials(ref.rpartition("/")[2])}
+        # One that the journal does not know yet was saved with the commit.
+        ages = {path: times.get(path, objects.time_of(tip)) for path in objects.files(tip)}
+        old = [path for path, at in ages.items() if at <= before]
+        if kept := [at for at in ages.values() if at > before]:
+            tree = objects.edit_tree(tip, dict.fromkeys(old))
+            done = refs.swap(repo, ref, objects.add_commit(tree, [], f"{_SINCE}{min(kept)}"), tip)
+            # With core.logAllRefUpdates=always, a reflog would keep the old commits alive.
+            (repo.local.parent / "logs" / ref).unlink(missing_ok=True)
+        else:
+            done = refs.delete(repo, ref, tip)
+        dropped += len(old) * done
+    return dropped
+
+
+def _since(repo: Repository, commit: str) -> int:
+    stamp = repo.objects.message_of(commit).removeprefix(_SINCE).strip()
+    return int(stamp) if stamp.isdecimal() else 0
+
+
+def _path(trial: Trial) -> str:
+    return f"{trial.task[:2]}/{trial.task[2:]}-{trial.number}.json"

@@ -1,0 +1,1 @@
+"""What follows from the journal: a run's state, its notes and its branches."""

@@ -1,0 +1,99 @@
+"""One candidate, as its run's events leave it."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import cast
+
+from git_evolve import events
+from git_evolve.records import Comparison, Edit, Finding, Outcome, Verdict
+
+
+class Stage(Enum):
+    """Where a candidate stands. Users see the coarser `verdict`, in which three are `pending`."""
+
+    UNJUDGED = "unjudged"
+    """It is being drafted or screened, or it never got a draft."""
+    AWAITS_MEASUREMENT = "awaits measurement"
+    KEPT = "kept"
+    """Its gate has kept it, and it waits for the promoter."""
+    OFFERED = "offered"
+    """A removal that `audit` found worthwhile, and leaves to a person."""
+    HELD = "held"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    INCONCLUSIVE = "inconclusive"
+    LOST = "lost"
+    SCREENED = "screened"
+    INVALID = "invalid"
+
+    @property
+    def verdict(self) -> Outcome | None:
+        if self in (Stage.AWAITS_MEASUREMENT, Stage.KEPT, Stage.OFFERED):
+            return "pending"
+        return None if self is Stage.UNJUDGED else cast(Outcome, self.value)
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One slot of a round. It is a candidate proper once it has a `draft`."""
+
+    number: int
+    round: int
+    slot: int
+    parent: str
+    proposals: list[events.Proposed] = field(default_factory=list)
+    findings: tuple[Finding, ...] | None = None
+    """The critic's word on `draft`; None until it has been screened."""
+    verdict: Verdict | None = None
+    trial_verdict: Verdict | None = None
+    """The first that rested on trials: of its own edits, where a later one is of its stack."""
+    judged_at: float = 0
+    approval: events.Approved | None = None
+    reverted: events.Reverted | None = None
+
+    @property
+    def stage(self) -> Stage:
+        """The journal stores only the verdict, so the rest is read from what that rests on."""
+        if self.verdict is None:
+            return Stage.UNJUDGED
+        if self.verdict.outcome != "pending":
+            return Stage(self.verdict.outcome)
+        if self.round == events.AUDIT_ROUND:
+            return Stage.OFFERED
+        return Stage.KEPT if self.comparison else Stage.AWAITS_MEASUREMENT
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.verdict.comparison if self.verdict else None
+
+    @property
+    def own_comparison(self) -> Comparison | None:
+        return self.trial_verdict.comparison if self.trial_verdict else None
+
+    @property
+    def draft(self) -> events.Proposed | None:
+        return next((p for p in reversed(self.proposals) if p.commit), None)
+
+    @property
+    def commit(self) -> str | None:
+        """None if there is no draft, or if it held a secret or changed no file here."""
+        draft = self.draft
+        return draft.commit if draft and draft.kept and draft.commit != self.parent else None
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return (self.draft or self.proposals[0]).edits
+
+    @property
+    def origin(self) -> int | None:
+        """The candidate that this one cherry-picks or reverts."""
+        return self.proposals[0].picks or self.proposals[0].reverts
+
+    @property
+    def is_kept(self) -> bool:
+        """Measured, and still in the search or on the evolution branch."""
+        return self.stage in (Stage.KEPT, Stage.ACCEPTED) and self.comparison is not None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.stage.verdict == "pending"

@@ -1,0 +1,36 @@
+"""A run's edits with what became of them, as proposers and the rules of RRSI read them."""
+
+from git_evolve.events import AUDIT_ROUND
+from git_evolve.records import PastEdit, Verdict
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_state import RunState
+
+
+def history(state: RunState) -> list[PastEdit]:
+    aims = {index: batch.pattern for index, batch in state.batches.items()}
+    by_proof = state.settings is not None and state.settings.policy.get("parent") == "stack"
+    stacked = state.stack if by_proof else []
+    undoing = {c.reverted.undo for c in state.withdrawn if c.reverted}
+    return [
+        PastEdit(
+            c.round,
+            c.number,
+            c.parent,
+            edit,
+            v.outcome,
+            v.explanation,
+            (v if v.rule in ("harm_check", "reverted") else c.trial_verdict or v).comparison,
+            aims.get(c.round),
+            c in stacked,
+        )
+        for c in state.slots.values()
+        if (v := _verdict(c)) and c.round != AUDIT_ROUND and c.number not in undoing
+        for edit in c.edits
+    ]
+
+
+def _verdict(candidate: Candidate) -> Verdict | None:
+    if candidate.reverted is None:
+        return candidate.verdict
+    reason = f"a person reverted it, so do not propose it again. {candidate.reverted.reason}"
+    return Verdict("rejected", reason.strip(), "reverted")

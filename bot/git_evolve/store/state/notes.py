@@ -1,0 +1,140 @@
+"""Notes: a candidate's verdict, for a person reading `git log --notes=evolve`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from git_evolve.events import Reviewed, SetAside
+from git_evolve.records import Comparison, Edit, Spend, Verdict
+from git_evolve.store.git import refs
+from git_evolve.store.git.objects import Entry
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.candidate import Candidate
+
+REF = "refs/notes/evolve"
+_REVIEW_KEY = "reviewed_against"
+_COLUMNS = 76
+"""`git log` indents by four."""
+_WIDTHS = (64, 52, 40)
+"""The dumper breaks a line only after passing its width, so a long word needs a smaller one."""
+
+
+def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
+    """The keys of a note."""
+    assert candidate.verdict is not None
+    note = _describe(candidate.verdict, candidate.edits, spend)
+    note["verdict"] = candidate.stage.verdict
+    if candidate.origin:
+        how = "revert" if candidate.proposals[0].reverts else "cherry-pick"
+        note["origin"] = f"{how} of candidate {candidate.origin}"
+    if approval := candidate.approval:
+        note |= {"approved_by": approval.by, "approved_tree": approval.tree}
+        note |= {"approved_because": approval.reason} if approval.reason else {}
+    if candidate.reverted:
+        note["reverted"] = f"by {candidate.reverted.by}, with candidate {candidate.reverted.undo}"
+    return note
+
+
+def describe_set_aside(candidate: SetAside) -> dict[str, Any]:
+    return _describe(candidate.verdict, candidate.edits, candidate.spend)
+
+
+def describe_review(review: Reviewed, spend: Spend) -> dict[str, Any]:
+    note = _describe(review.verdict, review.edits, spend) | {_REVIEW_KEY: review.base}
+    return note | ({"not_measured": list(review.not_measured)} if review.not_measured else {})
+
+
+def review_entry(review: Reviewed, spend: Spend) -> dict[str, Any]:
+    """The note's keys, and what is too long for a note."""
+    comparison = review.verdict.comparison
+    return describe_review(review, spend) | {
+        "commit": review.commit,
+        "findings": [finding.as_json() for finding in review.findings],
+        "fixed": list(comparison.fixed if comparison else ()),
+        "broken": list(comparison.broken if comparison else ()),
+    }
+
+
+def write_review(repo: Repository, review: Reviewed, spend: Spend) -> bool:
+    """False if the commit keeps the note that a run gave it."""
+    tip = repo.objects.ref(REF)
+    old = b"".join(repo.objects.read(tip, path) or b"" for path in _places(review.commit))
+    if old.startswith(b"verdict:") and f"\n{_REVIEW_KEY}:".encode() not in old:
+        return False
+    write(repo, {review.commit: describe_review(review, spend)})
+    return True
+
+
+def describe_score(comparison: Comparison | None) -> dict[str, float | None] | None:
+    names = ("base", "candidate", "low", "high")
+    return {name: _rounded(getattr(comparison, name)) for name in names} if comparison else None
+
+
+def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str, Any]:
+    comparison = verdict.comparison
+    note: dict[str, Any] = {
+        "verdict": verdict.outcome,
+        "reason": verdict.explanation,
+        "hypothesis": _one_or_all([edit.hypothesis for edit in edits]),
+        "component": _one_or_all([edit.component for edit in edits]),
+        "score": describe_score(comparison),
+        "cost": {
+            "tokens": _rounded(comparison.tokens if comparison else None),
+            "rollouts": spend.rollouts,
+            "usd": _rounded(spend.known_usd, 6),
+        },
+    }
+    if comparison and comparison.token_interval:
+        low, high = map(_rounded, comparison.token_interval)
+        note["token_interval"] = {"low": low, "high": high}
+    extras = {
+        "more_rollouts": verdict.more_rollouts,
+        "flags": list(verdict.flags),
+        "sensitive": list(verdict.sensitive),
+    }
+    return note | {key: value for key, value in extras.items() if value}
+
+
+def write(repo: Repository, notes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Set the note of each commit. `git notes add` would lose notes to a concurrent writer."""
+    objects = repo.objects
+    texts = {commit: _render(note).encode() for commit, note in notes.items()}
+
+    def changes(tip: str | None) -> dict[str, Entry | None]:
+        files: dict[str, Entry | None] = {}
+        for commit, text in texts.items():
+            blob = objects.add_blob(text)
+            # Git files a note at any depth, and reshapes the tree whenever a person adds one.
+            found = {p: e for p in _places(commit) if (e := objects.entry(tip, p))}
+            if list(found.values()) != [blob]:
+                files |= dict.fromkeys(found) | {_places(commit)[1]: blob}
+        return files
+
+    refs.commit_files(repo, REF, changes, "Notes from the journal")
+
+
+def _render(note: Mapping[str, Any]) -> str:
+    def dump(key: str, value: object) -> str:
+        if isinstance(value, dict):
+            return yaml.safe_dump({key: value}, default_flow_style=None, sort_keys=False)
+        for width in _WIDTHS:
+            text = yaml.safe_dump({key: value}, allow_unicode=True, width=width)
+            if max(map(len, text.split("\n"))) <= _COLUMNS:
+                break
+        return text
+
+    return "".join(dump(key, value) for key, value in note.items())
+
+
+def _places(commit: str) -> list[str]:
+    pairs = [commit[i : i + 2] for i in range(0, 8, 2)]
+    return ["/".join([*pairs[:depth], commit[2 * depth :]]) for depth in range(4)]
+
+
+def _one_or_all(values: list[str]) -> str | list[str]:
+    return values[0] if len(values) == 1 else values
+
+
+def _rounded(value: float | None, places: int = 4) -> float | None:
+    return None if value is None else round(value, places) + 0.0  # never -0.0

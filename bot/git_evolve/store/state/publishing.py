@@ -1,0 +1,44 @@
+"""Branches and notes follow from the journal, so deriving them again mends a crash."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from git_evolve import events
+from git_evolve.store.git import refs
+from git_evolve.store.state import notes
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_log import RunLog
+
+
+def branch_of(run: str, candidate: Candidate) -> str:
+    text = " ".join(edit.hypothesis for edit in candidate.edits)
+    words = re.findall(r"[a-z0-9]{1,20}", unicodedata.normalize("NFKD", text).lower())
+    return f"{refs.CANDIDATES}{run}/{candidate.number}-{'-'.join(words[:5]) or 'edit'}"
+
+
+def record(log: RunLog, new: Sequence[events.Event]) -> None:
+    """Journal what happens between rounds, and publish each candidate that it concerns."""
+    log.record(*new)
+    concerned = (e.candidate for e in new if isinstance(e, events.Judged | events.Reverted))
+    publish(log, [log.state.slots[number] for number in concerned], new=True)
+
+
+def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) -> None:
+    """Bring the evolution branch, and these candidates' branches and notes, up to date.
+
+    `new` candidates were made outside a round, and get their branches now.
+    """
+    repo, state = log.repo, log.state
+    described: dict[str, dict[str, object]] = {}
+    for candidate in candidates:
+        if candidate.commit and candidate.verdict:
+            spend = state.candidate_spend[candidate.number]
+            described[candidate.commit] = notes.describe(candidate, spend)
+            ref = f"refs/heads/{branch_of(log.name, candidate)}"
+            # A branch of a finished round that someone deleted stays deleted.
+            if (new or candidate.round == state.round) and not repo.objects.ref(ref):
+                refs.swap(repo, ref, candidate.commit, None)
+    described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
+    notes.write(repo, described)
+    refs.fast_forward(repo, state.branch, state.incumbent)

@@ -1,0 +1,237 @@
+"""One run's part of the journal: reading it into a state, and adding to it."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Literal, Self, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from git_evolve import events, interrupts
+from git_evolve.errors import ConfigError, GitError
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.journal import REF, Journal, parse, segment
+from git_evolve.store.journal.results import Result, Results, trial_segments
+from git_evolve.store.journal.write_ahead import AnyEvent, Line, Stamped, WriteAhead
+from git_evolve.store.locks import locked
+from git_evolve.store.state import snapshots
+from git_evolve.store.state.run_state import RunState
+from git_evolve.store.state.snapshots import Snapshot
+
+_EVENT: TypeAdapter[events.Event] = TypeAdapter(AnyEvent, config={"defer_build": True})
+_CAN_WAIT = (
+    events.RegistryEvent
+    | events.Chosen
+    | events.Examined
+    | events.Reflected
+    | events.RoundOpened
+    | events.Screened
+    | events.Judged
+    | events.Reserved
+    | events.ProofOpened
+)
+"""These move no branch and keep no commit alive. A commit takes the room of 30 trials."""
+_FEWEST_FOR_SNAPSHOT = 8
+_WRITE_AHEAD_BYTES = 256 * 1024
+ASIDE = "aside"
+"""Lists, for each run, the files whose decisions do not count; see `merging.py`."""
+Shelf = Literal["runs", "reviews"]
+"""A review is logged like a run, under a name that follows from what it compares."""
+
+
+def run_names(repo: Repository, shelf: Shelf = "runs") -> list[str]:
+    return Journal(repo).folders(shelf)
+
+
+def read_logs(repo: Repository, shelf: Shelf, *, but: str | None = None) -> list[RunState]:
+    return [RunLog(repo, name, shelf).state for name in run_names(repo, shelf) if name != but]
+
+
+def set_aside_paths(journal: Journal, name: str) -> set[str]:
+    return {record["path"] for record in journal.read(f"{ASIDE}/{name}")}
+
+
+def run_lock(repo: Repository, name: str, shelf: Shelf = "runs") -> AbstractContextManager[None]:
+    busy = f"The run '{name}' is in use by another git-evolve. Wait for it, or pass --name."
+    if shelf == "reviews":
+        busy = "Another git-evolve is making this very review. Wait for it."
+    return locked(repo.local / shelf / _checked(name) / "lock", if_busy=busy)
+
+
+def commit_leftovers(repo: Repository) -> None:
+    """Commit the write-ahead files that crashes left. That of a live run is its own to commit."""
+    for shelf in get_args(Shelf):
+        for file in (repo.local / shelf).glob("*/write-ahead.jsonl"):
+            with suppress(GitError), RunLog.writing(repo, file.parent.name, shelf):
+                pass
+
+
+class RunLog:
+    """Construct one to read a run; use `writing` to change it."""
+
+    def __init__(
+        self, repo: Repository, name: str, shelf: Shelf = "runs", *, tip: str | None = None
+    ) -> None:
+        self.repo = repo
+        self.name = _checked(name)
+        self.local = repo.local / shelf / name
+        self.after_batch: Callable[[], None] | None = None
+        self._journal = Journal(repo, tip)
+        self._folder = f"{shelf}/{name}"
+        self._ahead = WriteAhead(self.local / "write-ahead.jsonl")
+        while True:
+            tree = self._journal.tree_of(self._folder)
+            if tip is None:
+                self._ahead.load()
+            if tree == self._journal.tree_of(self._folder):  # or a live run has just committed
+                break
+        self.results = Results(repo, self._journal)
+        for result in self._ahead.results:
+            self.results.add(result)
+        read = self._read_journal(tree, tip is None)
+        self.state, self._clock = read.state, read.clock
+
+    @classmethod
+    @contextmanager
+    def writing(cls, repo: Repository, name: str, shelf: Shelf = "runs") -> Iterator[Self]:
+        with run_lock(repo, name, shelf):
+            log = cls(repo, name, shelf)
+            log.commit()
+            try:
+                yield log
+            finally:
+                log.commit()
+            cls(repo, name, shelf)  # which brings the snapshot up to date for the next reader
+
+    def require_started(self) -> Self:
+        if not self.state.start:
+            others = ", ".join(run_names(self.repo))
+            fix = f"Pass --name with one of: {others}." if others else "`git evolve run` starts it."
+            raise ConfigError(f"There is no run named '{self.name}'. {fix}")
+        return self
+
+    def record(self, *new: events.Event) -> None:
+        """Save events together: after a crash, either all of them happened or none."""
+        with interrupts.deferred():
+            stamped = [(self._tick(), event) for event in new]
+            if all(isinstance(event, _CAN_WAIT) for event in new):
+                self._ahead.add(Line(self._clock, noted=tuple(stamped)))
+            else:
+                message = f"{self.name}: {', '.join(event.kind for event in new)}"
+                keep = [commit for event in new if (commit := _commit_to_keep(event))]
+                self._commit(self._segment(stamped), message, keep)
+            for at, event in stamped:
+                self.state.apply(event, at / 1e6)
+
+    def book(self, spent: events.Spent, result: Result | None = None) -> None:
+        """Save a payment and what it bought in one line. It is safe from here on."""
+        line = Line(self._tick(), spent, result)
+        with interrupts.deferred():
+            self._ahead.add(line)
+            if result:
+                self.results.add(result)
+            self.state.apply(spent, line.at / 1e6)
+
+    def commit(self) -> None:
+        """Move the write-ahead file into git. Doing so twice, after a crash, adds nothing."""
+        self._commit({}, f"{self.name}: spent", [])
+
+    def end_batch(self) -> None:
+        """Small batches wait for the next commit."""
+        if self._ahead.size >= _WRITE_AHEAD_BYTES:
+            self.commit()
+        if self.after_batch:
+            self.after_batch()
+
+    def _read_journal(self, tree: str | None, is_ours: bool) -> Snapshot:
+        """The committed events, from the last snapshot on, and then those that are staged."""
+        objects, journal, path = self.repo.objects, self._journal, self.local / "snapshot"
+        aside = journal.tree_of(f"{ASIDE}/{self.name}")
+        empty = Snapshot(RunState(self.name), aside=aside)
+        for read in (snapshots.load(path) if is_ours else None, empty):
+            if not read or read.aside != aside or (read.tree and not objects.exists(read.tree)):
+                continue
+            changed = objects.differences(read.tree, tree, f"{self._folder}/")
+            files = {name: entry for name, entry in changed.items() if entry}
+            records = self._standing(journal.parsed(files))
+            # A journal that was rewound, or merged with older events, is read from its start.
+            if len(files) == len(changed) and not (records and records[0]["at"] < read.clock):
+                break
+        assert read is not None
+        _replay(read, records)
+        read.tree, read.files = tree, read.files + len(files)
+        if is_ours and len(files) >= max(_FEWEST_FOR_SNAPSHOT, read.files // 50):
+            snapshots.save(path, read)
+        staged = {
+            name: parse(name, content)
+            for name, content in self._segment(self._ahead.as_events()).items()
+            if not objects.entry(tree, name.removeprefix(f"{self._folder}/"))
+        }
+        _replay(read, self._standing(staged))
+        return read
+
+    def _standing(self, files: dict[str, list[Any]]) -> list[dict[str, Any]]:
+        """The records that count, oldest first."""
+        aside = set_aside_paths(self._journal, self.name) if files else set()
+        records = (
+            # The numbers of a clone that was overtaken belong to other candidates now.
+            record | {"candidate": None} if path in aside and "candidate" in record else record
+            for path, found in files.items()
+            for record in found
+            if path not in aside or record["kind"] in events.FACTS
+        )
+        return sorted(records, key=lambda record: record["at"])
+
+    def _commit(self, files: dict[str, bytes], message: str, keep: list[str]) -> None:
+        with interrupts.deferred():
+            staged = self._segment(self._ahead.as_events()) | trial_segments(self._ahead.results)
+            if files := files | staged | self.results.cited:
+                self.results.save_details()
+                self._journal.append(files, message, keep)
+            self.results.cited = {}
+            self._ahead.clear()
+
+    def _segment(self, stamped: Sequence[Stamped]) -> dict[str, bytes]:
+        return segment(self._folder, (dump_event(*each) for each in stamped)) if stamped else {}
+
+    def _tick(self) -> int:
+        """Microseconds, never running backwards: it orders the run's events."""
+        self._clock = max(self._clock + 1, time.time_ns() // 1000)
+        return self._clock
+
+
+def _replay(read: Snapshot, records: list[dict[str, Any]]) -> None:
+    for record in records:
+        read.clock = max(read.clock, record["at"])
+        read.state.apply(_parse(record), record["at"] / 1e6)
+
+
+def _checked(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", name) or name.endswith(".lock"):
+        raise ConfigError(f"'{name}' cannot name a run. Use letters, digits and single dashes.")
+    return name
+
+
+def _commit_to_keep(event: events.Event) -> str | None:
+    if isinstance(event, events.Configured):
+        return event.base
+    if isinstance(event, events.RoundClosed | events.Moved):
+        return event.incumbent  # which may be a merge that nothing else leads to yet
+    if isinstance(event, events.Reviewed) and event.verdict.comparison:
+        return event.commit
+    return event.commit if isinstance(event, events.Proposed) and event.kept else None
+
+
+def dump_event(at: int, event: events.Event) -> dict[str, Any]:
+    return {"at": at, "kind": event.kind, **_EVENT.dump_python(event, mode="json")}
+
+
+def _parse(record: dict[str, Any]) -> events.Event:
+    try:
+        return _EVENT.validate_python(record)
+    except ValidationError:
+        raise GitError(
+            f"{REF} has a '{record.get('kind')}' record that this git-evolve cannot read. "
+            "Upgrade git-evolve."
+        ) from None

@@ -1,0 +1,326 @@
+"""What a run's events add up to."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from git_evolve import events
+from git_evolve.records import Account, Spend, Verdict
+from git_evolve.rules.steering.registry import Registry
+from git_evolve.store.git.refs import EVOLUTION
+from git_evolve.store.state.candidate import Candidate, Stage
+
+
+@dataclass
+class Proof:
+    terms: events.ProofOpened
+    at: float
+    verdict: Verdict | None = None
+    closed_at: float = 0
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.verdict is not None and self.verdict.outcome in ("accepted", "held")
+
+
+@dataclass
+class RunState:
+    name: str
+    start: str = ""
+    tips: list[str] = field(default_factory=list)
+    """Each commit that the evolution branch has been at, oldest first."""
+    next_parent: str | None = None
+    merges: dict[str, str] = field(default_factory=dict)
+    """For each merge on the evolution branch, the candidate's commit whose tree it has."""
+    bridges: dict[str, str] = field(default_factory=dict)
+    """For each tip that took in the user's commits, the tip before it."""
+    taken: list[str] = field(default_factory=list)
+    """Tips whose content the user's branch has, although not their commits."""
+    feedback: list[events.Feedback] = field(default_factory=list)
+    set_aside: list[events.SetAside] = field(default_factory=list)
+    score: float | None = None
+    """The incumbent's."""
+    registry: Registry = field(default_factory=Registry)
+    batches: dict[int, events.Chosen] = field(default_factory=dict)
+    examined: dict[int, events.Examined] = field(default_factory=dict)
+    reflections: dict[int, events.Reflected] = field(default_factory=dict)
+    """These three are by round."""
+    settings: events.Configured | None = None
+    measured_commits: dict[str, set[str]] = field(default_factory=dict)
+    """For each trusted base that the run has had, the commits that it may have measured."""
+    met: dict[int, list[str]] = field(default_factory=dict)
+    """By candidate, the patterns that showed in the batch that it was tried on."""
+    rounds: list[events.RoundOpened] = field(default_factory=list)
+    closed_at: list[float] = field(default_factory=list)
+    """When each finished round ended, in Unix time."""
+    slots: dict[int, Candidate] = field(default_factory=dict)
+    by_commit: dict[str, Candidate] = field(default_factory=dict)
+    by_round: dict[int, list[Candidate]] = field(default_factory=dict)
+    payments: list[tuple[float, events.Spent]] = field(default_factory=list)
+    totals: dict[tuple[bool, Account], Spend] = field(default_factory=lambda: defaultdict(Spend))
+    """Of `payments`, by whether they were for a test."""
+    candidate_spend: dict[int, Spend] = field(default_factory=lambda: defaultdict(Spend))
+    first_test_trials: dict[str, int] = field(default_factory=dict)
+    tests: list[events.Tested] = field(default_factory=list)
+    reserved: dict[str, int] = field(default_factory=dict)
+    checked: set[str] = field(default_factory=set)
+    """Tips of stacks that have been checked for harm."""
+    proofs: list[Proof] = field(default_factory=list)
+    review: events.Reviewed | None = None
+    stopped: str | None = None
+    updated_at: float = 0
+    restarts: list[int] = field(default_factory=lambda: [0])
+    """Rounds before which a person reverted or edited the harness, so that older scores lapse."""
+
+    def apply(self, event: events.Event, at: float) -> None:
+        self.updated_at = at
+        match event:
+            case events.Configured():
+                self.settings = event
+                self.start = self.start or event.base
+                self.tips = self.tips or [event.base]
+                self._measures(self.start, self.incumbent, self.parent)
+            case events.Spent():
+                self.payments.append((at, event))
+                self.totals[event.test, event.account] += event.spend
+                if event.candidate is not None:
+                    self.candidate_spend[event.candidate] += event.spend
+            case events.RoundOpened():
+                self._open(event)
+            case events.Proposed():
+                self._propose(event)
+            case events.Screened():
+                self.slots[event.candidate].findings = event.findings
+            case events.Judged():
+                judged = self.slots[event.candidate]
+                judged.verdict, judged.judged_at = event.verdict, at
+                if judged.comparison and not judged.trial_verdict:
+                    judged.trial_verdict = event.verdict
+            case events.RoundClosed():
+                self.closed_at.append(at)
+                self._move(event.incumbent, event.score, event.next_parent)
+                if event.merged:
+                    self.merges[event.incumbent] = event.merged
+            case events.Chosen():
+                self.batches[event.round] = event
+                self.examined.pop(event.round, None)
+                self.reflections.pop(event.round, None)
+            case events.Examined():
+                self.examined[event.round] = event
+            case events.Reflected():
+                self.reflections[event.round] = event
+            case events.TestOpened():
+                self.first_test_trials[event.comparison] = event.first_trial
+            case events.Tested():
+                self.tests.append(event)
+            case events.Reserved():
+                self.reserved[event.purpose] = event.first_trial
+            case events.Restacked():
+                self.next_parent = event.tip
+                self.checked |= {event.tip} if event.checked else set()
+            case events.ProofOpened():
+                self.proofs.append(Proof(event, at))
+                self._measures(event.base, event.commit)
+            case events.ProofClosed():
+                self._close_proof(event, at)
+            case events.PatternObserved(candidate=int(number)) if event.result != "absent":
+                self.met.setdefault(number, []).append(event.pattern)
+            case events.Reviewed():
+                self.review = event
+            case events.Approved():
+                self.slots[event.candidate].approval = event
+            case events.Reverted():
+                self.slots[event.candidate].reverted = event
+            case events.Moved():
+                self._move(event.incumbent, event.score)
+                if event.score is None:
+                    self.restarts.append(len(self.rounds))
+            case events.Followed():
+                self.bridges |= {event.tip: self.incumbent} if event.keeps_edits else {}
+                self.taken += [event.taken] if event.taken else []
+            case events.Feedback():
+                self.feedback.append(event)
+            case events.SetAside():
+                self.set_aside.append(event)
+            case events.Stopped():
+                self.stopped = event.reason
+        if isinstance(event, events.RegistryEvent):
+            self.registry.apply(event)
+
+    def _open(self, event: events.RoundOpened) -> None:
+        self.stopped, self.score = None, event.score
+        self.rounds[event.round :] = [event]
+        self._measures(self.incumbent, event.parent)
+        # A round opens a second time when its suite changed; its candidates then start over.
+        for candidate in self.in_round(event.round):
+            if candidate.is_pending:
+                candidate.findings = candidate.verdict = candidate.trial_verdict = None
+
+    def _measures(self, *commits: str) -> None:
+        if self.settings:
+            self.measured_commits.setdefault(self.settings.base, set()).update(commits)
+
+    def _close_proof(self, event: events.ProofClosed, at: float) -> None:
+        proof = next(p for p in reversed(self.proofs) if p.terms.commit == event.commit)
+        proof.verdict, proof.closed_at = event.verdict, at
+        if proof.terms.stake and event.verdict.outcome == "accepted" and event.verdict.comparison:
+            self._move(event.commit, event.verdict.comparison.candidate)
+
+    def _move(self, tip: str, score: float | None, next_parent: str | None = None) -> None:
+        self.score, self.next_parent = score, next_parent
+        if tip != self.incumbent:
+            self.tips.append(tip)
+
+    def _propose(self, event: events.Proposed) -> None:
+        parent = event.parent or self.rounds[event.round].parent
+        if (candidate := self.slots.get(event.candidate)) is None:
+            candidate = Candidate(event.candidate, event.round, event.slot, parent)
+            self.slots[candidate.number] = candidate
+            self.by_round.setdefault(event.round, []).append(candidate)
+        else:
+            self.by_commit.pop(candidate.commit or "", None)
+        candidate.proposals.append(event)
+        if event.commit:
+            candidate.findings = None
+        if candidate.commit:
+            self.by_commit[candidate.commit] = candidate
+            self._measures(candidate.commit)
+
+    @property
+    def incumbent(self) -> str:
+        return self.tips[-1] if self.tips else ""
+
+    @property
+    def is_by_proof(self) -> bool:
+        """Candidates are stacked on cheap checks, and only a proof measures the whole suite."""
+        return self.settings is not None and self.settings.policy["gate"]["kind"] == "sequential"
+
+    @property
+    def branch(self) -> str:
+        return EVOLUTION + self.name
+
+    @property
+    def parent(self) -> str:
+        """What the next candidate is built on."""
+        return self.next_parent or self.incumbent
+
+    @property
+    def round(self) -> int:
+        """The one under way, or the next."""
+        return len(self.closed_at)
+
+    def top(self, commit: str) -> Candidate | None:
+        """The last candidate that `commit` is built from."""
+        while self.merges.get(commit, commit) not in self.by_commit and commit in self.bridges:
+            commit = self.bridges[commit]
+        return self.by_commit.get(self.merges.get(commit, commit))
+
+    def line(self, commit: str) -> list[Candidate]:
+        """The candidates that `commit` is built from, oldest first."""
+        line: list[Candidate] = []
+        while candidate := self.top(commit):
+            line.append(candidate)
+            commit = candidate.parent
+        return line[::-1]
+
+    def ahead(self, commit: str, of: str | None = None) -> list[Candidate]:
+        """The candidates that `commit` has beyond `of` or the evolution branch, oldest first."""
+        there = set(self.line(of or self.incumbent))
+        return [candidate for candidate in self.line(commit) if candidate not in there]
+
+    def shown(self, candidates: Iterable[Candidate]) -> set[str]:
+        """Ids of the tasks that the proposers of these saw."""
+        return {task for c in candidates for task in self.versions(c)[0].proposals[0].shown}
+
+    @property
+    def held(self) -> list[Candidate]:
+        """Those that wait for a person. Of a stack that was proved as one, only its top."""
+        held = [c for c in self.candidates if c.stage is Stage.HELD]
+        below = {(candidate.parent, candidate.verdict) for candidate in held}
+        return [c for c in held if (c.commit, c.verdict) not in below]
+
+    @property
+    def stack(self) -> list[Candidate]:
+        """What the next candidate is built on beyond the incumbent, oldest first."""
+        return [candidate for candidate in self.line(self.parent) if candidate.is_pending]
+
+    def growth(self, commit: str) -> float:
+        """The relative change in tokens from the run's start to `commit`."""
+        # The candidates of a proved stack share its comparison, which counts once.
+        steps = (found for found, _ in groupby(c.comparison for c in self.line(commit)) if found)
+        return math.prod(1 + (step.tokens or 0) for step in steps) - 1
+
+    def versions(self, candidate: Candidate) -> list[Candidate]:
+        """The candidate that first made these edits, then each that applied them again."""
+        picks = candidate.proposals[0].picks
+        return [*(self.versions(self.slots[picks]) if picks else ()), candidate]
+
+    def applied(self, commit: str) -> list[int]:
+        """The candidates whose edits are in force at `commit`, oldest first."""
+        by_revert = {e.revert_move: c.number for c in self.slots.values() for e in c.edits}
+        applied: list[int] = []
+        undid: dict[int, set[int]] = {}
+        for candidate in self.line(commit):
+            first = self.versions(candidate)[0]
+            moves = (by_revert.get(edit.move) for edit in first.edits)
+            reverted = filter(None, (first.proposals[0].reverts, *moves))
+            undone = {self.versions(self.slots[number])[0].number for number in reverted}
+            undid[first.number] = undone
+            if undone:
+                applied = [number for number in applied if number not in undone]
+                # Undoing an undo brings back what that undid.
+                applied += sorted(n for number in undone for n in undid.get(number, ()))
+            else:
+                applied.append(first.number)
+        return applied
+
+    @property
+    def promotions(self) -> list[Proof]:
+        """The proofs of the search that moved the branch, at once or when a person approved."""
+        tips = set(self.tips)
+        return [
+            p for p in self.proofs if p.terms.stake and p.has_succeeded and p.terms.commit in tips
+        ]
+
+    @property
+    def withdrawn(self) -> list[Candidate]:
+        """Those that a person has reverted."""
+        return [candidate for candidate in self.slots.values() if candidate.reverted]
+
+    @property
+    def open_round(self) -> events.RoundOpened | None:
+        return self.rounds[-1] if len(self.rounds) > len(self.closed_at) else None
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """Those with a verdict, oldest first."""
+        return [candidate for candidate in self.slots.values() if candidate.verdict]
+
+    def in_round(self, index: int) -> list[Candidate]:
+        return list(self.by_round.get(index, ()))
+
+    @property
+    def first_comparable_round(self) -> int:
+        return self.restarts[-1]
+
+    def scores(self, last: events.RoundOpened) -> list[float]:
+        """The incumbent's score at the start of each round that compares with `last`, up to it."""
+        first = max(index for index in self.restarts if index <= last.round)
+        return [r.score for r in self.rounds[first : last.round + 1] if r.suite == last.suite]
+
+    def accounts(self, *, since: float = 0, test: bool = False) -> dict[Account, Spend]:
+        if not since:
+            return {
+                name: spend for (is_test, name), spend in self.totals.items() if is_test == test
+            }
+        totals: dict[Account, Spend] = defaultdict(Spend)
+        for at, spent in self.payments:
+            if at >= since and spent.test == test:
+                totals[spent.account] += spent.spend
+        return dict(totals)
+
+    @property
+    def spent(self) -> Spend:
+        return sum(self.accounts().values(), Spend())

@@ -1,0 +1,57 @@
+"""A run's state, kept on this machine so that a long journal is not read from its start each time.
+
+It can be deleted at any time. Pickle is safe for it, since whoever can write to `.git` can run
+hooks too.
+"""
+
+import gc
+import pickle
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import git_evolve
+from git_evolve.records import digest
+from git_evolve.store.locks import write_whole
+from git_evolve.store.state.run_state import RunState
+
+_SHAPING = ("records/*.py", "events/*.py", "rules/steering/registry.py", "store/state/*.py")
+
+
+@dataclass
+class Snapshot:
+    state: RunState
+    tree: str | None = None
+    """The run's folder in the journal, as far as `state` holds it."""
+    aside: str | None = None
+    files: int = 0
+    clock: int = 0
+
+
+def load(path: Path) -> Snapshot | None:
+    gc.disable()  # or it scans these many objects over and over, and none is garbage
+    try:
+        with suppress(Exception), path.open("rb") as file:
+            found = pickle.load(file) if file.readline() == _stamp() else None
+            return found if isinstance(found, Snapshot) else None
+        return None
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def save(path: Path, snapshot: Snapshot) -> None:
+    """Reading must work on a disk that is full or read-only."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, _stamp() + pickle.dumps(snapshot, pickle.HIGHEST_PROTOCOL))
+
+
+@cache
+def _stamp() -> bytes:
+    """Other code may add the same events up to another state."""
+    package = Path(git_evolve.__file__).parent
+    files = sorted(file for pattern in _SHAPING for file in package.glob(pattern))
+    return f"{digest(sys.version, [file.read_text('utf-8') for file in files])}\n".encode()

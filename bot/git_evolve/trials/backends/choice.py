@@ -1,0 +1,31 @@
+"""The backend that the config asks for. Docker's and Ray's libraries load only if it does."""
+
+from git_evolve.config import schema
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.trials.backends.backend import ProposerBackend, RunnerBackend
+from git_evolve.trials.backends.local import LocalBackend
+
+
+def runner_backend(project: Project, workspace: Workspace, progress: Progress) -> RunnerBackend:
+    """Raises if a sandbox or a cluster is configured and cannot be had."""
+    if project.config.ray:
+        from git_evolve.trials.backends.ray.backend import RayBackend
+
+        return RayBackend(project, workspace, progress)
+    if project.config.sandbox:
+        from git_evolve.trials.backends.docker.backend import DockerBackend
+
+        return DockerBackend(project.config.sandbox, project, workspace, progress)
+    return LocalBackend(project, workspace)
+
+
+def proposer_backend(
+    settings: schema.Proposer, project: Project, workspace: Workspace, progress: Progress
+) -> ProposerBackend:
+    if sandbox := settings.sandbox or project.config.sandbox:
+        from git_evolve.trials.backends.docker.backend import DockerBackend
+
+        return DockerBackend(sandbox, project, workspace, progress)
+    return LocalBackend(project, workspace)

@@ -1,0 +1,191 @@
+"""Children that run in a container. Each gets a new one, so that nothing outlives a batch."""
+
+import os
+import select
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from docker.errors import NotFound
+from docker.types import LogConfig, Mount
+
+from git_evolve.config import safety
+from git_evolve.errors import OutageError
+from git_evolve.progress import Progress
+from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, cannot_start
+from git_evolve.trials.backends.docker import engine
+from git_evolve.trials.backends.environment import named_environment
+
+FILES = Path("/evolve/files")
+"""Where a container finds the repository's files, read-only."""
+_INPUT, _WORK = "/evolve/input", "/work"
+_NOBODY = 65534
+_SETUP_FAILED, _KILLED = 125, 137
+
+
+class Sandbox:
+    def __init__(
+        self,
+        settings: safety.Sandbox,
+        image: str,
+        context: AbstractContextManager[Path],
+        scratch: Path,
+        progress: Progress,
+    ) -> None:
+        """`context` is entered only if the image has to be built."""
+        self.settings = settings
+        self.scratch = scratch
+        self.client = engine.connect()
+        engine.remove_leftovers(self.client)
+        self.image = engine.get_image(self.client, settings, image, context, progress)
+
+
+@dataclass(frozen=True)
+class InSandbox:
+    role: str
+    command: str | list[str]
+    sandbox: Sandbox
+    files: Path
+    env: Iterable[str]
+    """As in `evolve.yaml`."""
+    folder: Path | None = None
+    """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
+
+    def start(self, stdin: bytes) -> Child:
+        return _Container(self, stdin)
+
+
+class _Container(Child):
+    def __init__(self, launch: InSandbox, stdin: bytes) -> None:
+        self._launch, self._api = launch, launch.sandbox.client.api
+        self._status: int | None = None
+        self._fault: OutageError | None = None
+        self._is_removed = False
+        self._errors = bytearray()
+        with ExitStack() as stack, engine.engine_errors("start a container"):
+            folder = stack.enter_context(TemporaryDirectory(dir=launch.sandbox.scratch))
+            source = Path(folder, "input")
+            source.write_bytes(stdin)
+            source.chmod(0o644)
+            if launch.folder:
+                open_up(launch.folder, 0o006)
+            created = self._api.create_container(**_specification(launch, source))
+            self._id = created["Id"]
+            stack.callback(self._remove)
+            _refuse_discarded_limits(created.get("Warnings") or [])
+            frames = self._api.attach(self._id, stream=True, demux=True)
+            self._api.start(self._id)
+            self._cleanup = stack.pop_all()
+        output, pipe = os.pipe()
+        super().__init__(output)
+        threading.Thread(target=self._pump, args=(frames, pipe), daemon=True).start()
+
+    @property
+    def status(self) -> int | None:
+        return self._status
+
+    def require_started(self) -> None:
+        if self._status in (_SETUP_FAILED, 126, 127):
+            raise cannot_start(self._launch.role, self.log, "in the sandbox's image")
+
+    def require_intact(self) -> None:
+        if self._fault:
+            raise self._fault
+
+    def _pump(self, frames: Iterable[Any], pipe: int) -> None:
+        with os.fdopen(pipe, "wb") as output:
+            try:
+                with engine.engine_errors("follow its container"), suppress(NotFound):
+                    for out, err in frames:
+                        output.write(out or b"")
+                        output.flush()
+                        self._errors += err or b""
+                        self.written += len(err or b"")
+                        del self._errors[:-LOG_BYTES]
+                    self._status = self._api.wait(self._id)["StatusCode"]
+                    if self._status == _KILLED:
+                        self._explain_kill()
+            except OutageError as fault:
+                # The engine may refuse a question about a container that we are removing.
+                if not self._is_removed:
+                    self._fault, self._status = fault, _KILLED
+
+    def _explain_kill(self) -> None:
+        if self._api.inspect_container(self._id)["State"]["OOMKilled"]:
+            limit = self._launch.sandbox.settings.memory_mb
+            self._errors += f"\nIt needed more than sandbox.memory_mb ({limit}).".encode()
+
+    def stop(self) -> bytes:
+        try:
+            self._cleanup.close()
+        except OutageError as fault:
+            self._fault = fault
+        while not self.output_closed and not self._fault:
+            select.select([self], [], [], POLL_SECONDS)
+            self._drain()
+        self._drain()
+        os.close(self.fileno())
+        return bytes(self._errors)
+
+    def _remove(self) -> None:
+        self._is_removed = True
+        with engine.engine_errors("remove its container"), suppress(NotFound):
+            self._api.remove_container(self._id, force=True, v=True)
+
+
+def _specification(launch: InSandbox, source: Path) -> dict[str, Any]:
+    settings, command = launch.sandbox.settings, launch.command
+    user, group = (os.getuid(), os.getgid() or _NOBODY) if os.getuid() else (_NOBODY, _NOBODY)
+    in_memory = f"exec,nosuid,nodev,size={settings.memory_mb}m,uid={user},gid={group}"
+    mounts = [
+        Mount(str(FILES), str(launch.files), "bind", read_only=True),
+        Mount(_INPUT, str(source), "bind", read_only=True),
+        *([Mount(_WORK, str(launch.folder), "bind")] if launch.folder else []),
+    ]
+    enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
+    environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
+    return {
+        "image": launch.sandbox.image,
+        "entrypoint": ["sh", "-c", f'{enter} || exit {_SETUP_FAILED}; exec "$@" < {_INPUT}', "sh"],
+        "command": ["sh", "-c", command] if isinstance(command, str) else command,
+        "user": f"{user}:{group}",
+        "environment": environment,
+        "use_config_proxy": False,
+        "labels": engine.owner(),
+        "healthcheck": {"test": ["NONE"]},
+        "host_config": launch.sandbox.client.api.create_host_config(
+            mounts=mounts,
+            tmpfs=dict.fromkeys(["/tmp"] if launch.folder else ["/tmp", _WORK], in_memory),
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            network_mode="default" if settings.network else "none",
+            mem_limit=f"{settings.memory_mb}m",
+            memswap_limit=f"{settings.memory_mb}m",
+            pids_limit=settings.processes,
+            nano_cpus=int((settings.cpus or 0) * 1e9),
+            # The engine's own log would keep the output, unredacted.
+            log_config=LogConfig(type=LogConfig.types.NONE),
+        ),
+    }
+
+
+def _refuse_discarded_limits(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        if "discarded" in warning:
+            raise OutageError(
+                f"The Docker engine cannot keep the sandbox's limits: {warning} "
+                "Use an engine with the memory and pids controllers of cgroups."
+            )
+
+
+def open_up(root: Path, permissions: int) -> None:
+    """The container's user is not always ours. The folder above `root` keeps other people out."""
+    for path in (root, *root.rglob("*")):
+        if not path.is_symlink():
+            mode = path.stat().st_mode
+            path.chmod(mode | permissions | (0o001 if mode & 0o100 else 0))

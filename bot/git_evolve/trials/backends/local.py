@@ -1,0 +1,39 @@
+"""Running in a worktree on this machine."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from git_evolve.config.fields import Command
+from git_evolve.config.programs import Program
+from git_evolve.project.base import Project
+from git_evolve.store.git.workspace import Workspace
+from git_evolve.trials.backends.backend import proposer_files, resolved
+from git_evolve.trials.backends.children import Launch
+from git_evolve.trials.backends.environment import child_environment
+from git_evolve.trials.backends.process import OnHost
+from git_evolve.trials.backends.provisions import copy_in, set_up
+
+
+@dataclass
+class LocalBackend:
+    project: Project
+    workspace: Workspace
+
+    @contextmanager
+    def open(
+        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+    ) -> Iterator[Launch]:
+        with self.workspace.worktree(commit, branch) as folder:
+            launch = OnHost(role, command, folder, child_environment(program.env))
+            copy_in(self.project.repo.root, program.copied, folder)
+            if program.setup:
+                set_up(replace(launch, command=program.setup), program.timeout_seconds)
+            yield launch
+
+    @contextmanager
+    def proposer(self, command: Command, env: Collection[str], draft: Path) -> Iterator[Launch]:
+        trusted = self.workspace.copy_of(self.project.commit, proposer_files(self.project))
+        variables = {"PYTHONPATH": str(trusted)} | child_environment(env)
+        yield OnHost("proposer", resolved(command, self.project, trusted), draft, variables)

@@ -1,0 +1,123 @@
+"""Children that run on this machine, and are ended with all that they started."""
+
+import os
+import signal
+import stat
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from git_evolve.errors import folder_deleted
+from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, cannot_start
+
+
+@dataclass(frozen=True)
+class OnHost:
+    role: str
+    command: str | list[str]
+    folder: Path
+    env: Mapping[str, str]
+
+    def start(self, stdin: bytes) -> Child:
+        return _Process(self, stdin)
+
+
+class _Process(Child):
+    def __init__(self, launch: OnHost, stdin: bytes) -> None:
+        self._role, self._folder = launch.role, launch.folder
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `end`)
+        self._logged = 0
+        self._descendants: set[psutil.Process] = set()
+        self._looked_at = time.monotonic()
+        # Input comes from a file, so a child that writes before it reads cannot block us.
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin)
+            source.seek(0)
+            try:
+                self._process = subprocess.Popen(
+                    launch.command,
+                    shell=isinstance(launch.command, str),
+                    cwd=launch.folder,
+                    env=launch.env,
+                    stdin=source,
+                    stdout=subprocess.PIPE,
+                    stderr=self._errors,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._errors.close()
+                self.require_intact()
+                cause = f"{error.filename}: {error.strerror}"
+                raise cannot_start(self._role, cause, "on PATH") from None
+        assert self._process.stdout is not None
+        self._output = self._process.stdout
+        super().__init__(self._output.fileno())
+
+    @property
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def poll(self) -> bool:
+        if time.monotonic() - self._looked_at > 1:
+            self._look_for_descendants()
+        logged = os.fstat(self._errors.fileno()).st_size
+        self.written, self._logged = self.written + logged - self._logged, logged
+        was_open, has_line = not self.output_closed, super().poll()
+        if was_open and self.output_closed:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(POLL_SECONDS)
+        return has_line
+
+    def require_started(self) -> None:
+        """126 and 127 are how a shell says that it found nothing to run."""
+        if self.status in (126, 127):
+            raise cannot_start(self._role, self.log, "on PATH")
+
+    def require_intact(self) -> None:
+        if not self._folder.is_dir():
+            raise folder_deleted(self._folder)
+
+    def _read(self) -> bytes:
+        """A result that came about without the harness's files is none."""
+        chunk = super()._read()
+        return chunk if not chunk or self._folder.is_dir() else b""
+
+    def stop(self) -> bytes:
+        self._look_for_descendants()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._drain()
+        holders = [] if self.output_closed else _pipe_writers(self.fileno())
+        for process in [*self._descendants, *holders]:
+            with suppress(psutil.Error):
+                process.kill()
+        self._output.close()
+        with self._errors:
+            self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - LOG_BYTES, 0))
+            return self._errors.read()
+
+    def _look_for_descendants(self) -> None:
+        """Those that leave the process group can be found only while their parent lives."""
+        self._looked_at = time.monotonic()
+        if self.status is None:
+            with suppress(psutil.Error):
+                self._descendants.update(psutil.Process(self._process.pid).children(recursive=True))
+
+
+def _pipe_writers(descriptor: int) -> list[psutil.Process]:
+    """Orphans that inherited the writing end of our pipe. Only Linux can tell."""
+    pipe = f"pipe:[{os.fstat(descriptor).st_ino}]"
+    writers = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, psutil.Error):
+            for link in (folder / "fd").iterdir():
+                if str(link.readlink()) == pipe and link.lstat().st_mode & stat.S_IWUSR:
+                    writers.append(psutil.Process(int(folder.name)))
+    return writers
