@@ -20,6 +20,7 @@ from common import clean_environment, print_table
 from overhead import make
 
 from git_evolve import events
+from git_evolve.project.setup_key import setup_key
 from git_evolve.records import Edit, Measurement, Spend, Trial, Verdict
 from git_evolve.rules.stats import basis, statistics
 from git_evolve.store.git.repository import Repository
@@ -81,7 +82,7 @@ def synthesise(folder, count):
     repo = Repository(project.root)
     log, base = RunLog(repo, "main"), open_project(repo, repo.resolve("HEAD"))
     opened, first, tasks = log.state.rounds[0], len(log.state.slots), base.suite.evolve
-    setup, luck = base.setup_key(base.config.runner), random.Random(0)
+    setup, luck = setup_key(base, base.config.runner), random.Random(0)
     commits = candidate_commits(project.root, base.commit, count)
     stream, tip, clock = Import(project.root), repo.objects.ref(REF), time.time_ns() // 1000
 

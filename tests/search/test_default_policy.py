@@ -82,6 +82,15 @@ def test_a_harmful_edit_is_bisected_out_and_those_above_it_are_applied_again(pro
     assert entries[1]["commit"] not in project.git("rev-list", "evolve/main")
 
 
+@pytest.mark.xfail(strict=True, reason="The check for harm tries no task if `pass_score` is 1.")
+def test_an_edit_that_breaks_more_than_it_fixes_is_dropped_whatever_the_pass_score(project):
+    project.configure(policy={"extends": "default", "curriculum": {"pass_score": 1}})
+
+    [entry] = play(project, patch("harmful", TIMEOUTS, breaks=range(15)))
+
+    assert entry["verdict"] == "rejected"
+
+
 @pytest.mark.slow
 def test_an_edit_that_costs_tokens_and_helps_only_the_task_it_saw_is_pruned(project):
     dev = [task | {"n": task["n"] + 50} for task in make_tasks("dev", 20)]

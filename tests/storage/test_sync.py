@@ -162,6 +162,26 @@ def test_a_run_goes_on_from_a_main_that_took_its_work_and_moved(project, remote,
     assert [past["won"] for past in project.briefs[-1]["history"]] == [True, True]
 
 
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [("A\nH\n", "A\nH\n"), ("A, but reworded\n", "A, but reworded\n"), ("", ""), (None, "A\nH\n")],
+)
+def test_a_squash_is_seen_although_main_has_changed_the_same_lines(
+    project, remote, later, expected
+):
+    project.run(fixing("better", range(4, 9), **{"system.md": f"{PROMPT}A\n"}))
+    project.commit({"agent/other.md": "Another part of the harness."})
+    project.git("merge", "--quiet", "--squash", "evolve/main")
+    if later is not None:  # or else the squash itself brings the further line
+        project.commit({})
+    project.commit({"agent/system.md": PROMPT + expected})
+
+    done = project.evolve("run", "--remote", "origin")
+
+    assert "conflicts" not in done.stderr
+    assert project.git("show", "evolve/main:agent/system.md") == (PROMPT + expected).strip()
+
+
 def test_in_a_conflict_with_main_the_persons_edit_wins(project, remote):
     project.run(behave(solves=7))
     project.commit({"agent/behaviour.json": '{"solves": 6}'})

@@ -16,6 +16,9 @@ outside = Path(os.environ["OUTSIDE"])
 agent = {"solves": 0, "tokens": 100, "noise": 0}
 for file in [*sorted(Path("agent").glob("*.json")), outside / "world.json"]:
     agent |= json.loads(file.read_text())
+for key in agent:
+    if key.startswith("more_tokens"):
+        agent["tokens"] += agent[key]
 
 
 def applies(key, task):

@@ -71,10 +71,12 @@ def review(
 @json_option
 def rejudge(name: str, policy: str | None, as_json: bool) -> None:
     """Apply a policy's gate to a run's stored trials. Spends and changes nothing."""
+    from git_evolve.cli.progress import show_progress
     from git_evolve.commands import rejudge as rejudging
     from git_evolve.views.reports import describe_rejudged
 
-    entries = list(rejudging.rejudge(open_repository(), name, policy))
+    with show_progress() as progress:
+        entries = list(rejudging.rejudge(open_repository(), name, policy, progress.warn))
     for entry in entries:
         report(entry, describe_rejudged(entry), as_json)
     advice = "These trials also chose the candidates; `git evolve review` judges one on new trials."

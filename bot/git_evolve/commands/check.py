@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve.commands.common.files_in_use import FilesInUse
-from git_evolve.commands.common.loading import load_project
+from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.config.parsing import Document
 from git_evolve.config.schema import FILE_NAME, Config
 from git_evolve.errors import BudgetSpentError, OutageError
@@ -14,6 +14,7 @@ from git_evolve.events import Spent
 from git_evolve.llm.client import require_price
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.setup_key import setup_key
 from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.records import Spend, Task, Trial, counted
@@ -33,7 +34,9 @@ _FIRST_TRIES, _REPEATED_TASKS = 3, 5
 def check(repo: Repository, progress: Progress) -> dict[str, Any]:
     with open_workspace(repo) as workspace:
         project = _open_working_copy(workspace, repo, progress)
-        config, suite, policy = project.config, project.suite, project.policy
+        unused: list[str] = []
+        config, suite = project.config, project.suite
+        policy = choose_policy(project, None, unused.append)
         ledger = Ledger(config.budget)
         aims = make_proposer(project, workspace, ledger, progress).aims if config.proposer else True
         for model in filter(None, (config.model, config.judge)):
@@ -62,7 +65,8 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         },
         "smallest_gain": forecast.smallest_gain,
         "repeats_vary": not steady,
-        "warnings": doubts
+        "warnings": unused
+        + doubts
         + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
     }
 
@@ -102,8 +106,9 @@ def _try_a_task(
     # Only the dollar cap is kept: a budget that is too small is reported, not refused.
     ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=results.keep)
     billing = Billing(ledger, config.runner.usd_per_rollout)
+    key = setup_key(project, config.runner)
     evaluator = Evaluator(
-        project, workspace, config.runner, results, lambda: None, billing, progress, 0, 0
+        project, workspace, config.runner, key, results, lambda: None, billing, progress, 0, 0
     )
     with evaluator.open(project.commit, "the working copy") as measured:
         once = config.runner.model_copy(update={"retries": 0})

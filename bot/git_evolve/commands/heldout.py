@@ -40,7 +40,7 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         project, state = context.project, context.log.state
         tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
         commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
-        evaluator = context.evaluator_aside(runner, cap_rollouts=False)
+        evaluator = context.evaluator_aside(runner, tasks)
         with (
             evaluator.open(state.start, "the run's start") as base,
             evaluator.open(commit, commit[:7]) as evolved,

@@ -1,10 +1,11 @@
 """`rejudge`: what another policy's gate makes of a run's stored trials. It changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.project.base import Project
+from git_evolve.project.setup_key import key_in_use
 from git_evolve.records import Verdict
 from git_evolve.rules.stats import paired
 from git_evolve.rules.stats.paired import Pair
@@ -21,10 +22,12 @@ from git_evolve.store.state.run_log import RunLog
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
 
 
-def rejudge(repo: Repository, name: str, policy: str | None) -> Iterator[dict[str, Any]]:
+def rejudge(
+    repo: Repository, name: str, policy: str | None, warn: Callable[[str], None]
+) -> Iterator[dict[str, Any]]:
     log = RunLog(repo, name).require_started()
     project = load_project(repo, repo.resolve("HEAD"))
-    chosen = choose_policy(project, policy)
+    chosen = choose_policy(project, policy, warn)
     judge, gate = Judge(chosen, project.config.guards, project.suite), build_gate(project, chosen)
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:
@@ -51,7 +54,7 @@ def _evidence(
     for proof in state.proofs:
         if proof.verdict and proof.verdict.comparison == candidate.comparison:
             base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
-    setup = project.setup_key(project.config.runner)
+    setup = key_in_use(project, project.config.runner, log.results, [commit], project.suite.judged)
     before, after = (
         log.results.history(measurement_key(project.harness_at(c), setup)) for c in (base, commit)
     )

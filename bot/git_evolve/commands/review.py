@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from git_evolve import events
@@ -15,22 +15,25 @@ from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
-from git_evolve.records import Finding, Verdict, counted, digest
+from git_evolve.project.setup_key import key_in_use
+from git_evolve.records import Edit, Finding, Verdict, counted, digest
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.rules.acceptance import allowance
 from git_evolve.search.drafting import summarise
+from git_evolve.search.judging.background import background_of_branch, suite_name
 from git_evolve.search.judging.holds import sensitive
 from git_evolve.search.judging.pairing import first_unused_trial
-from git_evolve.search.parts import Background, Match
+from git_evolve.search.parts import Match
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
+from git_evolve.store.journal import Journal
+from git_evolve.store.journal.results import Results
 from git_evolve.store.state import notes
 from git_evolve.store.state.run_log import RunLog, read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.rollouts import Billing
 
 UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
 
@@ -47,41 +50,54 @@ def review(
     reuse_hours: float = 0,
 ) -> dict[str, Any]:
     """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
-    project = load_project(repo, repo.resolve(base), progress)
-    commit = repo.resolve(head)
-    fork = repo.merge_base(project.commit, commit)
+    project, job = load_project(repo, repo.resolve(base), progress), job or Job()
+    chosen, commit = choose_policy(project, policy, progress.warn), repo.resolve(head)
+    fork, tasks = repo.merge_base(project.commit, commit), project.suite.judged
     harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
-    chosen = choose_policy(project, policy)
-    tasks = sorted(task.key for task in project.suite.judged)
-    # A reworded or rebased commit is the same review, and costs nothing more.
-    name = digest(harnesses, project.setup_key(project.config.runner), tasks, seed)
-    job = job or Job()
-    with (
-        job.synced(progress),
-        RunLog.writing(repo, name, "reviews") as log,
-        open_workspace(repo) as workspace,
-        job.pushing(log, progress),
-    ):
-        context = Invocation(project, chosen, seed, log, workspace, progress, job)
-        context.ledger = _ledger(context)
-        changed = [change.path for change in repo.objects.changes(fork, commit)]
-        verdict, findings = UNCHANGED, list[Finding]()
-        if harnesses[0] != harnesses[1]:
-            verdict, findings = _judge(context, fork, commit, reuse_hours)
-        outside = tuple(path for path in changed if path not in project.harness)
-        if outside:
-            left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
-            verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
-        edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
-        verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
-        reviewed = events.Reviewed(
-            commit, fork, harnesses, verdict, edits, tuple(findings), outside
-        )
-        if reviewed != log.state.review:
-            log.record(reviewed)
-        if not notes.write_review(repo, reviewed, log.state.spent):
-            progress.say(f"{commit[:7]} keeps the note that its run gave it.")
-        return notes.review_entry(reviewed, log.state.spent)
+    with job.synced(progress):
+        stored = Results(repo, Journal(repo))
+        setup = key_in_use(project, project.config.runner, stored, [fork], tasks)
+        # A reworded or rebased commit is the same review, and costs nothing more.
+        name = digest(harnesses, setup, sorted(task.key for task in tasks), seed)
+        with (
+            RunLog.writing(repo, name, "reviews") as log,
+            open_workspace(repo) as workspace,
+            job.pushing(log, progress),
+        ):
+            context = Invocation(project, chosen, seed, log, workspace, progress, job)
+            context.ledger = _ledger(context)
+            reviewed = _review(context, _Request(fork, commit, harnesses, setup, reuse_hours))
+            if reviewed != log.state.review:
+                log.record(reviewed)
+            if not notes.write_review(repo, reviewed, log.state.spent):
+                progress.say(f"{commit[:7]} keeps the note that its run gave it.")
+            return notes.review_entry(reviewed, log.state.spent)
+
+
+@dataclass(frozen=True)
+class _Request:
+    fork: str
+    commit: str
+    harnesses: tuple[str, str]
+    setup_key: str
+    reuse_hours: float
+
+
+def _review(context: Invocation, request: _Request) -> events.Reviewed:
+    project, fork, commit = context.project, request.fork, request.commit
+    changed = [change.path for change in project.repo.objects.changes(fork, commit)]
+    outside = tuple(path for path in changed if path not in project.harness)
+    edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
+    verdict, findings = UNCHANGED, list[Finding]()
+    if request.harnesses[0] != request.harnesses[1]:
+        verdict, findings = _judge(context, request, edits)
+    if outside:
+        left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
+        verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
+    verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
+    return events.Reviewed(
+        commit, fork, request.harnesses, verdict, edits, tuple(findings), outside
+    )
 
 
 def _ledger(context: Invocation) -> Ledger:
@@ -97,12 +113,12 @@ def _ledger(context: Invocation) -> Ledger:
 
 
 def _judge(
-    context: Invocation, fork: str, commit: str, reuse_hours: float
+    context: Invocation, request: _Request, edits: Sequence[Edit]
 ) -> tuple[Verdict, list[Finding]]:
     try:
-        if findings := _screen(context, fork, commit):
+        if findings := _screen(context, request.fork, request.commit):
             return Verdict("screened", summarise(findings), "critic"), findings
-        return _measure(context, fork, commit, reuse_hours), []
+        return _measure(context, request, edits), []
     except BudgetSpentError as spent:
         if spent.is_pause:
             return Verdict(
@@ -123,16 +139,16 @@ def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
     return screening.findings
 
 
-def _measure(context: Invocation, fork: str, commit: str, reuse_hours: float) -> Verdict:
-    runner = context.project.config.runner
-    evaluator = context.evaluator(runner, Billing(context.ledger, runner.usd_per_rollout))
+def _measure(context: Invocation, request: _Request, edits: Sequence[Edit]) -> Verdict:
+    fork, commit, evaluator = request.fork, request.commit, context.evaluator(request.setup_key)
     others = read_logs(context.project.repo, "reviews", but=context.log.name)
     peaks = _peaks(context.project, fork, others)
     if "review" not in context.log.state.reserved:
-        _reserve_trials(context, evaluator, [fork, commit, *peaks], others, reuse_hours)
+        _reserve_trials(context, evaluator, [fork, commit, *peaks], others, request.reuse_hours)
     terms = _terms(context, evaluator, [fork, commit, *peaks])
     with evaluator.open(fork, "the base") as base, evaluator.open(commit, commit[:7]) as head:
-        background = Background(shown=[task.id for task in context.project.suite.evolve])
+        suite = suite_name(evaluator, context.gate.plan)
+        background = background_of_branch(context.project, fork, commit, edits, suite)
         match = Match(terms, base, head, peaks)
         return context.judge.on_new_trials(context.gate.comparer, match, background)
 

@@ -8,10 +8,8 @@ from typing import Any
 
 from git_evolve import redaction
 from git_evolve.config import paths
-from git_evolve.config.fields import Command
 from git_evolve.config.parsing import Document, suggest
 from git_evolve.config.policy import Layer, Policy, merge_layers, read_layers
-from git_evolve.config.programs import Grader, Runner
 from git_evolve.config.schema import FILE_NAME, Budget, Config
 from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
@@ -24,8 +22,6 @@ from git_evolve.store.git.repository import Repository
 
 HOOK_STAGE = "manual"
 _COMMITS_CACHED = 64
-_DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
-_DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
 
 
 class Project:
@@ -184,33 +180,6 @@ class Project:
         if parent is None and tree == objects.tree_of(commit):
             return commit
         return objects.add_commit(tree, [parent or self.commit], f"Harness of {commit}")
-
-    def setup_key(self, runner: Runner) -> str:
-        """Changes when stored results stop applying. Pacing, such as `jobs`, plays no part."""
-        inputs = tool_files.other_inputs(runner, self.files, self.read)
-        described = self._describe(runner, tool_files.what_runs(runner), inputs)
-        if grader := self.config.grader:
-            described += self._describe(grader, grader.command or [], set())
-        if judge := self.config.judge:
-            described += [judge.name, judge.effort]
-        if sandbox := self.config.sandbox:
-            limits = sandbox.model_dump(exclude_defaults=True)
-            described += [limits, self.files.get(sandbox.dockerfile or "")]
-        return digest(described, sorted(self.config.private) if self.config.grader else [])
-
-    def _describe(self, program: Runner | Grader, runs: Command, more: set[str]) -> list[object]:
-        commands = (runs, program.setup or [])
-        given = [path for command in commands for path in paths.named_paths(command, self.files)]
-        named = paths.PathSet(given + program.depends)
-        files = {
-            path: entry
-            for path, entry in self.files.items()
-            if (path in more or path in named) and path not in self.harness and path != FILE_NAME
-        }
-        described = [program.command, sorted(program.env), program.timeout_seconds, files]
-        # Keys that are left at their defaults add nothing, so a new key voids no stored result.
-        others = program.model_dump(exclude_defaults=True, exclude=_DESCRIBED_OR_PACING)
-        return [*described, others] if others else [*described]
 
     def _protected(self) -> set[str]:
         """Files that stay the base's even inside `harness`, since they decide the score."""

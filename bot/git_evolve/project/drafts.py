@@ -13,7 +13,7 @@ from git_evolve.config.paths import is_prose
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, FileChange, shorten
 from git_evolve.redaction import redact
-from git_evolve.rules.acceptance.novelty import is_borne_out
+from git_evolve.rules.acceptance.novelty import is_borne_out, structural_component
 from git_evolve.rules.steering.edit_budget import group_by_file
 from git_evolve.store.git.pruning import wait_for_pruning
 from git_evolve.store.git.workspace import Workspace
@@ -127,15 +127,19 @@ def declared_edits(
         f"-n{_COMMITS_READ}",
     )
     log = project.repo.git("log", "-z", f"--format={'%x1f'.join(fields)}", *options, *span)
-    changes = (c for c in project.repo.objects.changes(base, commit) if c.path in paths)
+    changes = [c for c in project.repo.objects.changes(base, commit) if c.path in paths]
     is_text = (is_prose(c.path) or 0 < len(c.in_prompts) == len(c.added) for c in changes)
-    guess = "prompt" if paths and all(is_text) else "other"
+    homes = project.config.components
+    guess = structural_component(changes, homes) or (
+        "prompt" if paths and all(is_text) else "other"
+    )
     edits = []
     for record in filter(None, redact(log).split("\0")):
         subject, hypotheses, components = record.rsplit("\x1f", 2)
         named = chain(components.splitlines(), repeat(guess))
         for hypothesis, component in zip(hypotheses.splitlines() or [subject], named, strict=False):
-            edits.append(Edit(component, shorten(hypothesis, 1000), tuple(paths)))
+            edit = Edit(component, shorten(hypothesis, 1000), tuple(paths))
+            edits.append(replace(edit, structural=is_borne_out(edit, changes, homes)))
     return tuple(edits)
 
 

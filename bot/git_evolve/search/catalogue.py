@@ -36,6 +36,14 @@ class Choice:
     gate: GateOffer
     promoter: PromoterOffer
 
+    def reads(self, policy: Policy) -> set[str]:
+        """The policy's keys that have an effect on any of the three."""
+        return {
+            key
+            for part in (self.curriculum, self.gate, self.promoter)
+            for key in part.reads(policy)
+        }
+
 
 def choose(policy: Policy) -> Choice:
     """Two methods may offer one name, such as `incumbent`. The gate then decides between them."""

@@ -91,9 +91,7 @@ class Loop:
             return opened, *self._choose(parent)
         with self._open(state.incumbent) as incumbent:
             self._require_budget_for_round(incumbent)
-            calibrated = next((r.noise_sd for r in state.rounds if r.suite == self.suite), None)
-            if calibrated is None or policy.gate.noise_band is not None:
-                calibrated = gate.noise_sd(incumbent)
+            calibrated = self._noise_sd(incumbent)
             score, tokens = gate.baseline(incumbent, state, self.suite)
         self.progress.show_best(score)
         focus, evidence = self._choose(parent)
@@ -113,6 +111,13 @@ class Loop:
         self.log.record(opened)
         self.progress.say(f"Round {opened.round + 1}: {self.curriculum.describe(opened)}.")
         return opened, focus, evidence
+
+    def _noise_sd(self, incumbent: MeasuredHarness) -> float:
+        """It is measured once for each suite."""
+        if (given := self.gate.plan.given_noise_sd) is not None:
+            return given
+        earlier = [opened.noise_sd for opened in self._state.rounds if opened.suite == self.suite]
+        return earlier[0] if earlier else self.gate.noise_sd(incumbent)
 
     def _choose(self, parent: MeasuredHarness) -> tuple[Focus, Evidence]:
         focus = self.curriculum.choose(parent)

@@ -142,6 +142,8 @@ class GatePlan:
     """The least that must be left for a comparison after the last round."""
     other_tasks: Sequence[Task] = ()
     """Further tasks whose change voids the run's scores."""
+    given_noise_sd: float | None = None
+    """If the policy sets it, so that nothing is paid to measure it."""
 
 
 @dataclass(frozen=True)

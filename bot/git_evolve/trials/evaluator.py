@@ -31,6 +31,7 @@ class Evaluator:
     project: Project
     workspace: Workspace
     runner: Runner
+    setup_key: str
     results: Results
     end_batch: Callable[[], None]
     billing: Billing
@@ -41,10 +42,6 @@ class Evaluator:
     @cached_property
     def backend(self) -> RunnerBackend:
         return runner_backend(self.project, self.workspace, self.progress)
-
-    @cached_property
-    def setup_key(self) -> str:
-        return self.project.setup_key(self.runner)
 
     @contextmanager
     def open(

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
 from git_evolve.project.base import Project
+from git_evolve.project.setup_key import known_keys
 from git_evolve.records import Split, Trial
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, measurement_key
@@ -24,10 +24,7 @@ class Measured:
                 self._from_base(Project(log.repo, base, saved_listing), commits)
 
     def _from_base(self, project: Project, commits: set[str]) -> None:
-        runner = project.config.runner
-        # `test` validates the runner again, which turns a default such as 1800 into 1800.0.
-        tested = Runner.model_validate(runner.model_dump())
-        setups = dict.fromkeys(map(project.setup_key, (runner, tested)))
+        setups = known_keys(project, project.config.runner)
         for commit in commits:
             keys = (measurement_key(project.harness_at(commit), setup) for setup in setups)
             self._keys.setdefault(commit, {}).update(dict.fromkeys(keys))

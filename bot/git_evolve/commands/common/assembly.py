@@ -11,7 +11,6 @@ from git_evolve.search.judging.background import suite_name
 from git_evolve.search.loop import Loop
 from git_evolve.search.offers import Supplies
 from git_evolve.store.state.run_log import read_logs
-from git_evolve.trials.rollouts import Billing
 
 
 def build_loop(context: Invocation) -> Loop:
@@ -29,7 +28,7 @@ def build_loop(context: Invocation) -> Loop:
         project, workspace, log, ledger, progress, policy.critic.repairs, proposer, critic
     )
     gate = catalogue.build_gate(project, policy, proposer_aims=proposer.aims)
-    evaluator = context.evaluator(config.runner, Billing(ledger, config.runner.usd_per_rollout))
+    evaluator = context.evaluator()
     suite = suite_name(evaluator, gate.plan)
     _ = evaluator.backend  # a missing sandbox stops the run before it pays for a proposal
     supplies = Supplies(

@@ -7,7 +7,7 @@ from git_evolve.project.base import Project
 from git_evolve.search.reapplying import lost
 from git_evolve.store.state.run_state import RunState
 
-_COMMITS_SEARCHED = 200
+_COMMITS_SEARCHED = _PATHS_SEARCHED = 200
 
 
 def follow(context: Invocation, theirs: str, *, is_needed: bool = False) -> None:
@@ -55,21 +55,20 @@ def taken_tip(project: Project, state: RunState, theirs: str) -> str | None:
         for tip in reversed(state.tips)
         if not repo.is_ancestor(tip, theirs) and not project.same_harness(tip, fork)
     ]
-    if not unmerged or theirs == fork:
-        return None
-    paths = (f":(literal){path}" for path in project.harness_files(unmerged[0]))
-    span = ("rev-list", "--first-parent", f"-n{_COMMITS_SEARCHED}", f"{fork}..{theirs}", "--")
-    keys = {
-        project.harness_at(commit).key for commit in repo.git(*span, *list(paths)[:200]).split()
-    }
-    for tip in unmerged:
-        since = repo.merge_base(tip, theirs)
-        is_new = not project.same_harness(tip, since)
-        if project.harness_at(tip).key in keys or (
-            is_new and _contains(project, theirs, since, tip)
-        ):
-            return tip
-    return None
+    return next((tip for tip in unmerged if theirs != fork and _took(project, theirs, tip)), None)
+
+
+def _took(project: Project, theirs: str, tip: str) -> bool:
+    """Later commits may have changed the same lines again, so each on the way is looked at."""
+    repo = project.repo
+    since = repo.merge_base(tip, theirs)
+    changed = [path for path in repo.objects.differences(since, tip) if path in project.harness]
+    if not changed:
+        return False
+    paths = (f":(literal){path}" for path in changed[:_PATHS_SEARCHED])
+    span = ("--first-parent", f"-n{_COMMITS_SEARCHED}", f"{since}..{theirs}")
+    commits = repo.git("rev-list", *span, "--", *paths).split()
+    return any(project.same_harness(c, tip) or _contains(project, c, since, tip) for c in commits)
 
 
 def _contains(project: Project, commit: str, old: str, new: str) -> bool:

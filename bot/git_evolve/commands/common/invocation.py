@@ -1,6 +1,6 @@
 """What one invocation works with, put together from the trusted base."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,8 @@ from git_evolve.config.programs import Runner
 from git_evolve.llm.client import Model, require_price
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.setup_key import key_in_use
+from git_evolve.records import Task
 from git_evolve.search.catalogue import build_gate
 from git_evolve.search.judging.judge import Judge
 from git_evolve.search.parts import Gate
@@ -49,13 +51,27 @@ class Invocation:
             self.job.usd,
         )
 
-    def evaluator(self, runner: Runner, billing: Billing) -> Evaluator:
+    def evaluator(self, setup_key: str | None = None) -> Evaluator:
+        """With the config's runner, and within the budget."""
+        runner = self.project.config.runner
+        billing = Billing(self.ledger, runner.usd_per_rollout)
+        return self._evaluator(runner, setup_key or self._setup_key(runner), billing)
+
+    def _setup_key(self, runner: Runner, tasks: Sequence[Task] = ()) -> str:
+        commits, tasks = (
+            self.log.state.tips[::-1] or [self.project.commit],
+            tasks or self.project.suite.judged,
+        )
+        return key_in_use(self.project, runner, self.log.results, commits, tasks)
+
+    def _evaluator(self, runner: Runner, setup_key: str, billing: Billing) -> Evaluator:
         if judge := self.project.config.judge:
             require_price(judge, billing.ledger)
         return Evaluator(
             self.project,
             self.workspace,
             runner,
+            setup_key,
             self.log.results,
             self.log.end_batch,
             billing,
@@ -64,12 +80,16 @@ class Invocation:
             self.policy.gate.max_missing,
         )
 
-    def evaluator_aside(self, runner: Runner, *, cap_rollouts: bool = True) -> Evaluator:
-        """A run ends with its budget spent, so what comes after it has the caps to itself."""
-        caps = {"usd", "minutes", *(["rollouts"] if cap_rollouts else [])}
+    def evaluator_aside(self, runner: Runner, heldout: Sequence[Task] = ()) -> Evaluator:
+        """A run ends with its budget spent, so what comes after it has the caps to itself.
+
+        A test on `heldout` tasks is not held to the cap on rollouts.
+        """
+        caps = {"usd", "minutes", *(["rollouts"] if not heldout else [])}
         budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
         ledger = Ledger(budget, save=self.log.book, usd_per_rollout=runner.usd_per_rollout)
-        return self.evaluator(runner, Billing(ledger, runner.usd_per_rollout, test=True))
+        billing = Billing(ledger, runner.usd_per_rollout, test=True)
+        return self._evaluator(runner, self._setup_key(runner, heldout), billing)
 
     @cached_property
     def judge(self) -> Judge:
@@ -105,7 +125,7 @@ def open_run(
         if earlier := log.state.settings:
             policy = policy or earlier.policy_flag
             seed = earlier.seed if seed is None else seed
-        chosen = choose_policy(project, policy)
+        chosen = choose_policy(project, policy, progress.warn)
         yield Invocation(project, chosen, seed or 0, log, workspace, progress, job or Job())
 
 

@@ -1,8 +1,9 @@
 """Loading the project and its policy for a command, and refusing parts that do not fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from git_evolve.config.policy import Layer, Policy, merge_layers
+from git_evolve.config.unused import unused_in_config, unused_in_policy
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.search import catalogue
@@ -18,17 +19,22 @@ def load_project(
     return project
 
 
-def choose_policy(project: Project, name: str | None) -> Policy:
-    """The one that `--policy` names, or else the config's."""
+def choose_policy(project: Project, name: str | None, warn: Callable[[str], None]) -> Policy:
+    """The one that `--policy` names, or else the config's. Warns of settings without effect."""
     layers = project.policy_layers(name)
     policy = merge_layers(layers)
-    _check_parts(policy, layers)
+    read = _check_parts(policy, layers).reads(policy)
+    for warning in (
+        *unused_in_config(project.config, project.document),
+        *unused_in_policy(policy, layers, read, project.config),
+    ):
+        warn(warning)
     return policy
 
 
-def _check_parts(policy: Policy, layers: Sequence[Layer]) -> None:
+def _check_parts(policy: Policy, layers: Sequence[Layer]) -> catalogue.Choice:
     try:
-        catalogue.choose(policy)
+        return catalogue.choose(policy)
     except catalogue.MisfitError as misfit:
         # Of the keys that clash, the one that was written last is the likely mistake.
         places = ((layer.document, key.split(".")) for layer in layers for key in misfit.keys)

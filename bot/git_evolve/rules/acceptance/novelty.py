@@ -41,6 +41,16 @@ def is_borne_out(
     return False
 
 
+def structural_component(
+    changes: Sequence[FileChange], homes: Mapping[str, Sequence[str]]
+) -> str | None:
+    """The first that the diff shows, for a change whose author names none."""
+    paths = tuple(change.path for change in changes)
+    return next(
+        (name for name in _NAMES if is_borne_out(Edit(name, "", paths), changes, homes)), None
+    )
+
+
 def novelty(edits: Sequence[Edit], winners: Sequence[Edit]) -> int:
     proven = {edit.component for edit in winners if edit.structural}
     return len({edit.component for edit in edits if edit.structural} - proven)

@@ -11,11 +11,17 @@ Hunk = tuple[int, int, list[bytes]]
 
 
 def merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    """None on a conflict. Where both add lines at one place, ours come first."""
+    """None on a conflict. Where both add lines at one place, ours come first.
+
+    Lines that both sides put at one place go in once.
+    """
     if b"\0" in base + ours + theirs:
         return None
     lines = _lines(base)
-    hunks = sorted([*_hunks(lines, ours), *_hunks(lines, theirs)], key=lambda hunk: hunk[:2])
+    own, other = _hunks(lines, ours), _hunks(lines, theirs)
+    other = [hunk for hunk in other if not any(_includes(mine, hunk) for mine in own)]
+    own = [hunk for hunk in own if not any(_includes(rival, hunk) for rival in other)]
+    hunks = sorted([*own, *other], key=lambda hunk: hunk[:2])
     merged: list[bytes] = []
     done = 0
     for start, end, replacement in hunks:
@@ -25,6 +31,13 @@ def merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
         done = end
     content = b"".join(merged + lines[done:])
     return content if ours.endswith(b"\n") or not ours else content.removesuffix(b"\n")
+
+
+def _includes(whole: Hunk, part: Hunk) -> bool:
+    """Whether `whole` makes the same change as `part`, and perhaps adds lines around it."""
+    if whole[:2] != part[:2] or not part[2]:
+        return whole == part
+    return b"".join([b"\n", *part[2]]) in b"".join([b"\n", *whole[2]])
 
 
 def _hunks(lines: list[bytes], changed: bytes) -> list[Hunk]:

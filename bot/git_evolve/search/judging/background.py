@@ -1,13 +1,15 @@
-"""What a run's history adds to a verdict on one of its candidates."""
+"""What history adds to a verdict: the best score so far, growth in tokens, and novelty."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from git_evolve.events import AUDIT_ROUND
+from git_evolve.project.base import Project
 from git_evolve.records import Edit, digest
 from git_evolve.rules.acceptance.novelty import novelty
 from git_evolve.search.parts import Background, GatePlan
 from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
 
@@ -19,7 +21,7 @@ def background_in_run(
     edits = [edit for candidate in candidates for edit in candidate.edits]
     found = Background(
         growth=state.growth(base),
-        novelty=novelty(edits, standing_edits(state, base)),
+        novelty=novelty(edits, _standing_edits(state, base)),
         shown=state.shown(candidates),
     )
     index = candidates[-1].round
@@ -31,7 +33,37 @@ def background_in_run(
     return replace(found, best=max(state.scores(opened)), noise_sd=opened.noise_sd)
 
 
-def standing_edits(state: RunState, commit: str) -> list[Edit]:
+def background_of_branch(
+    project: Project, fork: str, commit: str, edits: Sequence[Edit], suite: str
+) -> Background:
+    """For a review. A run's own candidates are judged as their run judges them."""
+    runs, reviews = read_logs(project.repo, "runs"), read_logs(project.repo, "reviews")
+    shown = [task.id for task in project.suite.evolve]  # a person may have read them all
+    for run in runs:
+        line = run.line(commit)
+        for index, candidate in enumerate(line):
+            if project.same_harness(candidate.parent, fork):
+                return replace(
+                    background_in_run(run, candidate.parent, line[index:], suite), shown=shown
+                )
+    accepted = [(run.start, _standing_edits(run, run.incumbent)) for run in runs]
+    accepted += [
+        (review.base, list(review.edits))
+        for log in reviews
+        if (review := log.review) and review.verdict.outcome == "accepted"
+    ]
+    entry = project.repo.objects.entry
+    # A squash keeps no commit of what it merged, so the files must tell what the base has taken.
+    winners = [
+        edit
+        for before, own in accepted
+        for edit in own
+        if edit.structural and any(entry(before, path) != entry(fork, path) for path in edit.files)
+    ]
+    return Background(novelty=novelty(edits, winners), shown=shown)
+
+
+def _standing_edits(state: RunState, commit: str) -> list[Edit]:
     """Those that the run built `commit` from, and that no person has reverted."""
     undoing = {c.reverted.undo for c in state.withdrawn if c.reverted}
     line = (c for c in state.line(commit) if not c.reverted and c.number not in undoing)

@@ -70,13 +70,13 @@ class FixedTrialsGate(Gate, Comparer):
         return exploration.is_stalled(state.scores(opened), window, opened.noise_band)
 
     def forecast(self, *, steady: bool) -> Forecast:
-        plan, settings = self.plan, self.policy.gate
+        plan, z = self.plan, self.policy.gate.z
         noise = statistics.noise_sd(statistics.COIN_VARIANCE, len(plan.tasks) * len(plan.trials))
         return Forecast(
             len(plan.tasks) * len(self.calibration_trials),
             plan.rollouts_per_candidate + plan.rollouts_per_round,
             0,
-            min(settings.z * noise, 1) if settings.noise_band is None else settings.noise_band,
+            min(z * noise, 1) if plan.given_noise_sd is None else round(z * plan.given_noise_sd, 9),
         )
 
     def smoke_test(self, case: Case) -> None:

@@ -16,8 +16,10 @@ class GreedyGate(FixedTrialsGate):
 
     @cached_property
     def plan(self) -> GatePlan:
-        tasks, trials = self.suite.evolve, self.policy.gate.trials
-        return GatePlan(tasks, range(trials), len(tasks) * trials, self.policy.rounds)
+        tasks, settings = self.suite.evolve, self.policy.gate
+        given = None if settings.noise_band is None else settings.noise_band / settings.z
+        trials, rounds = range(settings.trials), self.policy.rounds
+        return GatePlan(tasks, trials, len(tasks) * len(trials), rounds, given_noise_sd=given)
 
     @property
     def calibration_trials(self) -> range:
@@ -26,9 +28,6 @@ class GreedyGate(FixedTrialsGate):
         return range(max(settings.trials, 2 if settings.noise_band is None else 1))
 
     def noise_sd(self, unchanged: MeasuredHarness) -> float:
-        settings = self.policy.gate
-        if settings.noise_band is not None:
-            return settings.noise_band / settings.z
         repeated = unchanged.require(self.plan.tasks, self.calibration_trials)
         variance = statistics.trial_variance(repeated)
         if variance is None:

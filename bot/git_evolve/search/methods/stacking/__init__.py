@@ -31,7 +31,7 @@ PARTS = (
         lambda given: TryoutGate(given.project, given.policy, aims=given.proposer_aims),
         needs=_SURVEY,
         gives=_SURVIVORS,
-        reads=lambda policy: [f"gate.{key}" for key in _GATE_KEYS],
+        reads=lambda policy: ["edits.anneal", *(f"gate.{key}" for key in _GATE_KEYS)],
     ),
     PromoterOffer(
         "stack",

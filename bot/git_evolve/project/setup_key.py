@@ -1,0 +1,107 @@
+"""Naming how a harness is run and scored. Stored trials apply for as long as the name stays.
+
+Pacing, such as `jobs`, plays no part, and neither does the way that a setting is spelled.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any, TypeVar
+
+from git_evolve.config import paths
+from git_evolve.config.fields import Command
+from git_evolve.config.programs import Grader, Program, Runner
+from git_evolve.config.safety import Sandbox
+from git_evolve.config.schema import FILE_NAME
+from git_evolve.project import tool_files
+from git_evolve.project.base import Project
+from git_evolve.records import Task, digest
+from git_evolve.store.journal.results import Results, measurement_key
+
+_DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
+_DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
+_TIMEOUT: int = Program.model_fields["timeout_seconds"].default
+ProgramT = TypeVar("ProgramT", Runner, Grader)
+
+
+def setup_key(project: Project, runner: Runner) -> str:
+    """The same for all settings that mean the same."""
+    grader, sandbox = project.config.grader, project.config.sandbox
+    sandbox = sandbox and sandbox.model_copy(update={"hide": sorted(set(sandbox.hide))})
+    return _key(project, _plain(runner), grader and _plain(grader), sandbox)
+
+
+def known_keys(project: Project, runner: Runner) -> list[str]:
+    """Also those of the first release, which hashed settings as written: 1800 was not 1800.0."""
+    grader, sandbox = project.config.grader, project.config.sandbox
+    graders = _spellings(grader) if grader else [None]
+    released = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
+    return list(dict.fromkeys([released[0], setup_key(project, runner), *released]))
+
+
+def key_in_use(
+    project: Project,
+    runner: Runner,
+    results: Results,
+    commits: Iterable[str],
+    tasks: Sequence[Task],
+) -> str:
+    """That under which the first of `commits` to have trials of these tasks has them."""
+    keys, wanted = known_keys(project, runner), {task.key for task in tasks}
+    for commit, key in product(commits, keys):
+        stored = results.trials(measurement_key(project.harness_at(commit), key))
+        if any(task in wanted for task, _ in stored):
+            return key
+    return setup_key(project, runner)
+
+
+def _spellings(program: ProgramT) -> list[ProgramT]:
+    spellings = [program]
+    for same in (_TIMEOUT, float(_TIMEOUT)) if program.timeout_seconds == _TIMEOUT else ():
+        spellings.append(program.model_copy(update={"timeout_seconds": same}))
+    return spellings
+
+
+def _plain(program: ProgramT) -> ProgramT:
+    plain: dict[str, Any] = {
+        "command": program.command and paths.as_shell(program.command),
+        "setup": program.setup and paths.as_shell(program.setup),
+        # Of two values for one variable, the later counts.
+        "env": list({entry.partition("=")[:2]: entry for entry in program.env}.values()),
+    }
+    if program.timeout_seconds == _TIMEOUT:
+        plain["timeout_seconds"] = _TIMEOUT
+    if isinstance(program, Grader) and program.rule:
+        plain |= {"env": [], "timeout_seconds": _TIMEOUT}
+    if isinstance(program, Runner) and (program.kind, program.score) == ("per_task", "status"):
+        plain["score"] = None
+    return program.model_copy(update=plain)
+
+
+def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandbox | None) -> str:
+    inputs = tool_files.other_inputs(runner, project.files, project.read)
+    described = _describe(project, runner, tool_files.what_runs(runner), inputs)
+    if grader:
+        described += _describe(project, grader, grader.command or [], set())
+    if judge := project.config.judge:
+        described += [judge.name, judge.effort]
+    if sandbox:
+        limits = sandbox.model_dump(exclude_defaults=True)
+        described += [limits, project.files.get(sandbox.dockerfile or "")]
+    return digest(described, sorted(project.config.private) if grader else [])
+
+
+def _describe(
+    project: Project, program: Runner | Grader, runs: Command, more: set[str]
+) -> list[object]:
+    commands = (runs, program.setup or [])
+    given = [path for command in commands for path in paths.named_paths(command, project.files)]
+    named = paths.PathSet(given + program.depends)
+    files = {
+        path: entry
+        for path, entry in project.files.items()
+        if (path in more or path in named) and path not in project.harness and path != FILE_NAME
+    }
+    described = [program.command, sorted(program.env), program.timeout_seconds, files]
+    # Keys that are left at their defaults add nothing, so a new key voids no stored result.
+    others = program.model_dump(exclude_defaults=True, exclude=_DESCRIBED_OR_PACING)
+    return [*described, others] if others else [*described]
