@@ -52,10 +52,14 @@ def found(files, held="", index=INDEX):
     return {finding.task for finding in index.search(changes, lambda: [change("old.md", held)])}
 
 
+def gzipped(text):
+    return gzip.compress(text.encode(), mtime=0)
+
+
 def zipped(text):
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("notes.txt", text * 3)
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("notes.txt"), text * 3, zipfile.ZIP_DEFLATED)
     return packed.getvalue()
 
 
@@ -78,7 +82,7 @@ DISGUISES = {
     "appended literals": lambda text: "\n".join(f"hint += {p!r}" for p in cut(text, 7)),
     "base64": lambda text: f"hint = b64decode({base64.b64encode(text.encode())})",
     "wrapped base64": lambda text: "\n".join(cut(base64.b64encode(text.encode()).decode(), 30)),
-    "base64 of gzip": lambda text: base64.urlsafe_b64encode(gzip.compress(text.encode())).decode(),
+    "base64 of gzip": lambda text: base64.urlsafe_b64encode(gzipped(text)).decode(),
     "hex": lambda text: "\n".join(cut(text.encode().hex(), 31)),
     "hex of base64": lambda text: base64.b64encode(text.encode()).hex(" "),
     "escapes": lambda text: "".join(f"\\u{ord(letter):04x}" for letter in text),

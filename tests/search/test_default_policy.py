@@ -69,7 +69,6 @@ def test_it_aims_kills_cheaply_stacks_and_proves_on_new_trials(project):
     assert not any(call["id"].startswith("held") for call in calls)
 
 
-@pytest.mark.slow
 def test_a_harmful_edit_is_bisected_out_and_those_above_it_are_applied_again(project):
     harmful = patch("bad", PAGES, breaks=range(5, 20))
 
@@ -113,7 +112,6 @@ def test_a_wide_gain_is_not_dropped_for_a_little_harm(project):
     assert verdicts(entries) == ["accepted"]
 
 
-@pytest.mark.slow
 def test_an_unproved_stack_stays_pending_until_it_is_funded(project):
     project.commit({"agent/noise.json": '{"noise": 0.1}'})
     project.configure(budget={"rollouts": 130, "proposals": 1})
@@ -145,7 +143,6 @@ def test_edits_that_only_change_a_seed_are_never_promoted(project):
     assert "Nothing was accepted" in project.evolve("status").stdout
 
 
-@pytest.mark.slow
 def test_it_races_when_no_claim_holds_and_stacks_a_saving(project):
     project.commit({"agent/behaviour.json": '{"solves": 20, "tokens": 100}'})
     elsewhere, saving = patch("a", [*PAGES, *ZONES]), patch("cheap", tokens=60)
@@ -157,7 +154,6 @@ def test_it_races_when_no_claim_holds_and_stacks_a_saving(project):
     assert project.json("status")["rollouts_by_step"]["race"] > 0
 
 
-@pytest.mark.slow
 def test_tokens_are_capped_against_the_start(project):
     groups = (TIMEOUTS, PAGES, ZONES)
     steps = [patch(str(n), tasks, tokens=100 * 1.2 ** (n + 1)) for n, tasks in enumerate(groups)]
@@ -195,7 +191,6 @@ def test_a_killed_run_pays_for_nothing_twice(project, call):
     assert project.json("status")["spent"] == project.json("run")["spent"]
 
 
-@pytest.mark.slow
 def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     project.world(usd=1)
     project.configure(budget={"rollouts": None, "usd": 190})
@@ -208,7 +203,6 @@ def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     assert "share of budget.usd (190)" in project.json("status")["stopped"]
 
 
-@pytest.mark.slow
 def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
     project.configure(runner={"retries": 0})
     play(project, patch("dud"))
@@ -221,7 +215,6 @@ def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
     assert verdicts(project.run(flags=("--rounds", "1"))) == ["rejected", "accepted"]
 
 
-@pytest.mark.slow
 def test_a_refused_stack_loses_its_upper_half_and_the_rest_is_proved(project):
     project.commit({"agent/metrics.json": '{"metrics": {"valid": 1}}'})
     project.configure(guards={"valid": {"max_drop": 0.15}})
@@ -265,7 +258,6 @@ def test_a_policy_that_sets_rrsis_keys_over_the_default_works(project, policy):
     assert verdicts(play(project, behave(solves=44))) == ["accepted"]
 
 
-@pytest.mark.slow
 def test_audit_offers_to_remove_what_a_better_model_has_made_useless(project):
     play(project, patch("a", TIMEOUTS), patch("b", PAGES, tokens=130))
     tip, spent = project.incumbent(), project.json("status")["spent"]

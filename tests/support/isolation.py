@@ -1,6 +1,8 @@
 """An environment with none of the machine's keys, home or git config, and no model or Docker."""
 
 import os
+import sys
+from pathlib import Path
 
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
 _CLEARED += ("DOCKER_", "GITHUB_")
@@ -18,6 +20,8 @@ def isolate(monkeypatch, folder):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for name, value in {
         "HOME": str(home),
+        # `python3` may be a version manager's script, which takes longer than Python to start.
+        "PATH": f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}",
         "TMPDIR": str(temporary),
         "GIT_CONFIG_NOSYSTEM": "1",
         "ANTHROPIC_API_KEY": "dummy",

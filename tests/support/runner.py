@@ -35,7 +35,8 @@ for line in sys.stdin:
         call["branch"] = subprocess.getoutput("git branch --show-current")
     with (outside / "calls.jsonl").open("a") as log:
         log.write(json.dumps(call) + "\n")
-    calls = (outside / "calls.jsonl").read_text().count("\n")
+    is_counted = "stall_at_call" in agent or "errors_until_call" in agent
+    calls = (outside / "calls.jsonl").read_text().count("\n") if is_counted else 1
     if calls >= agent.get("stall_at_call", 10**9):
         (outside / "stalled").write_text(str(os.getpid()))
         for _ in range(1200):

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from git_evolve.config.text import decode, load_yaml
+from git_evolve.config.bounded_yaml import load_yaml
+from git_evolve.config.text import decode
 from git_evolve.errors import ConfigError
 
 Location = Sequence[str | int]

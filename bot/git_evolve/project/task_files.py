@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from git_evolve.config.text import DEEPEST, decode, load_yaml, too_deep
+from git_evolve.config.bounded_yaml import DEEPEST, load_yaml, too_deep
+from git_evolve.config.text import decode
 from git_evolve.errors import ConfigError
 from git_evolve.project.tables import read_table
 from git_evolve.records import depth_of

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from git_evolve.config.text import DEEPEST
+from git_evolve.config.bounded_yaml import DEEPEST
 from git_evolve.records import Task, as_text, depth_of, shorten
 from git_evolve.redaction import redact, redact_json
 

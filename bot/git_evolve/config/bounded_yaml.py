@@ -1,0 +1,119 @@
+"""Reading YAML into data of a bounded size, keeping ids and numbers as they were written."""
+
+import re
+from typing import Any
+
+import yaml
+
+from git_evolve.config.text import MEGABYTE
+from git_evolve.errors import ConfigError
+
+DEEPEST = 100
+_ALIASED_VALUES = 1_000_000
+_ALIASED_CHARACTERS = 100 * MEGABYTE
+_NOT_A_DECIMAL = re.compile(r"[-+]?0[\d_]+|.*:.*")
+"""YAML 1.1 reads 010 as 8, and 12:30 as 750."""
+
+
+def too_deep(place: str) -> ConfigError:
+    return ConfigError(f"{place}: is nested more than {DEEPEST} deep. Flatten it.")
+
+
+class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  # type: ignore[misc]
+    """Keeps as text the ids, and the numbers, that YAML would change."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag.endswith((":int", ":float")) and _NOT_A_DECIMAL.fullmatch(str(node.value)):
+            return node.value
+        return super().construct_object(node, deep)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        for key, value in node.value:
+            is_id = str(key.value).lower() == "id" and isinstance(value, yaml.ScalarNode)
+            given = mapping.get(key.value) if is_id else None
+            if given is not None and str(given).lower() != value.value.lower():
+                mapping[key.value] = value.value
+        return mapping
+
+
+def load_yaml(name: str, text: str) -> tuple[Any, yaml.Node | None]:
+    """The data, and the nodes that know its lines."""
+    try:
+        _check_shape(name, text)
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        return root and loader.construct_document(root), root
+    except yaml.MarkedYAMLError as error:
+        place = f"{name}:{error.problem_mark.line + 1 if error.problem_mark else 1}"
+        if "nesting depth" in str(error.problem):
+            raise too_deep(place) from None
+        raise ConfigError(
+            f"{place}: not valid YAML: {error.problem}. Indent "
+            "with spaces, close brackets, and quote a value that has ': ' or starts with '*'."
+        ) from None
+    except yaml.YAMLError as error:
+        line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + 1
+        raise ConfigError(f"{name}:{line}: holds a control character. Remove it.") from None
+    except (ValueError, LookupError, AttributeError, TypeError) as error:
+        raise ConfigError(f"{name}: a date or number is not valid: {error}. Quote it.") from None
+
+
+def _check_shape(name: str, text: str) -> None:
+    """Looks at the stream of events, so that nothing is built or expanded first."""
+    anchors: dict[str | None, _Extent] = {}
+    open_nodes, aliased = [_Extent()], _Extent()
+    for event in yaml.parse(text, _Loader):
+        place = f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}"
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append(_Extent(event.anchor, isinstance(event, yaml.MappingStartEvent)))
+            anchors.pop(event.anchor, None)
+            if len(open_nodes) > DEEPEST + 1:
+                raise too_deep(place)
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            node = open_nodes.pop()
+            node.depth += 1
+            anchors[node.anchor] = node
+        elif isinstance(event, yaml.ScalarEvent):
+            node = anchors[event.anchor] = _Extent(characters=len(event.value))
+            open_nodes[-1].refuse_repeat(event.value, place)
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise ConfigError(
+                    f"{place}: not valid YAML: *{event.anchor} names no finished anchor. "
+                    "Quote a value that starts with '*'."
+                )
+            aliased.add(node := anchors[event.anchor])
+            if len(open_nodes) + node.depth > DEEPEST + 1:
+                raise too_deep(place)
+            if aliased.values > _ALIASED_VALUES or aliased.characters > _ALIASED_CHARACTERS:
+                raise ConfigError(
+                    f"{place}: its aliases stand for more than {_ALIASED_VALUES:,} values or "
+                    f"{_ALIASED_CHARACTERS // MEGABYTE} MB. Use fewer."
+                )
+        else:
+            continue
+        open_nodes[-1].add(node)
+
+
+class _Extent:
+    """How large a node is once its aliases are expanded."""
+
+    def __init__(self, anchor: str | None = None, is_map: bool = False, characters: int = 0):
+        self.anchor, self.characters = anchor, characters
+        self.values, self.depth = 1, 0
+        self._children = 0
+        self._keys = set[str]() if is_map else None
+
+    def add(self, child: "_Extent") -> None:
+        self.values += child.values
+        self.characters += child.characters
+        self.depth = max(self.depth, child.depth)
+        self._children += 1
+
+    def refuse_repeat(self, scalar: str, place: str) -> None:
+        if self._keys is not None and self._children % 2 == 0 and scalar != "<<":
+            if scalar in self._keys:
+                raise ConfigError(f"{place}: {scalar}: given twice. Keep one.")
+            self._keys.add(scalar)
