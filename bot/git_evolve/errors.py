@@ -2,7 +2,10 @@
 
 
 class EvolveError(Exception):
-    """The message says what happened, where, and what to try."""
+    """The base of all errors that are shown to the user without a traceback.
+
+    The message says what happened, where, and what to try.
+    """
 
     exit_status = 2
 

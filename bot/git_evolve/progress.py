@@ -6,6 +6,8 @@ from git_evolve.records import Spend
 
 
 class Progress(Protocol):
+    """How long-running work tells the user what it is doing, without knowing the display."""
+
     def say(self, text: str) -> None:
         """A line worth keeping."""
 
@@ -24,7 +26,7 @@ class Progress(Protocol):
 
 
 class Silent:
-    """For work that nobody watches."""
+    """Discards all progress, for work that nobody watches."""
 
     def say(self, text: str) -> None:
         pass

@@ -93,7 +93,7 @@ def test_the_graph_skips_what_is_filtered_out(finished):
         ("log --verdict won", "Use one of: accepted"),
         ("log --pattern p9", "git evolve pattern list"),
         ("show 99", "git evolve log"),
-        ("show main", "has not been reviewed"),
+        ("show main", "or a reviewed commit"),
         ("show nowhere/1", "not a commit"),
         ("blame agent/absent.md", "Name a committed file"),
         ("report --trials trials.xlsx", ".csv or .jsonl"),
@@ -118,7 +118,7 @@ def test_show_recomputes_a_stacked_edit_from_its_own_trials_and_from_the_proof(f
     assert low == pytest.approx(shown["score"]["low"], abs=1e-4)
     assert [check["holds"] for check in stack["checks"]] == [True, True]
     assert shown["fixed"] and "+Read every page" in shown["diff"]
-    assert "still earns its place" in finished.evolve("show", shown["branch"]).stdout
+    assert "still worth keeping" in finished.evolve("show", shown["branch"]).stdout
 
 
 @pytest.mark.parametrize(

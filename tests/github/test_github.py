@@ -135,7 +135,7 @@ def test_a_forks_pull_request_is_screened_and_never_shown_as_measured(project, g
     job = review(project, github, pull, fork=True)
 
     assert (job.status, job.outputs["verdict"]) == ((1, "screened") if leaks else (0, "unmeasured"))
-    assert "only the critic's rules have read this one" in job.summary
+    assert "only checked for leaked answers and cheating" in job.summary
     assert ("::error file=agent/system.md,line=1,title=leak::" in job.log) == leaks
     assert project.calls == github.requests == []
 

@@ -214,7 +214,8 @@ def test_a_run_that_accepts_nothing_says_why_and_what_it_could_have_detected(pro
 
     output = project.evolve("run").stdout
 
-    assert "Nothing was accepted: 1 fell below the floor, 1 showed no gain beyond noise" in output
+    causes = "1 scored clearly below the best so far, 1 gained no more than chance could explain"
+    assert f"Nothing was accepted: {causes}" in output
     assert "can detect a gain of more than 12.0 points" in output
     assert project.incumbent() == project.git("rev-parse", "main")
 

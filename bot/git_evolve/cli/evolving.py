@@ -7,12 +7,30 @@ from git_evolve.cli.output import json_option, name_option, on_interrupt, open_r
 
 @click.command()
 @name_option
-@click.option("--policy", metavar="P", help="A shipped policy or a file, in place of the config's.")
-@click.option("--rounds", type=click.IntRange(0), metavar="N", help="Play N more rounds at most.")
-@click.option("--seed", type=int, metavar="N", help="Seeds the trials and the proposer.")
-@click.option("--minutes", type=click.FloatRange(0, min_open=True), metavar="N", help="This time.")
-@click.option("--usd", type=click.FloatRange(0), metavar="N", help="Spend N at most, this time.")
-@click.option("--remote", metavar="NAME", help="Keep in sync with it, and merge HEAD into the run.")
+@click.option("--policy", metavar="P", help="Use this search policy: a built-in name or a file.")
+@click.option(
+    "--rounds", type=click.IntRange(0), metavar="N", help="Stop after at most N more rounds."
+)
+@click.option(
+    "--seed", type=int, metavar="N", help="The random seed for the trials and the proposer."
+)
+@click.option(
+    "--minutes",
+    type=click.FloatRange(0, min_open=True),
+    metavar="N",
+    help="Stop after N minutes. Run again to resume.",
+)
+@click.option(
+    "--usd",
+    type=click.FloatRange(0),
+    metavar="N",
+    help="Spend at most N dollars before this command stops.",
+)
+@click.option(
+    "--remote",
+    metavar="NAME",
+    help="Fetch and push the run through this remote, and merge HEAD into the run.",
+)
 @json_option
 def run(
     name: str,
@@ -24,7 +42,11 @@ def run(
     remote: str | None,
     as_json: bool,
 ) -> None:
-    """Start or resume a run, until a budget ends."""
+    """Search for a better harness, until the budget is used up.
+
+    Each edit is drafted, checked and scored. Those that are accepted go on the branch evolve/RUN.
+    You can stop at any time; the same command resumes.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import run as running
     from git_evolve.commands.common.job import Job
@@ -42,10 +64,18 @@ def run(
 
 @click.command()
 @click.argument("head", default="HEAD")
-@click.option("--base", required=True, metavar="REF", help="Supplies the config, tasks and hooks.")
+@click.option(
+    "--base",
+    required=True,
+    metavar="REF",
+    help="The branch to compare with. Its config, tasks and hooks are used.",
+)
 @json_option
 def screen(head: str, base: str, as_json: bool) -> None:
-    """Run the leakage critic on a branch. Spends no rollouts."""
+    """Check a branch for leaked answers and cheating.
+
+    This does not run your agent.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import screen as screening
     from git_evolve.views.findings import describe_screening, screening_entry
@@ -59,10 +89,19 @@ def screen(head: str, base: str, as_json: bool) -> None:
 @click.command()
 @click.argument("ref", required=False)
 @name_option
-@click.option("--tasks", metavar="FILE", help="Another suite, in place of the held-out tasks.")
-@click.option("--runner", metavar="COMMAND", help="Another runner, say with another frozen model.")
-@click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="A variable for the runner.")
-@click.option("--trials", type=click.IntRange(1), metavar="N", help="Trials of each task.")
+@click.option("--tasks", metavar="FILE", help="Use these tasks in place of the held-out ones.")
+@click.option(
+    "--runner",
+    metavar="COMMAND",
+    help="Run the tasks with this command, for example to try another model.",
+)
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="Pass this environment variable to the runner.",
+)
+@click.option("--trials", type=click.IntRange(1), metavar="N", help="Run each task N times.")
 @click.option("--fresh", is_flag=True, help="Measure again, even if this test was run before.")
 @json_option
 def test(
@@ -75,9 +114,10 @@ def test(
     fresh: bool,
     as_json: bool,
 ) -> None:
-    """Score REF against the run's start on the held-out tasks.
+    """Score the harness before and after a run, on unseen tasks.
 
-    REF is the run's incumbent unless given.
+    It compares REF with the commit that the run started from, on the held-out tasks. REF is the
+    run's branch, evolve/RUN, unless given.
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import heldout

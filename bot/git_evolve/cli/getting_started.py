@@ -20,12 +20,21 @@ from git_evolve.cli.output import echo, json_option, on_interrupt, open_reposito
     default=200,
     show_default=True,
     metavar="N",
-    help="With --tasks: evolve on N messages at most, and hold out as many.",
+    help="With --tasks: learn from at most N messages, and keep as many for the final test.",
 )
-@click.option("--model", metavar="NAME", help="Let this Claude model propose. Needs a key.")
-@click.option("--policy", metavar="P", help="The policy to extend.", default="default")
-@click.option("--rounds", type=click.IntRange(1), metavar="N", help="12, or what suits the policy.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Seeds the tasks and the run.")
+@click.option(
+    "--model", metavar="NAME", help="Have this Claude model draft the edits. Needs an API key."
+)
+@click.option("--policy", metavar="P", help="The search policy to use.", default="default")
+@click.option(
+    "--rounds",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many rounds to run. Default: 12, or what suits the policy.",
+)
+@click.option(
+    "--seed", type=int, default=0, metavar="N", help="The random seed for the tasks and the run."
+)
 @json_option
 def demo(
     folder: Path | None,
@@ -37,9 +46,10 @@ def demo(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Make a sample repository and evolve it with a local model.
+    """Improve a sample agent that runs on a local model.
 
-    DIR is a new temporary folder unless given. Given again, it resumes.
+    The sample repository is made in DIR, or else in a new temporary folder. Give the same DIR
+    again to resume.
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.demo import tour
@@ -54,17 +64,29 @@ def demo(
 
 
 @click.command()
-@click.option("--harness", multiple=True, metavar="PATH", help="What the bot may edit.")
+@click.option(
+    "--harness", multiple=True, metavar="PATH", help="A file or folder that the bot may edit."
+)
 @click.option("--tasks", default="", metavar="FILE", help="The task file or folder.")
-@click.option("--runner", default="", metavar="COMMAND", help="Runs tasks.")
-@click.option("--github", is_flag=True, help="Also write workflows to evolve and to review.")
-@click.option("--action", metavar="OWNER/REPO@COMMIT", help="Where those find the action.")
+@click.option(
+    "--runner", default="", metavar="COMMAND", help="The command that runs your agent on the tasks."
+)
+@click.option(
+    "--github",
+    is_flag=True,
+    help="Also write GitHub workflows that run the bot and review pull requests.",
+)
+@click.option(
+    "--action",
+    metavar="OWNER/REPO@COMMIT",
+    help="Where those workflows find the git-evolve action.",
+)
 def init(
     harness: tuple[str, ...], tasks: str, runner: str, github: bool, action: str | None
 ) -> None:
     """Find your evals and harness, and write evolve.yaml.
 
-    Also has `git log` show the bot's notes.
+    It also sets up `git log` to show the bot's notes.
     """
     from git_evolve.commands.init import initialise
     from git_evolve.github.setup import write_workflows
@@ -78,7 +100,10 @@ def init(
 @click.command()
 @json_option
 def check(as_json: bool) -> None:
-    """Validate the working copy's config, try one task, and estimate the spend."""
+    """Check evolve.yaml, try one task, and estimate a run's cost.
+
+    It uses your files as they are now, committed or not.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import check as checking
     from git_evolve.views.reports import describe_check
@@ -92,7 +117,10 @@ def check(as_json: bool) -> None:
 @click.argument("file", required=False, type=click.Path(exists=True, path_type=Path))
 @json_option
 def tasks(file: Path | None, as_json: bool) -> None:
-    """List the working copy's tasks and their splits, or show how FILE is read."""
+    """List your tasks, or show how FILE is read as tasks.
+
+    Without FILE, each task is shown with the set that it is in, such as evolve, dev or heldout.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands.check import list_tasks
     from git_evolve.views.reports import describe_task

@@ -21,7 +21,7 @@ def hook() -> None:
 
 @hook.command("pre-commit")
 def pre_commit() -> None:
-    """Screen the staged changes to the harness."""
+    """Check staged harness changes for leaked answers and cheating."""
     from git_evolve.commands.hook import screen_staged
 
     index = os.environ.get("GIT_INDEX_FILE")  # opening the repository clears it
@@ -33,7 +33,7 @@ def pre_commit() -> None:
 @click.argument("remote", required=False)
 @click.argument("url", required=False)
 def pre_push(remote: str | None, url: str | None) -> None:
-    """Screen the branches that are pushed, and guard evolve/*."""
+    """Check pushed branches for leaked answers, and protect evolve/*."""
     from git_evolve.commands.hook import screen_push
     from git_evolve.store.state.push_guard import refusal
 
@@ -55,7 +55,9 @@ def _pushes() -> Iterator[tuple[str, str | None, str | None]]:
         return
     for line in sys.stdin:
         if len(fields := line.rsplit(maxsplit=3)) != 4:
-            raise click.UsageError("It reads the lines that git gives a pre-push hook.")
+            raise click.UsageError(
+                "Run this as a pre-push hook: it reads the lines that git sends."
+            )
         _, new, ref, old = fields
         yield ref, new if new.strip("0") else None, old if old.strip("0") else None
 

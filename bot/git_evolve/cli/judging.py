@@ -13,14 +13,25 @@ from git_evolve.cli.output import (
 from git_evolve.errors import OutageError
 
 _policy_option = click.option(
-    "--policy", metavar="P", help="A shipped policy or a file, in place of the config's."
+    "--policy", metavar="P", help="Use this search policy: a built-in name or a file."
 )
 
 
 @click.command()
 @click.argument("head", default="HEAD")
-@click.option("--base", required=True, metavar="REF", help="Supplies the config, tasks and hooks.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Another seed takes new trials.")
+@click.option(
+    "--base",
+    required=True,
+    metavar="REF",
+    help="The branch to compare with. Its config, tasks and hooks are used.",
+)
+@click.option(
+    "--seed",
+    type=int,
+    default=0,
+    metavar="N",
+    help="The random seed. Change it to measure again with new trials.",
+)
 @click.option("--require-gain", is_flag=True, help="Exit 1 if the verdict is inconclusive.")
 @click.option(
     "--reuse-hours",
@@ -40,7 +51,10 @@ def review(
     policy: str | None,
     as_json: bool,
 ) -> None:
-    """Screen, measure and judge a branch. Moves no branch."""
+    """Judge whether a branch of yours improves the harness.
+
+    It checks HEAD for leaked answers, then scores it against --base. No branch is changed.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import review as reviewing
     from git_evolve.views.reports import describe_review
@@ -70,7 +84,10 @@ def review(
 @_policy_option
 @json_option
 def rejudge(name: str, policy: str | None, as_json: bool) -> None:
-    """Apply a policy's gate to a run's stored trials. Spends and changes nothing."""
+    """Show how another policy would have judged a run's candidates.
+
+    It uses the stored results, so it costs nothing and changes nothing.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import rejudge as rejudging
     from git_evolve.views.reports import describe_rejudged
@@ -87,7 +104,11 @@ def rejudge(name: str, policy: str | None, as_json: bool) -> None:
 @name_option
 @json_option
 def audit(name: str, as_json: bool) -> None:
-    """Re-measure each kept edit by reverting it, and offer the removals."""
+    """Check whether each accepted edit still helps.
+
+    It scores the harness without each edit in turn. If an edit is not needed, you get a branch
+    that removes it.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import audit as auditing
     from git_evolve.views.log import candidate_entry

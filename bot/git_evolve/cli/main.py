@@ -38,7 +38,7 @@ class _Program(click.Group):
         except (BrokenPipeError, click.ClickException, click.exceptions.Exit):
             raise  # before the next clause, whose import would slow `-h`
         except _system_errors() as error:
-            echo(f"error: {error}. When that is mended, the same command carries on.", err=True)
+            echo(f"error: {error}. Fix that, then run the same command to resume.", err=True)
             ctx.exit(OutageError.exit_status)
 
 
@@ -53,6 +53,9 @@ def _system_errors() -> tuple[type[Exception], ...]:
 @click.version_option(package_name="git-evolve")
 def main() -> None:
     """Improve an LLM agent's harness, and keep the evidence in git.
+
+    The harness is your agent's prompts, tools and control flow. A candidate is a proposed change
+    to it, and a rollout, or trial, is one run of your agent on one task.
 
     \b
     Exit status: 0 done, 1 rejected or screened out, 2 bad usage or config, 3 could not measure.

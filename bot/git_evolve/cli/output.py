@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 name_option = click.option(
-    "--name", default="main", show_default=True, metavar="RUN", help="The run."
+    "--name", default="main", show_default=True, metavar="RUN", help="The name of the run."
 )
 
 

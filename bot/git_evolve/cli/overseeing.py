@@ -12,7 +12,12 @@ from git_evolve.cli.output import (
 )
 from git_evolve.errors import OutageError
 
-_reason_option = click.option("--reason", default="", metavar="TEXT", help="For the record.")
+_reason_option = click.option(
+    "--reason",
+    default="",
+    metavar="TEXT",
+    help="Why you are doing this. It is recorded with your name.",
+)
 
 
 @click.command()
@@ -21,9 +26,10 @@ _reason_option = click.option("--reason", default="", metavar="TEXT", help="For 
 @_reason_option
 @json_option
 def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
-    """Release a held candidate, given by its number, branch or commit.
+    """Approve a candidate that is held for a person to read.
 
-    If the evolution branch has moved since, it is applied again and measured first.
+    CANDIDATE is a number, a branch or a commit. If the run's branch has moved since the candidate
+    was measured, it is applied again and measured first.
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import approve as approving
@@ -46,7 +52,10 @@ def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
 @_reason_option
 @json_option
 def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -> None:
-    """Undo the last promotion, or these candidates, with new commits."""
+    """Undo the last accepted change, or the candidates given.
+
+    It adds new commits to the run's branch, and rewrites no history.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import revert as reverting
     from git_evolve.views.log import candidate_entry, describe_entry
@@ -60,10 +69,15 @@ def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -
 @click.command()
 @click.argument("finding", metavar="[ID]", required=False)
 @_reason_option
-@click.option("--withdraw", is_flag=True, help="End the waiver.")
+@click.option(
+    "--withdraw", is_flag=True, help="Take the waiver back, so that the finding counts again."
+)
 @json_option
 def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> None:
-    """Let one finding of the critic pass. Without an ID, list the waivers."""
+    """Overrule a wrong finding of the check for leaks and cheating.
+
+    ID is what `git evolve screen` prints after the finding. Without an ID, it lists the waivers.
+    """
     from git_evolve.commands import waive as waiving
     from git_evolve.store.journal.waivers import read_waivers
 
@@ -81,10 +95,18 @@ def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> No
 
 
 @click.command()
-@click.option("--days", type=click.FloatRange(0), metavar="N", help="In place of retention.days.")
+@click.option(
+    "--days",
+    type=click.FloatRange(0),
+    metavar="N",
+    help="Keep the last N days. Default: retention.days in evolve.yaml.",
+)
 @json_option
 def gc(days: float | None, as_json: bool) -> None:
-    """Expire old traces and finished candidates' branches. Verdicts stay."""
+    """Delete old traces and the branches of finished candidates.
+
+    Their verdicts are kept.
+    """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands.gc import collect
     from git_evolve.views.reports import describe_collected

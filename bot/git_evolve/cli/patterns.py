@@ -38,24 +38,33 @@ def _command(command: str, summary: str, *parameters: Callable[[Any], Any]) -> N
 
 
 _ID = click.argument("pattern")
-_RATIONALE = click.option("--rationale", metavar="TEXT")
+_RATIONALE = click.option("--rationale", metavar="TEXT", help="Your reason, which is recorded.")
 
 _command(
     "list",
     "List the patterns, the most urgent first.",
-    click.option("--query", default="", metavar="WORDS", help="Only labels with one of these."),
+    click.option(
+        "--query",
+        default="",
+        metavar="WORDS",
+        help="List only patterns whose label has one of these words.",
+    ),
 )
 _command("show", "Show a pattern with its root causes.", _ID)
-_command("score", "Show each open pattern's rating, and its chance of being pulled.")
+_command("score", "Show each open pattern's rating, and its chance of being worked on next.")
 _command("scenarios", "List the failures that a pattern was seen in.", _ID)
 _command("history", "List what was tried against a pattern.", _ID)
-_command("register", "Register a pattern. Tag a task to make it an arm.", click.argument("label"))
+_command(
+    "register",
+    "Add a pattern. The bot can work on it once you `tag` a task with it.",
+    click.argument("label"),
+)
 _command(
     "tag",
     "Record that an evolve task shows a pattern.",
     _ID,
     click.argument("task"),
-    click.option("--cause", metavar="TEXT"),
+    click.option("--cause", metavar="TEXT", help="Why the task failed."),
 )
 _command(
     "rate",
@@ -69,9 +78,9 @@ _command(
 )
 _command(
     "decide",
-    "Have the next round draw unseen tasks, or pull a pattern.",
+    "Choose what the next round works on: unseen tasks (draw) or a known pattern (pull).",
     click.argument("action", type=click.Choice(["draw", "pull"])),
     _RATIONALE,
 )
 _command("merge", "Merge PATTERN into INTO.", _ID, click.argument("into"))
-_command("retire", "Stop pulling a pattern until it is seen again.", _ID)
+_command("retire", "Stop working on a pattern until it is seen again.", _ID)

@@ -18,6 +18,8 @@ _WARNINGS = 40
 
 
 class PlainProgress:
+    """Prints progress as plain lines, for a log file or a pipe."""
+
     def __init__(self) -> None:
         self._warned: set[str] = set()
         self._activity = "starting"
@@ -65,6 +67,8 @@ class PlainProgress:
 
 
 class LiveProgress(PlainProgress):
+    """Shows progress on a terminal, as one line that redraws itself."""
+
     def __init__(self) -> None:
         super().__init__()
         self._spinner = Spinner("line")

@@ -15,7 +15,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @name_option
 @json_option
 def status(name: str, as_json: bool) -> None:
-    """Show a run's incumbent, verdicts and spend."""
+    """Show a run's current score, its verdicts and what it spent."""
     from git_evolve.store.state.run_log import RunLog
     from git_evolve.views import status as view
 
@@ -24,12 +24,22 @@ def status(name: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--name", "--run", metavar="RUN", help="Only this run.")
-@click.option("--verdict", multiple=True, metavar="VERDICT", help="Only those with it.")
-@click.option("--component", multiple=True, metavar="NAME", help="Only edits of this component.")
-@click.option("--pattern", multiple=True, help="Only those tried on it: an id, or its words.")
+@click.option("--name", "--run", metavar="RUN", help="List only this run.")
+@click.option(
+    "--verdict", multiple=True, metavar="VERDICT", help="List only entries with this verdict."
+)
+@click.option(
+    "--component", multiple=True, metavar="NAME", help="List only edits of this component."
+)
+@click.option(
+    "--pattern",
+    multiple=True,
+    help="List only attempts to fix this failure pattern: its id, or words of its label.",
+)
 @click.option("--graph", is_flag=True, help="Draw which candidate is built on which.")
-@click.option("-n", "--max-count", type=click.IntRange(0), metavar="N", help="At most N.")
+@click.option(
+    "-n", "--max-count", type=click.IntRange(0), metavar="N", help="List at most N entries."
+)
 @json_option
 def log(
     name: str | None,
@@ -67,10 +77,12 @@ def log(
 
 @click.command()
 @click.argument("candidate")
-@click.option("--name", metavar="RUN", help="The run that a number is of.  [default: main]")
+@click.option(
+    "--name", metavar="RUN", help="The run that the candidate's number refers to.  [default: main]"
+)
 @json_option
 def show(candidate: str, name: str | None, as_json: bool) -> None:
-    """Show a candidate's verdict, arithmetic and diff.
+    """Show a candidate's verdict, the figures behind it, and its diff.
 
     CANDIDATE is a number, RUN/NUMBER, a branch or a commit. A reviewed commit will do too.
     """
@@ -85,7 +97,7 @@ def show(candidate: str, name: str | None, as_json: bool) -> None:
 @click.argument("second", required=False, metavar="")
 @json_option
 def blame(first: str, second: str | None, as_json: bool) -> None:
-    """Put the hypothesis, gain and token cost beside each line."""
+    """Show why each line of a file is there, and its gain and cost."""
     from git_evolve.views import blame as view
 
     repo, file = open_repository(), Path(second or first)
@@ -106,7 +118,9 @@ def blame(first: str, second: str | None, as_json: bool) -> None:
 
 @click.command(name="report")
 @name_option
-@click.option("-o", "--output", type=_FILE, help="The page.  [default: under .git/evolve/]")
+@click.option(
+    "-o", "--output", type=_FILE, help="Where to write the page.  [default: under .git/evolve/]"
+)
 @click.option("--trials", type=_FILE, help="Also write every trial to this .csv or .jsonl file.")
 @json_option
 def write_report(name: str, output: Path | None, trials: Path | None, as_json: bool) -> None:

@@ -4,22 +4,24 @@ import click
 
 from git_evolve.cli.output import json_option, name_option, open_repository, report
 
-_remote_option = click.option("--remote", default="origin", show_default=True, metavar="NAME")
+_remote_option = click.option(
+    "--remote", default="origin", show_default=True, metavar="NAME", help="The git remote to use."
+)
 _each_option = click.option(
     "--each",
     multiple=True,
     type=click.Choice(["held", "accepted"]),
-    help="Also open a pull request for each such candidate.",
+    help="Also open a separate pull request for each candidate with this verdict.",
 )
 
 
 @click.command()
 @_remote_option
-@click.option("--no-push", is_flag=True, help="Only take in what the remote has.")
-@click.option("--traces", is_flag=True, help="Exchange the traces too.")
+@click.option("--no-push", is_flag=True, help="Fetch from the remote, but push nothing.")
+@click.option("--traces", is_flag=True, help="Also fetch and push the traces of your agent's runs.")
 @json_option
 def sync(remote: str, no_push: bool, traces: bool, as_json: bool) -> None:
-    """Exchange the journal, the notes and evolve/* with a remote."""
+    """Fetch and push the bot's records, notes and evolve/* branches."""
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import sync as syncing
     from git_evolve.store.git.remote import Remote

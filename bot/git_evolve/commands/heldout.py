@@ -27,6 +27,8 @@ _TURNS = 4
 
 @dataclass(frozen=True)
 class TestPlan:
+    """What the user asked `git evolve test` to measure, on which tasks and with which runner."""
+
     revision: str | None = None
     tasks_file: str | None = None
     runner_command: str | None = None

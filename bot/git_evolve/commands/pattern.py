@@ -1,4 +1,4 @@
-"""`pattern`: a person at the registry's commands."""
+"""`pattern`: lets a person read and correct a run's failure patterns."""
 
 from contextlib import nullcontext
 from typing import Any

@@ -38,7 +38,7 @@ def run(
         ):
             _play(context, policy, rounds)
     except OvertakenError:
-        progress.say(f"Another clone is playing the run '{name}', so this one stops.")
+        progress.say(f"Another clone has continued the run '{name}', so this one stops.")
     repo.tidy()
     return RunLog(repo, name).state if job.remote else context.log.state
 

@@ -32,6 +32,8 @@ class OvertakenError(Exception):
 
 @dataclass
 class Synced:
+    """What an exchange with a remote fetched, set aside and pushed, for telling the user."""
+
     moved: set[str] = field(default_factory=set)
     set_aside: set[str] = field(default_factory=set)
     pushed: list[str] = field(default_factory=list)

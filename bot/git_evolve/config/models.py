@@ -9,7 +9,7 @@ from git_evolve.config.parsing import Section
 
 
 class Price(Section):
-    """Dollars per million tokens."""
+    """What a model costs, in dollars per million tokens."""
 
     input: float = Field(ge=0, examples=["input: 2"])
     output: float = Field(ge=0, examples=["output: 10"])
@@ -18,6 +18,8 @@ class Price(Section):
 
 
 class Model(Shorthand):
+    """Which language model to call, where to reach it, and how long to wait for it."""
+
     main_key = "name"
 
     name: str = Field(min_length=1, examples=["name: claude-sonnet-5-5"])

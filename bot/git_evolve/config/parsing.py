@@ -37,6 +37,8 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed YAML file that remembers its lines, so that an error can point to one."""
+
     name: str
     data: Any
     root: yaml.Node | None

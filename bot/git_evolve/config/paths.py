@@ -19,7 +19,10 @@ def is_prose(path: str) -> bool:
 
 
 class PathSet:
-    """Files, folders and globs, all from the repository's root."""
+    """Tells whether a path is among the files, folders and globs that a setting lists.
+
+    Files, folders and globs, all from the repository's root.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._literal = set(patterns)

@@ -16,6 +16,8 @@ ReadFile = Callable[[str], bytes | None]
 
 
 class Curriculum(Section):
+    """How the bot chooses the failing tasks that the next edit should fix."""
+
     kind: str
     failures: int = Field(ge=1)
     successes: int = Field(ge=0)
@@ -36,6 +38,8 @@ class Curriculum(Section):
 
 
 class EditBudget(Section):
+    """How many edits, and how many changed lines, one proposed change may hold."""
+
     min: int = Field(ge=1)
     max: int = Field(ge=1)
     anneal: bool
@@ -50,6 +54,8 @@ class EditBudget(Section):
 
 
 class Steering(Section):
+    """How the results of earlier edits guide what is proposed next."""
+
     history: bool
     prune_window: int | None = Field(ge=1)
     stall_window: int = Field(ge=1)
@@ -57,12 +63,16 @@ class Steering(Section):
 
 
 class Critic(Section):
+    """How a proposed change is checked for leaked answers and breakage before it is scored."""
+
     model_review: bool
     repairs: int = Field(ge=0)
     smoke_tasks: int = Field(ge=0)
 
 
 class Gate(Section):
+    """How a proposed change is measured, and how much better it must be to be accepted."""
+
     kind: str
     trials: int = Field(ge=1)
     max_missing: float = Field(ge=0, lt=1)
@@ -82,12 +92,16 @@ class Gate(Section):
 
 
 class Stack(Section):
+    """How promising edits are collected and checked before they are tested together."""
+
     proof_share: float = Field(0.26, gt=0, lt=1)
     check_every: int = Field(9, ge=1)
     max_size: int = Field(20, ge=1)
 
 
 class Policy(Section):
+    """The method by which the bot searches for a better harness, and its settings."""
+
     rounds: int | None = Field(ge=1)
     rollouts_per_task: int | None = Field(None, ge=1)
     parent: str = "incumbent"

@@ -37,6 +37,8 @@ class Program(Shorthand):
 
 
 class Runner(Program):
+    """How to run your agent on a task."""
+
     kind: str = Field(
         "jsonl",
         examples=["kind: pytest"],
@@ -77,6 +79,8 @@ class Runner(Program):
 
 
 class Grader(Program):
+    """How to score your agent's output, if the runner does not score it itself."""
+
     command: Command | None = Field(None, examples=["command: python evals/grade.py"])
     exact: str | None = Field(None, examples=["exact: answer"])
     contains: str | None = Field(None, examples=["contains: answer"])
@@ -105,7 +109,7 @@ class Grader(Program):
         try:
             re.compile(self.extract or "")
         except re.error as error:
-            raise ValueError(f"`extract` is no regular expression ({error}). Mend it.") from None
+            raise ValueError(f"`extract` is not a valid regex ({error}). Correct it.") from None
         return self
 
     @property

@@ -17,13 +17,17 @@ def _patterns(texts: list[str]) -> list[str]:
         try:
             matches_nothing = re.compile(text).match("")
         except re.error as error:
-            raise ValueError(f"'{text}' is no regular expression ({error}). Correct it.") from None
+            raise ValueError(
+                f"'{text}' is not a regular expression ({error}). Correct it."
+            ) from None
         if matches_nothing:
             raise ValueError(f"'{text}' matches empty text. Use + in place of *.")
     return texts
 
 
 class Sandbox(Shorthand):
+    """The Docker container in which untrusted code runs, and its limits."""
+
     main_key = "image"
 
     image: str | None = Field(None, min_length=1, examples=["image: python:3.12-slim"])
@@ -42,6 +46,8 @@ class Sandbox(Shorthand):
 
 
 class Sensitive(Shorthand):
+    """Which changes must wait for a person's approval, however well they score."""
+
     main_key = "paths"
 
     paths: Paths = Field([], examples=["paths: [agent/billing/]"])
@@ -52,6 +58,8 @@ class Sensitive(Shorthand):
 
 
 class Redact(Shorthand):
+    """Which secrets and personal data to remove from text before it is stored or sent."""
+
     main_key = "patterns"
 
     patterns: Annotated[Names, AfterValidator(_patterns)] = Field(
@@ -62,4 +70,6 @@ class Redact(Shorthand):
 
 
 class Retention(Section):
+    """How long `git evolve gc` keeps traces and the branches of finished candidates."""
+
     days: float = Field(30, ge=0, examples=["days: 14"])

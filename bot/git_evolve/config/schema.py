@@ -14,6 +14,8 @@ FILE_NAME = "evolve.yaml"
 
 
 class Shares(Section):
+    """What fractions of one task file become dev tasks and held-out tasks."""
+
     dev: float = Field(0.25, ge=0, lt=1, examples=["dev: 0.25"])
     heldout: float = Field(0.25, ge=0, lt=1, examples=["heldout: 0.25"])
 
@@ -25,6 +27,8 @@ class Shares(Section):
 
 
 class Tasks(Shorthand):
+    """Where your eval tasks are, and which of them the search may learn from."""
+
     main_key = "file"
 
     file: RepoPath | None = Field(None, examples=["tasks: evals/all.csv"])
@@ -57,6 +61,8 @@ class Tasks(Shorthand):
 
 
 class Setting(Shorthand):
+    """The values that the search may try for one setting of your agent."""
+
     main_key = "values"
 
     values: list[JsonValue] = Field(min_length=1, examples=["values: [1, 3, 5]"])
@@ -65,6 +71,8 @@ class Setting(Shorthand):
 
 
 class Search(Section):
+    """The settings and prompts that the bot may vary when it proposes without a model."""
+
     settings: dict[RepoPath, dict[str, Setting]] = Field(
         {}, examples=["settings: {agent/config.yaml: {retries: [0, 1, 3]}}"]
     )
@@ -72,6 +80,8 @@ class Search(Section):
 
 
 class Proposer(Section):
+    """Who drafts the edits: a model, a coding agent, your command, or a search with no model."""
+
     agent: Literal["claude-code", "codex", "mini-swe-agent"] | None = None
     command: Command | None = Field(None, examples=["command: ./propose.sh"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
@@ -100,6 +110,8 @@ class Proposer(Section):
 
 
 class Budget(Section):
+    """The most that a run may spend, in rollouts, proposals, dollars and minutes."""
+
     rollouts: int | None = Field(None, ge=0, examples=["rollouts: 1400"])
     proposals: int | None = Field(None, ge=0, examples=["proposals: 70"])
     usd: float | None = Field(None, ge=0, examples=["usd: 500"])
@@ -108,6 +120,8 @@ class Budget(Section):
 
 
 class Guard(Section):
+    """How far one of your metrics may fall or rise before a change is rejected."""
+
     max_drop: float | None = Field(None, ge=0, examples=["max_drop: 0.02"])
     max_rise: float | None = Field(None, ge=0, examples=["max_rise: 0.5"])
 
@@ -119,6 +133,8 @@ class Guard(Section):
 
 
 class Hooks(Shorthand):
+    """Which of your pre-commit hooks every proposed change must pass."""
+
     main_key = "ids"
 
     ids: Names = Field(examples=["hooks: [lint-prompts]"])
@@ -128,6 +144,8 @@ class Hooks(Shorthand):
 
 
 class Config(Section):
+    """What git-evolve may edit here, how it scores a change, and what it may spend."""
+
     harness: Paths = Field(min_length=1, examples=["harness: [agent/]"])
     tasks: Tasks = Field(Tasks.model_construct(), examples=["tasks: evals/all.csv"])
     runner: Runner = Field(examples=["runner: {command: python evals/run.py}"])

@@ -23,7 +23,10 @@ _MEMORY_PER_LABEL = 20
 
 @dataclass(frozen=True)
 class Messages:
-    """No text is in two of these."""
+    """The demo's messages, divided into the agent's examples and the three sets of tasks.
+
+    No text is in two of these.
+    """
 
     memory: list[Message]
     evolve: list[Message]

@@ -31,6 +31,8 @@ _SETTINGS = "agent/config.yaml"
 
 @dataclass(frozen=True)
 class DemoPlan:
+    """The options of `git evolve demo`, from which its sample repository is made."""
+
     tasks: Path | None
     sample: int
     model: str | None

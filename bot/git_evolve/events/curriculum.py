@@ -12,7 +12,7 @@ from git_evolve.records import (
 
 @dataclass(frozen=True)
 class Chosen:
-    """The batch of a round: tasks drawn from the pool, or those of the pulled `pattern`."""
+    """Records a round's tasks: either unseen ones, or those that show one failure `pattern`."""
 
     round: int
     suite: str
@@ -57,6 +57,8 @@ class Reflected:
 
 @dataclass(frozen=True)
 class PatternRegistered:
+    """Records that a new kind of failure has been given an id and a label."""
+
     pattern: str
     label: str
     kind: Literal["pattern_registered"] = "pattern_registered"
@@ -64,6 +66,8 @@ class PatternRegistered:
 
 @dataclass(frozen=True)
 class PatternTagged:
+    """Records that one failed trial shows a known failure pattern."""
+
     pattern: str
     round: int
     sighting: Sighting
@@ -72,6 +76,8 @@ class PatternTagged:
 
 @dataclass(frozen=True)
 class PatternsRated:
+    """Records how worthwhile each failure pattern looked before a round chose one."""
+
     round: int
     ratings: dict[str, Rating]
     kind: Literal["patterns_rated"] = "patterns_rated"
@@ -109,6 +115,8 @@ class PatternMoved:
 
 @dataclass(frozen=True)
 class Decided:
+    """Records whether a round is to try unseen tasks (`draw`) or a known pattern (`pull`)."""
+
     round: int
     action: Literal["draw", "pull"]
     rationale: str = ""

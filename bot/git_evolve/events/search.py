@@ -34,6 +34,8 @@ class Configured:
 
 @dataclass(frozen=True)
 class Spent:
+    """Records one payment, so that the budget still holds after a resume."""
+
     account: Account
     spend: Spend
     candidate: int | None = None
@@ -45,6 +47,8 @@ class Spent:
 
 @dataclass(frozen=True)
 class RoundOpened:
+    """Records the harness, score and limits that a round starts from."""
+
     round: int
     parent: str
     suite: str
@@ -87,6 +91,8 @@ class Proposed:
 
 @dataclass(frozen=True)
 class Screened:
+    """Records what the critic found in a candidate. No findings means that it passed."""
+
     candidate: int
     findings: tuple[Finding, ...]
     kind: Literal["screened"] = "screened"
@@ -94,7 +100,10 @@ class Screened:
 
 @dataclass(frozen=True)
 class Judged:
-    """A later verdict on a candidate replaces an earlier one."""
+    """Records the verdict on a candidate.
+
+    A later verdict on a candidate replaces an earlier one.
+    """
 
     candidate: int
     verdict: Verdict
@@ -103,6 +112,8 @@ class Judged:
 
 @dataclass(frozen=True)
 class RoundClosed:
+    """Records where the evolution branch stands after a round, and what to build on next."""
+
     round: int
     incumbent: str
     score: float
@@ -124,6 +135,8 @@ class TestOpened:
 
 @dataclass(frozen=True)
 class Tested:
+    """Records the result of `git evolve test`, so that asking again costs nothing."""
+
     comparison: str
     result: dict[str, Any]
     kind: Literal["tested"] = "tested"
@@ -140,7 +153,7 @@ class Reserved:
 
 @dataclass(frozen=True)
 class Restacked:
-    """The search goes on from `tip`."""
+    """Records that the next candidates are to be built on the commit `tip`."""
 
     tip: str
     checked: bool = False
@@ -190,5 +203,7 @@ class Reviewed:
 
 @dataclass(frozen=True)
 class Stopped:
+    """Records why a run stopped, for `status` to show."""
+
     reason: str
     kind: Literal["stopped"] = "stopped"

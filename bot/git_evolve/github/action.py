@@ -26,6 +26,8 @@ from git_evolve.store.state.run_log import RunLog, read_logs
 
 @dataclass
 class Action:
+    """Does the work of the GitHub Action: continues a run, or reviews a pull request."""
+
     remote: Remote
     client: Client
     progress: Progress

@@ -25,7 +25,7 @@ _SETTING = (
 
 
 class RefusedError(ConfigError):
-    """GitHub will say the same if it is asked again."""
+    """GitHub rejected a request, and would reject it again, so it is not retried."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -34,6 +34,8 @@ class RefusedError(ConfigError):
 
 @dataclass
 class Client:
+    """Sends requests to GitHub's REST API for one repository, and retries those that may pass."""
+
     api_url: str
     repository: str
     """`owner/name`."""

@@ -32,6 +32,8 @@ Pull = dict[str, Any]
 
 @dataclass
 class Pulls:
+    """Opens and updates a run's pull requests, and collects what reviewers say of them."""
+
     client: Client
     remote: Remote
     project: Project

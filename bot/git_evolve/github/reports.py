@@ -12,8 +12,8 @@ from git_evolve.views.log import candidate_entry, interval
 Entry = Mapping[str, Any]
 _LISTED = 30
 _FORK = (
-    "A pull request from a fork gets no secrets, so only the critic's rules have read this one. "
-    "To measure it, push its commits to a branch of this repository."
+    "A pull request from a fork gets no secrets, so this one was only checked for leaked answers "
+    "and cheating. To measure it, push its commits to a branch of this repository."
 )
 
 
@@ -51,7 +51,7 @@ def failure(error: Exception) -> str:
 
 def fork_summary(findings: Sequence[Finding]) -> str:
     heading = f"### git-evolve: {'screened' if findings else 'not measured'}"
-    return document([heading, _FORK, _findings(findings) or "They found nothing."])
+    return document([heading, _FORK, _findings(findings) or "The checks found nothing."])
 
 
 def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
@@ -64,7 +64,8 @@ def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
     name = "" if state.name == "main" else f" --name {state.name}"
     flags = dict.fromkeys(flag for c in kept for flag in entries[c].get("flags", ()))
     caveat = (
-        "Edits that were proved as one stack share its figures. They speak of this suite; "
+        "Edits that were tested together show the same figures, which are for all of them at once. "
+        "The figures come from the tasks that the run used; "
         f"`git evolve test{name}` scores unseen tasks."
     )
     return document(

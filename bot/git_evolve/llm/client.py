@@ -45,7 +45,7 @@ def tagged(name: str, content: object, **attributes: object) -> str:
 def require_price(model: models.Model, ledger: Ledger) -> None:
     if ledger.caps_dollars and price_of(model, Usage(1)) is None:
         raise ConfigError(
-            f"evolve.yaml: budget.usd: cannot be kept, because {model.name} has no "
+            f"evolve.yaml: budget.usd: cannot be enforced, because {model.name} has no "
             f"known price. Give one in dollars per million tokens: "
             f"model: {{name: {model.name}, price: {{input: 2, output: 10}}}}"
         )
@@ -53,6 +53,8 @@ def require_price(model: models.Model, ledger: Ledger) -> None:
 
 @dataclass(frozen=True)
 class Purpose:
+    """What a model call is for, so that its cost goes to the right account and candidate."""
+
     account: Account
     candidate: int | None = None
     attempt: int = 0
@@ -60,6 +62,8 @@ class Purpose:
 
 @dataclass
 class Model:
+    """Asks a language model, within the budget and with retries."""
+
     settings: models.Model
     ledger: Ledger
     progress: Progress

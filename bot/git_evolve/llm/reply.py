@@ -16,12 +16,16 @@ class TransientError(Exception):
 
 @dataclass(frozen=True)
 class Unusable:
+    """Why a model's reply cannot be used, such as a refusal or being cut off."""
+
     outcome: ProposalOutcome
     detail: str
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's answer as plain data, so that it can be stored and read without the SDK."""
+
     stop_reason: str
     content: list[dict[str, Any]] = field(default_factory=list)
     refusal_category: str = ""

@@ -16,11 +16,16 @@ _WARNING_TURNS = 3
 
 
 class ToolError(Exception):
-    """Told to the model, which may try again. Nothing has changed."""
+    """A tool call failed, and the model should be told why.
+
+    Told to the model, which may try again. Nothing has changed.
+    """
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that a model may call, with the schema of its arguments."""
+
     shape: type[BaseModel]
     """Its docstring is the tool's description."""
     call: Callable[[Mapping[str, Any]], str]

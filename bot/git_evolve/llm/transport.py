@@ -26,6 +26,8 @@ _CLOUD_LIBRARIES = ("botocore", "google")
 
 
 class Transport:
+    """Sends one request through the Anthropic SDK, and turns its errors into ours."""
+
     def __init__(self, model: models.Model) -> None:
         self._model = model
         try:

@@ -25,6 +25,8 @@ _COMMITS_CACHED = 64
 
 
 class Project:
+    """The user's config, tasks and harness files, read from one commit that no edit can change."""
+
     def __init__(
         self, repo: Repository, commit: str, lister: "Callable[[Project], Listing | None]"
     ) -> None:
@@ -209,7 +211,10 @@ class Project:
 
     def _no_config(self) -> str:
         if (self.repo.root / FILE_NAME).exists():
-            return f"{FILE_NAME} is not in commit {self.commit[:7]}, the trusted base. Commit it."
+            return (
+                f"{FILE_NAME} is not in commit {self.commit[:7]}, "
+                "from which the config is read. Commit it."
+            )
         return f"There is no {FILE_NAME} at the repository's root. `git evolve init` writes one."
 
 

@@ -18,7 +18,10 @@ NO_TASKS = "is missing. For example: tasks: evals/all.csv"
 
 @dataclass(frozen=True)
 class ConfigChecks:
-    """Each check raises an error that names the key in `evolve.yaml`, and its line."""
+    """Finds mistakes in `evolve.yaml` that show only beside the files and the tasks.
+
+    Each check raises an error that names the key in `evolve.yaml`, and its line.
+    """
 
     config: Config
     document: Document

@@ -25,7 +25,10 @@ _KEYS = re.compile(r"(?i)\b(anthropic|openai|gemini)\b")
 
 @dataclass
 class Found:
-    """What was not found is left empty."""
+    """The harness, runner and tasks that `init` detected, from which it writes `evolve.yaml`.
+
+    What was not found is left empty.
+    """
 
     harness: list[str] = field(default_factory=list)
     runner: dict[str, str] = field(default_factory=dict)
@@ -37,6 +40,8 @@ class Found:
 
 
 class Detector:
+    """Looks through a repository for its eval tool, tasks and harness, on behalf of `init`."""
+
     def __init__(self, files: Sequence[str], read: Callable[[str], bytes]) -> None:
         self._files, self._read = sorted(files, key=lambda p: (p.count("/"), p)), read
         self._sources = {

@@ -27,7 +27,10 @@ _COMMITS_READ, _PATHS_READ = 10, 200
 
 
 class DraftFolder:
-    """Holds the harness files at their repository paths, and nothing else of the repository."""
+    """The folder in which a proposer edits the harness.
+
+    Holds the harness files at their repository paths, and nothing else of the repository.
+    """
 
     def __init__(self, project: Project, workspace: Workspace, parent: str, root: Path) -> None:
         self.root = root

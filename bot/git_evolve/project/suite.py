@@ -16,6 +16,8 @@ _LISTED = "the runner's tasks"
 
 @dataclass(frozen=True)
 class Suite:
+    """All of a project's tasks, divided into evolve, dev, held-out and safety tasks."""
+
     evolve: Sequence[Task]
     dev: Sequence[Task]
     heldout: Sequence[Task]

@@ -27,6 +27,8 @@ Content = bytes | Mapping[str, bytes]
 
 @dataclass(frozen=True)
 class Row:
+    """One record of a task file, with its place in the file for error messages."""
+
     place: str
     """File and line, for messages."""
     record: dict[str, Any]
@@ -107,7 +109,7 @@ def _json_fix(error: json.JSONDecodeError, *, is_one_line: bool) -> str:
         "Write one task on each line.": is_one_line,
         "For one task on each line, name the file .jsonl.": error.msg == "Extra data",
     }
-    return next((fix for fix, fits in fixes.items() if fits), f"Mend column {error.colno}.")
+    return next((fix for fix, fits in fixes.items() if fits), f"Correct column {error.colno}.")
 
 
 def _parse_yaml(text: str, name: str) -> tuple[Any, yaml.Node | None]:

@@ -25,6 +25,8 @@ COMPONENTS = (
 
 @dataclass(frozen=True)
 class Edit:
+    """One idea within a candidate: the files that it changes, and why that should help."""
+
     component: str
     hypothesis: str
     files: tuple[str, ...]
@@ -44,6 +46,8 @@ class Edit:
 
 @dataclass(frozen=True)
 class FileChange:
+    """What a diff does to one file, in the form that the critic's rules read."""
+
     path: str
     kind: Literal["text", "binary", "symlink", "submodule", "deleted"]
     added: tuple[tuple[int, str], ...]
@@ -69,6 +73,8 @@ class FileChange:
 
 @dataclass(frozen=True)
 class Finding:
+    """One objection of the critic to a change, such as a leaked answer, and where it is."""
+
     kind: FindingKind
     path: str | None
     line: int | None

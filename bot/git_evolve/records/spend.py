@@ -12,6 +12,8 @@ Step = Literal["aim", "claim", "race", "harm", "prune", "proof"]
 
 @dataclass(frozen=True)
 class Spend:
+    """An amount of rollouts, proposals, tokens and dollars, to add up and compare with a budget."""
+
     rollouts: int = 0
     proposals: int = 0
     usd: float = 0.0

@@ -13,6 +13,8 @@ Split = Literal["evolve", "dev", "heldout"]
 
 @dataclass(frozen=True)
 class Task:
+    """One eval problem for the agent, with the fields that a proposer must not see marked."""
+
     id: str
     split: Split
     record: Mapping[str, Any] = field(hash=False)
@@ -36,7 +38,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Harness:
-    """The harness files of `commit`. Commits with equal files have equal keys."""
+    """Identifies one version of the agent's files, so that its trials can be stored and reused.
+
+    The harness files of `commit`. Commits with equal files have equal keys.
+    """
 
     commit: str
     key: str
@@ -44,6 +49,8 @@ class Harness:
 
 @dataclass(frozen=True)
 class Trial:
+    """The score and cost of running one harness on one task once."""
+
     task: str
     """The task's key."""
     number: int

@@ -33,6 +33,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The decision on a candidate, with the reason and the figures behind it."""
+
     outcome: Outcome
     reason: str
     rule: str = ""
@@ -52,6 +54,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Analysis:
+    """A summary of how the agent fails and what it does well, for the proposer to read."""
+
     failure_modes: tuple[str, ...] = ()
     capability_gaps: tuple[str, ...] = ()
     habits: tuple[str, ...] = ()

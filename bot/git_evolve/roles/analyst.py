@@ -48,7 +48,9 @@ def analyse_with_model(model: Model, evidence: Evidence, about: str) -> Analysis
     )
     report = model.ask_for(_Report, _PURPOSE, prompt("analyst"), "\n\n".join(parts))
     if isinstance(report, Unusable):
-        model.progress.warn(f"No analysis from the model: {report.detail}. Using the rules.")
+        model.progress.warn(
+            f"No analysis from the model: {report.detail}. The bot's built-in analysis is used."
+        )
         return analyse_by_rule(evidence)
     return Analysis(
         tuple(report.failure_modes), tuple(report.capability_gaps), tuple(report.habits)

@@ -27,12 +27,16 @@ class Example:
 
 @dataclass(frozen=True)
 class Evidence:
+    """The failed and successful trials that a proposer is shown."""
+
     failures: Sequence[Example]
     successes: Sequence[Example]
 
 
 @dataclass(frozen=True)
 class Brief:
+    """Everything that a proposer is told before it drafts a candidate."""
+
     candidate: int
     parent: str
     seed: int
@@ -119,6 +123,8 @@ class Brief:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A proposer's answer: the edits that it made, or why it made none."""
+
     outcome: ProposalOutcome
     edits: Sequence[Edit] = ()
     detail: str = ""
@@ -127,6 +133,8 @@ class Proposal:
 
 
 class Proposer(Protocol):
+    """Anything that can draft a candidate by editing the harness files in a folder."""
+
     reads_analysis: bool
     aims: bool
     """Whether its edits answer the failures in the brief. If not, it has few ideas in all."""

@@ -17,6 +17,8 @@ from git_evolve.trials.ledger import Ledger
 
 @dataclass
 class Critic:
+    """Checks a change for leaked answers and cheating before any rollout is spent on it."""
+
     project: Project
     policy: Policy
     workspace: Workspace

@@ -26,6 +26,8 @@ _IMPORT = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
 
 @dataclass
 class RuleReview:
+    """Applies to a diff those of the critic's checks that need no model."""
+
     project: Project
     run: RunState | None = None
     """The run that the drafts belong to."""

@@ -144,7 +144,7 @@ class Drafter:
         if self._failures >= _FAILURES_IN_A_ROW:
             raise OutageError(
                 f"The proposer gave nothing usable {self._failures} times in a row; the last "
-                f"time, {event.detail}\nWhen it is mended, the same command carries on."
+                f"time, {event.detail}\nFix that, then run the same command to resume."
             )
 
     def _is_booked(self, number: int, attempt: int) -> bool:

@@ -90,7 +90,7 @@ class Assessment:
 
 @dataclass(frozen=True)
 class Case:
-    """A candidate in its round."""
+    """What a gate is given to try one candidate during a round."""
 
     state: RunState
     opened: RoundOpened

@@ -14,6 +14,8 @@ _SCOUTS = 3
 
 
 class Attempts:
+    """Retries requests that failed, and works out which task made a batch crash."""
+
     def __init__(
         self,
         pool: Workers,

@@ -28,6 +28,8 @@ Take = Callable[[Request, Answer | Failure], None]
 
 
 class Workers(Protocol):
+    """Anything that answers batches of requests, as a runner or a grader does."""
+
     @property
     def settings(self) -> Program: ...
 
@@ -43,6 +45,8 @@ class Workers(Protocol):
 
 @dataclass(frozen=True)
 class Pool:
+    """Runs batches of requests in parallel, one process for each."""
+
     launch: Launch
     tool: Tool
     settings: Program

@@ -28,6 +28,8 @@ from git_evolve.trials.runners import tool_for
 
 @dataclass(frozen=True)
 class Evaluator:
+    """Opens harnesses for measuring, with the runner, budget and stored trials that they share."""
+
     project: Project
     workspace: Workspace
     runner: Runner
@@ -67,7 +69,10 @@ class Evaluator:
 
 @dataclass
 class MeasuredHarness:
-    """A harness under measurement. Its worktree is made when the first rollout needs it."""
+    """Gives one harness's trials, and runs only those that are not stored yet.
+
+    A harness under measurement. Its worktree is made when the first rollout needs it.
+    """
 
     evaluator: Evaluator
     harness: Harness
@@ -241,6 +246,6 @@ def outage(name: str, measurement: Measurement) -> OutageError:
     return OutageError(
         f"Could not measure {name}: {measurement.missing} of {measurement.expected} trials have "
         f"no result. The first is {measurement.problem}\n"
-        "Nothing was scored 0 for this. When it is mended, the same command carries on. "
+        "Nothing was scored 0 for this. Fix the cause, then run the same command to resume. "
         "The runner sees only the variables listed under `runner.env`."
     )

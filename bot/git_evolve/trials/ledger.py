@@ -22,6 +22,8 @@ def period_start(budget: Budget) -> float:
 
 
 class Ledger:
+    """Counts what has been spent, and refuses any step that would pass the budget."""
+
     def __init__(
         self,
         budget: Budget,

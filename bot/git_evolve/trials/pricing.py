@@ -11,7 +11,10 @@ _CACHE_READ, _CACHE_WRITE = 0.1, 1.25
 
 @dataclass(frozen=True)
 class Usage:
-    """In tokens. `input` leaves out what was read from or written to the cache."""
+    """The tokens that one model call used, from which its price is worked out.
+
+    In tokens. `input` leaves out what was read from or written to the cache.
+    """
 
     input: int = 0
     output: int = 0

@@ -16,6 +16,8 @@ _TRACE_CHARACTERS, _SEAM = 8_000_000, 10_000
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """Asks a runner or a grader for one trial of one task."""
+
     task: Task
     trial: int
     payload: Mapping[str, Any]
@@ -30,6 +32,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
+    """What a runner or a grader reported for one trial."""
+
     score: float | None = None
     output: Any = None
     tokens: float | None = None
@@ -41,6 +45,8 @@ class Answer:
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a request got no usable answer, and what it cost all the same."""
+
     kind: Literal["error", "malformed", "crash", "suspect", "skipped"]
     """`error`: the infrastructure failed. `malformed`: the result cannot be used. `crash`: the
     process died or hung on this request alone. `suspect`: it did so with this request first

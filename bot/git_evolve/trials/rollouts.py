@@ -24,6 +24,8 @@ _FEEDBACK_CHARACTERS = 1000
 
 @dataclass(frozen=True)
 class Billing:
+    """Charges rollouts to the budget, under the candidate and the step that asked for them."""
+
     ledger: Ledger
     usd_per_rollout: float | None
     candidate: int | None = None
@@ -36,13 +38,15 @@ class Billing:
     def refuse_unpriced(self) -> None:
         if self.ledger.caps_dollars and self.usd_per_rollout is None:
             raise ConfigError(
-                "evolve.yaml: budget.usd: cannot be kept, because the runner reports no cost. "
+                "evolve.yaml: budget.usd: cannot be enforced, because the runner reports no cost. "
                 "Add `usd` to its results, or set runner.usd_per_rollout."
             )
 
 
 @dataclass
 class Rollouts:
+    """Runs, grades, pays for and stores some missing trials of one harness."""
+
     key: str
     runner: Workers
     grader: Workers | None

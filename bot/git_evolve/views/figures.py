@@ -35,7 +35,10 @@ def fate(verdict: Verdict) -> str:
 
 @dataclass(frozen=True)
 class Point:
-    """A comparison on the gate's suite, or on a random part of it."""
+    """One measured candidate, as the report's score charts plot it.
+
+    A comparison on the gate's suite, or on a random part of it.
+    """
 
     fate: str
     comparison: Comparison
@@ -46,6 +49,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Scores:
+    """The data for the report's charts of score against spend and tokens."""
+
     unit: str
     points: list[Point]
     incumbent: list[tuple[float, float]]
@@ -111,6 +116,8 @@ def _spending(state: RunState) -> tuple[str, Callable[[float], float]]:
 
 @dataclass(frozen=True)
 class Grid:
+    """The data for the report's table of each task's score, round by round."""
+
     columns: list[str]
     rows: list[tuple[str, list[tuple[float, int] | None]]]
     """A task, with its mean score and its number of trials in each column."""
@@ -158,6 +165,8 @@ def priorities(state: RunState) -> tuple[str, dict[str, dict[int, float]]]:
 
 @dataclass
 class Yield:
+    """What became of a group of candidates and the rollouts that they took, for the report."""
+
     fates: Counter[str] = field(default_factory=Counter)
     rollouts: float = 0
 

@@ -18,7 +18,10 @@ _BY_HAND = ("approved_by", "reverted")
 
 @dataclass(frozen=True)
 class Filter:
-    """An entry must match one value of each kind that is given."""
+    """Selects the entries that `git evolve log` lists.
+
+    An entry must match one value of each kind that is given.
+    """
 
     verdicts: Collection[str] = ()
     components: Collection[str] = ()
@@ -27,12 +30,12 @@ class Filter:
 
     def require_known(self, states: Collection[RunState]) -> None:
         for given in set(self.verdicts) - set(known := get_args(Outcome)):
-            raise ConfigError(f"--verdict: '{given}' is none. Use one of: {', '.join(known)}.")
+            raise ConfigError(f"--verdict: '{given}' is unknown. Use one of: {', '.join(known)}.")
         for given in self.patterns:
             if not any(_named(state, given) for state in states):
                 raise ConfigError(
-                    f"--pattern: '{given}' is no pattern's id, and in no pattern's label. "
-                    "`git evolve pattern list` has them."
+                    f"--pattern: '{given}' matches no pattern's id or label. "
+                    "`git evolve pattern list` shows them."
                 )
 
     def entries(self, state: RunState) -> Iterator[dict[str, Any]]:

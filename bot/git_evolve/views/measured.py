@@ -15,6 +15,8 @@ from git_evolve.trials.listing import saved_listing
 
 
 class Measured:
+    """Works out which run's candidate and which task each stored trial belongs to."""
+
     def __init__(self, log: RunLog) -> None:
         self._log = log
         self._tasks: dict[str, tuple[str, Split]] = {}

@@ -39,11 +39,13 @@ def describe_scenario(row: Row) -> str:
 
 
 def describe_attempt(row: Row) -> str:
-    heading = f"round {row['round'] + 1}, {'pulled' if row['pulled'] else 'met'}: {row['result']}"
+    how = "aimed at" if row["pulled"] else "seen in passing"
+    heading = f"round {row['round'] + 1}, {how}: {row['result']}"
     if row["commit"]:
         heading += f" by candidate {row['candidate']} ({row['commit'][:7]})"
     return "\n    ".join([heading, *row["intents"]])
 
 
 def describe_decision(row: Row) -> str:
-    return f"Round {row['round'] + 1} will {row['action']}, if it can."
+    plan = "try unseen tasks" if row["action"] == "draw" else "work on a known pattern"
+    return f"Round {row['round'] + 1} will {plan}, if it can."

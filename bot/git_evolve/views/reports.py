@@ -14,7 +14,7 @@ def describe_check(result: dict[str, Any]) -> str:
     dollars = "at a cost that the runner does not report"
     if expected["usd"] is not None:
         dollars = f"about ${expected['usd']:,.2f} at that task's price"
-    proof = f", up to {expected['proof']} for the proof" if expected["proof"] else ""
+    proof = f", up to {expected['proof']} for the final test" if expected["proof"] else ""
     about = "about " if proof else ""
     tasks = ", ".join(f"{count} {split}" for split, count in result["tasks"].items())
     return "\n".join(
@@ -23,11 +23,11 @@ def describe_check(result: dict[str, Any]) -> str:
             f"tasks: {tasks}.",
             f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}.",
             f"Expected spend: {counted(expected['rollouts'], 'rollout')}, {dollars}.",
-            f"  {expected['baseline']} for the baseline{proof}, and {about}"
+            f"  {expected['baseline']} to score the harness as it is{proof}, and {about}"
             f"{expected['per_candidate']} for each of up to "
             f"{counted(expected['candidates'], 'candidate')}. Model calls come on top.",
             f"Smallest detectable gain: at most {result['smallest_gain'] * 100:.1f} points; "
-            "less if the agent is steadier than a coin.",
+            "less if your agent's results vary little between repeats.",
             *(f"Warning: {warning}" for warning in result["warnings"]),
         ]
     )
@@ -56,13 +56,18 @@ def describe_test(result: dict[str, Any]) -> str:
     lines.append(f"  change {change:+.1f} ({interval(score)}): {meaning}")
     if twice := result["base_twice"]:
         lines += [
-            f"Running the base twice and keeping the better scores {twice['score']:.3f}, for twice "
-            f"its tokens. Against that: {(score['candidate'] - twice['score']) * 100:+.1f} "
+            f"Running the 'before' harness twice and keeping each task's better result scores "
+            f"{twice['score']:.3f}, for twice the tokens. Compared with that, 'after' is "
+            f"{(score['candidate'] - twice['score']) * 100:+.1f} "
             f"({interval(twice)}).",
-            f"The base's two runs differed by {abs(twice['rerun_change']) * 100:.1f} points.",
+            f"The two 'before' runs differed by {abs(twice['rerun_change']) * 100:.1f} points.",
         ]
     looks = f"The {suite} have been looked at {counted(result['looks'], 'time')}"
-    wear = "; each choice made after a look makes them flatter more" if result["looks"] > 1 else ""
+    wear = (
+        "; each choice that you base on them makes their score more optimistic"
+        if result["looks"] > 1
+        else ""
+    )
     return "\n".join([*lines, f"{looks}{wear}."])
 
 
@@ -97,9 +102,9 @@ def describe_audit(removal: dict[str, Any]) -> str:
 
 def _advice(removal: dict[str, Any]) -> str:
     advice = {
-        "pending": "The edit no longer earns its place. "
+        "pending": "The harness is better off without this edit. "
         f"To remove it: git merge {removal['branch']}",
-        "rejected": "The edit still earns its place.",
+        "rejected": "The edit is still worth keeping.",
         "inconclusive": "The edit is not shown to help, nor to be safe to remove.",
     }
     return advice.get(removal["verdict"], "It was not measured.")
@@ -111,7 +116,7 @@ def describe_collected(result: dict[str, Any]) -> str:
     if result["containers"]:
         lines.append(f"Removed {counted(result['containers'], 'leftover container')}.")
     return "\n".join(
-        [*lines, "Git frees expired traces in time; at once with `git gc --prune=now`."]
+        [*lines, "Git will free the disk space later. To free it now, run `git gc --prune=now`."]
     )
 
 

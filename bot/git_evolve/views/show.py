@@ -17,7 +17,7 @@ from git_evolve.views.reports import describe_audit
 
 _STAGES = {
     "own": "Its own trials",
-    "stack": "Later trials, with what it was stacked with",
+    "stack": "Later trials, together with the other edits that it was tested with",
     "review": "The review's trials",
 }
 
@@ -39,7 +39,7 @@ def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
     if newest := max(own, key=lambda log: log.state.updated_at, default=None):
         return _of_review(newest)
     raise ConfigError(
-        f"'{given}' is no candidate, and has not been reviewed. `git evolve log` lists them, and "
+        f"'{given}' is not a candidate or a reviewed commit. `git evolve log` lists them, and "
         "`git evolve sync` fetches those of other clones. After a squash, try `git evolve blame`."
     )
 

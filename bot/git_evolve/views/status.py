@@ -12,23 +12,23 @@ from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
 
 _RULES = {
-    "floor": "fell below the floor",
+    "floor": "scored clearly below the best so far",
     "cost": "gained too little for the added tokens",
     "total_cost": "passed the cap on token growth",
-    "within_noise": "showed no gain beyond noise",
+    "within_noise": "gained no more than chance could explain",
     "greedy": "scored no higher",
-    "batch": "did not improve on their batch",
+    "batch": "did not improve on the tasks of their round",
     "claim": "did not fix what they aimed at",
     "narrow": "helped one task only",
-    "race": "did no better in a race",
-    "harm": "lost score beyond noise",
+    "race": "did no better than the harness that they were built on",
+    "harm": "lost more score than chance could explain",
     "harm_check": "broke other tasks",
     "no_variance": "changed too few tasks to tell from luck",
-    "margin": "would have added up the margin for savings",
+    "margin": "saved tokens, but could lose too much score together with earlier savings",
     "must_pass": "failed a must-pass task",
     "conflict": "conflicted",
-    "guard": "broke a guard",
-    "critic": "did not pass the critic",
+    "guard": "broke a limit under `guards`",
+    "critic": "did not pass the critic's checks",
     "unmeasured": "could not be measured",
 }
 
@@ -78,7 +78,7 @@ def status(state: RunState) -> dict[str, Any]:
 
 def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows = {"Run": f"{state.name}, policy {facts['policy']}, {counted(facts['rounds'], 'round')}"}
-    rows["Incumbent"] = f"{state.branch} at {state.incumbent[:7]}"
+    rows["Branch"] = f"{state.branch} at {state.incumbent[:7]}"
     if (score := facts["score"]) and score["incumbent"] is not None:
         start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
         rows["Score"] = f"{score['incumbent']:.3f} on the {_split(state)} tasks{start}"
@@ -127,10 +127,10 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
         return "The branch has not been measured since a person changed it."
     if state.line(state.incumbent):
         name = "" if state.name == "main" else f" --name {state.name}"
-        caveat = f"The {_split(state)} score flatters: these tasks chose the edits."
+        caveat = "The score is optimistic, since the same tasks were used to choose the edits."
         if _promotions(state):
-            caveat = "The gain is proved on new trials, but of the tasks that chose the edits."
-        return f"{caveat} `git evolve test{name}` scores unseen ones."
+            caveat = "The gain held on new trials, but of the tasks used to choose the edits."
+        return f"{caveat} `git evolve test{name}` scores unseen tasks."
     if not state.rounds or state.held:
         return ""
     causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
@@ -140,9 +140,9 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
     band = facts["noise_band"] * 100
     if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
         band = (found.high - found.low) * 50
-    reach = "Repeats showed no noise, so this suite could have detected any gain."
+    reach = "Repeated trials never differed, so these tasks could have shown any gain."
     if state.is_by_proof:
-        reach = "Repeats showed no variance, so it takes about six fixed tasks to prove a gain."
+        reach = "Repeated trials never differed, so a gain must fix about six tasks to be accepted."
     if band:
         reach = (
             f"This suite can detect a gain of more than {band:.1f} points; "
@@ -155,10 +155,14 @@ def _offer(state: RunState, facts: dict[str, Any]) -> str:
     if not (stack := facts["stack"]):
         return ""
     if stack["score"] is None:
-        return f"The stack on {stack['branch']} waits for its proof; `git evolve run` goes on."
+        return (
+            f"The edits on {stack['branch']} have not had their final test yet. "
+            "`git evolve run` continues with them."
+        )
     return (
-        f"The stack is not proved: {stack['reason']}.\nRaise the budget and run again to fund "
-        f"another proof, or take it as it is with `git merge {stack['branch']}`."
+        f"The pending edits are not shown to help: {stack['reason']}.\n"
+        "Raise the budget and run again to test them further, "
+        f"or take them as they are with `git merge {stack['branch']}`."
     )
 
 
@@ -202,7 +206,7 @@ def _steps(state: RunState) -> dict[str, int]:
 
 def _split(state: RunState) -> str:
     if state.is_by_proof:
-        return "gate's" if _promotions(state) else "evolve"
+        return "evolve and dev" if _promotions(state) else "evolve"
     return "dev" if state.batches else "evolve"
 
 
@@ -228,12 +232,13 @@ def _curriculum_rows(facts: dict[str, Any] | None) -> dict[str, str]:
     if facts is None:
         return {}
     choices = (
-        f"{counted(facts[f'{kind}s'], kind)} with {facts[f'open_arms_at_{kind}s']:.1f} open arms"
-        for kind in ("pull", "draw")
+        f"{facts[f'{kind}s']:,} on {subject} "
+        f"({facts[f'open_arms_at_{kind}s']:.1f} patterns open on average)"
+        for kind, subject in (("pull", "a known failure pattern"), ("draw", "unseen tasks"))
         if facts[f"{kind}s"]
     )
     return {
-        "Batches": f"{', '.join(choices)}, on average",
+        "Batches": ", ".join(choices),
         "Failures": f"in {facts['failure_hit_rate']:.0%} of batches; "
         f"{facts['failures_later_fixed']} of {counted(facts['failures'], 'task')} later fixed",
     }

@@ -23,7 +23,10 @@ _FIX = (
 
 @dataclass
 class FilesInUse:
-    """Sees which files a rollout reads. Where that cannot be seen, it breaks them and looks."""
+    """Checks that the runner uses the harness files under test, and not another copy.
+
+    Sees which files a rollout reads. Where that cannot be seen, it breaks them and looks.
+    """
 
     evaluator: Evaluator
     measured: MeasuredHarness

@@ -14,6 +14,8 @@ from git_evolve.store.state.run_log import RunLog
 
 @dataclass(frozen=True)
 class Job:
+    """The time limit, dollar limit and remote that apply to one command, not to the whole run."""
+
     minutes: float | None = None
     usd: float | None = None
     remote: Remote | None = None

@@ -63,7 +63,9 @@ def extract_with_model(
     purpose = Purpose("curriculum", attempt=round_index)
     worded = model.ask_for(_Symptoms, purpose, prompt("symptoms"), "\n\n".join(runs))
     if isinstance(worded, Unusable):
-        model.progress.warn(f"No symptoms from the model: {worded.detail}. Using the rules.")
+        model.progress.warn(
+            f"The model did not describe the failures: {worded.detail}. Built-in rules are used."
+        )
         return list(failures)
     assignment = tagged("symptoms", worded.model_dump()["symptoms"])
     if not worded.symptoms or consult(model, "extractor", round_index, assignment, commands):

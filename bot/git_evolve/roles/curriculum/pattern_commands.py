@@ -109,7 +109,10 @@ class Retire(_About):
 
 
 class PatternCommands:
-    """Works on a copy. Its `events` take effect when the caller journals them, all together."""
+    """Carries out the commands with which people and models read and edit failure patterns.
+
+    Works on a copy. Its `events` take effect when the caller journals them, all together.
+    """
 
     def __init__(
         self,

@@ -45,5 +45,5 @@ def consult(
     purpose = Purpose("curriculum", attempt=round_index)
     fault = work(model, purpose, prompt(role), [assignment], tools, lambda: bool(finished), _TURNS)
     if fault:
-        model.progress.warn(f"The {role}'s model gave up: {fault.detail}. Using the rules.")
+        model.progress.warn(f"The {role}'s model gave up: {fault.detail}. Built-in rules are used.")
     return fault is None

@@ -15,6 +15,8 @@ TRAJECTORY = "trajectory.json"
 
 @dataclass(frozen=True)
 class Bill:
+    """What one call of a coding agent cost and how it ended, as read from its output."""
+
     usd: float | None = None
     tokens: float | None = None
     problem: str = ""
@@ -24,6 +26,8 @@ class Bill:
 
 @dataclass(frozen=True)
 class AgentCall:
+    """The prompt, settings and dollar limit with which a coding agent is started once."""
+
     settings: schema.Proposer
     prompt: str
     folder: str
@@ -41,6 +45,8 @@ class AgentCall:
 
 @dataclass(frozen=True)
 class Preset:
+    """How to start one supported coding agent, and how to read what it spent."""
+
     program: str
     env: tuple[str, ...]
     arguments: Callable[[AgentCall], list[str]]

@@ -16,23 +16,27 @@ from git_evolve.roles.proposers.agents import PRESETS, TRAJECTORY, AgentCall
 from git_evolve.roles.proposers.command import CommandProposer
 from git_evolve.roles.proposers.declaration import objects_in
 
-_DESK = "_evolve"
+_BRIEF_FOLDER = "_evolve"
 
 
 @dataclass
 class CodingAgentProposer(CommandProposer):
+    """Drafts edits by running a coding agent, such as Codex, on the harness files."""
+
     about: str = ""
     editable: tuple[str, ...] = ()
 
     def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
-        preset, desk = PRESETS[str(self.settings.agent)], folder.root / _DESK
-        instructions = Template(prompt("coding_agent")).substitute(desk=_DESK)
-        call = AgentCall(self.settings, f"{prompt('proposer')}\n{instructions}", _DESK, self._cap())
-        self._lay_out(brief, desk)
+        preset, brief_folder = PRESETS[str(self.settings.agent)], folder.root / _BRIEF_FOLDER
+        instructions = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
+        call = AgentCall(
+            self.settings, f"{prompt('proposer')}\n{instructions}", _BRIEF_FOLDER, self._cap()
+        )
+        self._lay_out(brief, brief_folder)
         env = [*preset.env, *self.settings.env]
         finished = self._run(preset.command(call), env, folder, call.prompt)
-        declaration, trajectory = (_read(desk, name) for name in ("edits.json", TRAJECTORY))
-        shutil.rmtree(desk, ignore_errors=True)
+        declaration, trajectory = (_read(brief_folder, name) for name in ("edits.json", TRAJECTORY))
+        shutil.rmtree(brief_folder, ignore_errors=True)
         bill = preset.bill(call, finished.output, trajectory)
         self._book(brief.candidate, bill.usd, bill.tokens)
         problem = shorten(redact(bill.problem), 500)
@@ -43,26 +47,30 @@ class CodingAgentProposer(CommandProposer):
             return Proposal("unfinished", detail=f"it met its limit ({problem})")
         if finished.status != 0 or problem:
             return self._failed(f"{finished.ending} ({problem})", finished)
-        return Proposal("unreadable", detail=f"it wrote no JSON object to {_DESK}/edits.json")
+        return Proposal(
+            "unreadable", detail=f"it wrote no JSON object to {_BRIEF_FOLDER}/edits.json"
+        )
 
     def _cap(self) -> float | None:
         usd = min(self.settings.usd_per_call or math.inf, self.ledger.usd_available)
         return None if usd == math.inf else max(round(usd, 4), 0.0001)
 
-    def _lay_out(self, brief: Brief, desk: Path) -> None:
+    def _lay_out(self, brief: Brief, brief_folder: Path) -> None:
         facts = {"about_the_agent": self.about, "editable_paths": self.editable, **brief.as_json()}
-        (desk / "traces").mkdir(parents=True)
+        (brief_folder / "traces").mkdir(parents=True)
         files = {"brief.json": facts}
         for kind in ("failures", "successes"):
             for number, example in enumerate(facts[kind], 1):
                 files[name := f"traces/{kind}-{number}.json"] = example["trace"]
-                example["trace"] = f"{_DESK}/{name}"
+                example["trace"] = f"{_BRIEF_FOLDER}/{name}"
         for name, content in files.items():
-            (desk / name).write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8")
+            (brief_folder / name).write_text(
+                json.dumps(content, indent=1, ensure_ascii=False), "utf-8"
+            )
 
 
-def _read(desk: Path, name: str) -> str:
+def _read(brief_folder: Path, name: str) -> str:
     """Not through a link, which could lead out of the sandbox."""
-    path = desk / name
-    is_plain = path.is_file() and not path.is_symlink() and not desk.is_symlink()
+    path = brief_folder / name
+    is_plain = path.is_file() and not path.is_symlink() and not brief_folder.is_symlink()
     return path.read_text("utf-8-sig", "replace") if is_plain else ""

@@ -22,6 +22,8 @@ from git_evolve.trials.ledger import Ledger
 
 @dataclass
 class CommandProposer:
+    """Drafts edits by running the user's own program on the harness files."""
+
     settings: schema.Proposer
     backend: ProposerBackend
     ledger: Ledger

@@ -23,6 +23,8 @@ OneLine = Annotated[str, AfterValidator(_one_line)]
 
 
 class DeclaredEdit(BaseModel):
+    """One edit that you made: its component, why it should help, and the files it changed."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     component: OneLine
@@ -37,6 +39,8 @@ class DeclaredEdit(BaseModel):
 
 
 class Declaration(BaseModel):
+    """The reply in which a proposer's program lists its edits and what it spent."""
+
     edits: list[DeclaredEdit]
     usd: float | None = Field(None, ge=0, allow_inf_nan=False)
 

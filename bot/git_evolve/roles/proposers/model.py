@@ -16,6 +16,8 @@ _HISTORY_EDITS = 100
 
 @dataclass
 class ModelProposer:
+    """Drafts edits by giving a language model tools to read traces and change the harness."""
+
     model: Model
     config: Config
     max_turns: int

@@ -21,6 +21,8 @@ _PLACEHOLDER = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\$?\{\w[\w.]*\}|\$[A-Za-z_]\w+
 
 @dataclass(frozen=True)
 class Move:
+    """An edit that needs no model: changing a setting, dropping a section, or undoing an edit."""
+
     kind: Literal["set", "drop", "revert"]
     edit: Edit
     apply: Callable[[], bool]

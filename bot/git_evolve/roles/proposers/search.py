@@ -21,6 +21,8 @@ _NOT_PROMPTS = ("readme", "license", "changelog", "requirements")
 
 @dataclass
 class SearchProposer:
+    """Drafts edits without a model, by varying settings and dropping prompt sections."""
+
     settings: Search
     project: Project
     reads_analysis: bool = False

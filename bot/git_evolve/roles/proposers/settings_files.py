@@ -17,7 +17,7 @@ _SHARED = "is tied to another setting by a YAML anchor. Write it out by itself."
 
 
 class SettingError(Exception):
-    pass
+    """A setting cannot be read or changed in its file. The message says why."""
 
 
 def read_setting(path: str, text: str, key: str) -> Any:
@@ -62,7 +62,7 @@ def _load(path: str, text: str) -> Any:
             return json.loads(" ".join(token[0] for token in _json_tokens(text)))
         return yaml.safe_load(text)
     except (ValueError, yaml.YAMLError):
-        raise SettingError(f"is in a file that is not valid {_format(path)}. Mend it.") from None
+        raise SettingError(f"is in a file that is not valid {_format(path)}. Fix it.") from None
 
 
 def _steps(data: Any, key: str) -> Steps:

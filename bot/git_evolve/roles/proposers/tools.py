@@ -64,6 +64,8 @@ class Submit(BaseModel):
 
 
 class Toolbox:
+    """Carries out the model proposer's tool calls, and keeps them inside the harness."""
+
     def __init__(self, brief: Brief, folder: DraftFolder) -> None:
         self._brief = brief
         self._folder = folder

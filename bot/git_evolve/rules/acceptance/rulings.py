@@ -8,6 +8,8 @@ from git_evolve.records import Comparison, Verdict
 
 @dataclass(frozen=True)
 class Ruling:
+    """One acceptance rule's answer to whether a candidate may be kept, with the reason."""
+
     admissible: bool
     rule: str
     reason: str

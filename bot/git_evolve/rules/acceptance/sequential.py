@@ -54,7 +54,10 @@ _POWER = NormalDist().inv_cdf(0.8)
 
 @dataclass(frozen=True)
 class Plan:
-    """All that a verdict depends on besides the trials."""
+    """The terms of a comparison that is run in batches: when to look, and what error to allow.
+
+    All that a verdict depends on besides the trials.
+    """
 
     policy: Policy
     guards: Mapping[str, Guard]
@@ -88,7 +91,10 @@ def smallest_gain(variance: float, rollouts: int, error_rate: float) -> float:
 
 
 class Look:
-    """The pairs so far, at one of the plan's looks."""
+    """Decides, from the trials so far, whether to accept, reject or measure more.
+
+    The pairs so far, at one of the plan's looks.
+    """
 
     def __init__(self, plan: Plan, index: int, pairs: Sequence[Pair]) -> None:
         self._plan = plan

@@ -42,6 +42,8 @@ _STARTUP_MODULES = ("sitecustomize", "usercustomize")
 
 @dataclass(frozen=True)
 class OffLimits:
+    """The files and task fields that a harness must not read, since it could cheat with them."""
+
     files: Sequence[str]
     """The task files and the grader's."""
     folders: Collection[str]

@@ -15,6 +15,8 @@ Stored = Mapping[tuple[str, int], Trial]
 
 @dataclass(frozen=True)
 class Row:
+    """Which trials of one task a comparison used on each side."""
+
     task: str
     """Its key."""
     id: str
@@ -25,7 +27,10 @@ class Row:
 
 @dataclass(frozen=True)
 class Basis:
-    """A stored format."""
+    """The trials and the method behind a verdict, stored so that anyone can recompute it.
+
+    A stored format.
+    """
 
     method: Literal["pairs", "repeats", "tasks"]
     """What the interval rests on: paired trials, noise between repeats, or tasks as a sample."""
@@ -42,6 +47,8 @@ class Basis:
 
 @dataclass(frozen=True)
 class Recomputed:
+    """A comparison worked out again from stored trials, for `show` to check a verdict."""
+
     comparison: Comparison
     error: float | None
     """The standard error of the change, where the interval is a multiple of it."""

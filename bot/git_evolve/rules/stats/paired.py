@@ -21,6 +21,8 @@ _TOKEN_QUANTILE = 0.975
 
 @dataclass(frozen=True)
 class Pair:
+    """One trial of the base and one of the candidate on the same task, to be compared."""
+
     task: Task
     base: Trial
     candidate: Trial
@@ -32,7 +34,10 @@ class Pair:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Means are over tasks, so a task that was run more often counts no more."""
+    """The mean scores of two harnesses, and the standard error of their difference.
+
+    Means are over tasks, so a task that was run more often counts no more.
+    """
 
     base: float
     candidate: float

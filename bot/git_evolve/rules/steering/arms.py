@@ -18,6 +18,8 @@ WORTH_MORE_THAN_A_DRAW = 0.3
 
 @dataclass(frozen=True)
 class Choice:
+    """The failure pattern, if any, and the tasks that a round is to work on."""
+
     pattern: str | None
     tasks: list[str]
     """The least tried first."""

@@ -9,6 +9,8 @@ from git_evolve.rules.acceptance.rulings import exceeds
 
 @dataclass(frozen=True)
 class PruneTarget:
+    """A component whose edits have stopped helping, which the proposer may remove."""
+
     component: str
     recent_gain: float | None
     """g(l), or None if the component was not edited within the window."""

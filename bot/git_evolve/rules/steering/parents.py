@@ -9,6 +9,8 @@ from git_evolve.rules.acceptance.rulings import exceeds
 
 @dataclass(frozen=True)
 class Node:
+    """A kept candidate with its scores, as one option for what to build on next."""
+
     candidate: int
     score: float
     """On dev."""
@@ -20,6 +22,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Step:
+    """The decision on what the next round builds on."""
+
     action: Literal["continue", "switch", "revert", "cherry_pick"]
     candidate: int | None = None
     """What to switch to (None for the incumbent), revert, or pick onto the incumbent."""

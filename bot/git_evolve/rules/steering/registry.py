@@ -9,6 +9,8 @@ from git_evolve.records import Rating, Sighting
 
 @dataclass
 class Pattern:
+    """One recurring kind of failure: where it was seen, and what was tried against it."""
+
     id: str
     label: str
     status: Literal["open", "retired", "merged"] = "open"
@@ -44,6 +46,8 @@ class Pattern:
 
 @dataclass
 class Registry:
+    """All the failure patterns of a run, rebuilt from its events."""
+
     patterns: dict[str, Pattern] = field(default_factory=dict)
     decisions: dict[int, events.Decided] = field(default_factory=dict)
 

@@ -20,7 +20,10 @@ from git_evolve.trials.evaluator import MeasuredHarness, blame, cite
 
 @dataclass
 class FixedTrialsGate(Gate, Comparer):
-    """A subclass gives `plan`, `noise_sd` and `try_in_round`, and may have a stricter `rule`."""
+    """The base of gates that run each task a fixed number of times, and then decide.
+
+    A subclass gives `plan`, `noise_sd` and `try_in_round`, and may have a stricter `rule`.
+    """
 
     policy: Policy
     suite: Suite

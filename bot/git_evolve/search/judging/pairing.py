@@ -16,7 +16,9 @@ _ALWAYS_TOLERATED = 2
 
 @dataclass
 class Pairing:
-    """A trial that the candidate lacks counts as 0. One that the base lacks makes no pair.
+    """Runs two harnesses on the same tasks, and pairs up their trials.
+
+    A trial that the candidate lacks counts as 0. One that the base lacks makes no pair.
 
     So missing trials never work in a candidate's favour.
     """

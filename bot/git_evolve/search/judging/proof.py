@@ -22,7 +22,10 @@ from git_evolve.trials.evaluator import UnmeasurableError, cite
 
 @dataclass
 class SequentialTest(Comparer):
-    """The sequential gate's way to compare. `audit` uses it under every policy."""
+    """Compares two harnesses batch by batch, and stops as soon as the answer is clear.
+
+    The sequential gate's way to compare. `audit` uses it under every policy.
+    """
 
     policy: Policy
     guards: Mapping[str, Guard]

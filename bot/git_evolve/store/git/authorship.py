@@ -15,7 +15,10 @@ UNCOMMITTED = "0" * 40
 
 @dataclass(frozen=True)
 class Line:
-    """As `git blame` has it: `number` and `path` are those in `commit`."""
+    """One line of a file, with the commit that wrote it.
+
+    As `git blame` has it: `number` and `path` are those in `commit`.
+    """
 
     commit: str
     path: str
@@ -46,7 +49,10 @@ def blame(repo: Repository, revision: str | None, path: str) -> list[Line]:
 
 
 class Tracer:
-    """A squash or a rebase leaves no link to the commits that it took in, so content must tell."""
+    """Finds which of the bot's commits wrote a line, even after a squash or a rebase.
+
+    A squash or a rebase leaves no link to the commits that it took in, so content must tell.
+    """
 
     def __init__(
         self, repo: Repository, known: Collection[str], versions: dict[str, list[str]]

@@ -19,12 +19,17 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class Entry(NamedTuple):
+    """The object id and mode of one file in a git tree."""
+
     id: str
     mode: int = FileMode.BLOB
 
 
 class Objects:
-    """Wherever a `tree` is asked for, a commit will do."""
+    """Reads and writes git's blobs, trees and commits without touching a checkout.
+
+    Wherever a `tree` is asked for, a commit will do.
+    """
 
     def __init__(
         self, repository: pygit2.Repository, fetch: Callable[[Collection[str]], None] | None = None

@@ -15,6 +15,8 @@ _FETCHED = ("refs/evolve/*", "refs/notes/evolve*", "refs/heads/evolve/*")
 
 @dataclass
 class Remote:
+    """Fetches and pushes the bot's refs, without overwriting the local ones."""
+
     repo: Repository
     name: str = "origin"
     with_traces: bool = False

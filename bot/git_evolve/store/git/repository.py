@@ -60,6 +60,8 @@ def _require_room(error: str, folder: Path) -> None:
 
 
 class Repository:
+    """The user's git repository, through which the bot runs git's commands."""
+
     def __init__(self, folder: Path) -> None:
         try:
             where = ("--path-format=absolute", "--show-toplevel", "--git-common-dir")
@@ -176,7 +178,7 @@ class Repository:
         except GitError as error:
             raise OutageError(
                 f"This partial clone lacks files, and '{remote}' did not send them. "
-                f"{redact(str(error))}\nWhen it is mended, the same command carries on."
+                f"{redact(str(error))}\nFix that, then run the same command to resume."
             ) from None
 
 

@@ -19,6 +19,8 @@ _WHOLE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
 
 
 class Workspace:
+    """Provides temporary worktrees and folders, so that the user's checkout is left alone."""
+
     def __init__(self, repo: Repository, root: Path) -> None:
         self._repo = repo
         self.root = root

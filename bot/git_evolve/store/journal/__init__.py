@@ -34,6 +34,8 @@ def parse(path: str, content: bytes) -> list[Any]:
 
 
 class Journal:
+    """The append-only files, kept under one git ref, that record all that the bot has done."""
+
     def __init__(self, repo: Repository, tip: str | None = None) -> None:
         """With `tip`, it reads that commit, such as a remote's, in place of our own."""
         self._repo = repo

@@ -24,6 +24,8 @@ _BASES = "bases"
 
 @dataclass(frozen=True)
 class Result:
+    """A finished trial to be stored, with its trace and the key of its harness."""
+
     key: str
     trial: Trial
     details: dict[str, Any]
@@ -31,6 +33,8 @@ class Result:
 
 
 class Results:
+    """Stores trials and finds them again, so that no rollout is paid for twice."""
+
     def __init__(self, repo: Repository, journal: Journal | None) -> None:
         """Without a journal, it knows only the trials that it is told of."""
         self._repo = repo

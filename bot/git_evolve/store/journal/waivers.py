@@ -16,7 +16,10 @@ _FOLDER = "waivers"
 
 @dataclass(frozen=True)
 class Waiver:
-    """A stored format. A later record on a finding replaces an earlier one."""
+    """A person's decision to let one finding of the critic pass.
+
+    A stored format. A later record on a finding replaces an earlier one.
+    """
 
     at: int
     """Microseconds."""
@@ -40,6 +43,8 @@ class Waiver:
 
 @dataclass
 class Screening:
+    """The critic's findings on a change, divided into those that stand and those waived."""
+
     findings: list[Finding] = field(default_factory=list)
     waived: list[Waiver] = field(default_factory=list)
 

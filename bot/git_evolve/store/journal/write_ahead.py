@@ -33,6 +33,8 @@ _LINE = TypeAdapter(Line)
 
 
 class WriteAhead:
+    """A local file that saves results until the journal's next commit, in case of a crash."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self.lines: list[Line] = []

@@ -35,7 +35,10 @@ class Stage(Enum):
 
 @dataclass(eq=False)
 class Candidate:
-    """One slot of a round. It is a candidate proper once it has a `draft`."""
+    """One proposed change, with all that has happened to it from draft to verdict.
+
+    One slot of a round. It is a candidate proper once it has a `draft`.
+    """
 
     number: int
     round: int

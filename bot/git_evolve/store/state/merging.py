@@ -29,6 +29,8 @@ _Records = dict[str, dict[str, list[dict[str, object]]]]
 
 @dataclass
 class Merged:
+    """Which runs changed when another clone's journal was merged into ours."""
+
     moved: set[str] = field(default_factory=set)
     """The runs that the remote has carried on."""
     overtaken: dict[str, RunState] = field(default_factory=dict)

@@ -36,49 +36,54 @@ _FEWEST_FOR_SNAPSHOT = 8
 _WRITE_AHEAD_BYTES = 256 * 1024
 ASIDE = "aside"
 """Lists, for each run, the files whose decisions do not count; see `merging.py`."""
-Shelf = Literal["runs", "reviews"]
+LogKind = Literal["runs", "reviews"]
 """A review is logged like a run, under a name that follows from what it compares."""
 
 
-def run_names(repo: Repository, shelf: Shelf = "runs") -> list[str]:
-    return Journal(repo).folders(shelf)
+def run_names(repo: Repository, log_kind: LogKind = "runs") -> list[str]:
+    return Journal(repo).folders(log_kind)
 
 
-def read_logs(repo: Repository, shelf: Shelf, *, but: str | None = None) -> list[RunState]:
-    return [RunLog(repo, name, shelf).state for name in run_names(repo, shelf) if name != but]
+def read_logs(repo: Repository, log_kind: LogKind, *, but: str | None = None) -> list[RunState]:
+    return [RunLog(repo, name, log_kind).state for name in run_names(repo, log_kind) if name != but]
 
 
 def set_aside_paths(journal: Journal, name: str) -> set[str]:
     return {record["path"] for record in journal.read(f"{ASIDE}/{name}")}
 
 
-def run_lock(repo: Repository, name: str, shelf: Shelf = "runs") -> AbstractContextManager[None]:
+def run_lock(
+    repo: Repository, name: str, log_kind: LogKind = "runs"
+) -> AbstractContextManager[None]:
     busy = f"The run '{name}' is in use by another git-evolve. Wait for it, or pass --name."
-    if shelf == "reviews":
-        busy = "Another git-evolve is making this very review. Wait for it."
-    return locked(repo.local / shelf / _checked(name) / "lock", if_busy=busy)
+    if log_kind == "reviews":
+        busy = "Another git-evolve is running the same review. Wait for it."
+    return locked(repo.local / log_kind / _checked(name) / "lock", if_busy=busy)
 
 
 def commit_leftovers(repo: Repository) -> None:
     """Commit the write-ahead files that crashes left. That of a live run is its own to commit."""
-    for shelf in get_args(Shelf):
-        for file in (repo.local / shelf).glob("*/write-ahead.jsonl"):
-            with suppress(GitError), RunLog.writing(repo, file.parent.name, shelf):
+    for log_kind in get_args(LogKind):
+        for file in (repo.local / log_kind).glob("*/write-ahead.jsonl"):
+            with suppress(GitError), RunLog.writing(repo, file.parent.name, log_kind):
                 pass
 
 
 class RunLog:
-    """Construct one to read a run; use `writing` to change it."""
+    """Reads the recorded events of one run or review, and adds new ones.
+
+    Construct one to read a run; use `writing` to change it.
+    """
 
     def __init__(
-        self, repo: Repository, name: str, shelf: Shelf = "runs", *, tip: str | None = None
+        self, repo: Repository, name: str, log_kind: LogKind = "runs", *, tip: str | None = None
     ) -> None:
         self.repo = repo
         self.name = _checked(name)
-        self.local = repo.local / shelf / name
+        self.local = repo.local / log_kind / name
         self.after_batch: Callable[[], None] | None = None
         self._journal = Journal(repo, tip)
-        self._folder = f"{shelf}/{name}"
+        self._folder = f"{log_kind}/{name}"
         self._ahead = WriteAhead(self.local / "write-ahead.jsonl")
         while True:
             tree = self._journal.tree_of(self._folder)
@@ -94,15 +99,15 @@ class RunLog:
 
     @classmethod
     @contextmanager
-    def writing(cls, repo: Repository, name: str, shelf: Shelf = "runs") -> Iterator[Self]:
-        with run_lock(repo, name, shelf):
-            log = cls(repo, name, shelf)
+    def writing(cls, repo: Repository, name: str, log_kind: LogKind = "runs") -> Iterator[Self]:
+        with run_lock(repo, name, log_kind):
+            log = cls(repo, name, log_kind)
             log.commit()
             try:
                 yield log
             finally:
                 log.commit()
-            cls(repo, name, shelf)  # which brings the snapshot up to date for the next reader
+            cls(repo, name, log_kind)  # which brings the snapshot up to date for the next reader
 
     def require_started(self) -> Self:
         if not self.state.start:

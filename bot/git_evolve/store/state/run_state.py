@@ -15,6 +15,8 @@ from git_evolve.store.state.candidate import Candidate, Stage
 
 @dataclass
 class Proof:
+    """One test of whether the waiting edits beat the evolution branch, with its verdict if any."""
+
     terms: events.ProofOpened
     at: float
     verdict: Verdict | None = None
@@ -27,6 +29,8 @@ class Proof:
 
 @dataclass
 class RunState:
+    """Where a run stands (its candidates, branch and spend), rebuilt from its events."""
+
     name: str
     start: str = ""
     tips: list[str] = field(default_factory=list)

@@ -22,6 +22,8 @@ _SHAPING = ("records/*.py", "events/*.py", "rules/steering/registry.py", "store/
 
 @dataclass
 class Snapshot:
+    """A cached state of a run, so that a long journal need not be read from its start."""
+
     state: RunState
     tree: str | None = None
     """The run's folder in the journal, as far as `state` holds it."""

@@ -13,6 +13,8 @@ from git_evolve.trials.backends.children import Launch
 
 
 class RunnerBackend(Protocol):
+    """A place where a runner or grader can run: this machine, Docker or a Ray cluster."""
+
     def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
     ) -> AbstractContextManager[Launch]:
@@ -20,6 +22,8 @@ class RunnerBackend(Protocol):
 
 
 class ProposerBackend(Protocol):
+    """A place where a proposer's program can run: this machine or Docker."""
+
     def proposer(
         self, command: Command, env: Collection[str], draft: Path
     ) -> AbstractContextManager[Launch]: ...

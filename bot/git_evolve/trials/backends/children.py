@@ -24,6 +24,8 @@ _LINE_BYTES = 64
 
 
 class Child(ABC):
+    """A running program that the bot can read from and stop, wherever it runs."""
+
     def __init__(self, output: int) -> None:
         self._descriptor = output
         self._partial = bytearray()
@@ -106,6 +108,8 @@ class Child(ABC):
 
 
 class Launch(Protocol):
+    """A command that is ready to be started, as often as it is needed."""
+
     @property
     def role(self) -> str:
         """Its key in `evolve.yaml`, for messages."""
@@ -131,6 +135,8 @@ def wait_for_output(children: Iterable[Child]) -> None:
 
 @dataclass(frozen=True)
 class Finished:
+    """How a program ended, and what it printed."""
+
     status: int | None
     """None if we ended it."""
     ending: str

@@ -18,6 +18,8 @@ from git_evolve.trials.backends.provisions import copy_in, set_up
 
 @dataclass
 class LocalBackend:
+    """Runs a runner or a proposer directly on this machine, with no sandbox."""
+
     project: Project
     workspace: Workspace
 

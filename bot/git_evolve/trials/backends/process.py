@@ -19,6 +19,8 @@ from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, 
 
 @dataclass(frozen=True)
 class OnHost:
+    """Starts a command as a process on this machine."""
+
     role: str
     command: str | list[str]
     folder: Path

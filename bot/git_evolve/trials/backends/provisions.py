@@ -13,7 +13,10 @@ from git_evolve.trials.backends.children import Launch, run_to_end
 
 
 class SetupError(OutageError):
-    """For a candidate whose parent is set up well, it is the candidate's own fault."""
+    """The user's `setup` command failed in a checkout.
+
+    For a candidate whose parent is set up well, it is the candidate's own fault.
+    """
 
 
 def find_copies(checkout: Path, patterns: Iterable[str]) -> Iterator[Path]:

@@ -14,6 +14,8 @@ _FIELDS = ("score", "tokens", "usd", "feedback", "trace")
 
 
 class Case(Reported):
+    """One test's outcome from pytest or JUnit XML, to be turned into a score."""
+
     id: str
     outcome: Literal["passed", "skipped", "failed", "raised"]
     """`failed` is by an assertion, and `raised` by any other exception."""

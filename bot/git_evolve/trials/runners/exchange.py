@@ -12,6 +12,8 @@ Result = Mapping[str, Any] | Failure
 
 @dataclass(frozen=True)
 class Reply:
+    """A result from a runner, with the task and trial that it answers."""
+
     id: str
     trial: str
     result: Result
@@ -35,6 +37,8 @@ class Exchange(Protocol):
 
 
 class Tool(Protocol):
+    """What each kind of runner provides, so that all can be started and read in the same way."""
+
     @property
     def command(self) -> str | list[str]: ...
 

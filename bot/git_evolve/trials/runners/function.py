@@ -16,6 +16,8 @@ class _Outcome(Reported):
 
 
 class Function(ScriptedTool):
+    """Runs tasks by calling a Python function in the user's own interpreter."""
+
     def call(self, requests: Sequence[Request]) -> Call:
         return Call(
             self.runner.command,

@@ -55,6 +55,8 @@ class _Ended(Reported):
 
 
 class Harbor(ScriptedTool):
+    """Runs tasks through Harbor, which offers Terminal-Bench, SWE-bench and other datasets."""
+
     def __init__(self, runner: Runner, is_graded: bool) -> None:
         super().__init__(runner, is_graded)
         self._folders = values_of(runner.command, "-p", "--path")

@@ -69,6 +69,8 @@ class _Sample(Reported):
 
 
 class Inspect(ScriptedTool):
+    """Runs the samples of an Inspect AI eval as tasks."""
+
     private = ("target",)
 
     def call(self, requests: Sequence[Request]) -> Call:

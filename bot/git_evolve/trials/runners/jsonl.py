@@ -10,6 +10,8 @@ from git_evolve.trials.runners.exchange import Reply
 
 @dataclass(frozen=True)
 class JsonLines:
+    """Runs tasks through a command that reads and writes the bot's own JSON Lines protocol."""
+
     command: str | list[str]
     batch_size: None = None
 

@@ -17,6 +17,8 @@ _JOINTS = (".", "::", "#", " ")
 
 
 class JUnit(ScriptedTool):
+    """Runs tasks through any test tool that writes JUnit XML."""
+
     def call(self, requests: Sequence[Request]) -> Call:
         ids = [request.task.id for request in requests]
         # Not `re.escape`, whose "\ " some regular expression engines refuse.

@@ -26,6 +26,8 @@ _RESULT_KEYS = {"score", "output", "tokens", "usd", "feedback", "trace", "metric
 
 
 class PerTask(ScriptedTool):
+    """Runs one command for each task, and scores it by its exit status or its output."""
+
     batch_size = 1
 
     def call(self, requests: Sequence[Request]) -> Call:

@@ -18,6 +18,8 @@ GROUP = "git_evolve.runners"
 
 
 class Plugin(ScriptedTool):
+    """Runs tasks through a runner that another installed package provides."""
+
     def __init__(self, runner: Runner, is_graded: bool) -> None:
         super().__init__(runner, is_graded)
         installed = entry_points(group=GROUP)

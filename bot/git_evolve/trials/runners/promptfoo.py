@@ -75,6 +75,8 @@ class _Output(Reported):
 
 
 class Promptfoo(ScriptedTool):
+    """Runs the tests of a promptfoo config as tasks."""
+
     private = ("assert",)
 
     def call(self, requests: Sequence[Request]) -> Call:

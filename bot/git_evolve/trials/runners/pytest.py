@@ -14,6 +14,8 @@ _FLAGS = ("-p", "git_evolve_pytest", "--tb=short", "--maxfail=0", "--color=no")
 
 
 class Pytest(ScriptedTool):
+    """Runs the tests of a pytest suite as tasks."""
+
     def call(self, requests: Sequence[Request]) -> Call:
         wanted = json.dumps([request.task.id for request in requests])
         return self._call([], {"wanted.json": wanted})

@@ -21,6 +21,8 @@ SCRATCH = "\0scratch\0"
 
 @dataclass(frozen=True)
 class Call:
+    """Describes one start of an eval tool: its command, its input, and the files to read back."""
+
     command: str | list[str]
     arguments: Sequence[str] = ()
     """They follow the command."""

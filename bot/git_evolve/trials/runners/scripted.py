@@ -49,6 +49,8 @@ def total(amounts: Iterable[float | None]) -> float | None:
 
 
 class ScriptedTool(ABC):
+    """The base of the runners that wrap an existing eval tool in a shell script."""
+
     command = SHELL
     batch_size: ClassVar[int | None] = None
     private: ClassVar[Sequence[str]] = ()

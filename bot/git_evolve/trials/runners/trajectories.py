@@ -44,7 +44,7 @@ class _Step(Reported):
 
 
 class Trajectory(Reported):
-    """In the Agent Trajectory Interchange Format, ATIF."""
+    """Reads an agent's steps and cost from the Agent Trajectory Interchange Format, ATIF."""
 
     steps: tuple[_Step, ...] = ()
     final_metrics: _Totals | None = None
@@ -109,7 +109,7 @@ class _MiniInfo(Reported):
 
 
 class MiniTrajectory(Reported):
-    """As mini-swe-agent saves it."""
+    """Reads an agent's steps and cost from the file that mini-swe-agent saves."""
 
     info: _MiniInfo
     messages: tuple[_MiniMessage, ...] = ()

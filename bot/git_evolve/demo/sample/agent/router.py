@@ -16,12 +16,16 @@ HERE = Path(__file__).parent
 
 @dataclass(frozen=True)
 class Routing:
+    """The tool chosen for one message, with the tokens used and the conversation."""
+
     tool: str | None
     tokens: int
     trace: list[dict[str, str]]
 
 
 class Router:
+    """The sample agent: asks a model which tool should handle a message."""
+
     def __init__(self, model: Any) -> None:
         self.model = model
         self.config = yaml.safe_load((HERE / "config.yaml").read_text("utf-8"))

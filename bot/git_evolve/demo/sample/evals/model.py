@@ -20,11 +20,15 @@ END_OF_TURN = "<|im_end|>"
 
 @dataclass(frozen=True)
 class Completion:
+    """The model's replies to one conversation, and the tokens that they took."""
+
     replies: list[str]
     tokens: int
 
 
 class Model:
+    """Runs a small language model on the CPU, so that the demo needs no API key."""
+
     def __init__(self, seed: int) -> None:
         folder = prepare()
         ctranslate2.set_random_seed(seed)

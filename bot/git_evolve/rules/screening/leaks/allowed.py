@@ -11,7 +11,7 @@ _HELD_SHARE, _EXACT_SHARE, _LOOSE_SHARE = 0.7, 0.85, 0.35
 
 
 class Examples:
-    """The declared pool and the class labels.
+    """Recognises text that a harness may quote: the declared examples and the class labels.
 
     A pool has most short phrases of the suite somewhere, so only a whole example or a long run
     counts as taken from it.
@@ -40,7 +40,7 @@ class Examples:
 
 
 class Held:
-    """What the harness held before the change, wherever it held it."""
+    """Recognises text that the harness already held, so that moving it is not taken for a leak."""
 
     def __init__(self, before: Stream, stream: Stream, covered: set[int]) -> None:
         self._words = stream.words

@@ -16,6 +16,8 @@ _JOINT = re.compile(r"""["']?(?:,? and |, ?|\.\*\??|\n\s*- | in \w+ and )r?["']?
 
 
 class Answers:
+    """Finds a task's short answer in a diff, next to words of its question."""
+
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._tasks: dict[Words, set[int]] = defaultdict(set)

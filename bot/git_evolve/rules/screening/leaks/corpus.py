@@ -31,7 +31,7 @@ _ANSWER_FIELDS = frozenset({"answer", "expected", "solution", "target", "label",
 
 @dataclass(eq=False)
 class Text:
-    """One string of one task."""
+    """One string of one task, split into weighted words for comparing with a diff."""
 
     task: int
     is_answer: bool
@@ -57,6 +57,8 @@ class Text:
 
 
 class Corpus:
+    """All the tasks' texts, weighted so that words which single out a task count most."""
+
     def __init__(self, tasks: Sequence[Task]) -> None:
         self.tasks = tasks
         self.label_fields = label_fields(tasks)

@@ -18,6 +18,8 @@ _Finder = Wording | Phrases | Marks | Answers
 
 
 class LeakIndex:
+    """Searches a diff for anything that was taken from the tasks, by all the leak checks."""
+
     def __init__(self, tasks: Sequence[Task], examples: Iterable[str] = ()) -> None:
         self._corpus = Corpus(tasks)
         self._finders: list[_Finder] = [

@@ -34,6 +34,8 @@ _HASH_DIGITS = 8
 
 
 class Marks:
+    """Finds in a diff what identifies one task: its id, a rare name or number, or its hash."""
+
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._phrases: dict[Words, dict[int, str]] = defaultdict(dict)

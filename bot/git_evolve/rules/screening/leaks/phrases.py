@@ -33,6 +33,8 @@ class _Sentence(NamedTuple):
 
 
 class Phrases:
+    """Finds a task's short sentences in a diff."""
+
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._sentences = [

@@ -79,6 +79,8 @@ def squash(sequence: Iterable[str]) -> tuple[str, list[int]]:
 
 
 class Line(NamedTuple):
+    """One line of text to search for leaks, with the place to report if one is found."""
+
     path: str
     number: int | None
     text: str
@@ -134,6 +136,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class Hit:
+    """A match between some words of a diff and one task."""
+
     task: int
     """Its place among the indexed tasks."""
     what: str

@@ -25,6 +25,8 @@ _PIECE, _SCATTERED_SHARE = 3, 0.85
 
 
 class Wording:
+    """Finds a task's text in a diff, even if it is shortened, reworded or split up."""
+
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self._texts = [text for text in corpus.texts if len(text.words) >= _SHORTEST_TEXT - 1]

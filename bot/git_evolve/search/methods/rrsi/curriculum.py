@@ -22,6 +22,6 @@ class WholeSuite(Curriculum):
 
     def describe(self, opened: events.RoundOpened) -> str:
         return (
-            f"the incumbent scores {opened.score:.3f}, the noise band is "
-            f"{opened.noise_band:.3f}, and the edit budget is {opened.max_edits}"
+            f"the current harness scores {opened.score:.3f}, a change of up to "
+            f"{opened.noise_band:.3f} may be chance, and the limit on edits is {opened.max_edits}"
         )

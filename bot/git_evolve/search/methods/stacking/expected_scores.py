@@ -24,12 +24,16 @@ _STEADY_NOISE = 0.005
 
 @dataclass(frozen=True)
 class Generation:
+    """The trials of one ancestor of a harness, and of the candidates built on that ancestor."""
+
     own: History
     offspring: Sequence[History] = field(default_factory=list)
     """Candidates that were built on it and dropped. Most of those change next to nothing."""
 
 
 class ExpectedScores:
+    """Predicts a harness's score on each task, from its own trials and its ancestors'."""
+
     def __init__(self, generations: Sequence[Generation]) -> None:
         """The harness itself comes last."""
         self._generations = generations[::-1]

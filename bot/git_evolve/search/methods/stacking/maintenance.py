@@ -27,6 +27,8 @@ _TASKS_FOR_TOKENS = 16
 
 @dataclass
 class StackMaintenance:
+    """Drops edits that do harm or waste tokens from those waiting to be tested together."""
+
     context: Supplies
     evaluator: Evaluator
 

@@ -26,6 +26,8 @@ _FORGIVEN_MISSES = 1
 
 @dataclass
 class StackCheck:
+    """Finds which tasks a series of edits has broken or fixed, and which edit did it."""
+
     context: Supplies
     evaluator: Evaluator
     stack: Sequence[Candidate]

@@ -24,7 +24,10 @@ _IDLE_ROUNDS = 10
 
 
 class Survey(Curriculum):
-    """Without patterns, or with a proposer that cannot aim, it asks for broad gains instead."""
+    """Runs every task once, then aims each edit at the most widespread failure pattern.
+
+    Without patterns, or with a proposer that cannot aim, it asks for broad gains instead.
+    """
 
     def __init__(self, context: Supplies, keeper: PatternKeeper) -> None:
         self._context, self._keeper = context, keeper

@@ -61,7 +61,10 @@ def has_won(changes: Sequence[float]) -> bool:
 
 @dataclass(frozen=True)
 class Race:
-    """Wald's test on a candidate's lead. `patience` trades rollouts for missing fewer gains."""
+    """Decides when a candidate is clearly ahead of its parent, or not worth more rollouts.
+
+    Wald's test on a candidate's lead. `patience` trades rollouts for missing fewer gains.
+    """
 
     patience: float
     longest: float

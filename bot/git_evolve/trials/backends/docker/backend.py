@@ -19,6 +19,8 @@ from git_evolve.trials.backends.provisions import copy_in, set_up
 
 
 class DockerBackend:
+    """Runs a runner or a proposer in Docker containers on this machine."""
+
     def __init__(
         self, settings: safety.Sandbox, project: Project, workspace: Workspace, progress: Progress
     ) -> None:

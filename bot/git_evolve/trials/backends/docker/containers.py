@@ -28,6 +28,8 @@ _SETUP_FAILED, _KILLED = 125, 137
 
 
 class Sandbox:
+    """Makes containers with the image and limits that the user's `sandbox` setting asks for."""
+
     def __init__(
         self,
         settings: safety.Sandbox,
@@ -46,6 +48,8 @@ class Sandbox:
 
 @dataclass(frozen=True)
 class InSandbox:
+    """Starts a command in a new container."""
+
     role: str
     command: str | list[str]
     sandbox: Sandbox

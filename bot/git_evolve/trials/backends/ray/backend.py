@@ -32,6 +32,8 @@ _QUIET_SECONDS = 30
 
 
 class RayBackend:
+    """Runs batches of tasks on the workers of a Ray cluster."""
+
     def __init__(self, project: Project, workspace: Workspace, progress: Progress) -> None:
         self._project, self._workspace, self._progress = project, workspace, progress
         self._cluster = connect(str(project.config.ray))

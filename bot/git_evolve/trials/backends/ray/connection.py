@@ -35,6 +35,8 @@ _ANSWER_SECONDS = 60
 
 
 class Listener(Protocol):
+    """Receives what a Ray worker sends back about one batch."""
+
     def receive(self, message: object) -> None:
         """Output, `Arrived` or `Ending`."""
 
@@ -43,6 +45,8 @@ def _mailbox_class() -> type:
     """A local class is sent by value, so the head node needs no git-evolve."""
 
     class Mailbox:
+        """Holds the workers' output on the cluster until the bot fetches it."""
+
         def __init__(self) -> None:
             self._messages: list[tuple[int, bytes]] = []
             self._arrived = asyncio.Event()
@@ -67,6 +71,8 @@ def _mailbox_class() -> type:
 
 
 class Cluster:
+    """The connection to Ray, through which files and batches are sent to workers."""
+
     def __init__(self, address: str) -> None:
         self.owner = secrets.token_hex(8)
         self.nodes = set[str]()

@@ -32,7 +32,10 @@ _HEARTBEAT_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Parcel:
-    """A tar file in the object store. Only a node that lacks its hash fetches it."""
+    """Carries files to Ray's workers.
+
+    A tar file in the object store. Only a node that lacks its hash fetches it.
+    """
 
     hash: str
     reference: Any
@@ -40,7 +43,10 @@ class Parcel:
 
 @dataclass(frozen=True)
 class Site:
-    """One harness under measurement. The batches on a node share its folder, as local jobs do."""
+    """What a Ray worker needs to set up one harness and run its command.
+
+    One harness under measurement. The batches on a node share its folder, as local jobs do.
+    """
 
     owner: str
     """Names the invocation, and so the folder on each node that is removed at its end."""
@@ -60,6 +66,8 @@ class Site:
 
 @dataclass(frozen=True)
 class Ending:
+    """A worker's message that its batch has ended, and how."""
+
     status: int | None = None
     log: bytes = b""
     fault: EvolveError | None = None
@@ -71,6 +79,8 @@ class Ending:
 
 @dataclass(frozen=True)
 class Arrived:
+    """A worker's message that it has taken a batch, and on which node."""
+
     node: str
 
 

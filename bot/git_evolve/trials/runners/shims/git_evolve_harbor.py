@@ -10,6 +10,8 @@ from git_evolve_report import report
 
 
 class Reporter:
+    """Tells the bot of each Harbor trial as it ends, so that an interrupt loses none."""
+
     async def on_job_start(self, job: Any) -> None:
         job.on_trial_ended(self._report)
 

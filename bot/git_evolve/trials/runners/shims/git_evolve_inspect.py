@@ -25,6 +25,8 @@ if _IS_LISTING:
 
 @hooks(name="git_evolve", description="Reports to git-evolve.")
 class Reporter(Hooks):  # type: ignore[misc]
+    """Tells the bot which samples an Inspect eval has, or the result of each as it ends."""
+
     def __init__(self) -> None:
         self._names: list[str] = []
         self._name_of_eval: dict[str, str] = {}
