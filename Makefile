@@ -41,7 +41,7 @@ bench-banking: .venv/local.stamp
 	$(BIN)/python tests/bench/banking.py $(ARGS)
 
 bench-throughput: .venv/dev.stamp .venv/ray.stamp
-	$(BIN)/python tests/bench/throughput.py
+	$(BIN)/python tests/bench/throughput.py $(ARGS)
 
 bench-overhead bench-scale bench-kills: .venv/dev.stamp
 	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, held back while results that were paid for are being saved."""
+"""Ctrl-C, SIGTERM and SIGHUP, held back while results that were paid for are being saved."""
 
 import signal
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ _requested = False
 def install() -> None:
     signal.signal(signal.SIGINT, _handle)
     signal.signal(signal.SIGTERM, _handle)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under `nohup`
+        signal.signal(signal.SIGHUP, _handle)
 
 
 def requested() -> bool:

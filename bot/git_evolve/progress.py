@@ -14,11 +14,17 @@ class Progress(Protocol):
     def warn(self, text: str) -> None:
         """Something is wrong but the work goes on. A repeat is shown once."""
 
-    def doing(self, activity: str, steps: int | None = None) -> None:
+    def doing(self, activity: str) -> None:
         """What is under way now."""
 
+    def expect(self, rollouts: int) -> None:
+        """So many more have been queued."""
+
     def advance(self) -> None:
-        """One step of the current activity is done."""
+        """One of those is done."""
+
+    def show_slots(self, busy: int, slots: int, seconds_left: float) -> None:
+        """The time is infinite while nothing tells it."""
 
     def show_spend(self, spend: Spend) -> None: ...
 
@@ -34,10 +40,16 @@ class Silent:
     def warn(self, text: str) -> None:
         pass
 
-    def doing(self, activity: str, steps: int | None = None) -> None:
+    def doing(self, activity: str) -> None:
+        pass
+
+    def expect(self, rollouts: int) -> None:
         pass
 
     def advance(self) -> None:
+        pass
+
+    def show_slots(self, busy: int, slots: int, seconds_left: float) -> None:
         pass
 
     def show_spend(self, spend: Spend) -> None:

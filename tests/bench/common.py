@@ -3,10 +3,11 @@
 import json
 import os
 import shlex
+import socketserver
 import subprocess
 import tempfile
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -67,6 +68,31 @@ def served(answer):
             if thread.is_alive():
                 requests.write_text("stop")
                 thread.join()
+
+
+@contextmanager
+def served_by_line(answer):
+    """The same for many persistent runners at once. `answer` gets the first line and a request."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        disable_nagle_algorithm = True
+
+        def handle(self):
+            with suppress(ConnectionError):
+                opening = self.rfile.readline().decode().strip()
+                for line in self.rfile:
+                    self.wfile.write(json_lines([answer(opening, json.loads(line))]).encode())
+
+    class Server(socketserver.ThreadingTCPServer):
+        request_queue_size, daemon_threads = 64, True
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            address = f"/dev/tcp/127.0.0.1/{server.server_address[1]}"
+            yield f"bash -c 'exec 3<>{address}; cat <&3 & exec cat >&3'"
+        finally:
+            server.shutdown()
 
 
 def journal_bytes(root):

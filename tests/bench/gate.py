@@ -7,8 +7,10 @@ report tokens, wild outliers included; each comparison borrows those of one for 
 import argparse
 import csv
 import json
+import os
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -26,6 +28,7 @@ from common import (
     json_lines,
     print_table,
     served,
+    served_by_line,
     summary,
 )
 
@@ -36,6 +39,13 @@ ROLLOUTS = 480
 POLICIES = {"default": "default", "rrsi": "rrsi", "greedy": "rrsi-unregularized"}
 UNCHANGED, APART, BETTER = "unchanged", "10 or more apart", "5 to 10 better"
 SAVING, FALSE_SAVING = "half the tokens", "half the tokens, 10 worse"
+SLOW_FAILURES, DRIFT = "failures take 3 times as long", "the provider drifts"
+HARD_CASES = {SLOW_FAILURES: [16], DRIFT: [1, 16]}
+"""Of an unchanged harness, with the slots that each is played at."""
+SECONDS = 0.08
+"""The median rollout at 16 slots. Their lengths are log-normal."""
+SPELL = 24
+"""The mean number of rollouts between a drifting provider's changes. A bad spell fails 80%."""
 
 
 @cache
@@ -62,29 +72,42 @@ def comparisons(scores):
     }
 
 
-def play(path, scenario, policy, seed):
+def play(path, scenario, policy, slots, seed):
     passes, lenders, scores = read(path)
-    cases = comparisons(scores)[scenario]
+    cases = comparisons(scores)[UNCHANGED if scenario in HARD_CASES else scenario]
     base, candidate, share, loss = cases[seed % len(cases)]
-    chance, rollouts = Random(f"{scenario} {seed}"), []
-    tokens = chance.choice(lenders)
+    provider, rollouts = Random(f"{scenario} {seed}"), []
+    tokens, is_degraded = provider.choice(lenders), provider.random() < 0.5
 
-    def agent(text):
-        side, *requests = text.splitlines()
+    def rollout(side, request):
+        """Its luck does not depend on when it runs, unless the provider drifts."""
+        nonlocal is_degraded
         name, scale, lost = (base, 1, 0) if side == "base" else (candidate, share, loss)
-        for request in map(json.loads, requests):
-            rollouts.append(request)
-            task = request["id"]
-            passed = chance.choice(passes[name][task]) and chance.random() >= lost / scores[name]
-            request["score"] = float(passed)
-            request["tokens"] = scale * chance.choice(tokens[task]) if tokens[task] else None
-        return json_lines(rollouts[-len(requests) :])
+        task = request["id"]
+        chance = Random(f"{scenario} {seed} {side} {task} {request['trial']}")
+        rollouts.append(request)
+        passed = chance.choice(passes[name][task]) and chance.random() >= lost / scores[name]
+        request["tokens"] = scale * chance.choice(tokens[task]) if tokens[task] else None
+        if scenario == DRIFT:
+            is_degraded ^= provider.random() < 1 / SPELL
+            passed = passed and not (is_degraded and chance.random() < 0.8)
+        if slots > 1:
+            slowness = 3 if scenario == SLOW_FAILURES and not passed else 1
+            time.sleep(slowness * SECONDS * chance.lognormvariate(0, 0.7))
+        return request | {"score": float(passed)}
 
-    with tempfile.TemporaryDirectory() as folder, served(agent) as act:
+    def batch(text):
+        side, *requests = text.splitlines()
+        return json_lines(rollout(side, json.loads(request)) for request in requests)
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        served(batch) if slots == 1 else served_by_line(rollout) as act,
+    ):
         config = {
             "harness": ["side"],
             "tasks": {"evolve": "tasks.jsonl"},
-            "runner": f"cat side - | {act}",
+            "runner": {"command": f"cat side - | {act}", "jobs": slots, "persistent": slots > 1},
             "policy": POLICIES[policy],
             "budget": {"rollouts": ROLLOUTS},
         }
@@ -99,6 +122,7 @@ def play(path, scenario, policy, seed):
         "right": verdict == ("accepted" if truth > 0 else "rejected"),
         "covered": entry["score"]["low"] - 1e-4 <= truth <= entry["score"]["high"] + 1e-4,
         "rollouts": len(rollouts),
+        "score": tuple(entry["score"].values()),
     }
 
 
@@ -122,6 +146,41 @@ def missed_targets(table):
     return [name for name, met in targets.items() if not met]
 
 
+def with_many_slots(pool, arguments, table):
+    """The first reviews again, with the same luck, so that only the scheduling differs."""
+    rows, missed = [], []
+    for scenario, results in table.items():
+        alone = results["default"][: max(arguments.reviews // 4, 2)]
+        seeds = range(arguments.first_seed, arguments.first_seed + len(alone))
+        many = list(pool.map(partial(play, arguments.trials, scenario, "default", 16), seeds))
+        same = sum(
+            a | {"rollouts": 0} == b | {"rollouts": 0} for a, b in zip(alone, many, strict=True)
+        )
+        few, more = (fmean(result["rollouts"] for result in each) for each in (alone, many))
+        rows.append(
+            [scenario, len(many), same, f"{few:.0f}", f"{more:.0f}", f"{more / few - 1:+.1%}"]
+        )
+        if same < len(many) or more > 1.15 * few or any(r["rollouts"] > ROLLOUTS for r in many):
+            missed.append(f"{scenario}: the same verdicts at 16 slots, for 15% more rollouts")
+    print_table(
+        ["Candidate", "Reviews", "Same result", "1 slot", "16 slots", "More rollouts"], rows
+    )
+    return missed
+
+
+def hard_cases(pool, arguments):
+    rows, missed = [], []
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.reviews)
+    for scenario, slots in ((name, n) for name, each in HARD_CASES.items() for n in each):
+        results = list(pool.map(partial(play, arguments.trials, scenario, "default", slots), seeds))
+        accepted, rejected = ([100 * r[name] for r in results] for name in ("accepted", "rejected"))
+        rows.append([scenario, slots, len(results), summary(accepted, 1), summary(rejected, 1)])
+        if fmean(accepted) > 5:
+            missed.append(f"{scenario}, {slots} slots: accepted 5%")
+    print_table(["Unchanged harness", "Slots", "Reviews", "Accepted", "Rejected"], rows)
+    return missed
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", type=Path, help="A CSV file: harness, task, passed, tokens")
@@ -134,9 +193,11 @@ def main():
             # The rivals are far from any target, and need no such precision.
             count = arguments.reviews if policy == "default" else max(arguments.reviews // 4, 2)
             seeds = range(arguments.first_seed, arguments.first_seed + count)
-            results = list(pool.map(partial(play, arguments.trials, scenario, policy), seeds))
+            results = list(pool.map(partial(play, arguments.trials, scenario, policy, 1), seeds))
             table[scenario][policy] = results
-            percent = {name: [100 * r[name] for r in results] for name in results[0]}
+            percent = {
+                name: [100 * r[name] for r in results] for name in results[0] if name != "score"
+            }
             shown = "right" if scenario == APART else "accepted"
             panels[f"{scenario}: % {shown}"][policy] = percent[shown]
             panels["10 or more apart: rollouts"].update(
@@ -166,7 +227,12 @@ def main():
     ]
     print_table(header, rows)
     bar_chart(panels, "Reviews on redrawn Terminal-Bench trials", OUTPUT / "gate.svg")
-    missed = missed_targets(table)
+    with clean_environment(), ProcessPoolExecutor(2 * os.cpu_count()) as pool:
+        missed = (
+            missed_targets(table)
+            + with_many_slots(pool, arguments, table)
+            + hard_cases(pool, arguments)
+        )
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
 
 

@@ -1,90 +1,119 @@
-"""Rollouts a second at 32 slots, locally and on Ray, against 32 rollouts in each 200 ms.
+"""How much of the time the slots are at work, over the whole of a real command.
 
-Both over the whole command, and from when every slot is at work. On two cores the first is mostly
-the start of Ray's 32 worker processes, which a cluster spreads over its nodes and keeps warm.
+Rollouts sleep for log-normal times (median 2 s, sigma 0.7). The ideal is the sum of their lengths,
+divided by the slots. Name cases as arguments to play only those.
 """
 
 import json
 import os
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from common import clean_environment
+from common import clean_environment, print_table
 
 from support.cluster import RAY_ENV, Cluster
-from support.project import PROGRAM, Project, json_lines
+from support.project import PROGRAM, Project, behave, json_lines
 
-SLOTS, SECONDS, TASKS = 32, 0.2, 1600
-TARGETS = {"local": 0.85, "Ray": 0.70}
-RUNNER = f"""\
+RUNNER = """\
 import json, random, sys, time
-level = float(open("agent/level").read())
+log, start_up = sys.argv[1], float(sys.argv[2])
+time.sleep(start_up)
+agent = open("agent/behaviour.json").read()
+with open(log, "a") as file:
+    print("start", file=file)
 for request in map(json.loads, sys.stdin):
-    with open(sys.argv[1], "a") as starts:
-        starts.write(f"{{time.time()}}\\n")
-    time.sleep({SECONDS})
-    score = float(random.Random(request["seed"] + level).random() < 0.5)
-    print(json.dumps({{"id": request["id"], "trial": request["trial"], "score": score}}))
+    luck = random.Random(f"{request['seed']}{agent}")
+    time.sleep(seconds := 2 * luck.lognormvariate(0, 0.7))
+    with open(log, "a") as file:
+        print(seconds, file=file)
+    score = float(luck.random() < json.loads(agent)["level"])
+    print(json.dumps({"id": request["id"], "trial": request["trial"], "score": score}))
 """
-POLICIES = {
-    "whole suite": {"extends": "rrsi"},
-    "sequential": {"extends": "default", "gate": {"max_rollouts": 2 * TASKS}},
+REVIEWS = [("review", "other", "--base", "main", "--seed", str(seed)) for seed in range(3)]
+RRSI = [("run", "--policy", "rrsi", "--rounds", "3")]
+
+
+class Case(NamedTuple):
+    target: float
+    commands: list
+    slots: int = 16
+    tasks: int = 100
+    start_up: float = 0
+    """A runner that is slow to start is persistent."""
+    on_ray: bool = False
+
+
+CASES = {
+    "review": Case(0.75, REVIEWS),
+    "persistent": Case(0.70, REVIEWS, start_up=5),
+    "rrsi": Case(0.85, RRSI),
+    "ray": Case(0.70, RRSI, slots=32, tasks=200, on_ray=True),
 }
 
 
-def share_of_ideal(folder, policy, address):
+def make(folder, case, address):
     project = Project(folder)
     project.program = PROGRAM
-    config = {"harness": ["agent/"], "tasks": {"evolve": "evals/evolve.jsonl"}, "policy": policy}
-    log = project.outside / "starts"
-    config["runner"] = {"command": [sys.executable, "-S", "evals/run.py", str(log)], "jobs": SLOTS}
+    command = [
+        sys.executable,
+        "-S",
+        "evals/run.py",
+        str(project.outside / "log"),
+        str(case.start_up),
+    ]
+    config = {"harness": ["agent/"], "tasks": {"evolve": "evals/evolve.jsonl"}, "ray": address}
+    config["runner"] = {"command": command, "jobs": case.slots, "persistent": case.start_up > 0}
     project.commit(
         {
-            "evolve.yaml": yaml.safe_dump(config | ({"ray": address} if address else {})),
-            "evals/evolve.jsonl": json_lines({"id": f"t{n}"} for n in range(TASKS)),
+            "evolve.yaml": yaml.safe_dump(config | {"proposer": project.config["proposer"]}),
+            "evals/evolve.jsonl": json_lines({"id": f"t{n}"} for n in range(case.tasks)),
             "evals/run.py": RUNNER,
-            "agent/level": "0.25",
+            "agent/behaviour.json": json.dumps({"level": 0.4}),
         }
     )
-    project.branch("other", {"agent/level": "0.75"})
+    project.branch("other", {"agent/behaviour.json": json.dumps({"level": 0.45})})
+    project.will_propose(*(behave(level=0.41 + step / 50) for step in range(6)))
+    return project
+
+
+def play(project, case):
     start = time.perf_counter()
-    review = project.start("review", "other", "--base", "main", "--json")
-    rollouts = json.loads(review.communicate()[0])["cost"]["rollouts"]
+    for command in case.commands:
+        process = project.start(*command)
+        said = process.communicate()[1]
+        assert process.returncode in (0, 1), said
     seconds = time.perf_counter() - start
-    starts = sorted(map(float, log.read_text().split()))
-    # The first moment at which all slots run at once; or the start, if they never do.
-    busy = (n for n in range(len(starts) - SLOTS) if starts[n + SLOTS - 1] - starts[n] < SECONDS)
-    warm = starts[next(busy, 0) :]
-    shares = (rollouts / seconds, len(warm) / (warm[-1] + SECONDS - warm[0]))
-    return rollouts, seconds, *(rate * SECONDS / SLOTS for rate in shares)
+    lines = (project.outside / "log").read_text().split()
+    lengths = [float(line) for line in lines if line != "start"]
+    return len(lengths), lines.count("start"), seconds, sum(lengths) / case.slots / seconds
 
 
 def main():
+    rows, met = [], True
     with clean_environment() as folder:
         os.environ.update(RAY_ENV)
-        met, cluster = True, None
-        try:
-            for place, target in TARGETS.items():
-                if place == "Ray":
-                    cluster = Cluster()
-                    cluster.add_worker("one", SLOTS // 2)
-                    cluster.add_worker("two", SLOTS // 2)
-                for name, policy in POLICIES.items():
-                    own, address = Path(folder, place, name), cluster and cluster.address
-                    rollouts, seconds, whole, warm = share_of_ideal(own, policy, address)
-                    print(
-                        f"{place:<6}{name:<12}{rollouts:>6} rollouts {seconds:6.1f} s: "
-                        f"{whole:.0%} of the ideal in all, {warm:.0%} once warm"
-                    )
-                    met &= warm >= target or name == "sequential"
-        finally:
-            if cluster:
-                cluster.close()
-    return 0 if met else 1
+        for name in sys.argv[1:] or CASES:
+            case, address = CASES[name], None
+            with ExitStack() as stack:
+                if case.on_ray:
+                    stack.callback((cluster := Cluster()).close)
+                    for node in ("one", "two"):
+                        cluster.add_worker(node, case.slots // 2)
+                    address = cluster.address
+                rollouts, starts, seconds, share = play(make(folder / name, case, address), case)
+            shares = (f"{share:.1%}", f"{case.target:.0%}")
+            rows.append([name, case.slots, rollouts, starts, f"{seconds:.0f}", *shares])
+            met &= share >= case.target
+    print_table(
+        ["Case", "Slots", "Rollouts", "Runner starts", "Seconds", "Of the ideal", "Target"], rows
+    )
+    return int(not met)
 
 
 if __name__ == "__main__":

@@ -45,11 +45,14 @@ def scores(project):
     return Counter((t["task"], t["number"], t["score"]) for t in stored_trials(project))
 
 
-def test_a_run_gives_the_verdicts_that_it_gives_locally(project, cluster, tmp_path):
+@pytest.mark.parametrize("persistent", [None, True])
+def test_a_run_gives_the_verdicts_that_it_gives_locally(project, cluster, tmp_path, persistent):
     local, logs = Project(tmp_path / "local"), []
     for each, address in ((local, None), (project, cluster.address)):
         each.write({"agent/behaviour.json": json.dumps({"solves": 4, "noise": 0.05, "usd": 0.5})})
-        each.configure(ray=address, runner={"jobs": 4}, policy={"rounds": 2})
+        each.configure(
+            ray=address, runner={"jobs": 4, "persistent": persistent}, policy={"rounds": 2}
+        )
         logs.append([(c["verdict"], c["reason"], c["score"], c["cost"]) for c in each.run(*STEPS)])
 
     assert logs[0] == logs[1]

@@ -39,8 +39,9 @@ def outcomes(kind, text):
     settings = {"kind": kind, "command": COMMAND} | (
         {"function": "a:b"} if kind == "function" else {}
     )
-    exchange = tool_for(Runner(**settings), is_graded=False).begin([REQUEST])
-    mark = exchange.stdin.decode().partition("$PWD/.")[2].partition('"')[0]
+    tool = tool_for(Runner(**settings), is_graded=False)
+    exchange = tool.begin([REQUEST])
+    mark = f"{tool.command}{exchange.stdin.decode()}".partition("$PWD/.")[2].partition('"')[0]
     ending = f"{mark} status 0", f"{mark} end"
     lines = {
         "jsonl": [text],

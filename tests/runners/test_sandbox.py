@@ -76,7 +76,10 @@ def probe(project, script):
     return outputs(project).splitlines()[0].split()
 
 
-def test_a_full_run_completes_and_no_state_passes_between_candidates(project, docker):
+@pytest.mark.parametrize("persistent", [None, True])
+def test_a_full_run_completes_and_no_state_passes_between_candidates(project, docker, persistent):
+    project.configure(runner={"persistent": persistent})
+
     [entry] = project.run()
 
     assert entry["verdict"] == "accepted"

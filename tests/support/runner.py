@@ -29,13 +29,14 @@ for line in sys.stdin:
     request = json.loads(line)
     task, reply = request["task"], {"id": request["id"], "trial": request["trial"]}
     call = {**request, "agent": agent, "cwd": str(Path.cwd()), "env": sorted(os.environ)}
+    call |= {"pid": os.getpid(), "at": time.time()}
     if agent.get("report_branch") or "orphans" in agent:
         import subprocess  # only here, since the tests start this script thousands of times
     if agent.get("report_branch"):
         call["branch"] = subprocess.getoutput("git branch --show-current")
     with (outside / "calls.jsonl").open("a") as log:
         log.write(json.dumps(call) + "\n")
-    is_counted = "stall_at_call" in agent or "errors_until_call" in agent
+    is_counted = any(key.endswith("_call") for key in agent)
     calls = (outside / "calls.jsonl").read_text().count("\n") if is_counted else 1
     if calls >= agent.get("stall_at_call", 10**9):
         (outside / "stalled").write_text(str(os.getpid()))
@@ -50,8 +51,9 @@ for line in sys.stdin:
         time.sleep(60)
     if applies("crashes", task):
         raise RuntimeError(agent.get("last_words", "the agent fell over"))
-    if applies("errors", task) or calls <= agent.get("errors_until_call", 0):
-        print(json.dumps(reply | {"error": "provider returned 429"}))
+    is_down = not agent.get("errors_until_call", 0) < calls < agent.get("errors_from_call", 10**9)
+    if applies("errors", task) or is_down:
+        print(json.dumps(reply | {"error": agent.get("error", "provider returned 503")}))
         continue
     if raw := agent.get("raw", {}).get(request["id"]):
         print(raw.replace("TRIAL", str(request["trial"])))
@@ -63,11 +65,13 @@ for line in sys.stdin:
     luck = request["id"] if agent.get("caches") else request["seed"]
     if random.Random(f"{luck}{agent}").random() < agent["noise"]:
         passed = not passed
+    passed &= calls > agent.get("degraded_until_call", 0)
     if agent.get("ungraded"):
-        reply["output"] = f"reply-{task['n']}" if passed else "no idea"
+        reply["output"] = f"reply-{task['n']}" if passed else agent.get("output", "no idea")
     else:
         reply["score"] = float(passed)
         reply["feedback"] = "" if passed else task.get("symptom", f"expected {task.get('answer')}")
     reply |= {key: agent[key] for key in ("tokens", "usd", "metrics") if key in agent}
+    reply |= {"usd": task["usd"]} if "usd" in task else {}
     print("thinking...")
     print(json.dumps(reply | {"trace": agent.get("trace", [f"worked on {request['id']}"])}))

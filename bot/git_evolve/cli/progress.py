@@ -1,5 +1,6 @@
 """Progress on standard error: a live line on a terminal, plain lines anywhere else."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from git_evolve.cli.output import echo, printable
-from git_evolve.records import Spend
+from git_evolve.records import Spend, counted
 
 _HEARTBEAT_SECONDS = 30
 _WARNINGS = 40
@@ -23,8 +24,8 @@ class PlainProgress:
     def __init__(self) -> None:
         self._warned: set[str] = set()
         self._activity = "starting"
-        self._steps: int | None = None
-        self._done = 0
+        self._steps = self._done = 0
+        self._slots = ""
         self._spend: Spend | None = None
         self._best: float | None = None
         self._last_line = time.monotonic()
@@ -39,12 +40,22 @@ class PlainProgress:
             last = "\nFurther warnings are not shown." if len(self._warned) == _WARNINGS else ""
             self.say(f"warning: {text}{last}")
 
-    def doing(self, activity: str, steps: int | None = None) -> None:
-        self._activity, self._steps, self._done = activity, steps, 0
+    def doing(self, activity: str) -> None:
+        self._activity = activity
         self._changed()
+
+    def expect(self, rollouts: int) -> None:
+        self._steps += rollouts
 
     def advance(self) -> None:
         self._done += 1
+        if self._done >= self._steps:
+            self._steps = self._done = 0
+
+    def show_slots(self, busy: int, slots: int, seconds_left: float) -> None:
+        self._slots = f"{busy} of {counted(slots, 'slot')} busy"
+        if 0 < seconds_left < math.inf:
+            self._slots += f" | about {_duration(seconds_left)} left"
         self._changed()
 
     def show_spend(self, spend: Spend) -> None:
@@ -59,7 +70,7 @@ class PlainProgress:
             parts.append(f"best {self._best:.3f}")
         if self._spend:
             parts.append(f"spent {self._spend}")
-        return " | ".join(parts)
+        return " | ".join(filter(None, (*parts, self._slots)))
 
     def _changed(self) -> None:
         if time.monotonic() - self._last_line > _HEARTBEAT_SECONDS:
@@ -83,6 +94,12 @@ class LiveProgress(PlainProgress):
 
     def _changed(self) -> None:
         """The live line redraws itself."""
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`check`: does the working copy's config work, what will a run cost, and what can it detect?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from git_evolve.config.parsing import Document
 from git_evolve.config.schema import FILE_NAME, Config
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.events import Spent
+from git_evolve.events.search import PairsSplit
 from git_evolve.llm.client import require_price
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -102,14 +103,12 @@ def _try_a_task(
 
     Really runs them every time, and stores nothing: the working copy is no commit.
     """
-    config, results = project.config, _Unstored(project.repo, None)
+    config, log = project.config, _Unstored(Results(project.repo, None))
     # Only the dollar cap is kept: a budget that is too small is reported, not refused.
-    ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=results.keep)
+    ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=log.keep)
     billing = Billing(ledger, config.runner.usd_per_rollout)
     key = setup_key(project, config.runner)
-    evaluator = Evaluator(
-        project, workspace, config.runner, key, results, lambda: None, billing, progress, 0, 0
-    )
+    evaluator = Evaluator(project, workspace, config.runner, key, log, billing, progress, 0, 0)
     with evaluator.open(project.commit, "the working copy") as measured:
         once = config.runner.model_copy(update={"retries": 0})
         in_use = FilesInUse(replace(evaluator, runner=once), measured)
@@ -134,10 +133,20 @@ def _try_a_task(
     return trial, price, steady, doubts
 
 
-class _Unstored(Results):
+@dataclass
+class _Unstored:
+    results: Results
+    split_pairs: tuple[()] = ()
+
+    def record(self, *new: PairsSplit) -> None:
+        """Nothing is compared."""
+
+    def checkpoint(self) -> None:
+        """Nothing is committed."""
+
     def keep(self, spent: Spent, result: Result | None) -> None:
         if result:
-            self.add(result)
+            self.results.add(result)
 
 
 def _identical_repeats(measured: MeasuredHarness, tasks: Sequence[Task]) -> int:

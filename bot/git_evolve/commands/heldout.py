@@ -1,6 +1,7 @@
 """`test`: a harness beside the run's start, on tasks that played no part in choosing it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,11 @@ from git_evolve.project.suite import refuse_overlap
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.records import Measurement, Spend, Task, digest
 from git_evolve.rules.stats import statistics
+from git_evolve.search.judging.pairing import Pairing
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_log import read_logs
-from git_evolve.trials.evaluator import MeasuredHarness, outage
-
-_TURNS = 4
-"""The two sides take this many turns each, so that drift falls on both alike."""
+from git_evolve.trials.backends.provisions import SetupError
+from git_evolve.trials.evaluator import MeasuredHarness
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,12 @@ def _measure(
     if needed:
         context.progress.say(f"Testing on {len(tasks)} tasks, which takes {needed} rollouts.")
     sides[0][0].billing.ledger.require_rollouts(needed, "the test")
-    size = -(-len(tasks) // _TURNS)
-    for start in range(0, len(tasks), size):
-        for side, numbers in sides:
-            part = side.measure(tasks[start : start + size], numbers)
-            if not side.is_enough(part) and not side.stored(tasks, numbers).all_trials:
-                raise outage(side.name, part)
+    base, evolved = sides[0][0], sides[-1][0]
+    Pairing(base, evolved).queue((task, number) for number in sides[-1][1] for task in tasks)
+    with suppress(SetupError):  # `require` says so
+        base.queue(tasks, sides[0][1])
     for side, numbers in sides:
-        if not side.is_enough(side.stored(tasks, numbers)):
-            side.require(tasks, numbers)
+        side.require(tasks, numbers)
 
 
 def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, Any]:

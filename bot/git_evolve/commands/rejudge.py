@@ -55,13 +55,13 @@ def _evidence(
         if proof.verdict and proof.verdict.comparison == candidate.comparison:
             base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
     setup = key_in_use(project, project.config.runner, log.results, [commit], project.suite.judged)
-    before, after = (
-        log.results.history(measurement_key(project.harness_at(c), setup)) for c in (base, commit)
-    )
+    keys = [measurement_key(project.harness_at(c), setup) for c in (base, commit)]
+    before, after = map(log.results.history, keys)
     pairs = paired.from_history(project.suite.judged, before, after)
     safety = (
         (task, trial) for task in project.suite.must_pass for trial in after.get(task.key, ())
     )
+    pairs = [p for p in pairs if (*keys, p.task.key, p.candidate.number) not in log.split_pairs]
     return (
         [pair for pair in pairs if pair.candidate.number >= first],
         [(task, trial) for task, trial in safety if trial.number >= first],

@@ -28,12 +28,13 @@ from git_evolve.search.parts import Match
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.journal import Journal
-from git_evolve.store.journal.results import Results
+from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.state import notes
 from git_evolve.store.state.run_log import RunLog, read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.shared import is_shared
 
 UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
 
@@ -131,6 +132,8 @@ def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
     project = context.project
     only_harness = project.harness_change(fork, commit)
     model = context.model(project.config.model)
+    if model and context.policy.critic.model_review:
+        _require_budget(context)  # before the model is paid to read what cannot be measured
     rules = RuleReview(project)
     critic = Critic(project, context.policy, context.workspace, context.ledger, model, rules)
     screening = critic.screen(fork, only_harness, Purpose("critic"))
@@ -146,7 +149,10 @@ def _measure(context: Invocation, request: _Request, edits: Sequence[Edit]) -> V
     if "review" not in context.log.state.reserved:
         _reserve_trials(context, evaluator, [fork, commit, *peaks], others, request.reuse_hours)
     terms = _terms(context, evaluator, [fork, commit, *peaks])
-    with evaluator.open(fork, "the base") as base, evaluator.open(commit, commit[:7]) as head:
+    with (
+        evaluator.open(fork, "the base", is_shared=True) as base,
+        evaluator.open(commit, commit[:7]) as head,
+    ):
         suite = suite_name(evaluator, context.gate.plan)
         background = background_of_branch(context.project, fork, commit, edits, suite)
         match = Match(terms, base, head, peaks)
@@ -160,7 +166,7 @@ def _reserve_trials(
     others: Sequence[RunState],
     reuse_hours: float,
 ) -> None:
-    """Numbers that no side has used; or those that another review lately took of the same base.
+    """Numbers that no side has used; or those that another review is taking, or lately took.
 
     Trials that the base had as a candidate are never reused: it was accepted for their luck.
     """
@@ -173,7 +179,12 @@ def _reserve_trials(
         for first in {other.reserved[purpose] for other in others if purpose in other.reserved}
         if first >= unused and all(trial.at > since for trial in trials if trial.number >= first)
     )
-    first = min(fair, default=first_unused_trial(evaluator, commits))
+    key = measurement_key(context.project.harness_at(base), evaluator.setup_key)
+    unfinished = [o.reserved.get(purpose, -1) for o in others if o.review is None]
+    at_work = [
+        first for first in unfinished if first >= unused and is_shared(context.project.repo, key)
+    ]
+    first = min([*fair, *at_work], default=first_unused_trial(evaluator, commits))
     context.log.record(events.Reserved("review", first), events.Reserved(purpose, first))
 
 
@@ -184,10 +195,11 @@ def _terms(context: Invocation, evaluator: Evaluator, commits: list[str]) -> eve
     if state.proofs and state.proofs[-1].terms.funds == funds:
         return state.proofs[-1].terms
     first = state.reserved["review"]
-    ledger.require_rollouts(0 if state.proofs else 2, "a comparison")
+    _require_budget(context)
     if ledger.budget.usd is not None and not state.proofs:
-        with evaluator.open(commits[0], "the base") as base:  # to learn the price
+        with evaluator.open(commits[0], "the base", is_shared=True) as base:  # to learn the price
             base.require(context.project.suite.judged[:1], range(first, first + 1))
+        _require_budget(context)
     rollouts = int(min(ledger.spent.rollouts + ledger.rollouts_left, 10**6))
     rate = context.policy.gate.error_rate
     terms = events.ProofOpened(commits[0], commits[1], "", first, rollouts, rate, funds=funds)
@@ -195,6 +207,13 @@ def _terms(context: Invocation, evaluator: Evaluator, commits: list[str]) -> eve
     if context.gate.comparer.most_rollouts:
         context.progress.say(f"Comparing in at most {counted(rollouts, 'rollout')}.")
     return terms
+
+
+def _require_budget(context: Invocation) -> None:
+    """Once it has begun, a review goes on with whatever it has."""
+    if not context.log.state.proofs:
+        needed = context.gate.comparer.least_rollouts - context.ledger.spent.rollouts
+        context.ledger.require_rollouts(max(needed, 0), "a comparison")
 
 
 def _peaks(project: Project, fork: str, others: Sequence[RunState]) -> list[str]:

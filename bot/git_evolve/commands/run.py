@@ -47,6 +47,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     project, state, progress = context.project, context.log.state, context.progress
     repo, loop = project.repo, build_loop(context)
     refs.refuse_if_checked_out(repo, state.branch)
+    repo.require_signing(project.commit)
     if repo.has_uncommitted_work():
         progress.warn(f"Uncommitted work is ignored: the run uses HEAD, {project.commit[:7]}.")
     if not state.start:

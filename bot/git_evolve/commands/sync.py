@@ -173,8 +173,8 @@ def pushing(
             progress.warn(f"Progress is not pushed yet. {error}")
         last = time.monotonic()
 
-    log.after_batch = push
+    log.at_checkpoint = push
     try:
         yield
     finally:
-        log.after_batch = None
+        log.at_checkpoint = None

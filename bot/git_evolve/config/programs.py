@@ -49,6 +49,7 @@ class Runner(Program):
     score: str | None = Field(None, examples=["score: printed"])
     report: RepoPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
     options: dict[str, JsonValue] = Field({}, examples=["options: {suite: small}"])
+    persistent: bool | None = Field(None, examples=["persistent: true"])
     usd_per_rollout: float | None = Field(None, ge=0, examples=["usd_per_rollout: 0.25"])
 
     @model_validator(mode="before")

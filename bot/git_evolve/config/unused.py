@@ -68,6 +68,13 @@ def _idle_in_config(config: Config) -> Iterator[Idle]:
         yield ["tasks.split"], "beside `tasks.evolve`, since the files are the splits"
     if config.runner.kind == "per_task":
         yield ["runner.batch_size"], "for `kind: per_task`, which starts one command for each task"
+    if config.runner.kind not in ("jsonl", "function"):
+        yield (
+            ["runner.persistent"],
+            f"for `kind: {config.runner.kind}`, whose tool ends after a batch",
+        )
+    elif config.runner.persistent:
+        yield ["runner.batch_size"], "with `persistent: true`, which gives one task at a time"
     if grader := config.grader:
         yield from _under("grader", _idle_in_grader(grader))
     if proposer := config.proposer:

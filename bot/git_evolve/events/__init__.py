@@ -15,6 +15,7 @@ from git_evolve.events.people import Approved, Feedback, Followed, Moved, Revert
 from git_evolve.events.search import (
     Configured,
     Judged,
+    PairsSplit,
     ProofClosed,
     ProofOpened,
     ProposalOutcome,
@@ -44,6 +45,7 @@ __all__ = [
     "Followed",
     "Judged",
     "Moved",
+    "PairsSplit",
     "PatternMoved",
     "PatternObserved",
     "PatternRegistered",
@@ -72,7 +74,7 @@ __all__ = [
 AUDIT_ROUND = -1
 """The removals that `audit` offers belong to no round."""
 
-FACTS = frozenset({"spent", "test_opened", "tested", "feedback", "set_aside"})
+FACTS = frozenset({"spent", "test_opened", "tested", "feedback", "set_aside", "pairs_split"})
 """The kinds that hold whichever clone's decisions stand."""
 
 RegistryEvent = (
@@ -93,6 +95,7 @@ Event = (
     | TestOpened
     | Tested
     | Reserved
+    | PairsSplit
     | Restacked
     | ProofOpened
     | ProofClosed

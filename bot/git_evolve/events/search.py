@@ -152,6 +152,17 @@ class Reserved:
 
 
 @dataclass(frozen=True)
+class PairsSplit:
+    """An outage fell between the two trials of these pairs, so they are no evidence."""
+
+    keys: tuple[str, str]
+    """The measurement keys of the base and of the candidate."""
+    trials: tuple[tuple[str, int], ...]
+    """Task keys with trial numbers."""
+    kind: Literal["pairs_split"] = "pairs_split"
+
+
+@dataclass(frozen=True)
 class Restacked:
     """Records that the next candidates are to be built on the commit `tip`."""
 

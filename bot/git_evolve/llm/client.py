@@ -152,7 +152,7 @@ class Model:
             ledger.require_usd(self._ceiling(request), f"the {purpose.account}'s next model call")
             try:
                 seconds = min(settings.timeout_seconds, ledger.seconds_left)
-                return self._transport.send(request, seconds, book)
+                return self._transport.send(request, seconds, book, ledger.meanwhile)
             except TransientError as error:
                 ledger.check_clock()
                 if attempt == settings.retries or error.retry_after_seconds > _LONGEST_WAIT_SECONDS:

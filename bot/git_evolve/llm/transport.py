@@ -36,11 +36,15 @@ class Transport:
             raise self._no_credentials(error) from None
 
     def send(
-        self, request: Mapping[str, Any], seconds: float, book: Callable[[Usage], None]
+        self,
+        request: Mapping[str, Any],
+        seconds: float,
+        book: Callable[[Usage], None],
+        meanwhile: Callable[[], None],
     ) -> Reply:
         """`book` gets the usage even of a stream that breaks off: it is billed all the same."""
         try:
-            return self._stream(request, seconds, book)
+            return self._stream(request, seconds, book, meanwhile)
         except anthropic.APIStatusError as error:
             if error.status_code == 413 or "prompt is too long" in error.message:
                 return Reply("model_context_window_exceeded")
@@ -60,7 +64,11 @@ class Transport:
             raise
 
     def _stream(
-        self, request: Mapping[str, Any], seconds: float, book: Callable[[Usage], None]
+        self,
+        request: Mapping[str, Any],
+        seconds: float,
+        book: Callable[[Usage], None],
+        meanwhile: Callable[[], None],
     ) -> Reply:
         deadline = time.monotonic() + seconds
         message = None
@@ -68,6 +76,7 @@ class Transport:
             try:
                 for _ in stream:
                     message = stream.current_message_snapshot
+                    meanwhile()
                     if time.monotonic() > deadline:
                         raise TransientError("the reply took too long")
             finally:

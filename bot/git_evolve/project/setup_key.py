@@ -18,7 +18,14 @@ from git_evolve.records import Task, digest
 from git_evolve.store.journal.results import Results, measurement_key
 
 _DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
-_DESCRIBED_OR_PACING |= {"retries", "backoff_seconds", "usd_per_rollout", "model", "copied"}
+_DESCRIBED_OR_PACING |= {
+    "retries",
+    "backoff_seconds",
+    "usd_per_rollout",
+    "model",
+    "copied",
+    "persistent",
+}
 _TIMEOUT: int = Program.model_fields["timeout_seconds"].default
 ProgramT = TypeVar("ProgramT", Runner, Grader)
 

@@ -48,7 +48,7 @@ class Critic:
             screening.add([name_finding(finding, changes) for finding in found], waivers)
 
         if changes and not screening.findings:
-            add(hooks.run_hooks(project, self.workspace, parent, commit, self.ledger.check_clock))
+            add(hooks.run_hooks(project, self.workspace, parent, commit, self.ledger.tick))
         if changes and not screening.findings and self.model and self.policy.critic.model_review:
             add(model_review.review(self.model, purpose, project, commit, changes, edits))
         return screening

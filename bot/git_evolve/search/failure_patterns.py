@@ -156,10 +156,11 @@ class PatternKeeper:
         """The ids that passed, and those that failed. A task with a trial missing is in neither."""
         whole = [task for task in seen.tasks if len(seen.scores(task)) == seen.repeats]
         failed = tuple(t.id for t in whole if seen.task_score(t) < self.settings.pass_score)
-        return tuple(task.id for task in whole if task.id not in failed), failed
+        passed = (t.id for t in whole if seen.task_score(t) >= self.settings.pass_score)
+        return tuple(passed), failed
 
     def _worst_trials(self, seen: Measurement) -> list[tuple[Task, Trial]]:
-        failed = self.sort(seen)[1]
+        failed = set(self.sort(seen)[1])
         tasks = (task for task in seen.tasks if task.id in failed)
         return [(t, min(seen.trials[t.key], key=lambda trial: trial.score or 0)) for t in tasks]
 

@@ -2,14 +2,14 @@
 
 import itertools
 import shutil
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from git_evolve import events
 from git_evolve.config.policy import Policy
-from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict, counted
 from git_evolve.roles.brief import Evidence
@@ -27,6 +27,10 @@ from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
 from git_evolve.trials.ledger import period_start
 
 _AWAITS_MEASUREMENT = Verdict("pending", "passed the critic, and is not measured yet")
+
+
+class _NothingFailsError(Exception):
+    pass
 
 
 @dataclass
@@ -53,6 +57,7 @@ class Loop:
     def run(self, rounds: int | None) -> None:
         """Play `rounds` more rounds or, without it, what is left of the policy's."""
         reason, is_final = f"played the {counted(rounds or 0, 'round')} asked for", rounds is None
+        self._is_insistent = rounds is not None
         if rounds is None and (planned := self.policy.rounds):
             since = period_start(self._ledger.budget)
             rounds = planned - sum(at >= since for at in self._state.closed_at)
@@ -62,6 +67,11 @@ class Loop:
                 if not self._play_round():
                     reason, is_final = "the proposer has nothing left to try", True
                     break
+        except _NothingFailsError:
+            reason = (
+                "every evolve task passes already; add harder ones, or pass `--rounds N` to look "
+                "for savings in tokens"
+            )
         except BudgetSpentError as spent:
             reason, is_final = _explain(spent), not spent.is_pause
             self._salvage_round(spent)
@@ -77,9 +87,8 @@ class Loop:
         self.promoter.prepare()
         with self._open(self._state.parent) as parent:
             opened, focus, evidence = self._open_round(parent)
-            for slot in range(self.policy.candidates if focus.needs_edit else 0):
-                candidate = self._propose_and_screen(opened, slot, evidence)
-                self._measure_and_judge(opened, focus, parent, candidate)
+            if focus.needs_edit:
+                self._try_candidates(opened, focus, parent, evidence)
             self.curriculum.learn(parent, focus, self._state.in_round(opened.round))
         moved = self.promoter.close(opened, partial(self._measure_made, opened, focus))
         shutil.rmtree(self.replies, ignore_errors=True)
@@ -88,13 +97,15 @@ class Loop:
     def _open_round(self, parent: MeasuredHarness) -> tuple[events.RoundOpened, Focus, Evidence]:
         state, policy, gate = self._state, self.policy, self.gate
         if (opened := state.open_round) and opened.suite == self.suite:
+            if opened.score == 1 and self._is_perfect(parent):
+                raise _NothingFailsError
             return opened, *self._choose(parent)
         with self._open(state.incumbent) as incumbent:
             self._require_budget_for_round(incumbent)
             calibrated = self._noise_sd(incumbent)
             score, tokens = gate.baseline(incumbent, state, self.suite)
+            is_perfect = score == 1 and self._is_perfect(incumbent)
         self.progress.show_best(score)
-        focus, evidence = self._choose(parent)
         opened = events.RoundOpened(
             round=state.round,
             parent=state.parent,
@@ -104,11 +115,14 @@ class Loop:
             noise_sd=calibrated,
             noise_band=policy.gate.z * calibrated,
             max_edits=max_edits(state.round, gate.plan.expected_rounds, policy.edits),
-            analysis=self.briefing.analyse(
-                state.parent, self.suite, evidence, by_model=focus.wants_analysis
-            ),
         )
-        self.log.record(opened)
+        if is_perfect:
+            self.log.record(opened)
+            raise _NothingFailsError
+        focus, evidence = self._choose(parent)
+        by_model = focus.wants_analysis
+        analysis = self.briefing.analyse(state.parent, self.suite, evidence, by_model=by_model)
+        self.log.record(opened := replace(opened, analysis=analysis))
         self.progress.say(f"Round {opened.round + 1}: {self.curriculum.describe(opened)}.")
         return opened, focus, evidence
 
@@ -118,6 +132,16 @@ class Loop:
             return given
         earlier = [opened.noise_sd for opened in self._state.rounds if opened.suite == self.suite]
         return earlier[0] if earlier else self.gate.noise_sd(incumbent)
+
+    def _is_perfect(self, start: MeasuredHarness) -> bool:
+        """Whether a run whose first trials have all passed has nothing to look for."""
+        if self._state.candidates:
+            return False
+        measured = start.measure(self.evaluator.project.suite.evolve, range(1))
+        if measured.score == 1 and self._is_insistent and measured.tokens is not None:
+            self.progress.warn("Every evolve task passes already, so only tokens can be saved.")
+            return False
+        return measured.score == 1
 
     def _choose(self, parent: MeasuredHarness) -> tuple[Focus, Evidence]:
         focus = self.curriculum.choose(parent)
@@ -169,33 +193,61 @@ class Loop:
             self._record(candidate, _screening_verdict(candidate))
         return candidate
 
-    def _measure_and_judge(
+    def _try_candidates(
+        self, opened: events.RoundOpened, focus: Focus, parent: MeasuredHarness, evidence: Evidence
+    ) -> None:
+        """With several slots, each candidate's trials run while the next is drafted."""
+        waiting: list[tuple[Case, ExitStack]] = []
+
+        def judge_waiting() -> None:
+            while waiting:
+                self._judge(*waiting.pop(0))
+
+        with ExitStack() as harnesses:
+            for slot in range(self.policy.candidates):
+                try:
+                    candidate = self._propose_and_screen(opened, slot, evidence)
+                    own = harnesses.enter_context(ExitStack())
+                    if case := self._case(opened, focus, parent, candidate, own):
+                        self.gate.queue_ahead(case)
+                        waiting.append((case, own))
+                except EvolveError:
+                    judge_waiting()  # their trials are under way, and the money for them is kept
+                    raise
+                if self.evaluator.runner.jobs == 1:
+                    judge_waiting()
+            judge_waiting()
+
+    def _case(
         self,
         opened: events.RoundOpened,
         focus: Focus,
         parent: MeasuredHarness,
         candidate: Candidate,
-    ) -> None:
+        harness: ExitStack,
+    ) -> Case | None:
         if candidate.stage is not Stage.AWAITS_MEASUREMENT:
-            return
-        with self.evaluator.open(
-            str(candidate.commit),
-            f"candidate {candidate.number}",
-            candidate=candidate.number,
-            branch=publishing.branch_of(self.log.name, candidate),
-        ) as child:
-            case = Case(self._state, opened, focus, candidate, parent, child)
-            background = background_in_run(self._state, candidate.parent, [candidate])
+            return None
+        number, branch = candidate.number, publishing.branch_of(self.log.name, candidate)
+        child = self.evaluator.open(
+            str(candidate.commit), f"candidate {number}", candidate=number, branch=branch
+        )
+        return Case(self._state, opened, focus, candidate, parent, harness.enter_context(child))
+
+    def _judge(self, case: Case, harness: ExitStack) -> None:
+        with harness:
+            background = background_in_run(self._state, case.candidate.parent, [case.candidate])
             verdict = self.judge.in_round(self.gate, case, background)
-        self._record(candidate, verdict)
+        self._record(case.candidate, verdict)
 
     def _measure_made(self, opened: events.RoundOpened, focus: Focus, made: Candidate) -> None:
         """A promoter's cherry-pick or revert is screened and measured like any other candidate."""
         if made.draft and not made.verdict:
             self.drafter.screen(made, made.draft)
             self._record(made, _screening_verdict(made))
-        with self._open(made.parent) as parent:
-            self._measure_and_judge(opened, focus, parent, made)
+        with self._open(made.parent) as parent, ExitStack() as harnesses:
+            if case := self._case(opened, focus, parent, made, harnesses):
+                self._judge(case, harnesses)
 
     def _record(self, candidate: Candidate, verdict: Verdict) -> None:
         self.log.record(events.Judged(candidate.number, verdict))

@@ -118,6 +118,11 @@ class Comparer(Protocol):
     most_rollouts: int | None
     """Where it stops if no budget does. None if it takes a fixed number of trials."""
 
+    @property
+    @abstractmethod
+    def least_rollouts(self) -> int:
+        """With fewer, a comparison could say nothing."""
+
     @abstractmethod
     def compare(self, match: Match, background: Background) -> Assessment:
         """Its choices follow from the terms, so a second go reads the same trials for free."""
@@ -167,6 +172,10 @@ class Gate(Protocol):
     @property
     @abstractmethod
     def comparer(self) -> Comparer: ...
+
+    def queue_ahead(self, case: Case) -> None:
+        """Queue the trials that are sure to be needed, to run beside the next proposal."""
+        return
 
     @abstractmethod
     def try_in_round(self, case: Case, background: Background) -> Assessment:

@@ -1,14 +1,16 @@
 """Measuring a harness: stored trials first, rollouts only for what is missing."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from git_evolve.config.programs import Runner
 from git_evolve.errors import OutageError
+from git_evolve.events.search import PairsSplit
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.records import Harness, Measurement, Step, Task, Trial, Verdict, shorten
@@ -19,11 +21,29 @@ from git_evolve.store.journal.results import Result, Results, measurement_key
 from git_evolve.trials.backends.backend import RunnerBackend
 from git_evolve.trials.backends.choice import runner_backend
 from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.batches import Pool, Workers
 from git_evolve.trials.grading import open_grader
-from git_evolve.trials.protocol import Wanted
-from git_evolve.trials.rollouts import Billing, Rollouts, Slot
+from git_evolve.trials.protocol import Failure, Request, Wanted
+from git_evolve.trials.rollouts import Billing, Planned, Rollouts, Slot
 from git_evolve.trials.runners import tool_for
+from git_evolve.trials.scheduling.jobs import Job, Order, Recipe
+from git_evolve.trials.scheduling.pacing import is_rate_limit
+from git_evolve.trials.scheduling.scheduler import Scheduler
+from git_evolve.trials.shared import share_trials
+
+
+class TrialLog(Protocol):
+    """What the evaluator needs of a run's journal."""
+
+    @property
+    def results(self) -> Results: ...
+
+    @property
+    def split_pairs(self) -> Collection[tuple[str, str, str, int]]:
+        """The measurement keys of the two sides, the task's key and the trial's number."""
+
+    def record(self, *new: PairsSplit) -> None: ...
+
+    def checkpoint(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -34,8 +54,7 @@ class Evaluator:
     workspace: Workspace
     runner: Runner
     setup_key: str
-    results: Results
-    end_batch: Callable[[], None]
+    log: TrialLog
     billing: Billing
     progress: Progress
     seed: int
@@ -43,7 +62,16 @@ class Evaluator:
 
     @cached_property
     def backend(self) -> RunnerBackend:
-        return runner_backend(self.project, self.workspace, self.progress)
+        return runner_backend(self.project, self.workspace, self.progress, self.billing.ledger.tick)
+
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        grader, ledger = self.project.config.grader, self.billing.ledger
+        return Scheduler(self.runner, grader, ledger, self.progress, self.log.checkpoint)
+
+    @property
+    def results(self) -> Results:
+        return self.log.results
 
     @contextmanager
     def open(
@@ -54,11 +82,13 @@ class Evaluator:
         candidate: int | None = None,
         branch: str | None = None,
         step: Step | None = None,
+        is_shared: bool = False,
     ) -> Iterator["MeasuredHarness"]:
+        """With `is_shared`, a trial that another command is running is waited for, not repeated."""
         with ExitStack() as stack:
             billing = replace(self.billing, candidate=candidate, step=step)
             yield MeasuredHarness(
-                self, self.project.harness_at(commit), name, billing, branch, stack
+                self, self.project.harness_at(commit), name, billing, branch, stack, is_shared
             )
 
     def history(self, commit: str) -> dict[str, list[Trial]]:
@@ -80,7 +110,10 @@ class MeasuredHarness:
     billing: Billing
     branch: str | None
     stack: ExitStack
+    is_shared: bool
     has_crashed: bool = False
+    _ahead: dict[Slot, Planned] = field(default_factory=dict)
+    """Queued, and not yet waited for."""
 
     @cached_property
     def key(self) -> str:
@@ -94,14 +127,13 @@ class MeasuredHarness:
     def _answers(self) -> list[Trial]:
         return [trial for trial in self._trials.values() if not trial.crashed]
 
+    def trial(self, task: Task, number: int) -> Trial | None:
+        """If it has its score."""
+        trial = self._trials.get((task.key, number))
+        return trial if trial and trial.score is not None else None
+
     def stored(self, tasks: Sequence[Task], numbers: range) -> Measurement:
-        trials = self._trials
-        found = {
-            task.key: [
-                t for n in numbers if (t := trials.get((task.key, n))) and t.score is not None
-            ]
-            for task in tasks
-        }
+        found = {task.key: [t for n in numbers if (t := self.trial(task, n))] for task in tasks}
         return Measurement(tasks, len(numbers), found)
 
     def history(self, below: float = math.inf) -> dict[str, list[Trial]]:
@@ -119,25 +151,113 @@ class MeasuredHarness:
         keys = {task.key for task in tasks}
         return max((number + 1 for task, number in self._trials if task in keys), default=0)
 
-    def measure(self, tasks: Sequence[Task], numbers: range) -> Measurement:
-        """If too many trials are still missing after the retries, tries once more."""
+    def measure(
+        self, tasks: Sequence[Task], numbers: range, smoke: Sequence[Task] = ()
+    ) -> Measurement:
+        """Wait for these trials. If too many are still missing after the retries, try once more.
+
+        The first trials of the `smoke` tasks go first, and the rest only if one of them works.
+        """
         problem = ""
         for second_try in (False, True):
-            measurement = self.stored(tasks, numbers)
-            if not measurement.missing or (second_try and self.is_enough(measurement)):
+            if second_try and self.is_enough(self.stored(tasks, numbers)):
                 break
             try:
-                rollouts = self._fill([(task, number) for number in numbers for task in tasks])
+                self.queue(tasks, numbers, smoke)
+                failed = self._await([(task, number) for number in numbers for task in tasks])
             except SetupError as error:
                 problem = f"lacking, since {error}"
                 continue
-            self.has_crashed = bool(rollouts.crashes)
-            if rollouts.crashes and self.is_working():
-                rollouts.score_crashes()
-            problem = next((f"{r}: {f.message}" for r, f in rollouts.failures.items()), "")
-            if not any(failure.kind == "error" for failure in rollouts.failures.values()):
+            problem = next((f"{request}: {each.message}" for request, each in failed.items()), "")
+            # A rate limit has been waited out for long enough already.
+            if not any(
+                each.kind == "error" and not is_rate_limit(each) for each in failed.values()
+            ):
                 break
         return replace(self.stored(tasks, numbers), problem=problem)
+
+    def queue(self, tasks: Sequence[Task], numbers: range, smoke: Sequence[Task] = ()) -> None:
+        """Have these trials start as slots come free. `measure` then waits for them."""
+        first = [(task, numbers.start) for task in smoke]
+        slots = [(task, number) for number in numbers for task in tasks]
+        if self.billing.ledger.caps_dollars:
+            # Then the first prices are a fair sample, even if the cheap tasks are listed first.
+            slots.sort(key=lambda slot: (slot[1], slot[0].key))
+        if not (lacking := self.lacking([*first, *slots])):
+            return
+        self.billing.ledger.require_rollouts(len(lacking), "the rest of this evaluation")
+        jobs = self.plan(lacking)
+        if not self._answers:
+            next(iter(jobs.values())).order.smoke = {jobs[slot] for slot in first if slot in jobs}
+        self.evaluator.progress.doing(f"measuring {self.name}")
+        for job in jobs.values():
+            self.evaluator.scheduler.runner.queue.add(job)
+
+    def lacking(self, slots: Iterable[Slot]) -> list[Slot]:
+        """Those that need a rollout. One that only needs its grade is sent to the grader."""
+        lacking = []
+        for slot in dict.fromkeys(slots):
+            trial = self._trials.get((slot[0].key, slot[1]))
+            if slot in self._ahead or (trial and trial.score is not None):
+                continue
+            if not (trial and "output" in (details := self.details(trial))):
+                lacking.append(slot)
+            elif planned := self._rollouts.regrade(
+                slot, Result(self.key, trial, details), self.billing
+            ):
+                self._ahead[slot] = planned
+        return lacking
+
+    def prepare(self) -> None:
+        """Make the checkout and set it up, which `plan` would otherwise do."""
+        _ = self._rollouts
+
+    def plan(self, slots: Sequence[Slot]) -> dict[Slot, Job]:
+        """Jobs for trials that are `lacking`, which the caller puts into the scheduler's queue."""
+        if not slots:
+            return {}
+        order = Order(self._rollouts)
+        self._ahead |= {slot: self._rollouts.plan(order, slot, self.billing) for slot in slots}
+        return dict(zip(slots, order.jobs, strict=True))
+
+    def _await(self, slots: Sequence[Slot]) -> dict[Request, Failure]:
+        """Returns why each that has no score has none."""
+        if not (awaited := [self._ahead.pop(slot) for slot in slots if slot in self._ahead]):
+            return {}
+        unfinished = deque(awaited)
+
+        def is_done() -> bool:
+            while unfinished and unfinished[0].job.is_done:
+                unfinished.popleft()
+            return not unfinished
+
+        self.evaluator.scheduler.wait(is_done)
+        crashed = [planned for planned in awaited if planned.has_crashed]
+        self.has_crashed = bool(crashed)
+        fault = next((p.job.order.fault for p in awaited if p.job.order.fault), None)
+        if crashed and (
+            len(self._rollouts.prices) > max(p.answers_before for p in crashed)
+            or (not fault and self.is_working())
+        ):
+            for planned in crashed:
+                self._rollouts.score_crash(planned)
+        if fault:
+            raise fault
+        self._require_price()
+        failed = {p.job.request: p.job.failure for p in awaited if p.job.failure}
+        return dict(
+            sorted(failed.items(), key=lambda item: item[1].kind in ("suspect", "bystander"))
+        )
+
+    def _keep_unawaited(self) -> None:
+        """Trials that ran past a decision are stored, and so is a crash among them."""
+        for planned in self._ahead.values():
+            if planned.has_crashed and len(self._rollouts.prices) > planned.answers_before:
+                self._rollouts.score_crash(planned)
+
+    def _require_price(self) -> None:
+        if self._rollouts.prices and all(price is None for price in self._rollouts.prices):
+            self.billing.refuse_unpriced()
 
     def is_enough(self, measurement: Measurement) -> bool:
         return not too_many_missing(measurement, self.evaluator.max_missing)
@@ -159,55 +279,47 @@ class MeasuredHarness:
         if task is None:
             return False
         number = self.next_trial([task])
-        self._fill([(task, number)])
-        trial = self._trials.get((task.key, number))
-        return trial is not None and trial.score is not None
-
-    def _fill(self, wanted: Sequence[Slot]) -> Rollouts:
-        slots: list[Slot] = []
-        ungraded: dict[Slot, Result] = {}
-        for task, number in wanted:
-            trial = self._trials.get((task.key, number))
-            if trial and trial.score is not None:
-                continue
-            if trial and "output" in (details := self.details(trial)):
-                ungraded[task, number] = Result(self.key, trial, details)
-            else:
-                slots.append((task, number))
-        price_seen = any(trial.usd is not None for trial in self._answers)
-        if self._answers and not price_seen:
-            self.billing.refuse_unpriced()
-        evaluator = self.evaluator
-        evaluator.progress.doing(f"measuring {self.name}", len(slots))
-        rollouts = Rollouts(
-            self.key,
-            self.pool,
-            self._grader,
-            self.billing,
-            evaluator.progress,
-            evaluator.seed,
-            evaluator.end_batch,
-            price_seen,
-        )
-        rollouts.run(slots, ungraded)
-        return rollouts
+        number = max([number, *(ahead + 1 for each, ahead in self._ahead if each == task)])
+        self.queue([task], range(number, number + 1))
+        probe = self._ahead.pop((task, number))
+        self.evaluator.scheduler.wait(lambda: probe.job.is_done)
+        if probe.job.order.fault:
+            raise probe.job.order.fault
+        return not self.stored([task], range(number, number + 1)).missing
 
     @cached_property
-    def pool(self) -> Pool:
+    def recipe(self) -> Recipe:
+        """Makes the harness's checkout, and sets it up."""
         evaluator, runner = self.evaluator, self.evaluator.runner
         is_graded = evaluator.project.config.grader is not None
         tool = tool_for(runner, is_graded=is_graded)
         overlay = evaluator.project.overlay(self.harness.commit)
         opened = evaluator.backend.open("runner", runner, tool.command, overlay, self.branch)
         wanted: Wanted = "output" if is_graded else "score"
-        return Pool(self.stack.enter_context(opened), tool, runner, wanted, evaluator.progress.warn)
+        return Recipe(self.stack.enter_context(opened), tool, wanted, evaluator.progress.warn)
 
     @cached_property
-    def _grader(self) -> Workers | None:
-        project, workspace = self.evaluator.project, self.evaluator.workspace
-        return self.stack.enter_context(
-            open_grader(project, workspace, self.evaluator.progress.warn)
+    def _rollouts(self) -> Rollouts:
+        evaluator, ledger, enter = self.evaluator, self.billing.ledger, self.stack.enter_context
+        project, progress = evaluator.project, evaluator.progress
+        prices = [self.billing.usd_per_rollout if t.usd is None else t.usd for t in self._answers]
+        if prices and all(price is None for price in prices):
+            self.billing.refuse_unpriced()
+        rollouts = Rollouts(
+            self.key,
+            self.recipe,
+            project.config.grader,
+            enter(open_grader(project, evaluator.workspace, progress.warn, ledger.tick)),
+            evaluator.scheduler,
+            ledger,
+            progress,
+            evaluator.seed,
+            prices,
+            enter(share_trials(project.repo, self.key)) if self.is_shared else None,
         )
+        self.stack.callback(self._keep_unawaited)
+        enter(evaluator.scheduler.serving(rollouts.clients))
+        return rollouts
 
 
 def cite(

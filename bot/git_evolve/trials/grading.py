@@ -1,62 +1,51 @@
-"""Who scores a runner's outputs: a rule in this process, the model judge, or a command."""
+"""Who scores a runner's outputs, unless a built-in rule does: the model judge, or a command."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from git_evolve.config.programs import Grader
 from git_evolve.project.base import Project
-from git_evolve.redaction import redact
-from git_evolve.rules.grading import grade
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.environment import child_environment
 from git_evolve.trials.backends.local import LocalBackend
 from git_evolve.trials.backends.process import OnHost
-from git_evolve.trials.batches import Pool, Take, Workers
-from git_evolve.trials.protocol import Answer, Request
+from git_evolve.trials.protocol import Answer, Failure
 from git_evolve.trials.runners.jsonl import JsonLines
+from git_evolve.trials.scheduling.jobs import Job, Recipe
 
 _CREDENTIALS = ("ANTHROPIC_*", "AWS_*", "GOOGLE_*", "CLOUD_ML_*", "XDG_CONFIG_HOME")
 
 
-@dataclass(frozen=True)
-class _ByRule:
-    settings: Grader
-    warn: Callable[[str], None]
+@dataclass(eq=False)
+class Grading:
+    """The scheduler's client for the grader. A rollout's reservation has covered its grade."""
 
-    def split(self, requests: Sequence[Request]) -> list[list[Request]]:
-        return [list(requests)]
+    recipe: Recipe
+    take: Callable[[Job, Answer | Failure], None]
+    finish: Callable[[Job], None]
 
-    def run(
-        self, batches: Sequence[Sequence[Request]], take: Take, stop: Callable[[], bool]
-    ) -> None:
-        assert self.settings.rule is not None
-        for request in (request for batch in batches for request in batch):
-            expected = request.task.record.get(self.settings.rule[1])
-            score, feedback = grade(self.settings, expected, request.payload["output"])
-            take(request, Answer(float(score), feedback=redact(feedback)))
+    def admit(self, jobs: Sequence[Job]) -> int:
+        return len(jobs)
 
 
 @contextmanager
 def open_grader(
-    project: Project, workspace: Workspace, warn: Callable[[str], None]
-) -> Iterator[Workers | None]:
+    project: Project, workspace: Workspace, warn: Callable[[str], None], tick: Callable[[], None]
+) -> Iterator[Recipe | None]:
+    """None if grading takes no process."""
     grader = project.config.grader
-    if grader is None:
-        yield None
-    elif grader.command:
+    if grader and grader.command:
         # It gets a checkout of its own, which the harness has not run in.
-        host = LocalBackend(project, workspace)
+        host = LocalBackend(project, workspace, tick)
         with host.open("grader", grader, grader.command, project.commit) as launch:
-            yield Pool(launch, JsonLines(grader.command), grader, "score", warn)
-    elif model := project.config.judge:
+            yield Recipe(launch, JsonLines(grader.command), "score", warn)
+    elif grader and (model := project.config.judge):
         # As a process, the judge has the jobs, retries and timeouts of any other grader.
         command = [sys.executable, "-P", "-m", "git_evolve.roles.judge"]
         command += [model.model_dump_json(), str(grader.judge)]
         with workspace.folder() as folder:
             env = child_environment([*_CREDENTIALS, *grader.env])
-            launch = OnHost("grader", command, folder, env)
-            yield Pool(launch, JsonLines(command), grader, "score", warn)
+            yield Recipe(OnHost("grader", command, folder, env), JsonLines(command), "score", warn)
     else:
-        yield _ByRule(grader, warn)
+        yield None

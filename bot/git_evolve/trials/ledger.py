@@ -12,6 +12,9 @@ from git_evolve.records import Account, Spend, counted
 from git_evolve.rules.acceptance.rulings import exceeds
 from git_evolve.store.journal.results import Result
 
+_SURPRISE = 20
+"""So many times dearer than all before it a new harness is feared to be, until it has run."""
+
 
 def period_start(budget: Budget) -> float:
     """The Unix time from which spending counts against the budget."""
@@ -39,7 +42,14 @@ class Ledger:
         self._usd_per_rollout = usd_per_rollout
         self._deadline = time.monotonic() + (budget.minutes or math.inf) * 60
         self.job_usd = job_usd
+        self.spent = sum(self._accounts.values(), Spend())
         self._used_before = self._usd_used()
+        self.planned = 0
+        """Rollouts that are queued or under way, and not yet booked."""
+        self.reserved = 0
+        """Rollouts that have started, and whose whole price is not yet booked."""
+        self.meanwhile: Callable[[], None] = lambda: None
+        """Keeps the queued rollouts going while something else is waited for."""
 
     @property
     def caps_dollars(self) -> bool:
@@ -56,10 +66,6 @@ class Ledger:
         """Under both the budget and this invocation's cap."""
         return min(self._usd_left(), self.job_usd_left)
 
-    @property
-    def spent(self) -> Spend:
-        return sum(self._accounts.values(), Spend())
-
     def account(self, name: Account) -> Spend:
         return self._accounts.get(name, Spend())
 
@@ -67,6 +73,7 @@ class Ledger:
         if self._save:
             self._save(spent, result)
         self._accounts[spent.account] = self.account(spent.account) + spent.spend
+        self.spent += spent.spend
 
     @property
     def seconds_left(self) -> float:
@@ -82,9 +89,16 @@ class Ledger:
                 "minutes", f"budget.minutes ({self.budget.minutes:g}) is used up"
             )
 
-    def wait(self, seconds: float) -> None:
-        time.sleep(max(min(seconds, self.seconds_left), 0))
+    def tick(self) -> None:
+        """Call often while waiting for a proposer, a hook or a model."""
+        self.meanwhile()
         self.check_clock()
+
+    def wait(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, 0.1))
+            self.tick()
 
     def require_proposal(self) -> None:
         cap = self.budget.proposals
@@ -92,7 +106,8 @@ class Ledger:
             raise BudgetSpentError("proposals", f"budget.proposals ({cap}) is used up")
 
     def require_usd(self, usd: float, purpose: str) -> None:
-        """For a payment that is about to be made."""
+        """For a payment that is about to be made, beside the rollouts that are under way."""
+        usd += self.reserved * self._dearest_price()
         self._require_in_budget(usd, purpose)
         if exceeds(usd, self.job_usd_left) or (self.job_usd_left <= 0 and self.spent.usd):
             raise BudgetSpentError("job_usd", f"this job's ${self.job_usd:g} are used up")
@@ -108,15 +123,18 @@ class Ledger:
             )
 
     def require_rollouts(self, count: int, purpose: str) -> None:
-        """Do not start what, at the usual price, cannot be finished."""
+        """Do not plan what, at the usual price and after what is planned, cannot be finished."""
+        self._require_room(count, self.planned, purpose)
+
+    def _require_room(self, count: int, before: int, purpose: str) -> None:
         cap = self.budget.rollouts
-        if cap is not None and count > (left := max(cap - self.spent.rollouts, 0)):
+        if cap is not None and count > (left := max(cap - self.spent.rollouts - before, 0)):
             raise BudgetSpentError(
                 "rollouts",
                 f"{purpose} needs {counted(count, 'rollout')}, and budget.rollouts ({cap}) "
                 f"has {left} left",
             )
-        self._require_in_budget(count * (self._usual_price() or 0), purpose)
+        self._require_in_budget((before + count) * (self._usual_price() or 0), purpose)
 
     @property
     def rollouts_left(self) -> float:
@@ -128,21 +146,43 @@ class Ledger:
             left = min(left, (self._usd_left() - self._dearest_price() + price + 1e-9) // price)
         return max(left, 0)
 
-    def admit_rollouts(self, wanted: int, *, price_seen: bool) -> int:
-        """Reserve for as many of `wanted` rollouts as may be under way at once.
+    def reserve(self, wanted: int, *, to_finish: int, priced: int, own: int, slots: int) -> int:
+        """Admit as many of `wanted` rollouts of one harness as may start now.
 
-        A rollout's price is known only afterwards. So under a dollar cap, a harness's first
-        rollout goes alone, and a wave takes at most half of what is left at the dearest price
-        so far. Only a rollout dearer than all before it can pass the cap.
+        It needs `to_finish` more in all, has shown the price of `priced`, and has `own` under way.
+        The answer is 0 while those under way leave no room. With none under way, that is an error.
         """
-        self.require_rollouts(wanted, "the rest of this evaluation")
-        if not self.caps_dollars:
-            return wanted
-        dearest = self._dearest_price()
-        self.require_usd(dearest, "the next rollout")
-        if not price_seen:
-            return 1
-        return min(max(int(self.usd_available / 2 / dearest), 1), wanted) if dearest else wanted
+        try:
+            self._require_room(max(to_finish, 1), 0, "the rest of this evaluation")
+            if self.caps_dollars:
+                self.require_usd(self._dearest_price(), "the next rollout")
+        except BudgetSpentError:
+            if self.reserved:
+                return 0
+            raise
+        room = float(wanted)
+        if (cap := self.budget.rollouts) is not None:
+            room = min(room, cap - self.spent.rollouts - self.reserved)
+        if self.caps_dollars:
+            room = min(room, self._room_in_dollars(priced, own, slots))
+        self.reserved += (admitted := max(int(room), 0))
+        return admitted
+
+    def release(self) -> None:
+        """One admitted rollout has been booked in full, or has turned out to cost nothing."""
+        self.reserved -= 1
+
+    def _room_in_dollars(self, priced: int, own: int, slots: int) -> float:
+        """A price is known only afterwards, so each rollout reserves the dearest so far.
+
+        Together they take at most half of what is left. A harness gets no more at once than it
+        has shown prices for, unless a far higher price would still fit.
+        """
+        if not (dearest := self._dearest_price()):
+            return max(priced, 1) - own
+        fitting = self.usd_available / dearest
+        trusted = max(priced, 1, min(slots, fitting // _SURPRISE))
+        return min(max(fitting // 2, 1) - self.reserved, trusted - own)
 
     def _usd_left(self) -> float:
         if self.budget.usd is None:

@@ -47,10 +47,11 @@ class Answer:
 class Failure:
     """Why a request got no usable answer, and what it cost all the same."""
 
-    kind: Literal["error", "malformed", "crash", "suspect", "skipped"]
+    kind: Literal["error", "malformed", "crash", "suspect", "bystander", "unstarted"]
     """`error`: the infrastructure failed. `malformed`: the result cannot be used. `crash`: the
     process died or hung on this request alone. `suspect`: it did so with this request first
-    among several. `skipped`: it did so before this request's turn."""
+    among several. `bystander`: it did so with this one later among them, which it may have been
+    running at the same time. `unstarted`: the process ended before this request's turn."""
     message: str
     tokens: float | None = None
     usd: float | None = None
@@ -60,7 +61,7 @@ class Failure:
         """An error that reports no cost, such as a refused request, is no rollout."""
         if self.kind == "error":
             return bool(self.usd or self.tokens)
-        return self.kind != "skipped"
+        return self.kind != "unstarted"
 
 
 def parse_line(line: str) -> dict[str, Any] | None:

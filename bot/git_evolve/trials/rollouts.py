@@ -1,25 +1,31 @@
-"""One go at some missing trials of one harness: run, grade, pay and store."""
+"""One harness's rollouts on their way through the scheduler: run, grade, pay and store."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
+from git_evolve.config.programs import Grader
 from git_evolve.errors import ConfigError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
-from git_evolve.redaction import redact_json
+from git_evolve.redaction import redact, redact_json
+from git_evolve.rules.grading import grade
 from git_evolve.store.journal.results import Result
-from git_evolve.trials.attempts import Attempts
-from git_evolve.trials.batches import Workers
+from git_evolve.trials.grading import Grading
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.protocol import Answer, Failure, Request
+from git_evolve.trials.scheduling.jobs import Client, Job, Order, Recipe
+from git_evolve.trials.scheduling.scheduler import Scheduler
+from git_evolve.trials.shared import SharedTrials
 
 Slot = tuple[Task, int]
 """A task and a trial number."""
 
 _FEEDBACK_CHARACTERS = 1000
+_ASK_AGAIN_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,49 +49,159 @@ class Billing:
             )
 
 
-@dataclass
+@dataclass(eq=False)
+class Planned:
+    """A trial that has been asked for, until it has its score or has been given up."""
+
+    billing: Billing
+    answers_before: int = 0
+    """How many answers its harness had given when this was asked for."""
+    run: Job | None = None
+    grade: Job | None = None
+    ungraded: Result | None = None
+
+    @property
+    def job(self) -> Job:
+        """The one that has the last word."""
+        job = self.grade or self.run
+        assert job is not None
+        return job
+
+    @property
+    def has_crashed(self) -> bool:
+        failure = self.run.failure if self.run else None
+        return failure is not None and failure.kind == "crash"
+
+
+@dataclass(eq=False)
 class Rollouts:
-    """Runs, grades, pays for and stores some missing trials of one harness."""
+    """The scheduler's client for one harness. It books each result the moment that it arrives."""
 
     key: str
-    runner: Workers
-    grader: Workers | None
-    billing: Billing
+    recipe: Recipe
+    grader: Grader | None
+    grader_recipe: Recipe | None
+    scheduler: Scheduler
+    ledger: Ledger
     progress: Progress
     seed: int
-    end_batch: Callable[[], None]
-    price_seen: bool = False
+    prices: list[float | None]
+    """What each answered rollout of this harness has cost."""
+    shared: SharedTrials | None = None
 
     def __post_init__(self) -> None:
-        self._ungraded: dict[Request, Result] = {}
-        self._to_grade: list[Request] = []
-        self._ungradable: dict[Request, Failure] = {}
-        self.attempts = Attempts(
-            self.runner, self.billing.ledger, self._take, self._admit, self._finish_wave
+        self._planned: dict[Job, Planned] = {}
+        self._unfinished = self._reserved = 0
+        self._is_priced = any(price is not None for price in self.prices)
+        self._grading = self.grader_recipe and Grading(
+            self.grader_recipe, self._take_grade, self._finish_grade
         )
-
-    def run(self, slots: Sequence[Slot], ungraded: Mapping[Slot, Result] | None = None) -> None:
-        """`ungraded` holds outputs that were paid for earlier and only need their score."""
-        for slot, result in (ungraded or {}).items():
-            self._queue(*slot, result, result.details["output"])
-        self._finish_wave()
-        self.attempts.run([self._request(*slot) for slot in slots])
+        self._grades = Order(self._grading) if self._grading else None
 
     @property
-    def failures(self) -> dict[Request, Failure]:
-        return self.attempts.failures | self._ungradable
+    def clients(self) -> list[Client]:
+        return [self, self._grading] if self._grading else [self]
 
-    @property
-    def crashes(self) -> dict[Request, Failure]:
-        return {r: f for r, f in self.attempts.failures.items() if f.kind == "crash"}
+    def plan(self, order: Order, slot: Slot, billing: Billing) -> Planned:
+        """The caller queues the job, since it decides the order."""
+        job = order.add(self._request(*slot))
+        self._planned[job] = planned = Planned(billing, len(self.prices), job)
+        self._unfinished += 1
+        self.ledger.planned += 1
+        self.progress.expect(1)
+        return planned
 
-    def score_crashes(self) -> None:
+    def regrade(self, slot: Slot, result: Result, billing: Billing) -> Planned | None:
+        """For an output that was paid for earlier. None if it has its score at once."""
+        output, planned = result.details["output"], Planned(billing)
+        if self._grades:
+            self._queue_grade(planned, slot, result, output)
+            return planned
+        graded = _graded(result.trial, self._by_rule(slot[0], output))
+        billing.book("grader", Spend(), Result(self.key, graded, {}))
+        return None
+
+    def admit(self, jobs: Sequence[Job]) -> int:
+        billing = self._planned[jobs[0]].billing
+        if self.prices and not self._is_priced:
+            billing.refuse_unpriced()
+        if self.shared and not (jobs := self._unshared(jobs, self.shared)):
+            return 0
+        admitted = self.ledger.reserve(
+            len(jobs),
+            to_finish=self._unfinished,
+            priced=len(self.prices),
+            own=self._reserved,
+            slots=self.scheduler.runner.size,
+        )
+        self._reserved += admitted
+        return admitted
+
+    def take(self, job: Job, outcome: Answer | Failure) -> None:
+        planned, request = self._planned[job], job.request
+        usd = planned.billing.usd_per_rollout if outcome.usd is None else outcome.usd
+        spend = Spend.of(usd, rollouts=1, tokens=outcome.tokens)
+        if isinstance(outcome, Failure):
+            if outcome.was_run:
+                planned.billing.book("agent", spend)
+            self._release()
+            return
+        trial = _trial(request, outcome)
+        details = {} if outcome.trace is None else {"trace": outcome.trace}
+        # A redacted output would be graded wrongly, so one that needs redacting is not saved.
+        if self.grader and redact_json(outcome.output) == outcome.output:
+            details["output"] = outcome.output
+        if self.grader and self.grader.rule:
+            trial = _graded(trial, self._by_rule(request.task, outcome.output))
+        result = Result(self.key, trial, details)
+        self._book(planned, "agent", spend, result)
+        self.prices.append(usd)
+        self._is_priced |= usd is not None
+        if self._grades:
+            self._queue_grade(planned, (request.task, request.trial), result, outcome.output)
+        else:
+            self._release()
+
+    def finish(self, job: Job) -> None:
+        if self._planned.pop(job).grade is None and self.shared:
+            self.shared.give_up(job.request)
+        self._unfinished -= 1
+        self.ledger.planned -= 1
+        self.progress.advance()
+
+    def score_crash(self, planned: Planned) -> None:
         """A harness that crashes has failed the task. Call only if the runner is known to work."""
-        for request, crash in self.crashes.items():
-            trial = self._trial(request, Answer(score=0, feedback=crash.message))
-            self.billing.book("agent", Spend(), Result(self.key, replace(trial, crashed=True), {}))
-            del self.attempts.failures[request]
-            self.progress.warn(f"Scored 0 on {request}: {shorten(crash.message, 300)}")
+        job, message = planned.job, planned.job.failure.message if planned.job.failure else ""
+        trial = replace(_trial(job.request, Answer(score=0, feedback=message)), crashed=True)
+        self._book(planned, "agent", Spend(), Result(self.key, trial, {}))
+        job.failure = None
+        self.progress.warn(f"Scored 0 on {job.request}: {shorten(message, 300)}")
+
+    def _unshared(self, jobs: Sequence[Job], shared: SharedTrials) -> Sequence[Job]:
+        """The first of these that no other process has claimed. What one has done is booked."""
+        mine = list(takewhile(lambda job: shared.claim(job.request), jobs))
+        for job in jobs[len(mine) :][:1]:
+            job.has_started, job.not_before = True, time.monotonic() + _ASK_AGAIN_SECONDS
+        finished, queue = shared.finished(), self.scheduler.runner.queue
+        done = {
+            job: trial
+            for job in self._planned
+            if job in queue and (trial := finished.get((job.request.task.key, job.request.trial)))
+        }
+        for job, trial in done.items():
+            self._planned[job].billing.book("agent", Spend(), Result(self.key, trial, {}))
+        if done:
+            queue.drop(done.__contains__)
+        return [] if any(job.is_done for job in mine) else mine
+
+    def _book(self, planned: Planned, account: Account, spend: Spend, result: Result) -> None:
+        planned.billing.book(account, spend, result)
+        if self.shared and result.trial.score is not None:
+            self.shared.publish(result.trial)
+
+    def _release(self) -> None:
+        self._reserved -= 1
+        self.ledger.release()
 
     def _request(self, task: Task, trial: int, **extra: Any) -> Request:
         # The seed ignores the harness, so that two harnesses meet the same luck where they can.
@@ -95,69 +211,56 @@ class Rollouts:
             record = {**record, "id": task.id}
         return Request(task, trial, {"seed": seed, "task": record, **extra})
 
-    def _admit(self, wanted: int) -> int:
-        return self.billing.ledger.admit_rollouts(wanted, price_seen=self.price_seen)
+    def _by_rule(self, task: Task, output: Any) -> Answer:
+        assert self.grader is not None and self.grader.rule is not None
+        score, feedback = grade(self.grader, task.record.get(self.grader.rule[1]), output)
+        return Answer(float(score), feedback=redact(feedback))
 
-    def _take(self, request: Request, outcome: Answer | Failure) -> None:
-        usd = self.billing.usd_per_rollout if outcome.usd is None else outcome.usd
-        spend = Spend.of(usd, rollouts=1, tokens=outcome.tokens)
-        if isinstance(outcome, Failure):
-            if outcome.was_run:
-                self.billing.book("agent", spend)
-            return
-        details = {} if outcome.trace is None else {"trace": outcome.trace}
-        # A redacted output would be graded wrongly, so one that needs redacting is not saved.
-        if self.grader and redact_json(outcome.output) == outcome.output:
-            details["output"] = outcome.output
-        result = Result(self.key, self._trial(request, outcome), details)
-        self.billing.book("agent", spend, result)
-        self.price_seen |= usd is not None
-        if self.grader:
-            self._queue(request.task, request.trial, result, outcome.output)
-        self.progress.advance()
-        self.progress.show_spend(self.billing.ledger.spent)
-
-    def _queue(self, task: Task, trial: int, result: Result, output: Any) -> None:
-        request = self._request(task, trial, output=output)
-        self._ungraded[request] = result
-        self._to_grade.append(request)
-
-    def _finish_wave(self) -> None:
-        if self.grader and self._to_grade:
-            grading = Attempts(self.grader, self.billing.ledger, self._take_grade)
-            requests, self._to_grade = self._to_grade, []
-            grading.run(requests)
-            self._ungradable |= grading.failures
-        if self.attempts.answered:
-            self.score_crashes()
-        self.end_batch()
-        if self.attempts.answered and not self.price_seen:
-            self.billing.refuse_unpriced()
-
-    def _take_grade(self, request: Request, outcome: Answer | Failure) -> None:
-        spend = Spend.of(outcome.usd or 0, tokens=outcome.tokens)
-        if isinstance(outcome, Failure):
-            if outcome.usd:
-                self.billing.book("grader", spend)
-            return
-        ungraded = self._ungraded.pop(request).trial
-        feedback = "\n".join(filter(None, (outcome.feedback, ungraded.feedback)))
-        trial = replace(
-            ungraded,
-            score=outcome.score,
-            feedback=shorten(feedback, _FEEDBACK_CHARACTERS),
-            metrics={**ungraded.metrics, **outcome.metrics},
+    def _queue_grade(self, planned: Planned, slot: Slot, result: Result, output: Any) -> None:
+        assert self._grades is not None
+        if self._grades.fault or self._grades.is_hopeless:
+            self._grades = Order(self._grades.client)
+        planned.ungraded, planned.grade = (
+            result,
+            self._grades.add(self._request(*slot, output=output)),
         )
-        self.billing.book("grader", spend, Result(self.key, trial, {}))
+        self._planned[planned.grade] = planned
+        self.scheduler.grader.queue.add(planned.grade)
 
-    def _trial(self, request: Request, answer: Answer) -> Trial:
-        return Trial(
-            request.task.key,
-            request.trial,
-            answer.score,
-            int(time.time()),
-            answer.tokens,
-            answer.usd,
-            shorten(answer.feedback, _FEEDBACK_CHARACTERS),
-            answer.metrics,
-        )
+    def _take_grade(self, job: Job, outcome: Answer | Failure) -> None:
+        planned, spend = self._planned[job], Spend.of(outcome.usd or 0, tokens=outcome.tokens)
+        if isinstance(outcome, Answer) and planned.ungraded:
+            graded = _graded(planned.ungraded.trial, outcome)
+            self._book(planned, "grader", spend, Result(self.key, graded, {}))
+        elif outcome.usd:
+            planned.billing.book("grader", spend)
+
+    def _finish_grade(self, job: Job) -> None:
+        if self.shared:
+            self.shared.give_up(job.request)
+        if self._planned.pop(job).run:
+            self._release()
+
+
+def _trial(request: Request, answer: Answer) -> Trial:
+    feedback = shorten(answer.feedback, _FEEDBACK_CHARACTERS)
+    return Trial(
+        request.task.key,
+        request.trial,
+        answer.score,
+        int(time.time()),
+        answer.tokens,
+        answer.usd,
+        feedback,
+        answer.metrics,
+    )
+
+
+def _graded(trial: Trial, grade: Answer) -> Trial:
+    feedback = "\n".join(filter(None, (grade.feedback, trial.feedback)))
+    return replace(
+        trial,
+        score=grade.score,
+        feedback=shorten(feedback, _FEEDBACK_CHARACTERS),
+        metrics={**trial.metrics, **grade.metrics},
+    )

@@ -32,7 +32,7 @@ class FilesInUse:
     measured: MeasuredHarness
 
     def __post_init__(self) -> None:
-        project, launch = self.evaluator.project, self.measured.pool.launch
+        project, launch = self.evaluator.project, self.measured.recipe.launch
         self._files = project.harness_files(project.commit)
         self._folder = launch.folder if isinstance(launch, OnHost) else None
         for path in self._watched().values():

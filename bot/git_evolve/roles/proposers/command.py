@@ -53,7 +53,7 @@ class CommandProposer:
     ) -> Finished:
         with self.backend.proposer(command, env, folder.root) as launch:
             seconds = self.settings.timeout_seconds
-            return run_to_end(launch, stdin.encode(), seconds, self.ledger.check_clock)
+            return run_to_end(launch, stdin.encode(), seconds, self.ledger.tick)
 
     def _book(self, candidate: int, reported: float | None, tokens: float | None = None) -> None:
         usd = self.settings.usd_per_call if reported is None else reported

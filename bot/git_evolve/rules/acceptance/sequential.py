@@ -72,13 +72,11 @@ class Plan:
     it keeps more of its power for the last look."""
 
 
-def plan_looks(rollouts: int, jobs: int = 1) -> tuple[int, ...]:
+def plan_looks(rollouts: int) -> tuple[int, ...]:
     """Batches grow, since starting the runner takes time and late looks save little."""
     looks, pairs = [0], rollouts // 2
     while looks[-1] < pairs:
         step = max(_FIRST_LOOK, looks[-1] // 8)
-        # With many jobs, a batch that is no multiple of them would leave most idle at its end.
-        step = step if jobs <= _FIRST_LOOK else max(step // jobs, 1) * jobs
         looks.append(min(looks[-1] + step, pairs))
     return tuple(looks[1:])
 

@@ -43,7 +43,8 @@ def choices(
         hope = _HOPE_AFTER_A_MISS ** pattern_misses.get(pattern.id, 0)
         hope *= 2 * priority(pattern.rating) if pattern.rating else 1
         found.append(Choice(pattern.id, tasks, hope * sum(failing[task] for task in tasks)))
-    rest = [task for task in order if not any(task in choice.tasks for choice in found)]
+    explained = {task for choice in found for task in choice.tasks}
+    rest = [task for task in order if task not in explained]
     values = (failing[task] * _HOPE_AFTER_A_MISS ** task_misses.get(task, 0) for task in rest)
     unexplained = Choice(None, rest, _UNEXPLAINED * max(values, default=0))
     return [unexplained, *found]

@@ -31,9 +31,12 @@ class Pattern:
     absences: int = 0
     """Pulls in a row at which it did not show."""
 
+    seen_in: dict[str, None] = field(default_factory=dict)
+    """The tasks of its sightings, in order."""
+
     @property
     def tasks(self) -> list[str]:
-        return list(dict.fromkeys(sighting.task for sighting in self.sightings))
+        return list(self.seen_in)
 
     @property
     def causes(self) -> list[str]:
@@ -65,6 +68,7 @@ class Registry:
             name: replace(
                 pattern,
                 sightings=list(pattern.sightings),
+                seen_in=dict(pattern.seen_in),
                 unrepaired=set(pattern.unrepaired),
                 observations=list(pattern.observations),
                 ratings=dict(pattern.ratings),
@@ -107,9 +111,10 @@ def _tag(pattern: Pattern, event: events.PatternTagged) -> None:
     if pattern.status == "retired":
         pattern.status, pattern.reason = "open", f"seen again in {event.sighting.task}"
         pattern.repair, pattern.activity = None, 1
-    if event.sighting.task not in pattern.tasks:
+    if event.sighting.task not in pattern.seen_in:
         pattern.activity, pattern.failed_repairs = 1, 0
     pattern.sightings.append(event.sighting)
+    pattern.seen_in[event.sighting.task] = None
     pattern.unrepaired.add(event.sighting.task)
     pattern.last_seen, pattern.absences = event.round, 0
 
@@ -128,6 +133,7 @@ def _observe(pattern: Pattern, event: events.PatternObserved) -> None:
 
 def _absorb(target: Pattern, source: Pattern) -> None:
     target.sightings += source.sightings
+    target.seen_in |= source.seen_in
     target.observations = sorted(target.observations + source.observations, key=lambda o: o.round)
     target.last_seen = max(target.last_seen, source.last_seen)
     if source.status == "open":

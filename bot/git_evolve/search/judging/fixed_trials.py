@@ -1,6 +1,7 @@
 """What gates share that run a fixed number of trials of each task, and then look once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from git_evolve.config.policy import Policy
@@ -15,7 +16,8 @@ from git_evolve.rules.steering import exploration
 from git_evolve.search.judging.pairing import Pairing
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Forecast, Gate, Match
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import MeasuredHarness, blame, cite
+from git_evolve.trials.backends.provisions import SetupError
+from git_evolve.trials.evaluator import MeasuredHarness, UnmeasurableError, blame, cite
 
 
 @dataclass
@@ -39,18 +41,29 @@ class FixedTrialsGate(Gate, Comparer):
     def calibration_trials(self) -> range:
         return self.plan.trials
 
+    @property
+    def least_rollouts(self) -> int:
+        return 2 * len(self._compared_tasks) * self.policy.gate.trials
+
+    @property
+    def _compared_tasks(self) -> list[Task]:
+        scored = (task for task in self.suite.judged if task.must_pass)
+        return list(dict.fromkeys([*self.plan.tasks, *scored]))
+
     def rule(self, comparison: Comparison, background: Background) -> Ruling:
         return judge_greedy(comparison)
 
     def compare(self, match: Match, background: Background) -> Assessment:
         base, candidate, first = match.base, match.candidate, match.terms.first_trial
-        scored = (task for task in self.suite.judged if task.must_pass)
-        tasks = list(dict.fromkeys([*self.plan.tasks, *scored]))
+        tasks = self._compared_tasks
         pairing, numbers = Pairing(base, candidate), range(first, first + self.policy.gate.trials)
         needed = sum(side.stored(tasks, numbers).missing for side in (base, candidate))
         base.billing.ledger.require_rollouts(needed, "this policy's comparison")
+        pairing.queue((task, number) for number in numbers for task in tasks)
         for number in numbers:
             pairing.run(tasks, number)
+        if not pairing.pairs:
+            raise UnmeasurableError("the base has no result to compare with")
         found = self.reread(pairing.pairs, background)
         verdict = cite(found.verdict, of_pairs(pairing.pairs), base, candidate)
         return replace(found, verdict=verdict, caveat=pairing.caveat)
@@ -82,27 +95,30 @@ class FixedTrialsGate(Gate, Comparer):
             min(z * noise, 1) if plan.given_noise_sd is None else round(z * plan.given_noise_sd, 9),
         )
 
-    def smoke_test(self, case: Case) -> None:
-        """On tasks that the parent gets through. These trials count towards the evaluation."""
+    def queue_ahead(self, case: Case) -> None:
+        with suppress(SetupError):  # measuring it will tell whose fault that is
+            case.child.queue(case.focus.tasks, case.focus.trials, self._smoke_tasks(case))
+
+    def measure(self, case: Case, tasks: Sequence[Task], trials: range) -> Measurement:
+        """A candidate that has never run gets a smoke test, whose trials count towards this."""
+        smoke = [task for task in self._smoke_tasks(case) if task in tasks]
+        after = case.child.measure(tasks, trials, smoke)
+        if smoke and all(trial.crashed for trial in after.all_trials):
+            raise blame(case.parent, "failed its smoke test", after)
+        if not case.child.is_enough(after):
+            missing = f"has no result in {after.missing} of {after.expected} trials"
+            raise blame(case.parent, missing, after)
+        return after
+
+    def _smoke_tasks(self, case: Case) -> list[Task]:
+        """Those that the parent does best on, without a crash."""
         before = case.parent.stored(case.focus.tasks, case.focus.trials)
         sound = [
             task
             for task in before.tasks
             if before.trials[task.key] and not any(t.crashed for t in before.trials[task.key])
         ]
-        sound.sort(key=before.task_score, reverse=True)
-        if tasks := sound[: self.policy.critic.smoke_tasks]:
-            smoke = case.child.measure(tasks, case.focus.trials[:1])
-            if all(trial.crashed for trial in smoke.all_trials):
-                raise blame(case.parent, "failed its smoke test", smoke)
-
-    def measure(self, case: Case, tasks: Sequence[Task], trials: range) -> Measurement:
-        after = case.child.measure(tasks, trials)
-        if not case.child.is_enough(after):
-            raise blame(
-                case.parent, f"has no result in {after.missing} of {after.expected} trials", after
-            )
-        return after
+        return sorted(sound, key=before.task_score, reverse=True)[: self.policy.critic.smoke_tasks]
 
 
 def assessment(verdict: Verdict, before: Measurement, after: Measurement) -> Assessment:

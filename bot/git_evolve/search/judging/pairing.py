@@ -1,14 +1,19 @@
 """Running two harnesses side by side on the same tasks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from git_evolve.config.policy import Policy
-from git_evolve.records import Measurement, Task, Trial
+from git_evolve.errors import OutageError
+from git_evolve.events.search import PairsSplit
+from git_evolve.records import Measurement, Task, Trial, derive_seed
 from git_evolve.rules.acceptance.limits import check_must_pass
 from git_evolve.rules.acceptance.rulings import Ruling
 from git_evolve.rules.stats.paired import Pair
+from git_evolve.trials.backends.provisions import SetupError
 from git_evolve.trials.evaluator import Evaluator, MeasuredHarness, blame, outage
+from git_evolve.trials.rollouts import Slot
+from git_evolve.trials.scheduling.jobs import Job
 
 _ALWAYS_TOLERATED = 2
 """So many missing trials are no outage, however small the batch."""
@@ -29,8 +34,71 @@ class Pairing:
     missing: dict[str, int] = field(default_factory=lambda: {"base": 0, "candidate": 0})
     _asked: dict[str, int] = field(default_factory=lambda: {"base": 0, "candidate": 0})
 
+    _together: dict[Slot, tuple[Job, Job]] = field(default_factory=dict)
+
+    def queue(self, slots: Iterable[Slot]) -> None:
+        """The two trials of each pair start one right after the other, in random order."""
+        evaluator, wanted = self.base.evaluator, [s for s in slots if not self._is_split(s)]
+        sides = [self.base, self.candidate][: 1 if self.base.key == self.candidate.key else 2]
+        try:
+            lacking = [side.lacking(wanted) for side in sides]
+            evaluator.billing.ledger.require_rollouts(
+                sum(map(len, lacking)), "the rest of this evaluation"
+            )
+            for side, own in zip(sides, lacking, strict=True):
+                if own:
+                    side.prepare()
+        except SetupError:
+            return  # measuring the side by itself will tell whose fault that is
+        planned = [side.plan(own) for side, own in zip(sides, lacking, strict=True)]
+        evaluator.progress.doing(f"comparing {self.candidate.name} with {self.base.name}")
+        for slot in wanted:
+            jobs = [own[slot] for own in planned if slot in own]
+            if len(jobs) == 2:
+                if derive_seed(evaluator.seed, "first", slot[0].key, slot[1]) % 2:
+                    jobs.reverse()
+                jobs[1].after = jobs[0]
+                self._together[slot] = jobs[0], jobs[1]
+            for job in jobs:
+                evaluator.scheduler.runner.queue.add(job)
+
     def run(self, tasks: Sequence[Task], number: int) -> list[Pair]:
-        return self.pair(self.run_base(tasks, number), self.run_candidate(tasks, number))
+        """The pairs come in the order of `tasks`, whichever of them finished first."""
+        self.queue((task, number) for task in tasks)
+        tasks = [task for task in tasks if not self._is_split((task, number))]
+        try:
+            before, after = self.run_base(tasks, number), self.run_candidate(tasks, number)
+        except OutageError:
+            self.base.evaluator.scheduler.abort()
+            self._note_splits(list(self._together), is_cut_off=True)
+            raise
+        self._note_splits([(task, number) for task in tasks], is_cut_off=False)
+        return self.pair(
+            {t: x for t, x in before.items() if not self._is_split((t, number))}, after
+        )
+
+    def arrived(self, slots: Iterable[Slot]) -> list[Pair]:
+        """Those that are complete so far. They are no fair sample, since fast trials come first."""
+        sides = (
+            (task, self.base.trial(task, n), self.candidate.trial(task, n)) for task, n in slots
+        )
+        return [Pair(task, before, after) for task, before, after in sides if before and after]
+
+    def _is_split(self, slot: Slot) -> bool:
+        split = self.base.evaluator.log.split_pairs
+        return (self.base.key, self.candidate.key, slot[0].key, slot[1]) in split
+
+    def _note_splits(self, slots: Sequence[Slot], *, is_cut_off: bool) -> None:
+        """A provider is seldom as well just before an outage as after it."""
+        split = []
+        for task, number in slots:
+            if jobs := self._together.pop((task, number), None):
+                scored = sum(bool(side.trial(task, number)) for side in (self.base, self.candidate))
+                if jobs[0].outages != jobs[1].outages if scored == 2 else scored and is_cut_off:
+                    split.append((task.key, number))
+        if split:
+            keys = (self.base.key, self.candidate.key)
+            self.base.evaluator.log.record(PairsSplit(keys, tuple(split)))
 
     def run_base(self, tasks: Sequence[Task], number: int) -> dict[Task, Trial]:
         seen = self.base.measure(tasks, range(number, number + 1))

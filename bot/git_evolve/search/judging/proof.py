@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby, islice
+from itertools import count, groupby, islice, pairwise
 
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import Guard
@@ -15,6 +15,7 @@ from git_evolve.rules.acceptance.sequential import Look, Plan, plan_looks
 from git_evolve.rules.stats.basis import of_pairs
 from git_evolve.rules.stats.paired import Pair
 from git_evolve.rules.steering.pool import in_random_order
+from git_evolve.search.judging.looking_ahead import LookingAhead
 from git_evolve.search.judging.pairing import Pairing, check_safety
 from git_evolve.search.parts import Assessment, Background, Comparer, Match
 from git_evolve.trials.evaluator import UnmeasurableError, cite
@@ -33,6 +34,11 @@ class SequentialTest(Comparer):
 
     def __post_init__(self) -> None:
         self.most_rollouts = self.policy.gate.max_rollouts
+
+    @property
+    def least_rollouts(self) -> int:
+        first_look = plan_looks(self.policy.gate.max_rollouts)[0]
+        return 2 * first_look + len(self.suite.must_pass) * self.policy.gate.trials
 
     def compare(self, match: Match, background: Background) -> Assessment:
         base, candidate, terms = match.base, match.candidate, match.terms
@@ -66,7 +72,7 @@ class SequentialTest(Comparer):
             self.policy,
             self.guards,
             len(self.suite.judged),
-            plan_looks(rollouts, match.base.evaluator.runner.jobs),
+            plan_looks(rollouts),
             match.terms.error_rate,
             growth,
             is_promotion=bool(match.terms.stake),
@@ -74,21 +80,23 @@ class SequentialTest(Comparer):
 
     def _run(self, plan: Plan, terms: ProofOpened, pairing: Pairing) -> Verdict:
         pairing.base.spend_on("proof")
-        schedule = self._schedule(terms.first_trial, pairing.base.evaluator.seed)
-        done, look = 0, None
-        for index, size in enumerate(plan.looks):
-            try:
-                for number, slots in groupby(islice(schedule, size - done), lambda slot: slot[0]):
-                    pairing.run([task for _, task in slots], number)
-            except BudgetSpentError as spent:
-                if look is None or (spent.is_pause and terms.stake):
-                    raise
-                verdict = self._cite(look, look.inconclusive(), pairing)
-                return replace(verdict, reason=f"{verdict.reason}; {spent}")
-            done = size
-            look = Look(plan, index, list(pairing.pairs)) if pairing.pairs else None
-            if look and (found := look.verdict()):
-                return self._cite(look, found, pairing)
+        evaluator = pairing.base.evaluator
+        slots = list(islice(self._schedule(terms.first_trial, evaluator.seed), plan.looks[-1]))
+        ahead, look = LookingAhead(plan, slots, pairing), None
+        with evaluator.scheduler.feeding(ahead.feed):
+            for index, (done, size) in enumerate(pairwise((0, *plan.looks))):
+                try:
+                    ahead.require(index)
+                    for number, own in groupby(slots[done:size], lambda slot: slot[1]):
+                        pairing.run([task for task, _ in own], number)
+                except BudgetSpentError as spent:
+                    if look is None or (spent.is_pause and terms.stake):
+                        raise
+                    verdict = self._cite(look, look.inconclusive(), pairing)
+                    return replace(verdict, reason=f"{verdict.reason}; {spent}")
+                look = Look(plan, index, list(pairing.pairs)) if pairing.pairs else None
+                if look and (found := look.verdict()):
+                    return self._cite(look, found, pairing)
         raise UnmeasurableError("the base has no result to compare with")
 
     def _cite(self, look: Look, verdict: Verdict, pairing: Pairing) -> Verdict:
@@ -96,11 +104,11 @@ class SequentialTest(Comparer):
         limits = {"margin": self.policy.gate.margin, **token_terms(self.policy.gate)}
         return cite(verdict, trials, pairing.base, pairing.candidate, **limits)
 
-    def _schedule(self, first_trial: int, seed: int) -> Iterator[tuple[int, Task]]:
+    def _schedule(self, first_trial: int, seed: int) -> Iterator[tuple[Task, int]]:
         """Pass after pass over the suite, each with its own trial number and order."""
         for number in count(first_trial):
             for task in in_random_order(self.suite.judged, seed, number):
-                yield number, task
+                yield task, number
 
 
 def _past_the_margin(verdict: Verdict, peak: str) -> Verdict:

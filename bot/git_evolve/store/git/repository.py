@@ -165,6 +165,17 @@ class Repository:
         )
         return self.git(*arguments, stdin=message.encode(), env=identity)
 
+    def require_signing(self, commit: str) -> None:
+        """Try it on a commit that no ref leads to, before anything is paid for."""
+        if self.setting("--type=bool", "commit.gpgSign") == "true":
+            try:
+                self.commit(self.objects.tree_of(commit), commit, "A trial of signing\n")
+            except GitError as error:
+                raise GitError(
+                    f"`commit.gpgSign` is set, and git cannot sign here: {error}\nMake the key "
+                    "available, or run `git config commit.gpgSign false` in this clone."
+                ) from None
+
     def tidy(self) -> None:
         """Pack loose objects if they are many, as git's own commands do. A run leaves thousands."""
         with suppress(GitError):

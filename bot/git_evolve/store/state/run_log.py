@@ -29,6 +29,7 @@ _CAN_WAIT = (
     | events.Screened
     | events.Judged
     | events.Reserved
+    | events.PairsSplit
     | events.ProofOpened
 )
 """These move no branch and keep no commit alive. A commit takes the room of 30 trials."""
@@ -81,7 +82,7 @@ class RunLog:
         self.repo = repo
         self.name = _checked(name)
         self.local = repo.local / log_kind / name
-        self.after_batch: Callable[[], None] | None = None
+        self.at_checkpoint: Callable[[], None] | None = None
         self._journal = Journal(repo, tip)
         self._folder = f"{log_kind}/{name}"
         self._ahead = WriteAhead(self.local / "write-ahead.jsonl")
@@ -108,6 +109,10 @@ class RunLog:
             finally:
                 log.commit()
             cls(repo, name, log_kind)  # which brings the snapshot up to date for the next reader
+
+    @property
+    def split_pairs(self) -> set[tuple[str, str, str, int]]:
+        return self.state.split_pairs
 
     def require_started(self) -> Self:
         if not self.state.start:
@@ -142,12 +147,12 @@ class RunLog:
         """Move the write-ahead file into git. Doing so twice, after a crash, adds nothing."""
         self._commit({}, f"{self.name}: spent", [])
 
-    def end_batch(self) -> None:
-        """Small batches wait for the next commit."""
+    def checkpoint(self) -> None:
+        """Commit if much has been booked, and let a job push. A little can wait."""
         if self._ahead.size >= _WRITE_AHEAD_BYTES:
             self.commit()
-        if self.after_batch:
-            self.after_batch()
+        if self.at_checkpoint:
+            self.at_checkpoint()
 
     def _read_journal(self, tree: str | None, is_ours: bool) -> Snapshot:
         """The committed events, from the last snapshot on, and then those that are staged."""

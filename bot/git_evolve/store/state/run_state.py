@@ -69,6 +69,8 @@ class RunState:
     first_test_trials: dict[str, int] = field(default_factory=dict)
     tests: list[events.Tested] = field(default_factory=list)
     reserved: dict[str, int] = field(default_factory=dict)
+    split_pairs: set[tuple[str, str, str, int]] = field(default_factory=set)
+    """By the measurement keys of the two sides, the task's key and the trial's number."""
     checked: set[str] = field(default_factory=set)
     """Tips of stacks that have been checked for harm."""
     proofs: list[Proof] = field(default_factory=list)
@@ -121,6 +123,8 @@ class RunState:
                 self.tests.append(event)
             case events.Reserved():
                 self.reserved[event.purpose] = event.first_trial
+            case events.PairsSplit():
+                self.split_pairs |= {(*event.keys, *trial) for trial in event.trials}
             case events.Restacked():
                 self.next_parent = event.tip
                 self.checked |= {event.tip} if event.checked else set()

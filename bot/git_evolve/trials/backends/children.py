@@ -5,6 +5,7 @@ import selectors
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -53,6 +54,10 @@ class Child(ABC):
     def lost(self) -> str:
         """What became of its machine, if that ended it."""
         return ""
+
+    @abstractmethod
+    def send(self, more: bytes | None) -> None:
+        """For one that was started with `keep_open`: add to its input, or end that with None."""
 
     def withdraw(self) -> None:  # noqa: B027  (only a cluster has a queue)
         """Take it out of the queue, if it is in one."""
@@ -107,6 +112,38 @@ class Child(ABC):
         return chunk
 
 
+class Feed:
+    """Writes to a child's input without waiting, since the child may be writing to us."""
+
+    def __init__(self, descriptor: int, close: Callable[[], None]) -> None:
+        os.set_blocking(descriptor, False)
+        self._descriptor, self._close = descriptor, close
+        self._unsent = b""
+        self._is_ending = self._is_closed = False
+
+    def send(self, more: bytes | None) -> None:
+        self._unsent += more or b""
+        self._is_ending |= more is None
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            while self._unsent and not self._is_closed:
+                self._unsent = self._unsent[os.write(self._descriptor, self._unsent) :]
+        except BlockingIOError:
+            return
+        except ConnectionError:  # it has ended, as its status will tell
+            self._unsent = b""
+        if self._is_ending:
+            self.close()
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            with suppress(OSError):
+                self._close()
+
+
 class Launch(Protocol):
     """A command that is ready to be started, as often as it is needed."""
 
@@ -114,7 +151,7 @@ class Launch(Protocol):
     def role(self) -> str:
         """Its key in `evolve.yaml`, for messages."""
 
-    def start(self, stdin: bytes) -> Child: ...
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child: ...
 
 
 def cannot_start(role: str, cause: str, where: str) -> ConfigError:
@@ -124,13 +161,13 @@ def cannot_start(role: str, cause: str, where: str) -> ConfigError:
     )
 
 
-def wait_for_output(children: Iterable[Child]) -> None:
+def wait_for_output(children: Iterable[Child], seconds: float = POLL_SECONDS) -> None:
     """Return when one of them has written, or after a moment."""
     with selectors.DefaultSelector() as selector:
         for child in children:
             if not child.output_closed:
                 selector.register(child, selectors.EVENT_READ)
-        selector.select(POLL_SECONDS)
+        selector.select(seconds)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The backend that the config asks for. Docker's and Ray's libraries load only if it does."""
 
+from collections.abc import Callable
+
 from git_evolve.config import schema
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -8,7 +10,12 @@ from git_evolve.trials.backends.backend import ProposerBackend, RunnerBackend
 from git_evolve.trials.backends.local import LocalBackend
 
 
-def runner_backend(project: Project, workspace: Workspace, progress: Progress) -> RunnerBackend:
+def runner_backend(
+    project: Project,
+    workspace: Workspace,
+    progress: Progress,
+    tick: Callable[[], None] = lambda: None,
+) -> RunnerBackend:
     """Raises if a sandbox or a cluster is configured and cannot be had."""
     if project.config.ray:
         from git_evolve.trials.backends.ray.backend import RayBackend
@@ -17,8 +24,8 @@ def runner_backend(project: Project, workspace: Workspace, progress: Progress) -
     if project.config.sandbox:
         from git_evolve.trials.backends.docker.backend import DockerBackend
 
-        return DockerBackend(project.config.sandbox, project, workspace, progress)
-    return LocalBackend(project, workspace)
+        return DockerBackend(project.config.sandbox, project, workspace, progress, tick)
+    return LocalBackend(project, workspace, tick)
 
 
 def proposer_backend(

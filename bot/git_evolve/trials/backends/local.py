@@ -1,6 +1,6 @@
 """Running in a worktree on this machine."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,8 @@ class LocalBackend:
 
     project: Project
     workspace: Workspace
+    tick: Callable[[], None] = lambda: None
+    """Called while `setup` runs. It raises when the time is up."""
 
     @contextmanager
     def open(
@@ -31,7 +33,7 @@ class LocalBackend:
             launch = OnHost(role, command, folder, child_environment(program.env))
             copy_in(self.project.repo.root, program.copied, folder)
             if program.setup:
-                set_up(replace(launch, command=program.setup), program.timeout_seconds)
+                set_up(replace(launch, command=program.setup), program.timeout_seconds, self.tick)
             yield launch
 
     @contextmanager

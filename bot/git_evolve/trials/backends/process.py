@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from git_evolve.errors import folder_deleted
-from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, cannot_start
+from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class OnHost:
     folder: Path
     env: Mapping[str, str]
 
-    def start(self, stdin: bytes) -> Child:
-        return _Process(self, stdin)
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
+        return _Process(self, stdin, keep_open)
 
 
 class _Process(Child):
-    def __init__(self, launch: OnHost, stdin: bytes) -> None:
+    def __init__(self, launch: OnHost, stdin: bytes, keep_open: bool) -> None:
         self._role, self._folder = launch.role, launch.folder
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `end`)
         self._logged = 0
@@ -47,7 +47,7 @@ class _Process(Child):
                     shell=isinstance(launch.command, str),
                     cwd=launch.folder,
                     env=launch.env,
-                    stdin=source,
+                    stdin=subprocess.PIPE if keep_open else source,
                     stdout=subprocess.PIPE,
                     stderr=self._errors,
                     start_new_session=True,
@@ -60,12 +60,20 @@ class _Process(Child):
         assert self._process.stdout is not None
         self._output = self._process.stdout
         super().__init__(self._output.fileno())
+        pipe = self._process.stdin
+        self._feed = Feed(pipe.fileno(), pipe.close) if pipe else None
+        self.send(stdin)
+
+    def send(self, more: bytes | None) -> None:
+        if self._feed:
+            self._feed.send(more)
 
     @property
     def status(self) -> int | None:
         return self._process.poll()
 
     def poll(self) -> bool:
+        self.send(b"")
         if time.monotonic() - self._looked_at > 1:
             self._look_for_descendants()
         logged = os.fstat(self._errors.fileno()).st_size
@@ -101,6 +109,8 @@ class _Process(Child):
             with suppress(psutil.Error):
                 process.kill()
         self._output.close()
+        if self._feed:
+            self._feed.close()
         with self._errors:
             self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - LOG_BYTES, 0))
             return self._errors.read()

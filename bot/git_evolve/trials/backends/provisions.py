@@ -3,7 +3,7 @@
 import io
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from git_evolve import redaction
@@ -52,9 +52,9 @@ def _keep_secret(dotenv: str) -> None:
     redaction.add_variables({name: value for name, value in values.items() if value})
 
 
-def set_up(launch: Launch, timeout_seconds: float) -> None:
+def set_up(launch: Launch, timeout_seconds: float, tick: Callable[[], None] = lambda: None) -> None:
     try:
-        finished = run_to_end(launch, b"", timeout_seconds, lambda: None)
+        finished = run_to_end(launch, b"", timeout_seconds, tick)
     except ConfigError as error:
         raise SetupError(str(error).replace(".command:", ".setup:", 1)) from None
     if finished.status != 0:

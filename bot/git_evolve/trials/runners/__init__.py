@@ -20,7 +20,7 @@ _CLASSES = {
 def tool_for(runner: Runner, *, is_graded: bool) -> Tool:
     """With `is_graded`, results hold an `output` for the grader."""
     if runner.kind == "jsonl":
-        return JsonLines(runner.command)
+        return JsonLines(runner.command, runner.persistent is True)
     module = import_module(f"{__name__}.{runner.kind if runner.kind in _CLASSES else 'plugin'}")
     tool: Tool = getattr(module, _CLASSES.get(runner.kind, "Plugin"))(runner, is_graded)
     return tool

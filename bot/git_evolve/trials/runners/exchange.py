@@ -1,4 +1,4 @@
-"""What the pool needs of any kind of runner."""
+"""What the scheduler needs of any kind of runner."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +29,9 @@ class Exchange(Protocol):
     def is_complete(self) -> bool:
         """Nothing more is to come, although the process may linger."""
 
+    def further(self, request: Request) -> bytes:
+        """The input that gives a persistent process its next request."""
+
     def read(self, line: str) -> Iterable[Reply] | None:
         """None for a line of log. Raises ValueError for a result that cannot be read."""
 
@@ -45,6 +48,14 @@ class Tool(Protocol):
     @property
     def batch_size(self) -> int | None:
         """Set if the kind leaves no choice."""
+
+    @property
+    def is_persistent(self) -> bool:
+        """It answers each request as it comes, so it can be kept running and given the next."""
+
+    @property
+    def is_serial(self) -> bool:
+        """It is known to work on one request at a time, so a crash has not touched later ones."""
 
     def name_of(self, request: Request) -> Hashable:
         """Requests with one name cannot be told apart, so no process gets two."""

@@ -1,10 +1,13 @@
 """A Python function, called in the user's own interpreter."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from git_evolve.config.paths import words_of
+from git_evolve.config.programs import Runner
 from git_evolve.trials.protocol import Request
-from git_evolve.trials.runners.script import SCRATCH, Call, shims
+from git_evolve.trials.runners.script import SCRATCH, Call, Transcript, shims
 from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, failure_of
 
 
@@ -17,6 +20,23 @@ class _Outcome(Reported):
 
 class Function(ScriptedTool):
     """Runs tasks by calling a Python function in the user's own interpreter."""
+
+    is_serial = True
+
+    def __init__(self, runner: Runner, is_graded: bool) -> None:
+        super().__init__(runner, is_graded)
+        # A wrapper such as `conda run` may hold lines back; `batch_size` asks for new processes.
+        is_safe = len(list(words_of(runner.command))) == 1 and runner.batch_size is None
+        self.is_persistent = is_safe if runner.persistent is None else runner.persistent
+        if self.is_persistent:
+            self._waiting = replace(self.call([]), stdin=None)
+            transcript = Transcript(self._waiting)
+            self.command, self._mark = ["sh", "-c", transcript.script.decode()], transcript.mark
+
+    def transcript(self, requests: Sequence[Request]) -> tuple[Transcript, bytes]:
+        if not self.is_persistent:
+            return super().transcript(requests)
+        return Transcript(self._waiting, self._mark), b"".join(each.line() for each in requests)
 
     def call(self, requests: Sequence[Request]) -> Call:
         return Call(

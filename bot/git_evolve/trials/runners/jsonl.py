@@ -13,7 +13,9 @@ class JsonLines:
     """Runs tasks through a command that reads and writes the bot's own JSON Lines protocol."""
 
     command: str | list[str]
+    is_persistent: bool = False
     batch_size: None = None
+    is_serial: bool = False
 
     def name_of(self, request: Request) -> Hashable:
         return request.task.id, request.trial
@@ -26,6 +28,9 @@ class JsonLines:
 class _Lines:
     stdin: bytes
     is_complete: bool = False
+
+    def further(self, request: Request) -> bytes:
+        return request.line()
 
     def read(self, line: str) -> list[Reply] | None:
         if (message := parse_line(line)) is None:

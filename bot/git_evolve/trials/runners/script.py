@@ -29,7 +29,8 @@ class Call:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     """Written to the scratch folder."""
-    stdin: str = ""
+    stdin: str | None = ""
+    """None leaves it the script's own, if that is not where the script comes from."""
     outputs: Sequence[str] = ()
     """Globs of the files to bring back."""
     clears_outputs: bool = False
@@ -47,9 +48,9 @@ def shims(*names: str) -> dict[str, str]:
 class Transcript:
     """Writes a call's script, and sorts the lines that come back."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, mark: str = "") -> None:
         self._call = call
-        self._mark = f"evolve-{secrets.token_hex(8)}"
+        self.mark = mark or f"evolve-{secrets.token_hex(8)}"
         self._printed = self._section = list[str]()
         self._files: dict[str, list[str]] = {}
         self.status: int | None = None
@@ -67,37 +68,37 @@ class Transcript:
     def script(self) -> bytes:
         call = self._call
         command = as_shell(call.command) + (' "$@"' if call.arguments else "")
-        env = {"GIT_EVOLVE_SCRATCH": SCRATCH, "GIT_EVOLVE_MARK": self._mark, **call.env}
-        files = {"stdin": call.stdin, **call.files}
+        env = {"GIT_EVOLVE_SCRATCH": SCRATCH, "GIT_EVOLVE_MARK": self.mark, **call.env}
+        files = {"stdin": call.stdin or "", **call.files}
         folders = dict.fromkeys(name.rpartition("/")[0] for name in files)
         outputs = " ".join("*".join(map(_quote, glob.split("*"))) for glob in call.outputs)
         path = '"$scratch:$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
         lines = [
-            f'scratch="$PWD/.{self._mark}"',
+            f'scratch="$PWD/.{self.mark}"-$$',
             f"mkdir -p {' '.join(_quote(f'{SCRATCH}/{folder}') for folder in folders)} || exit 125",
             *(f'printf %s {_quote(text)} > "$scratch/{name}"' for name, text in files.items()),
             *(f"export {name}={_quote(value)}" for name, value in env.items()),
             f"export PYTHONPATH={path}" if call.imports else "",
             f'for file in {outputs}; do rm -f "$file"; done' if call.clears_outputs else "",
             f"set -- {' '.join(map(_quote, call.arguments))}",
-            f'(eval {_quote(command)}) < "$scratch/stdin"',
+            f"(eval {_quote(command)})" + (' < "$scratch/stdin"' * (call.stdin is not None)),
             "status=$?",
-            f"printf '\\n{self._mark} status %s\\n' $status",
+            f"printf '\\n{self.mark} status %s\\n' $status",
             f'for file in {outputs}; do if [ -f "$file" ]; then',
-            f'  printf \'\\n{self._mark} file %s\\n\' "$file"; cat "$file"',
+            f'  printf \'\\n{self.mark} file %s\\n\' "$file"; cat "$file"',
             "fi; done",
             'rm -rf "$scratch"',
-            f"printf '\\n{self._mark} end\\n'",
+            f"printf '\\n{self.mark} end\\n'",
             "exit $status",
         ]
         return "".join(f"{line}\n" for line in lines).encode(errors="replace")
 
     def take(self, line: str) -> Any | None:
         """Returns the record, if a shim has reported one on this line."""
-        if not line.startswith(self._mark):
+        if not line.startswith(self.mark):
             self._section.append(line)
             return None
-        kind, _, rest = line.removeprefix(f"{self._mark} ").partition(" ")
+        kind, _, rest = line.removeprefix(f"{self.mark} ").partition(" ")
         if kind == "record":
             try:
                 return json.loads(rest)

@@ -52,6 +52,7 @@ class ScriptedTool(ABC):
     """The base of the runners that wrap an existing eval tool in a shell script."""
 
     command = SHELL
+    is_persistent = is_serial = False
     batch_size: ClassVar[int | None] = None
     private: ClassVar[Sequence[str]] = ()
     """The fields of its own tasks that hold the answer."""
@@ -81,6 +82,11 @@ class ScriptedTool(ABC):
     def name_of(self, request: Request) -> Hashable:
         return request.task.id
 
+    def transcript(self, requests: Sequence[Request]) -> tuple[Transcript, bytes]:
+        """What reads a process's output, and that process's input."""
+        transcript = Transcript(self.call(requests))
+        return transcript, transcript.script
+
     def begin(self, requests: Sequence[Request]) -> "_Exchange":
         return _Exchange(self, requests)
 
@@ -90,12 +96,15 @@ class _Exchange:
         self._tool = tool
         self._requests = requests
         self._trials = {request.task.id: str(request.trial) for request in requests}
-        self._transcript = Transcript(tool.call(requests))
-        self.stdin = self._transcript.script
+        self._transcript, self.stdin = tool.transcript(requests)
 
     @property
     def is_complete(self) -> bool:
         return self._transcript.is_complete
+
+    def further(self, request: Request) -> bytes:
+        self._trials[request.task.id] = str(request.trial)
+        return request.line()
 
     def read(self, line: str) -> Iterator[Reply] | None:
         was_printing = self._transcript.status is None

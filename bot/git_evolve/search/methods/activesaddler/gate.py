@@ -36,7 +36,6 @@ class BatchGate(FixedTrialsGate):
     def try_in_round(self, case: Case, background: Background) -> Assessment:
         story, batch = "was made from earlier candidates", None
         if not case.candidate.origin:
-            self.smoke_test(case)
             before = case.parent.stored(case.focus.tasks, case.focus.trials)
             after = self.measure(case, case.focus.tasks, case.focus.trials)
             batch = statistics.compare_as_sample(before, after)

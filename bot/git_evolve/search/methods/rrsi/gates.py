@@ -35,7 +35,6 @@ class GreedyGate(FixedTrialsGate):
         return statistics.noise_sd(variance, self.plan.rollouts_per_candidate)
 
     def try_in_round(self, case: Case, background: Background) -> Assessment:
-        self.smoke_test(case)
         before = case.parent.stored(self.plan.tasks, self.plan.trials)
         after = self.measure(case, self.plan.tasks, self.plan.trials)
         comparison = statistics.compare(before, after, case.opened.noise_sd)

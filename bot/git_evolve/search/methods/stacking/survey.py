@@ -20,6 +20,7 @@ from git_evolve.trials.evaluator import MeasuredHarness
 _AIMS = 6
 """How often a round aims again when the failures turn out to have been luck."""
 _EXTRACTED_AT_ONCE = 8
+"""By a model. The rules take them all at once."""
 _IDLE_ROUNDS = 10
 
 
@@ -95,8 +96,9 @@ class Survey(Curriculum):
         failed = [self._keeper.tasks[task] for task in self._keeper.sort(seen)[1]]
         tagged = {s.task for p in self._state.registry.patterns.values() for s in p.sightings}
         failed = [task for task in failed if task.id not in tagged]
-        for start in range(0, len(failed), _EXTRACTED_AT_ONCE):
-            part = self._latest(parent, failed[start : start + _EXTRACTED_AT_ONCE])
+        size = _EXTRACTED_AT_ONCE if self._context.model else len(failed) or 1
+        for start in range(0, len(failed), size):
+            part = replace(seen, tasks=failed[start : start + size])
             if tags := self._keeper.extract(parent, part).events:
                 self._context.log.record(*tags)
         self._context.log.record(events.Reserved(marker, 0))

@@ -1,6 +1,6 @@
 """The sandbox on this machine, for the runner or a proposer."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,10 +22,15 @@ class DockerBackend:
     """Runs a runner or a proposer in Docker containers on this machine."""
 
     def __init__(
-        self, settings: safety.Sandbox, project: Project, workspace: Workspace, progress: Progress
+        self,
+        settings: safety.Sandbox,
+        project: Project,
+        workspace: Workspace,
+        progress: Progress,
+        tick: Callable[[], None] = lambda: None,
     ) -> None:
         self._project = project
-        self._workspace = workspace
+        self._workspace, self._tick = workspace, tick
         context = build_context(project, settings, workspace)
         name = image_name(project, settings)
         self._sandbox = Sandbox(settings, name, context, workspace.root, progress)
@@ -41,7 +46,9 @@ class DockerBackend:
             open_up(files, 0o004)
             if program.setup:
                 set_up(
-                    replace(launch, command=program.setup, folder=files), program.timeout_seconds
+                    replace(launch, command=program.setup, folder=files),
+                    program.timeout_seconds,
+                    self._tick,
                 )
             yield launch
 

@@ -2,6 +2,7 @@
 
 import os
 import select
+import socket
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -16,7 +17,7 @@ from docker.types import LogConfig, Mount
 from git_evolve.config import safety
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
-from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, cannot_start
+from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
 from git_evolve.trials.backends.docker import engine
 from git_evolve.trials.backends.environment import named_environment
 
@@ -59,17 +60,18 @@ class InSandbox:
     folder: Path | None = None
     """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
 
-    def start(self, stdin: bytes) -> Child:
-        return _Container(self, stdin)
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
+        return _Container(self, stdin, keep_open)
 
 
 class _Container(Child):
-    def __init__(self, launch: InSandbox, stdin: bytes) -> None:
+    def __init__(self, launch: InSandbox, stdin: bytes, keep_open: bool) -> None:
         self._launch, self._api = launch, launch.sandbox.client.api
         self._status: int | None = None
         self._fault: OutageError | None = None
         self._is_removed = False
         self._errors = bytearray()
+        self._feed: Feed | None = None
         with ExitStack() as stack, engine.engine_errors("start a container"):
             folder = stack.enter_context(TemporaryDirectory(dir=launch.sandbox.scratch))
             source = Path(folder, "input")
@@ -77,16 +79,34 @@ class _Container(Child):
             source.chmod(0o644)
             if launch.folder:
                 open_up(launch.folder, 0o006)
-            created = self._api.create_container(**_specification(launch, source))
+            created = self._api.create_container(**_specification(launch, source, keep_open))
             self._id = created["Id"]
             stack.callback(self._remove)
             _refuse_discarded_limits(created.get("Warnings") or [])
             frames = self._api.attach(self._id, stream=True, demux=True)
+            if keep_open:
+                self._feed = self._attach_input(stack)
             self._api.start(self._id)
             self._cleanup = stack.pop_all()
         output, pipe = os.pipe()
         super().__init__(output)
         threading.Thread(target=self._pump, args=(frames, pipe), daemon=True).start()
+        self.send(stdin)
+
+    def _attach_input(self, stack: ExitStack) -> Feed:
+        attached = self._api.attach_socket(self._id, {"stdin": 1, "stream": 1})
+        stack.callback(attached.close)
+        own = stack.enter_context(socket.socket(fileno=os.dup(attached.fileno())))
+        stack.callback((feed := Feed(own.fileno(), lambda: own.shutdown(socket.SHUT_WR))).close)
+        return feed
+
+    def send(self, more: bytes | None) -> None:
+        if self._feed:
+            self._feed.send(more)
+
+    def poll(self) -> bool:
+        self.send(b"")
+        return super().poll()
 
     @property
     def status(self) -> int | None:
@@ -141,7 +161,7 @@ class _Container(Child):
             self._api.remove_container(self._id, force=True, v=True)
 
 
-def _specification(launch: InSandbox, source: Path) -> dict[str, Any]:
+def _specification(launch: InSandbox, source: Path, keep_open: bool) -> dict[str, Any]:
     settings, command = launch.sandbox.settings, launch.command
     user, group = (os.getuid(), os.getgid() or _NOBODY) if os.getuid() else (_NOBODY, _NOBODY)
     in_memory = f"exec,nosuid,nodev,size={settings.memory_mb}m,uid={user},gid={group}"
@@ -152,9 +172,11 @@ def _specification(launch: InSandbox, source: Path) -> dict[str, Any]:
     ]
     enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
     environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
+    start = 'exec "$@"' if keep_open else f'exec "$@" < {_INPUT}'
     return {
         "image": launch.sandbox.image,
-        "entrypoint": ["sh", "-c", f'{enter} || exit {_SETUP_FAILED}; exec "$@" < {_INPUT}', "sh"],
+        "stdin_open": keep_open,
+        "entrypoint": ["sh", "-c", f"{enter} || exit {_SETUP_FAILED}; {start}", "sh"],
         "command": ["sh", "-c", command] if isinstance(command, str) else command,
         "user": f"{user}:{group}",
         "environment": environment,

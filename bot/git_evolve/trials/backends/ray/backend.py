@@ -97,17 +97,17 @@ class _OnWorkers:
     """When a worker last showed life, or the queue began."""
     open_batches: int = 0
 
-    def start(self, stdin: bytes) -> Child:
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         if not self.open_batches:
             self.heard_at = time.monotonic()
         self.open_batches += 1
-        return _Remote(self, stdin)
+        return _Remote(self, stdin, keep_open)
 
 
 class _Remote(Child):
     """Its pipe only wakes the reader, so a slow reader never holds up the mailbox."""
 
-    def __init__(self, launch: _OnWorkers, stdin: bytes) -> None:
+    def __init__(self, launch: _OnWorkers, stdin: bytes, keep_open: bool) -> None:
         reading, self._bell = os.pipe()
         os.set_blocking(self._bell, False)
         super().__init__(reading)
@@ -116,7 +116,10 @@ class _Remote(Child):
         self._ending: Ending | None = None
         self._has_arrived = self._has_started = False
         self._lock = threading.Lock()
-        self._number, self._task = self._cluster.submit(launch.site, stdin, self)
+        self._number, self._task = self._cluster.submit(launch.site, stdin, keep_open, self)
+
+    def send(self, more: bytes | None) -> None:
+        self._cluster.feed(self._number, more)
 
     def receive(self, message: object) -> None:
         self._launch.heard_at = time.monotonic()

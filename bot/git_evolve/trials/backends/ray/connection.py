@@ -51,6 +51,7 @@ def _mailbox_class() -> type:
             self._messages: list[tuple[int, bytes]] = []
             self._arrived = asyncio.Event()
             self._unwanted: set[int] = set()
+            self._inputs: dict[int, asyncio.Queue[bytes | None]] = {}
 
         async def post(self, number: int, message: bytes) -> bool:
             self._messages.append((number, message))
@@ -66,6 +67,14 @@ def _mailbox_class() -> type:
 
         async def drop(self, number: int) -> None:
             self._unwanted.add(number)
+            if number in self._inputs:
+                await self.feed(number, None)
+
+        async def feed(self, number: int, more: bytes | None) -> None:
+            self._inputs.setdefault(number, asyncio.Queue()).put_nowait(more)
+
+        async def next_input(self, number: int) -> bytes | None:
+            return await self._inputs.setdefault(number, asyncio.Queue()).get()
 
     return Mailbox
 
@@ -105,14 +114,20 @@ class Cluster:
             self._parcels[name] = worker.Parcel(name, ray.put(packed))
         return self._parcels[name]
 
-    def submit(self, site: worker.Site, stdin: bytes, listener: Listener) -> tuple[int, Any]:
+    def submit(
+        self, site: worker.Site, stdin: bytes, keep_open: bool, listener: Listener
+    ) -> tuple[int, Any]:
         if self._fault:
             raise self._fault
         number = next(self._numbers)
         self._listeners[number] = listener
-        task = self._run.remote(site, stdin, self._mailbox, number)
+        task = self._run.remote(site, stdin, keep_open, self._mailbox, number)
         task.future().add_done_callback(partial(self._task_ended, number))
         return number, task
+
+    def feed(self, number: int, more: bytes | None) -> None:
+        if not self._fault:
+            self._mailbox.feed.remote(number, more)
 
     def stop(self, number: int, task: Any, *, is_queued: bool) -> None:
         if not self._fault:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ import ray
 from git_evolve.errors import EvolveError, OutageError
 from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
-from git_evolve.trials.backends.children import Child, Launch, wait_for_output
+from git_evolve.trials.backends.children import POLL_SECONDS, Child, Launch, wait_for_output
 from git_evolve.trials.backends.environment import child_environment
 from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.backends.provisions import set_up
@@ -84,7 +84,7 @@ class Arrived:
     node: str
 
 
-def run_batch(site: Site, stdin: bytes, mailbox: Any, number: int) -> None:
+def run_batch(site: Site, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
     """Posts `Arrived`, then the output, then an `Ending`. The answer says whether to go on."""
 
     def post(message: bytes | Arrived | Ending) -> bool:
@@ -102,10 +102,12 @@ def run_batch(site: Site, stdin: bytes, mailbox: Any, number: int) -> None:
         if not post(b""):
             post(Ending())
             return
-        child = launch.start(stdin)
+        child = launch.start(stdin, keep_open=keep_open)
         try:
-            _forward(child, post)
+            _forward(child, post, partial(mailbox.next_input.remote, number) if keep_open else None)
         finally:
+            if keep_open:
+                mailbox.drop.remote(number)  # which ends the wait for its next input
             status, log = child.status, child.stop()
         post(child.take_output())
         child.require_intact()
@@ -114,11 +116,17 @@ def run_batch(site: Site, stdin: bytes, mailbox: Any, number: int) -> None:
         post(Ending(fault=fault))
 
 
-def _forward(child: Child, post: Callable[[bytes], bool]) -> None:
+def _forward(
+    child: Child, post: Callable[[bytes], bool], next_input: Callable[[], Any] | None
+) -> None:
     """Until the child has ended, or the bot no longer wants it."""
     posted_at = time.monotonic()
+    awaited = next_input().future() if next_input else None
     while (status := child.status) is None or not (status or child.output_closed):
-        wait_for_output([child])
+        wait_for_output([child], POLL_SECONDS / (4 if awaited else 1))
+        if next_input and awaited and awaited.done():
+            child.send(more := awaited.result())
+            awaited = None if more is None else next_input().future()
         child.poll()
         if (output := child.take_output()) or time.monotonic() - posted_at > _HEARTBEAT_SECONDS:
             posted_at = time.monotonic()

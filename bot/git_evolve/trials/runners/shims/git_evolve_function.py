@@ -6,6 +6,7 @@ import functools
 import importlib
 import inspect
 import json
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -61,7 +62,9 @@ def story(error: BaseException) -> str:
 
 
 def main() -> None:
-    requests = [json.loads(line) for line in sys.stdin]
+    # The function gets an empty input, so that it cannot read the next request.
+    requests = map(json.loads, os.fdopen(os.dup(0), encoding="utf-8"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     module, _, name = sys.argv.pop(1).partition(":")
     function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     for request in requests:

@@ -1,0 +1,127 @@
+"""Whatever the prices, crashes and slots, the real scheduler keeps to the ledger's caps.
+
+The runner here is a stand-in for a process, which lets hundreds of seeded runs take a second.
+"""
+
+import json
+import os
+from random import Random
+
+import pytest
+
+from git_evolve.config.programs import Runner
+from git_evolve.config.schema import Budget
+from git_evolve.errors import BudgetSpentError
+from git_evolve.progress import Silent
+from git_evolve.records import Task
+from git_evolve.trials.backends.children import Child
+from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.rollouts import Billing, Rollouts
+from git_evolve.trials.runners.jsonl import JsonLines
+from git_evolve.trials.scheduling.jobs import Order, Recipe
+from git_evolve.trials.scheduling.scheduler import Scheduler
+
+
+class Provider:
+    """Bills each request when it is handed out, as if the runner started them all at once."""
+
+    role = "runner"
+
+    def __init__(self, chance):
+        self.chance, self.crashes = chance, chance.choice([0, 0.02, 0.3])
+        self.prices = chance.choice([[0.25], [0.02, 2], [0.01] * 20 + [3], [0.1, 0.2, 0.4]])
+        self.billed, self.in_flight, self.last_in_flight = [], [], 0
+
+    def start(self, stdin, keep_open):
+        return Process(self, stdin, keep_open)
+
+    def bill(self):
+        self.billed.append(price := self.chance.choice(self.prices))
+        self.in_flight.append(price)
+        self.last_in_flight = sum(self.in_flight)
+        return price
+
+
+class Process(Child):
+    status = None
+
+    def __init__(self, provider, stdin, keep_open):
+        super().__init__(os.open(os.devnull, os.O_RDONLY))
+        self.provider, self.open, self.is_fed = provider, [], keep_open
+        self.send(stdin)
+
+    def send(self, more):
+        self.is_fed &= more is not None
+        for request in map(json.loads, (more or b"").splitlines()):
+            self.open.append(request | {"score": 1, "usd": self.provider.bill()})
+
+    def _read(self):
+        chance = self.provider.chance
+        if not self.open:
+            self.status = None if self.is_fed else 0
+        elif chance.random() < 0.5:
+            if chance.random() < self.provider.crashes:
+                self.status = 1
+                return b""
+            answer = self.open.pop(chance.randrange(len(self.open)))
+            self.provider.in_flight.remove(answer["usd"])
+            return f"{json.dumps(answer)}\n".encode()
+        return b""
+
+    def stop(self):
+        os.close(self.fileno())
+        return b""
+
+    def require_started(self):
+        pass
+
+    require_intact = require_started
+
+
+def play(seed, budget, crashes=None):
+    chance = Random(seed)
+    provider, ledger = Provider(chance), Ledger(budget)
+    provider.crashes = provider.crashes if crashes is None else crashes
+    runner = Runner(command="x", jobs=chance.choice([1, 3, 16, 64]), backoff_seconds=0.0)
+    scheduler = Scheduler(runner, None, ledger, Silent(), lambda: None)
+    recipe = Recipe(provider, JsonLines("x", chance.random() < 0.3), "score", lambda text: None)
+    orders = []
+    for wave in range(6):
+        for harness in range(chance.choice([1, 2, 3])):
+            client = Rollouts(
+                f"{wave}{harness}", recipe, None, None, scheduler, ledger, Silent(), 0, []
+            )
+            orders.append(order := Order(client))
+            for n in range(chance.choice([2, 10, 40])):
+                client.plan(order, (Task(str(n), "evolve", {}), 0), Billing(ledger, None))
+                scheduler.runner.queue.add(order.jobs[-1])
+        while any(order.unfinished for order in orders):
+            scheduler.tend()
+        scheduler.abort()
+    assert (ledger.planned, ledger.reserved) == (0, 0)
+    assert all(isinstance(order.fault, BudgetSpentError | None) for order in orders)
+    return provider, ledger, any(order.fault for order in orders)
+
+
+def test_the_cap_on_rollouts_is_never_passed_and_all_that_started_is_booked():
+    stopped = 0
+    for seed in range(150):
+        provider, ledger, was_stopped = play(seed, Budget(rollouts=(cap := seed + 10)))
+        stopped += was_stopped
+
+        assert len(provider.billed) == ledger.spent.rollouts <= cap, seed
+    assert stopped > 100
+
+
+@pytest.mark.parametrize("crashes", [0, None])
+def test_the_cap_on_dollars_is_passed_by_no_more_than_what_was_in_flight(crashes):
+    """What a crashed process was billed is never reported, so it stays in flight for good."""
+    stopped = 0
+    for seed in range(150):
+        provider, ledger, was_stopped = play(seed, Budget(usd=(cap := 2.0 + seed % 30)), crashes)
+        stopped += was_stopped
+
+        assert sum(provider.billed) - provider.last_in_flight <= cap + 1e-9, seed
+        if len(provider.prices) == 1 and crashes == 0:
+            assert ledger.spent.usd == sum(provider.billed) <= cap, seed
+    assert stopped > 75
