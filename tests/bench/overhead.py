@@ -83,6 +83,14 @@ def per_candidate(folder, rounds=20):
     return seconds / candidates, median([before, timed(plain_git)[0], timed(plain_git)[0]])
 
 
+def to_first_proposal(folder, tasks):
+    """Over half of the tasks fail, all with the same feedback."""
+    project = make(folder, tasks, "default")
+    runner = INSTANT.replace("step {luck.randrange(5)}", "the parser")
+    project.commit({"evals/run.py": runner, "tools/propose.py": "print('{\"edits\": []}')"})
+    return timed(project.json, "run", "--rounds", "1")[0]
+
+
 def packed(folder, policy, tasks, **budget):
     project = make(folder, tasks, policy, **({"budget": budget} if budget else {}))
     status = project.json("run")
@@ -101,6 +109,8 @@ def main():
             f"A candidate at 5,000 files: {candidate:.2f} s (target 0.5), {candidate / plain:.2f} "
             f"times the {plain:.2f} s of `git worktree add` and `remove`\n"
         )
+        few, many = (to_first_proposal(folder / f"first{n}", n) for n in (5000, 20_000))
+        print(f"To the first proposal: {few:.1f} s at 5,000 tasks, {many:.1f} s at 20,000\n")
         sizes = {
             "rrsi": packed(folder / "rrsi", {"extends": "rrsi", "rounds": 35}, 50),
             "default": packed(folder / "a", "default", 50, rollouts=7000, proposals=70),
@@ -108,7 +118,13 @@ def main():
         }
     rows = [(name, f"{t:,}", c, f"{size:.0f}") for name, (t, c, size) in sizes.items()]
     print_table(["Policy", "Trials", "Candidates", "Packed bytes a trial (target 100)"], rows)
-    return int(rollout > 2 or candidate > 0.5 or max(s for _, _, s in sizes.values()) > 100)
+    is_linear = many < 6 * few
+    return int(
+        not is_linear
+        or rollout > 2
+        or candidate > 0.5
+        or max(s for _, _, s in sizes.values()) > 100
+    )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@ from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.lookup import find_candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator, UnmeasurableError
+from git_evolve.trials.evaluator import Evaluator
+from git_evolve.trials.missing import UnmeasurableError
 
 
 def approve(

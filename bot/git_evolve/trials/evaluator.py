@@ -9,19 +9,18 @@ from functools import cached_property
 from typing import Any, Protocol, Self
 
 from git_evolve.config.programs import Runner
-from git_evolve.errors import OutageError
 from git_evolve.events.search import PairsSplit
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.records import Harness, Measurement, Step, Task, Trial, Verdict, shorten
+from git_evolve.records import Harness, Measurement, Step, Task, Trial
 from git_evolve.rules.acceptance.limits import too_many_missing
-from git_evolve.rules.stats.basis import Basis
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.store.journal.results import Result, Results, measurement_key
 from git_evolve.trials.backends.backend import RunnerBackend
 from git_evolve.trials.backends.choice import runner_backend
 from git_evolve.trials.backends.provisions import SetupError
 from git_evolve.trials.grading import open_grader
+from git_evolve.trials.missing import outage
 from git_evolve.trials.protocol import Failure, Request, Wanted
 from git_evolve.trials.rollouts import Billing, Planned, Rollouts, Slot
 from git_evolve.trials.runners import tool_for
@@ -296,7 +295,8 @@ class MeasuredHarness:
         overlay = evaluator.project.overlay(self.harness.commit)
         opened = evaluator.backend.open("runner", runner, tool.command, overlay, self.branch)
         wanted: Wanted = "output" if is_graded else "score"
-        return Recipe(self.stack.enter_context(opened), tool, wanted, evaluator.progress.warn)
+        launch, warn = self.stack.enter_context(opened), evaluator.progress.warn
+        return Recipe(launch, tool, wanted, warn, takes_whole_share=runner.holds_tasks)
 
     @cached_property
     def _rollouts(self) -> Rollouts:
@@ -320,44 +320,3 @@ class MeasuredHarness:
         self.stack.callback(self._keep_unawaited)
         enter(evaluator.scheduler.serving(rollouts.clients))
         return rollouts
-
-
-def cite(
-    verdict: Verdict,
-    basis: Basis,
-    base: MeasuredHarness,
-    candidate: MeasuredHarness,
-    **limits: float,
-) -> Verdict:
-    """The verdict, with a pointer to the trials that its figures came from."""
-    if verdict.comparison is None:
-        return verdict
-    name = base.evaluator.results.cite(
-        replace(basis, keys=(base.key, candidate.key), limits=limits)
-    )
-    return replace(verdict, comparison=replace(verdict.comparison, basis=name))
-
-
-class UnmeasurableError(Exception):
-    """The candidate cannot be measured, although its parent can."""
-
-    @property
-    def verdict(self) -> Verdict:
-        return Verdict("invalid", shorten(" ".join(str(self).split()), 400), "unmeasured")
-
-
-def blame(parent: MeasuredHarness, what: str, measurement: Measurement) -> Exception:
-    """The fault is the candidate's only if its parent still runs."""
-    if not parent.is_working():
-        return outage("the candidate or its parent", measurement)
-    cause = measurement.problem or next((t.feedback for t in measurement.all_trials), "")
-    return UnmeasurableError(f"{what}: {cause}")
-
-
-def outage(name: str, measurement: Measurement) -> OutageError:
-    return OutageError(
-        f"Could not measure {name}: {measurement.missing} of {measurement.expected} trials have "
-        f"no result. The first is {measurement.problem}\n"
-        "Nothing was scored 0 for this. Fix the cause, then run the same command to resume. "
-        "The runner sees only the variables listed under `runner.env`."
-    )

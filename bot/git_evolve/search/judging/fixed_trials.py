@@ -13,11 +13,13 @@ from git_evolve.rules.stats import paired, statistics
 from git_evolve.rules.stats.basis import of_pairs
 from git_evolve.rules.stats.paired import Pair
 from git_evolve.rules.steering import exploration
+from git_evolve.search.judging.evidence import blame, cite
 from git_evolve.search.judging.pairing import Pairing
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Forecast, Gate, Match
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.evaluator import MeasuredHarness, UnmeasurableError, blame, cite
+from git_evolve.trials.evaluator import MeasuredHarness
+from git_evolve.trials.missing import UnmeasurableError
 
 
 @dataclass

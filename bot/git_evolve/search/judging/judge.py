@@ -14,7 +14,8 @@ from git_evolve.rules.stats import paired
 from git_evolve.rules.stats.paired import Pair
 from git_evolve.search.judging.pairing import safety_trials
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Gate, Match
-from git_evolve.trials.evaluator import MeasuredHarness, UnmeasurableError
+from git_evolve.trials.evaluator import MeasuredHarness
+from git_evolve.trials.missing import UnmeasurableError
 
 Trials = Iterable[tuple[Task, Trial]]
 

@@ -10,8 +10,10 @@ from git_evolve.records import Measurement, Task, Trial, derive_seed
 from git_evolve.rules.acceptance.limits import check_must_pass
 from git_evolve.rules.acceptance.rulings import Ruling
 from git_evolve.rules.stats.paired import Pair
+from git_evolve.search.judging.evidence import blame
 from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness, blame, outage
+from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
+from git_evolve.trials.missing import outage
 from git_evolve.trials.rollouts import Slot
 from git_evolve.trials.scheduling.jobs import Job
 

@@ -15,10 +15,11 @@ from git_evolve.rules.acceptance.sequential import Look, Plan, plan_looks
 from git_evolve.rules.stats.basis import of_pairs
 from git_evolve.rules.stats.paired import Pair
 from git_evolve.rules.steering.pool import in_random_order
+from git_evolve.search.judging.evidence import cite
 from git_evolve.search.judging.looking_ahead import LookingAhead
 from git_evolve.search.judging.pairing import Pairing, check_safety
 from git_evolve.search.parts import Assessment, Background, Comparer, Match
-from git_evolve.trials.evaluator import UnmeasurableError, cite
+from git_evolve.trials.missing import UnmeasurableError
 
 
 @dataclass

@@ -22,6 +22,8 @@ class Recipe:
     tool: Tool
     wanted: Wanted
     warn: Callable[[str], None]
+    takes_whole_share: bool = False
+    """An eval tool may run many tasks at once, and its answers' timing would not show how many."""
 
 
 class Client(Protocol):

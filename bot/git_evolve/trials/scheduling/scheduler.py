@@ -69,20 +69,20 @@ class Scheduler:
     @contextmanager
     def serving(self, clients: Collection[Client]) -> Iterator[None]:
         """Leaves no process of theirs behind. Unless there is a hurry, each gets to finish."""
+        is_orderly = False
         try:
-            try:
-                yield
-            except BudgetSpentError:
-                with suppress(BudgetSpentError):
-                    self._drain(clients)
-                raise
-            with suppress(BudgetSpentError):  # out of minutes, with the result already in hand
-                self._drain(clients)
-        except BaseException:
-            self.abort()
+            yield
+            is_orderly = True
+        except BudgetSpentError:
+            is_orderly = True
             raise
         finally:
-            self.abort(clients)
+            try:
+                with suppress(BudgetSpentError):  # the minutes may end first
+                    if is_orderly:
+                        self._drain(clients)
+            finally:
+                self.abort(clients if is_orderly else None)
 
     def _drain(self, clients: Collection[Client]) -> None:
         """Start no more of their rollouts, and wait for those that are being paid for."""

@@ -126,7 +126,8 @@ class Slots:
         if tool.is_persistent or tool.batch_size:
             return tool.batch_size or 1
         share = math.ceil((len(self.queue) + self.under_way) / self.size)
-        return min(self.timing.batch_size(share), self._settings.batch_size or share)
+        size = share if client.recipe.takes_whole_share else self.timing.batch_size(share)
+        return min(size, self._settings.batch_size or size)
 
     def _make_room(self, client: Client, now: float) -> None:
         """Retire an idle process of another harness, unless waiting for it is the cheaper."""

@@ -12,7 +12,8 @@ from git_evolve.search.methods.activesaddler.batches import BatchChooser
 from git_evolve.search.parts import Curriculum, Focus
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import MeasuredHarness, outage
+from git_evolve.trials.evaluator import MeasuredHarness
+from git_evolve.trials.missing import outage
 
 _PATIENCE = 8
 """A proposer with no idea for one batch may have one for another."""

@@ -5,10 +5,12 @@ from functools import cached_property
 from git_evolve.records import Comparison
 from git_evolve.rules.acceptance.rulings import Ruling, token_terms
 from git_evolve.rules.stats import basis, statistics
+from git_evolve.search.judging.evidence import cite
 from git_evolve.search.judging.fixed_trials import FixedTrialsGate, assessment
 from git_evolve.search.methods.rrsi.rule import judge_rrsi
 from git_evolve.search.parts import Assessment, Background, Case, GatePlan
-from git_evolve.trials.evaluator import MeasuredHarness, cite, outage
+from git_evolve.trials.evaluator import MeasuredHarness
+from git_evolve.trials.missing import outage
 
 
 class GreedyGate(FixedTrialsGate):

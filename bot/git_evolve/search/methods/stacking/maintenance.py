@@ -18,7 +18,8 @@ from git_evolve.search.offers import Supplies
 from git_evolve.search.reapplying import DROPPED, restack
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness, UnmeasurableError
+from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
+from git_evolve.trials.missing import UnmeasurableError
 
 _ROLLOUTS_PER_CHECKED_TASK = {"harm": 1.6, "prune": 2}
 _DEV_TASKS_TO_PRUNE = 20

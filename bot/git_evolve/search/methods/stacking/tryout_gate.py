@@ -16,13 +16,14 @@ from git_evolve.rules.acceptance.rulings import Ruling, describe_tokens, exceeds
 from git_evolve.rules.stats import basis, paired, statistics
 from git_evolve.rules.stats.paired import Pair
 from git_evolve.rules.steering.pool import in_random_order
+from git_evolve.search.judging.evidence import cite
 from git_evolve.search.judging.pairing import Pairing
 from git_evolve.search.judging.proof import SequentialTest
 from git_evolve.search.methods.stacking import estimates, tryouts
 from git_evolve.search.methods.stacking.expected_scores import ExpectedScores
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Forecast, Gate, GatePlan
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import MeasuredHarness, cite
+from git_evolve.trials.evaluator import MeasuredHarness
 
 _SURVEY_SHARE = 1 / 8
 _REPEATED_TASKS = 12

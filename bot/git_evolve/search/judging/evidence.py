@@ -1,0 +1,32 @@
+"""Tying a verdict to the trials behind it, or to the side that is to blame for their lack."""
+
+from dataclasses import replace
+
+from git_evolve.records import Measurement, Verdict
+from git_evolve.rules.stats.basis import Basis
+from git_evolve.trials.evaluator import MeasuredHarness
+from git_evolve.trials.missing import UnmeasurableError, outage
+
+
+def cite(
+    verdict: Verdict,
+    basis: Basis,
+    base: MeasuredHarness,
+    candidate: MeasuredHarness,
+    **limits: float,
+) -> Verdict:
+    """The verdict, with a pointer to the trials that its figures came from."""
+    if verdict.comparison is None:
+        return verdict
+    name = base.evaluator.results.cite(
+        replace(basis, keys=(base.key, candidate.key), limits=limits)
+    )
+    return replace(verdict, comparison=replace(verdict.comparison, basis=name))
+
+
+def blame(parent: MeasuredHarness, what: str, measurement: Measurement) -> Exception:
+    """The fault is the candidate's only if its parent still runs."""
+    if not parent.is_working():
+        return outage("the candidate or its parent", measurement)
+    cause = measurement.problem or next((t.feedback for t in measurement.all_trials), "")
+    return UnmeasurableError(f"{what}: {cause}")
