@@ -50,10 +50,11 @@ class Timing:
         rollout = self.quickest_later if self.answers > self.firsts else 0
         return max(self.quickest_first - rollout, 0) if self.firsts else 0
 
-    def batch_size(self, share: int) -> int:
+    def batch_size(self, share: int, slots: int) -> int:
         """At most `share`, which is a slot's part of the work that is left."""
         if not self.firsts:
-            return min(math.ceil(share / 2), CAUTIOUS_BATCH)
+            # Half is kept back, for the slots that turn out to finish first.
+            return min(math.ceil(share / min(slots, 2)), CAUTIOUS_BATCH)
         if self.answers == self.firsts:
             return min(2, share)  # the least that tells the start from a rollout
         rollout = (self.seconds - self.firsts * self.start_up) / self.answers

@@ -44,7 +44,7 @@ class Slots:
         if len(self.queue) >= self.size or self.throttle.room(self.under_way, time.monotonic()) < 1:
             return 0
         return (
-            free * self.timing.batch_size(_AHEAD)
+            free * self.timing.batch_size(_AHEAD, self.size)
             if self.timing.answers and not self._is_persistent
             else free
         )
@@ -126,8 +126,9 @@ class Slots:
         if tool.is_persistent or tool.batch_size:
             return tool.batch_size or 1
         share = math.ceil((len(self.queue) + self.under_way) / self.size)
-        size = share if client.recipe.takes_whole_share else self.timing.batch_size(share)
-        return min(size, self._settings.batch_size or size)
+        if self._settings.batch_size or client.recipe.takes_whole_share:
+            return min(share, self._settings.batch_size or share)
+        return self.timing.batch_size(share, self.size)
 
     def _make_room(self, client: Client, now: float) -> None:
         """Retire an idle process of another harness, unless waiting for it is the cheaper."""
