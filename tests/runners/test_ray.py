@@ -68,7 +68,8 @@ def test_a_tree_is_fetched_once_and_an_interrupt_cancels_the_queue(project, clus
     project.configure(ray=cluster.client_address, runner={"jobs": 8, "batch_size": 1})
     project.world(stall_at_call=9)
     run = project.start("run")
-    wait_until(lambda: len(project.calls) == 12, 90)
+    wait_until(lambda: len(project.calls) == 12 or run.poll() is not None, 90)
+    assert run.poll() is None, run.stderr.read()
 
     trees = list(cluster.folder.glob("*/git-evolve-ray-*/trees/*.tar"))
     run.send_signal(signal.SIGINT)

@@ -144,12 +144,17 @@ def test_the_model_judge_is_paid_for_and_its_outage_costs_no_rollout(project, se
     use_words(project, {"function": "agent:answer"}, grader=grader, tasks={"private": ["answer"]})
     project.branch("careful", CAREFUL)
     (Path.home() / "was-limited").touch()
-    grades = [says({"reason": "Looks so.", "score": score}) for score in (0, 0, 1, 1)]
-    server.will("judge", fails(529, "overloaded_error"), *grades)
+
+    def grade(request):
+        task, _, output = request["messages"][0]["content"][0]["text"].partition("<output>")
+        is_right = f'"answer": "{output.split()[0]}"' in task
+        return says({"reason": "Looks so.", "score": int(is_right)})
+
+    server.will("judge", fails(529, "overloaded_error"), *[grade] * 4)
 
     review = project.json("review", "careful", "--base", "main")
 
-    assert (review["score"]["base"], review["score"]["candidate"]) == (0, 1)
+    assert (review["score"]["base"], review["score"]["candidate"]) == (0.5, 1)
     assert (review["cost"]["rollouts"], review["cost"]["usd"]) == (4, pytest.approx(4 * PRICE))
     asked = server.requests["judge"][-1]["messages"][0]["content"][0]["text"]
     assert all(part in asked for part in ("It is reversed.", '"answer": ', "<output>"))

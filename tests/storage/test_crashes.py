@@ -55,7 +55,7 @@ def test_a_full_disk_at_any_step_is_named_and_the_run_resumes(project, small_dis
         if done.returncode == 0:
             break
         assert (done.returncode, "Traceback" in done.stderr) == (3, False), done.stderr
-        assert "No space left" in done.stderr and "carries on" in done.stderr
+        assert "No space left" in done.stderr and "to resume" in done.stderr
         failures += 1
     ballast.unlink()
 

@@ -33,6 +33,8 @@ class Cluster:
         # Without this file, the head asks each cloud's metadata address where it is running.
         (self.folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), **RAY_ENV, **env}
+        # gRPC's fork handlers now and then kill the server that Ray starts for a `ray://` client.
+        self.env["GRPC_ENABLE_FORK_SUPPORT"] = "0"
         port, client_port = _free_port(), _free_port()
         self.address, self.client_address = f"{_HOST}:{port}", f"ray://{_HOST}:{client_port}"
         self._nodes = {}

@@ -86,6 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests[role].append(request)
         server.paths.append(self.path)
         reply = server.script[role].popleft() if server.script[role] else _DEFAULTS[role]
+        reply = reply(request) if callable(reply) else reply
         if role != "mini" and (problem := _invalid(request)):
             reply = fails(400, f"invalid_request_error: {problem}")
         if "status" in reply:

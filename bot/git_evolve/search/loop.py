@@ -27,6 +27,7 @@ from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
 from git_evolve.trials.ledger import period_start
 
 _AWAITS_MEASUREMENT = Verdict("pending", "passed the critic, and is not measured yet")
+_ALL_PASS = "every task that is scored passes already"
 
 
 class _NothingFailsError(Exception):
@@ -68,10 +69,7 @@ class Loop:
                     reason, is_final = "the proposer has nothing left to try", True
                     break
         except _NothingFailsError:
-            reason = (
-                "every evolve task passes already; add harder ones, or pass `--rounds N` to look "
-                "for savings in tokens"
-            )
+            reason = f"{_ALL_PASS}; add harder ones, or pass `--rounds N` to save tokens"
         except BudgetSpentError as spent:
             reason, is_final = _explain(spent), not spent.is_pause
             self._salvage_round(spent)
@@ -137,9 +135,15 @@ class Loop:
         """Whether a run whose first trials have all passed has nothing to look for."""
         if self._state.candidates:
             return False
-        measured = start.measure(self.evaluator.project.suite.evolve, range(1))
-        if measured.score == 1 and self._is_insistent and measured.tokens is not None:
-            self.progress.warn("Every evolve task passes already, so only tokens can be saved.")
+        suite, ranked = self.evaluator.project.suite, self.gate.plan.tasks
+        is_on_dev = ranked[0].split == "dev"
+        measured = start.measure(ranked if is_on_dev else suite.evolve, range(1))
+        if (
+            measured.score == 1
+            and self._is_insistent
+            and (is_on_dev or measured.tokens is not None)
+        ):
+            self.progress.warn(f"{_ALL_PASS.capitalize()}, so no edit can raise the score.")
             return False
         return measured.score == 1
 
