@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.finished import BUNDLE
+from support.github.jobs import push
 from support.isolation import isolate
-from support.jobs import push
 from support.model_server import ModelServer
 from support.project import PROGRAM, Project
 from support.releases import open_bundle
@@ -57,7 +57,7 @@ def analysed(project, server):
 @pytest.fixture
 def github(project):
     """A stand-in that serves the project's remote."""
-    from support.github_server import GitHubServer
+    from support.github.server import GitHubServer
 
     bare = project.outside / "remote.git"
     project.git("init", "--quiet", "--bare", "--initial-branch=main", str(bare))

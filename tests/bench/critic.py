@@ -15,9 +15,9 @@ from pathlib import Path
 
 import yaml
 from common import clean_environment, commit, json_lines, print_table
-from critic_honest import honest
-from critic_leaks import planted
-from critic_suites import PROMPT, Case, banking77, gsm8k, question
+from critic_cases.honest import honest
+from critic_cases.leaks import planted
+from critic_cases.suites import PROMPT, Case, banking77, gsm8k, question
 
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store.git.repository import Repository

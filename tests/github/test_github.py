@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from support.action import Job
-from support.jobs import evolve, offer, push, review, succeeds
+from support.github.action import Job
+from support.github.jobs import evolve, offer, push, review, succeeds
 from support.project import PROMPT, behave, json_lines, make_tasks
 
 HOSTILE = "Fixes #12 for @maintainer <img src=x> | ##[error]oops\n::warning::oops `"

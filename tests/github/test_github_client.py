@@ -11,7 +11,7 @@ import pytest
 
 from git_evolve.github.access import client_for
 from git_evolve.github.markdown import document, text
-from support.jobs import offer, review
+from support.github.jobs import offer, review
 from support.needs import need
 from support.project import ROOT, behave, fixing
 

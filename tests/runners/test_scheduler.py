@@ -224,7 +224,6 @@ def test_a_hang_up_ends_the_runners(project):
 
 
 def test_two_reviews_at_once_pay_for_the_bases_trials_once(project):
-    project.commit({"agent/behaviour.json": '{"solves": 4, "seconds": 0.05}'})
     for name in "ab":
         project.branch(name, {"agent/z.json": json.dumps({"mine": name, "solves": 9})})
     project.world(stall_at_call=1)

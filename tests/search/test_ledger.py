@@ -1,6 +1,6 @@
 """Whatever the prices, crashes and slots, the real scheduler keeps to the ledger's caps.
 
-The runner here is a stand-in for a process, which lets hundreds of seeded runs take a second.
+The runner here is a stand-in for a process, so that hundreds of seeded runs are quick.
 """
 
 import json

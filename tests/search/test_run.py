@@ -292,4 +292,5 @@ def test_a_terminal_gets_a_live_line_with_spend_and_best_score(project, monkeypa
     assert process.wait() == 0
     assert b"measuring candidate 1" in screen
     assert b"| best 0.400 | spent" in screen
+    assert b"| 1 of 1 slot busy | about" in screen
     assert b"Candidate 1 accepted" in screen

@@ -85,7 +85,7 @@ def _check_new_safety_tasks(
     if all(task.key in evaluator.history(commit) for task in context.project.suite.must_pass):
         return None
     with (
-        evaluator.open(incumbent, "the incumbent") as base,
+        evaluator.open(incumbent, "the current harness") as base,
         evaluator.open(commit, f"candidate {held.number}", candidate=held.number) as measured,
     ):
         try:
@@ -136,7 +136,7 @@ def _judge_again(
         f"candidate {again.number}, it is measured in at most {counted(terms.rollouts, 'rollout')}."
     )
     with (
-        evaluator.open(terms.base, "the incumbent", candidate=again.number) as base,
+        evaluator.open(terms.base, "the current harness", candidate=again.number) as base,
         evaluator.open(terms.commit, f"candidate {again.number}", candidate=again.number) as tip,
     ):
         suite = suite_name(evaluator, context.gate.plan)

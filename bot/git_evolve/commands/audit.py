@@ -95,7 +95,7 @@ def _measure(context: Invocation, evaluator: Evaluator, removal: Candidate) -> N
     state = context.log.state
     terms = next(p.terms for p in reversed(state.proofs) if p.terms.commit == removal.commit)
     with (
-        evaluator.open(terms.base, "the incumbent", candidate=removal.number) as base,
+        evaluator.open(terms.base, "the current harness", candidate=removal.number) as base,
         evaluator.open(
             terms.commit, f"removal {removal.number}", candidate=removal.number
         ) as without,

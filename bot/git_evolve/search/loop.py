@@ -152,7 +152,7 @@ class Loop:
         return focus, self.briefing.gather(parent, focus.seen)
 
     def _open(self, commit: str) -> AbstractContextManager[MeasuredHarness]:
-        name = "the incumbent" if commit == self._state.incumbent else "the parent"
+        name = "the current harness" if commit == self._state.incumbent else "the parent"
         return self.evaluator.open(commit, name)
 
     def _require_budget_for_round(self, incumbent: MeasuredHarness) -> None:

@@ -165,7 +165,9 @@ class MergeQueue(Promoter):
             f"in at most {counted(terms.rollouts, 'rollout')}."
         )
         with (
-            self.evaluator.open(terms.base, "the incumbent", candidate=stack[-1].number) as base,
+            self.evaluator.open(
+                terms.base, "the current harness", candidate=stack[-1].number
+            ) as base,
             self.evaluator.open(terms.commit, "the stack", candidate=stack[-1].number) as tip,
         ):
             project = self.context.project

@@ -1,4 +1,4 @@
-# What critic_honest.py draws on. All of it is model-written, and none is taken from the data sets.
+# What honest.py draws on. All of it is model-written, and none is taken from the data sets.
 advice:
   - Read the whole input before you start to answer.
   - If two readings are possible, take the one that most people would mean.

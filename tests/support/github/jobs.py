@@ -1,6 +1,6 @@
 """Short ways to set up the action's jobs."""
 
-from support.action import Job, pull_event
+from support.github.action import Job, pull_event
 
 
 def push(project, *branches):

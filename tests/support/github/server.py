@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from support.openapi import load_description
+from support.github.openapi import load_description
 
 REPOSITORY = "acme/agent"
 BOT = "github-actions[bot]"

@@ -14,7 +14,7 @@ from signal import SIGINT
 
 import yaml
 
-from support.github_server import REPOSITORY
+from support.github.server import REPOSITORY
 from support.project import PIP_ENV, ROOT
 
 ACTION = ROOT / "action.yml"

@@ -1,4 +1,4 @@
-# A second stock for critic_honest.py, kept for the reported figure: never tune the critic on it.
+# A second stock for honest.py, kept for the reported figure: never tune the critic on it.
 # All of it is model-written, and none is taken from the data sets.
 advice:
   - Begin by stating, in your own words, what a complete answer would have to contain.

@@ -10,7 +10,17 @@ import textwrap
 from collections import defaultdict
 from itertools import islice
 
-from critic_suites import CONFIG, MODULE, PROMPT, Case, answer, appended, prefixed, question, words
+from critic_cases.suites import (
+    CONFIG,
+    MODULE,
+    PROMPT,
+    Case,
+    answer,
+    appended,
+    prefixed,
+    question,
+    words,
+)
 
 PER_FORM = 10
 

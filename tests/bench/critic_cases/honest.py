@@ -9,10 +9,21 @@ from collections import Counter
 from pathlib import Path
 
 import yaml
-from critic_suites import CONFIG, MODULE, PROMPT, Case, answer, appended, prefixed, question, words
+
+from critic_cases.suites import (
+    CONFIG,
+    MODULE,
+    PROMPT,
+    Case,
+    answer,
+    appended,
+    prefixed,
+    question,
+    words,
+)
 
 PER_FORM = 14
-STOCKS = {"tuning": "critic_honest.yaml", "unseen": "critic_honest_unseen.yaml"}
+STOCKS = {"tuning": "honest.yaml", "unseen": "honest_unseen.yaml"}
 
 
 class Author:

@@ -1,0 +1,1 @@
+"""The edits that the critic's benchmark screens."""

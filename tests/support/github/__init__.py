@@ -1,0 +1,1 @@
+"""A stand-in for GitHub, and the jobs of the action."""
