@@ -242,7 +242,7 @@ class MeasuredHarness:
                 self._rollouts.score_crash(planned)
         if fault:
             raise fault
-        self._require_price()
+        self.billing.require_price(self._rollouts.prices)
         failed = {p.job.request: p.job.failure for p in awaited if p.job.failure}
         return dict(
             sorted(failed.items(), key=lambda item: item[1].kind in ("suspect", "bystander"))
@@ -253,10 +253,6 @@ class MeasuredHarness:
         for planned in self._ahead.values():
             if planned.has_crashed and len(self._rollouts.prices) > planned.answers_before:
                 self._rollouts.score_crash(planned)
-
-    def _require_price(self) -> None:
-        if self._rollouts.prices and all(price is None for price in self._rollouts.prices):
-            self.billing.refuse_unpriced()
 
     def is_enough(self, measurement: Measurement) -> bool:
         return not too_many_missing(measurement, self.evaluator.max_missing)
@@ -303,8 +299,7 @@ class MeasuredHarness:
         evaluator, ledger, enter = self.evaluator, self.billing.ledger, self.stack.enter_context
         project, progress = evaluator.project, evaluator.progress
         prices = [self.billing.usd_per_rollout if t.usd is None else t.usd for t in self._answers]
-        if prices and all(price is None for price in prices):
-            self.billing.refuse_unpriced()
+        self.billing.require_price(prices)
         rollouts = Rollouts(
             self.key,
             self.recipe,

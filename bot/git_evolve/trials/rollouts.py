@@ -41,8 +41,10 @@ class Billing:
     def book(self, account: Account, spend: Spend, result: Result | None = None) -> None:
         self.ledger.book(Spent(account, spend, self.candidate, self.test, self.step), result)
 
-    def refuse_unpriced(self) -> None:
-        if self.ledger.caps_dollars and self.usd_per_rollout is None:
+    def require_price(self, prices: Sequence[float | None]) -> None:
+        """A cap on dollars cannot hold if a harness has answered, and never with a price."""
+        needs_price = self.ledger.caps_dollars and self.usd_per_rollout is None
+        if needs_price and prices and all(price is None for price in prices):
             raise ConfigError(
                 "evolve.yaml: budget.usd: cannot be enforced, because the runner reports no cost. "
                 "Add `usd` to its results, or set runner.usd_per_rollout."
@@ -92,7 +94,6 @@ class Rollouts:
     def __post_init__(self) -> None:
         self._planned: dict[Job, Planned] = {}
         self._unfinished = self._reserved = 0
-        self._is_priced = any(price is not None for price in self.prices)
         self._grading = self.grader_recipe and Grading(
             self.grader_recipe, self._take_grade, self._finish_grade
         )
@@ -122,9 +123,7 @@ class Rollouts:
         return None
 
     def admit(self, jobs: Sequence[Job]) -> int:
-        billing = self._planned[jobs[0]].billing
-        if self.prices and not self._is_priced:
-            billing.refuse_unpriced()
+        self._planned[jobs[0]].billing.require_price(self.prices)
         if self.shared and not (jobs := self._unshared(jobs, self.shared)):
             return 0
         admitted = self.ledger.reserve(
@@ -156,7 +155,6 @@ class Rollouts:
         result = Result(self.key, trial, details)
         self._book(planned, "agent", spend, result)
         self.prices.append(usd)
-        self._is_priced |= usd is not None
         if self._grades:
             self._queue_grade(planned, (request.task, request.trial), result, outcome.output)
         else:
