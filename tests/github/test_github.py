@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.run_log import RunLog
 from support.github.action import Job
 from support.github.jobs import evolve, offer, push, review, succeeds
 from support.project import PROMPT, behave, json_lines, make_tasks
@@ -207,7 +209,10 @@ def test_a_job_pushes_along_the_way_and_what_is_left_when_it_is_killed(project, 
     job = stalling(project, github, push_seconds=0)
 
     def is_stalled():
-        if found := (project.outside / "stalled").exists():
+        if not (project.outside / "stalled").exists():
+            return False
+        # A push may keep the bot from reading the runner's last answers for a while.
+        if found := RunLog(Repository(job.root), "main").state.spent.rollouts == 29:
             assert 20 <= pushed_rollouts(project) <= 29  # at least the baseline
         return found
 

@@ -309,7 +309,7 @@ def test_a_person_corrects_the_registry(project):
 
 @pytest.mark.slow
 def test_the_default_budget_is_ten_rollouts_a_task_and_a_catch_all_is_no_arm(project):
-    saddle(project, "vague vague fine", "fine")
+    saddle(project, "vague vague fine", "vague")
 
     status = project.json("run")
 
