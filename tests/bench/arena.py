@@ -1,202 +1,194 @@
 """A simulation: which optimizer gains most, in worlds whose true score is known?
 
-Our policies run the real loop on real repositories. The simulated agent and proposer count their
-own calls. `arena_world.py` has the worlds; the policy was tuned on seeds from 1000 up.
+Our policies run as the real command, on real repositories. `arena_world.py` draws the worlds. The
+default policy was tuned on seeds from 1000 up, so report on lower ones.
 """
 
 import argparse
 import json
 import sys
-import tempfile
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import arena_gepa
-import arena_world
-from common import (
-    OUTPUT,
-    Quiet,
-    bar_chart,
-    clean_environment,
-    commit,
-    json_lines,
-    print_table,
-    served,
-    summary,
-)
+import yaml
+from arena_run import export_release, run_policy
+from arena_world import FAMILIES, NULL_FAMILIES, World
+from common import OUTPUT, bar_chart, clean_environment, print_table, standard_error, summary
 
-from git_evolve.commands.run import run
-from git_evolve.store.git.repository import Repository
-from git_evolve.views.status import status
+from git_evolve.config.policy import shipped_policies
 
-HARNESS = "agent/edits.txt"
-ROLLOUTS, PROPOSALS = 1400, 70
-WORLDS = ["patterns", "diffuse", "null"]
-POLICIES = {
-    "default": "default",
-    "rrsi": "rrsi",
-    "activesaddler": "activesaddler",
-    "greedy": {"extends": "rrsi-unregularized", "candidates": 1, "gate": {"trials": 1}},
-}
-GEPA = {"gepa": "pareto", "gepa current_best": "current_best"}
+RIVALS = ["stacking", "rrsi", "activesaddler"]
+"""`stacking` is the default policy of the last release, run from its own code."""
+OPTIMIZERS = ["default", *RIVALS, *arena_gepa.SETTINGS]
+ALL = "all"
 
 
-def run_policy(world, policy):
-    """The edits on the evolution branch and on the pending stack, and what they cost."""
-    calls = Counter()
-
-    def agent(text):
-        edits = [line for line in text.splitlines() if not line.startswith("{")]
-        requests = [json.loads(line) for line in text.splitlines()[len(edits) :]]
-        calls["rollouts"] += len(requests)
-        return json_lines(r | world.rollout(edits, r["id"], r["seed"]) for r in requests)
-
-    def proposer(text):
-        brief = json.loads(text)
-        calls["proposals"] += 1
-        return f"{arena_world.propose(brief['failures'], brief['seed'])}\n"
-
-    with tempfile.TemporaryDirectory() as root, served(agent) as act, served(proposer) as propose:
-        edit = {"component": "prompt", "hypothesis": "It mends a failure.", "files": [HARNESS]}
-        declare = f"echo '{json.dumps({'edits': [edit]})}'"
-        config = {
-            "harness": ["agent/"],
-            "tasks": {"evolve": "evolve.jsonl", "dev": "dev.jsonl"},
-            "runner": {"command": f"cat {HARNESS} - | {act}"},
-            "proposer": {"command": f"{propose} >> {HARNESS}; {declare}"},
-            "policy": policy,
-            "budget": {"rollouts": ROLLOUTS, "proposals": PROPOSALS},
-        }
-        files = {
-            f"{split}.jsonl": json_lines({"id": name} for name in arena_world.task_names(split))
-            for split in ("evolve", "dev")
-        }
-        commit(Path(root), files | {HARNESS: "", "evolve.yaml": json.dumps(config)})
-        repo = Repository(Path(root))
-        state = run(repo, "main", Quiet(), seed=world.seed)
-        landed, pending = (
-            repo.git("show", f"{revision}:{HARNESS}").splitlines()
-            for revision in ("evolve/main", state.parent)
-        )
-    steps = status(state).get("rollouts_by_step")
-    return landed, pending, calls["rollouts"], calls["proposals"], steps
-
-
-def play(cell):
-    kind, optimizer, seed = cell
-    world = arena_world.World(kind, seed)
-    if optimizer in GEPA:
-        landed, rollouts, proposals = arena_gepa.optimize(
-            world, GEPA[optimizer], ROLLOUTS, PROPOSALS
-        )
-        pending, steps = landed, None
-    else:
-        landed, pending, rollouts, proposals, steps = run_policy(world, POLICIES[optimizer])
-    start = world.true_score([])
+def variants():
+    """The default policy with each of its tuned constants halved, and doubled."""
+    constants = yaml.safe_load(shipped_policies()["default"]).get("mixes", {})
     return {
-        "cell": cell,
-        "gain": 100 * (world.true_score(landed) - start),
-        "pending": 100 * (world.true_score(pending) - start),
-        "tokens": 100 * (world.growth(landed) - 1),
-        "moved": bool(landed),
-        "rollouts": rollouts,
-        "proposals": proposals,
-        "steps": steps,
+        f"{key}: {changed:g}": {"mixes": {key: changed}}
+        for key, value in constants.items()
+        for changed in (type(value)(value / 2), value * 2)
     }
 
 
-def play_all(cells, saved):
+def play(airline, release, cell):
+    family, optimizer, seed = cell
+    world, effects = World(family, seed, airline), []
+    if optimizer in arena_gepa.SETTINGS:
+        landed, rollouts, proposals = arena_gepa.optimize(world, optimizer)
+    elif optimizer == "stacking":
+        landed, rollouts, proposals, _ = run_policy(world, "default", release)
+    else:
+        landed, rollouts, proposals, effects = run_policy(
+            world, variants().get(optimizer, optimizer)
+        )
+    return {
+        "cell": cell,
+        "gain": 100 * (world.true_score(landed) - world.true_score([])),
+        "tokens": 100 * (world.growth(landed) - 1),
+        "moved": bool(landed),
+        "spent": rollouts / world.traits.rollouts,
+        "proposed": proposals / world.traits.proposals,
+        "covered": [low - 1e-4 <= truth <= high + 1e-4 for low, truth, high in effects],
+    }
+
+
+def play_all(cells, saved, player, processes):
     """Each result is saved as it comes, so that a stopped benchmark can go on."""
     lines = saved.read_text().splitlines() if saved.exists() else []
     done = {tuple(result["cell"]): result for result in map(json.loads, lines)}
-    with ProcessPoolExecutor() as pool, saved.open("a") as file:
-        for result in pool.map(play, [cell for cell in cells if cell not in done]):
+    with ProcessPoolExecutor(processes) as pool, saved.open("a") as file:
+        for result in pool.map(player, [cell for cell in cells if cell not in done]):
             done[result["cell"]] = result
             print(json.dumps(result), file=file, flush=True)
     table = {}
     for cell in cells:
-        table.setdefault(cell[0], {}).setdefault(cell[1], []).append(done[cell])
-    return table
+        for family in (cell[0], *[ALL] * (cell[0] in FAMILIES)):
+            table.setdefault(family, {}).setdefault(cell[1], []).append(done[cell])
+    return dict(sorted(table.items(), key=lambda row: (row[0] in NULL_FAMILIES, row[0] == ALL)))
 
 
 def column(results, name):
     return [result[name] for result in results]
 
 
+def gain(results):
+    return fmean(column(results, "gain"))
+
+
 def tokens_per_point(results):
-    gain = fmean(column(results, "gain"))
-    return fmean(column(results, "tokens")) / gain if gain > 0 else float("inf")
+    return fmean(column(results, "tokens")) / gain(results) if gain(results) > 0 else float("inf")
 
 
-def report(kind, by_optimizer):
+def coverage(results):
+    return fmean([each for result in results for each in result["covered"]] or [0])
+
+
+def report(table):
+    def cell(family, results):
+        moved = f"moved in {sum(column(results, 'moved'))} of {len(results)}"
+        return moved if family in NULL_FAMILIES else summary(column(results, "gain"), 1)
+
+    names = list(next(iter(table.values())))
+    rows = [
+        [family, *(cell(family, row[name]) if name in row else "" for name in names)]
+        for family, row in table.items()
+    ]
+    print_table(["Family", *names], rows)
     rows = [
         [
-            optimizer,
-            summary(column(results, "gain"), 1),
-            summary(column(results, "pending"), 1) if optimizer == "default" else "",
-            f"{sum(column(results, 'moved'))} of {len(results)}",
-            f"{tokens_per_point(results):.1f}%" if kind != "null" else "",
-            f"{fmean(column(results, 'rollouts')):.0f}",
-            f"{fmean(column(results, 'proposals')):.0f}",
+            name,
+            f"{tokens_per_point(results):.1f}%",
+            *(f"{fmean(column(results, key)):.0%}" for key in ("moved", "spent", "proposed")),
+            f"{coverage(results):.0%}" if coverage(results) else "",
         ]
-        for optimizer, results in by_optimizer.items()
+        for name, results in table.get(ALL, {}).items()
     ]
-    header = ["Gain", "With the stack", "Moved", "Tokens a point", "Rollouts", "Edits"]
-    print_table([kind, *header], rows)
-    if results := by_optimizer.get("default"):
-        steps = sum((Counter(result["steps"]) for result in results), Counter())
-        shares = (f"{step} {count / len(results):.0f}" for step, count in steps.items())
-        print(f"Rollouts of default: {', '.join(shares)}\n")
+    header = ["Tokens a point", "Moved", "Rollouts used", "Proposals used", "Effects covered"]
+    print_table(["Optimizer", *header], rows)
 
 
 def missed_targets(table):
-    gain = {
-        kind: {name: fmean(column(results, "gain")) for name, results in by_optimizer.items()}
-        for kind, by_optimizer in table.items()
-    }
-    patterns, diffuse = gain["patterns"], gain["diffuse"]
-    best = max(GEPA, key=patterns.get)
-    cost = {name: tokens_per_point(table["patterns"][name]) for name in ("default", best)}
+    def best_gepa(family):
+        return max((table[family][name] for name in arena_gepa.SETTINGS), key=gain)
+
+    def is_behind(row):
+        pairs = zip(row["default"], row["stacking"], strict=True)
+        leads = [ours["gain"] - theirs["gain"] for ours, theirs in pairs]
+        return fmean(leads) < -2 * standard_error(leads)
+
+    ours = table[ALL]["default"]
     targets = {
-        "patterns: twice GEPA": patterns["default"] >= 2 * patterns[best],
-        "patterns: 1.5 times rrsi": patterns["default"] >= 1.5 * patterns["rrsi"],
-        "patterns: 1.5 times activesaddler": patterns["default"] >= 1.5 * patterns["activesaddler"],
-        "patterns: no more tokens a point than GEPA": cost["default"] <= cost[best],
-        "diffuse: 0.8 times GEPA": diffuse["default"] >= 0.8 * max(diffuse[name] for name in GEPA),
-        "null: moves in 10% of runs": fmean(column(table["null"]["default"], "moved")) <= 0.1,
+        "2.5 times GEPA": gain(ours) >= 2.5 * gain(best_gepa(ALL)),
+        "tokens a point": tokens_per_point(ours) <= tokens_per_point(best_gepa(ALL)),
+        "effects covered 80%": coverage(ours) >= 0.8,
     }
+    targets |= {f"ahead of {name}": gain(ours) > gain(table[ALL][name]) for name in RIVALS}
+    for family in table.keys() & FAMILIES:
+        is_ahead = gain(table[family]["default"]) >= 1.3 * gain(best_gepa(family))
+        targets[f"{family}: 1.3 times GEPA"] = is_ahead
+        targets[f"{family}: not behind stacking"] = not is_behind(table[family])
+    for family in table.keys() & NULL_FAMILIES:
+        targets[f"{family}: moves in 10%"] = fmean(column(table[family]["default"], "moved")) <= 0.1
     return [name for name, met in targets.items() if not met]
+
+
+def report_constants(row):
+    """Returns the changes that cost a fifth of the gain, or more."""
+    shipped, rows = row["default"], []
+    for name, results in row.items():
+        changes = [a["gain"] - b["gain"] for a, b in zip(results, shipped, strict=True)]
+        share = f"{gain(results) / gain(shipped):.0%}"
+        rows.append([name, f"{gain(results):.1f}", summary(changes, 1), share])
+    print_table(["Constant", "Gain", "Change", "Of the default's"], rows)
+    return [name for name, results in row.items() if gain(results) <= 0.8 * gain(shipped)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--first-seed", type=int, default=100)
-    parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=WORLDS)
-    everyone = [*POLICIES, *GEPA]
-    parser.add_argument("--optimizers", nargs="+", choices=everyone, default=everyone)
+    parser.add_argument("airline", type=Path, help="A CSV file: harness, parent, mean_of_10")
+    parser.add_argument("--seeds", type=int, default=20, help="Worlds of each family")
+    parser.add_argument("--first-seed", type=int, default=0)
+    families = [*FAMILIES, *NULL_FAMILIES]
+    parser.add_argument("--families", nargs="+", choices=families, default=families)
+    parser.add_argument("--optimizers", nargs="+", choices=OPTIMIZERS, default=OPTIMIZERS)
+    parser.add_argument("--constants", action="store_true", help="Halve and double each instead")
     parser.add_argument("--keep", type=Path, help="A file of results; given again, it resumes")
+    parser.add_argument("--processes", type=int)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    cells = [(w, o, seed) for seed in seeds for w in arguments.worlds for o in arguments.optimizers]
+    optimizers = ["default", *variants()] if arguments.constants else arguments.optimizers
+    cells = [
+        (family, optimizer, seed)
+        for seed in seeds
+        for family in arguments.families
+        for optimizer in optimizers
+        if family in FAMILIES or not (arguments.constants or optimizer in RIVALS)
+    ]
     with clean_environment() as scratch:
-        table = play_all(cells, arguments.keep or Path(scratch, "results.jsonl"))
+        player = partial(play, arguments.airline, export_release(scratch / "release"))
+        saved = arguments.keep or Path(scratch, "results.jsonl")
+        table = play_all(cells, saved, player, arguments.processes)
     print(f"Simulated, {len(seeds)} seeds. True held-out gain in points ± its standard error.\n")
-    for kind, by_optimizer in table.items():
-        report(kind, by_optimizer)
-    panels = {
-        f"{kind}: {'share of runs that moved' if kind == 'null' else 'true gain, points'}": {
-            name: column(results, "moved" if kind == "null" else "gain")
-            for name, results in by_optimizer.items()
+    if arguments.constants:
+        missed = report_constants(table[ALL])
+    else:
+        report(table)
+        panels = {
+            family: {name: column(results, "gain") for name, results in row.items()}
+            for family, row in table.items()
+            if family not in NULL_FAMILIES
         }
-        for kind, by_optimizer in table.items()
-    }
-    bar_chart(panels, f"Simulated arena, {len(seeds)} seeds", OUTPUT / "arena.svg")
-    runs = [run for by_optimizer in table.values() for r in by_optimizer.values() for run in r]
-    missed = missed_targets(table) if len(cells) == len(seeds) * len(WORLDS) * len(everyone) else []
-    if any(run["rollouts"] > ROLLOUTS or run["proposals"] > PROPOSALS for run in runs):
+        if panels:
+            bar_chart(panels, "True gain in points, in simulated worlds", OUTPUT / "arena.svg")
+        missed = missed_targets(table) if optimizers == OPTIMIZERS and ALL in table else []
+    runs = [run for row in table.values() for results in row.values() for run in results]
+    if any(max(run["spent"], run["proposed"]) > 1 for run in runs):
         missed.append("never over budget")
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
 
