@@ -64,7 +64,7 @@ def test_the_trials_of_a_pair_run_close_together_in_random_order(project):
 
     found = pairs(project.calls)
     assert len(found) == 32
-    assert max(abs(base - mine) for base, mine in found) < 16
+    assert max(abs(base - mine) for base, mine in found) < 12
     assert 8 <= sum(base < mine for base, mine in found) <= 24
 
 

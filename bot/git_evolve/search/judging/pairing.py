@@ -19,6 +19,8 @@ from git_evolve.trials.scheduling.jobs import Job
 
 _ALWAYS_TOLERATED = 2
 """So many missing trials are no outage, however small the batch."""
+_LONGEST_TURN = 4
+"""With one slot the sides take turns, and a provider's bad spell could fill a longer one."""
 
 
 @dataclass
@@ -54,12 +56,15 @@ class Pairing:
             return  # measuring the side by itself will tell whose fault that is
         planned = [side.plan(own) for side, own in zip(sides, lacking, strict=True)]
         evaluator.progress.doing(f"comparing {self.candidate.name} with {self.base.name}")
+        runner = evaluator.runner
         for slot in wanted:
             jobs = [own[slot] for own in planned if slot in own]
             if len(jobs) == 2:
                 if derive_seed(evaluator.seed, "first", slot[0].key, slot[1]) % 2:
                     jobs.reverse()
                 jobs[1].after = jobs[0]
+                if runner.jobs == 1 and not (runner.holds_tasks or runner.batch_size):
+                    jobs[0].largest_batch = jobs[1].largest_batch = _LONGEST_TURN
                 self._together[slot] = jobs[0], jobs[1]
             for job in jobs:
                 evaluator.scheduler.runner.queue.add(job)
