@@ -9,7 +9,7 @@ from git_evolve.errors import ConfigError
 from git_evolve.project.suite import TaskSource, load_suite
 from git_evolve.records import Rating, Sighting
 from git_evolve.roles.curriculum.pattern_commands import MANIFESTS, PatternCommands, PatternError
-from git_evolve.rules.steering import arms, parents, symptoms
+from git_evolve.rules.steering import arms, parents
 from git_evolve.rules.steering.registry import Registry
 from support.project import json_lines
 
@@ -78,51 +78,6 @@ def test_a_command_outside_the_manifest_is_refused_and_changes_nothing(role):
         with pytest.raises(PatternError, match=f"The {role} may not use '{command}'"):
             commands.run(command, pattern="p1")
     assert (commands.events, commands.registry) == ([], registry)
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "same"),
-    [
-        ("No such file: /tmp/a1/x.csv", "No such file: C:\\data\\y.txt", True),
-        (
-            "Emailed Maria Lopez without the invoice #4411",
-            "Emailed Tom without the invoice #9",
-            True,
-        ),
-        ("job 7f3a-11 hit the step limit of 30", "job 99bc-02 hit the step limit of 50", True),
-        ("Traceback:\n  f()\nKeyError: 'a'", "Traceback:\n  g()\nKeyError: 'b'", True),
-        ("Traceback:\n  f()\nKeyError: 'a'", "Traceback:\n  f()\nValueError: 'a'", False),
-        ("missing required argument 'x'", "missing required header 'x'", False),
-        ("HTTP request timed out", "HTTP request was denied", False),
-    ],
-)
-def test_symptoms_ignore_particulars(first, second, same):
-    [one], [other] = (symptoms.symptoms(text, None) for text in (first, second))
-
-    assert (symptoms.closest(one, {"p": other}) == "p") == same
-
-
-@pytest.mark.parametrize(
-    "feedback",
-    [
-        "",
-        "wrong answer",
-        "Incorrect. The correct answer is 42.",
-        "expected card_arrival, got refund",
-        "3 of 5 tests failed",
-        "AssertionError: assert 1 == 2",
-    ],
-)
-def test_a_catch_all_is_no_symptom_unless_the_trace_shows_one(feedback):
-    assert symptoms.symptoms(feedback, ["all went well"]) == {}
-    trace = [{"content": "ok\nError: disk quota exceeded on /a"}]
-    assert list(symptoms.symptoms(feedback, trace)) == ["Error: disk quota exceeded on …"]
-
-
-def test_a_failure_may_show_several_symptoms_and_a_tasks_own_words_are_blanked():
-    found = symptoms.symptoms("forgot to invite alice; skipped the confirmation", None, {"alice"})
-
-    assert list(found) == ["forgot to invite …", "skipped the confirmation"]
 
 
 @pytest.mark.parametrize(

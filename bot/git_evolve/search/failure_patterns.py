@@ -15,9 +15,10 @@ from git_evolve.roles.curriculum import extractor, reflector
 from git_evolve.roles.curriculum.pattern_commands import PatternCommands
 from git_evolve.roles.curriculum.tools import pattern_tools
 from git_evolve.rules.steering import arms
+from git_evolve.rules.steering.labels import particular_words
 from git_evolve.rules.steering.registry import Pattern
-from git_evolve.rules.steering.symptoms import particular_words
 from git_evolve.search.briefing import Briefing
+from git_evolve.search.contrast import Contrast
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.trials.evaluator import MeasuredHarness
@@ -41,6 +42,7 @@ class PatternKeeper:
     def __post_init__(self) -> None:
         self._state = self.log.state
         self.tasks = {task.id: task for task in self.evolve}
+        self._contrast = Contrast(self.evolve, self.briefing)
 
     def require_categories(self, config: Document) -> None:
         for task in self.tasks:
@@ -149,7 +151,8 @@ class PatternKeeper:
         if model := self.model:
             self.progress.doing("extracting failure patterns")
             failures = extractor.extract_with_model(model, commands, failures, index)
-        extractor.extract_by_rule(commands, failures, self._own_words)
+        context = self._contrast.examples(measured) if failures else []
+        extractor.extract_by_rule(commands, failures, self._own_words, context, settings.pass_score)
         return commands
 
     def sort(self, seen: Measurement) -> tuple[tuple[str, ...], tuple[str, ...]]:

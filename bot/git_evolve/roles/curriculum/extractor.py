@@ -13,9 +13,11 @@ from git_evolve.roles.brief import Example
 from git_evolve.roles.curriculum.pattern_commands import PatternCommands
 from git_evolve.roles.curriculum.tools import consult
 from git_evolve.roles.prompting import prompt
-from git_evolve.rules.steering.symptoms import closest, symptoms
+from git_evolve.rules.steering.symptoms import Outcome, symptoms
+from git_evolve.rules.steering.tokens import gist
 
 _TRACE_CHARACTERS = 40_000
+_CAUSE_CHARACTERS = 300
 
 
 class _Symptom(BaseModel):
@@ -33,14 +35,30 @@ class _Symptoms(BaseModel):
 
 
 def extract_by_rule(
-    commands: PatternCommands, failures: Sequence[Example], own_words: Mapping[str, Collection[str]]
+    commands: PatternCommands,
+    failures: Sequence[Example],
+    own_words: Mapping[str, Collection[str]],
+    context: Sequence[Example] = (),
+    pass_score: float = 1,
 ) -> None:
-    for failure in failures:
-        found = symptoms(failure.feedback, failure.trace, own_words.get(failure.id, ()))
-        for symptom, text in found.items():
-            labels = {pattern.id: pattern.label for pattern in commands.registry.patterns.values()}
-            pattern = closest(symptom, labels) or commands.run("register", label=symptom)["id"]
-            commands.run("tag", pattern=pattern, task=failure.id, cause=text)
+    """Tags the `failures`. `context` holds other trials of evolve tasks, which are only contrast.
+
+    It may repeat the failures. A trial in it passed if it scored at least `pass_score`.
+    """
+    labels = {pattern.label: pattern.id for pattern in commands.registry.patterns.values()}
+    patterns = {gist(label): pattern for label, pattern in reversed(labels.items())}
+    failed = [_outcome(failure, passed=False) for failure in failures]
+    others = [_outcome(trial, passed=trial.score >= pass_score) for trial in context]
+    for failure, found in zip(failures, symptoms(failed, others, own_words, labels), strict=True):
+        for label, statement in found:
+            if label.gist not in patterns:
+                patterns[label.gist] = commands.run("register", label=label.text)["id"]
+            cause = statement.text[:_CAUSE_CHARACTERS]
+            commands.run("tag", pattern=patterns[label.gist], task=failure.id, cause=cause)
+
+
+def _outcome(trial: Example, *, passed: bool) -> Outcome:
+    return Outcome(trial.id, trial.task, passed, trial.feedback, trial.trace)
 
 
 def extract_by_name(commands: PatternCommands, names: Mapping[str, str]) -> None:
