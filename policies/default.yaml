@@ -1,28 +1,39 @@
-# Search boldly, promote on proof. docs/policies.md has the method, and docs/benchmarks.md the
-# measurements.
+# Test many edits at once, and promote on proof. docs/policies.md has the method, and
+# docs/benchmarks.md the measurements.
 extends: rrsi
 
 rounds: null
 rollouts_per_task: 20         # the budget is 20 (evolve + dev), unless budget.rollouts is set
 candidates: 1
-parent: stack                 # build on the survivors; `incumbent` proves each by itself
+parent: leaders               # draft on the edits that look best; `incumbent` drafts on the branch
 
 curriculum:
-  kind: survey                # run every task once, then aim at the widest failure pattern
-  batch: 3
+  kind: survey                # run the tasks once, then aim at the widest failure pattern
+  batch: 5                    # failures shown for one proposal
   phases: false
 
 steering:
-  stall_window: 12            # rounds without a survivor
+  stall_window: 12            # rounds without a new leader
   prune_window: 12
 
 critic:
-  smoke_tasks: 0              # a candidate's first trials are as few as a smoke test's
+  smoke_tasks: 0              # a candidate's first mix is its smoke test
 
-stack:
-  proof_share: 0.26           # of the budget, kept back for the proof
-  check_every: 9              # survivors between two checks for harm
-  max_size: 20                # a stack this high is proved before the budget ends
+mixes:                        # every constant that was tuned in the arena benchmark
+  survey_share: 0.08          # of the budget, at most, to run the evolve tasks once
+  proof_share: 0.25           # of the budget, kept back for the proof
+  drafting_share: 0.3         # of the search, by when the last proposal is drafted
+  kept_out_share: 0.4         # of the tasks, left to the proof if repeats give the same result
+  rollouts_per_candidate: 10  # the search drafts no more candidates than it has these for
+  rollouts_per_task: 6        # and uses no more tasks than it has these for
+  tasks_per_mix: 5
+  undecided: 16               # the most candidates that are switched on and off at a time
+  aimed_effect: 0.1           # the first guess at what an edit adds on the tasks that it aims at
+  aimed_spread: 0.25          # the standard deviation of that guess
+  broad_spread: 0.03          # the same for what it adds on other tasks, where the guess is 0
+  luck: 0.2                   # the variance of one edit's luck on one task, against the noise
+  noise_floor: 0.2            # a task that has never varied keeps this share of the mean noise
+  token_price: 0.05           # the points that an edit must gain for each 1% of tokens it adds
 
 gate:
   kind: sequential

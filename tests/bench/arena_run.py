@@ -75,7 +75,10 @@ def run_policy(world, policy, source=None):
 def _make(root, world, policy, act, propose):
     edit = {"component": "prompt", "hypothesis": "It mends a failure.", "files": [HARNESS]}
     rewrite = f'new=$(cat {HARNESS} - | {propose}); echo "$new" > {HARNESS}'
-    splits = [split for split in ("evolve", "dev") if world.tasks(split)]
+    evolve, dev = world.tasks("evolve"), world.tasks("dev")
+    if policy == "activesaddler" and not dev:  # it does not start without them
+        evolve, dev = evolve[len(evolve) // 3 :], evolve[: len(evolve) // 3]
+    splits = {split: names for split, names in {"evolve": evolve, "dev": dev}.items() if names}
     config = {
         "harness": ["agent/"],
         "tasks": {split: f"{split}.jsonl" for split in splits},
@@ -84,5 +87,5 @@ def _make(root, world, policy, act, propose):
         "policy": policy,
         "budget": {"rollouts": world.traits.rollouts, "proposals": world.traits.proposals},
     }
-    files = {f"{s}.jsonl": json_lines({"id": name} for name in world.tasks(s)) for s in splits}
+    files = {f"{s}.jsonl": json_lines({"id": name} for name in splits[s]) for s in splits}
     commit(root, files | {HARNESS: START, "evolve.yaml": json.dumps(config)})

@@ -84,15 +84,34 @@ class Gate(Section):
     cost_weight: float = Field(ge=0)
     novelty_weight: float = Field(ge=0)
     max_token_growth: float | None = Field(None, ge=0)
-    # The rest is for the sequential gate; policies/default.yaml explains it, and `Stack` too.
+    # The rest is for the sequential gate; policies/default.yaml explains it, and `Mixes` too.
     error_rate: float = Field(0.05, gt=0, le=0.05)
     run_error_rate: float = Field(0.1, gt=0, lt=1)
     margin: float = Field(0.05, ge=0, lt=1)
     max_rollouts: int = Field(480, ge=2)
 
 
+class Mixes(Section):
+    """How the default policy shares out its budget, and what it expects of an untried edit."""
+
+    survey_share: float = Field(0.08, gt=0, lt=1)
+    proof_share: float = Field(0.25, gt=0, lt=1)
+    drafting_share: float = Field(0.3, gt=0, le=1)
+    kept_out_share: float = Field(0.4, ge=0, lt=1)
+    rollouts_per_candidate: int = Field(10, ge=1)
+    rollouts_per_task: int = Field(6, ge=1)
+    tasks_per_mix: int = Field(5, ge=1)
+    undecided: int = Field(16, ge=1)
+    aimed_effect: float = Field(0.1, ge=0)
+    aimed_spread: float = Field(0.25, gt=0)
+    broad_spread: float = Field(0.03, gt=0)
+    luck: float = Field(0.1, ge=0)
+    noise_floor: float = Field(0.2, gt=0)
+    token_price: float = Field(0.1, ge=0)
+
+
 class Stack(Section):
-    """How promising edits are collected and checked before they are tested together."""
+    """Keys of an earlier default policy. `proof_share` is read as `mixes.proof_share`."""
 
     proof_share: float = Field(0.26, gt=0, lt=1)
     check_every: int = Field(9, ge=1)
@@ -111,6 +130,7 @@ class Policy(Section):
     steering: Steering
     critic: Critic
     gate: Gate
+    mixes: Mixes = Mixes()
     stack: Stack = Stack()
 
     @model_validator(mode="after")
@@ -159,7 +179,11 @@ def merge_layers(layers: Sequence[Layer]) -> Policy:
     own = layers[0].document
     inherited = merge_layers(layers[1:]).model_dump() if layers[1:] else {}
     settings = {key: value for key, value in own.data.items() if key != "extends"}
-    return replace(own, data=_merge(inherited, settings)).validate(Policy)
+    policy = replace(own, data=_merge(inherited, settings)).validate(Policy)
+    if own.has(("stack", "proof_share")) and not own.has(("mixes", "proof_share")):
+        mixes = policy.mixes.model_copy(update={"proof_share": policy.stack.proof_share})
+        return policy.model_copy(update={"mixes": mixes})
+    return policy
 
 
 def policy_name(source: object) -> str:

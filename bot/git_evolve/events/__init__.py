@@ -11,6 +11,7 @@ from git_evolve.events.curriculum import (
     PatternTagged,
     Reflected,
 )
+from git_evolve.events.mixes import Clashed, Mixed, Needs, Reapplied
 from git_evolve.events.people import Approved, Feedback, Followed, Moved, Reverted, SetAside
 from git_evolve.events.search import (
     Configured,
@@ -37,6 +38,7 @@ __all__ = [
     "FACTS",
     "Approved",
     "Chosen",
+    "Clashed",
     "Configured",
     "Decided",
     "Event",
@@ -44,7 +46,9 @@ __all__ = [
     "Feedback",
     "Followed",
     "Judged",
+    "Mixed",
     "Moved",
+    "Needs",
     "PairsSplit",
     "PatternMoved",
     "PatternObserved",
@@ -55,6 +59,7 @@ __all__ = [
     "ProofOpened",
     "ProposalOutcome",
     "Proposed",
+    "Reapplied",
     "Reflected",
     "RegistryEvent",
     "Reserved",
@@ -97,6 +102,10 @@ Event = (
     | Reserved
     | PairsSplit
     | Restacked
+    | Mixed
+    | Clashed
+    | Needs
+    | Reapplied
     | ProofOpened
     | ProofClosed
     | Reviewed

@@ -24,7 +24,7 @@ class Chosen:
     refill: tuple[str, ...] = ()
     """Tasks that re-entered the pool just before this choice."""
     is_claim: bool = False
-    """The round's edit is taken to claim that it fixes these tasks."""
+    """The round's edit is aimed at these tasks, and not at the suite as a whole."""
     stakes: dict[str, float] = field(default_factory=dict)
     """By pattern, the score that the default curriculum expected to win back from it."""
     kind: Literal["chosen"] = "chosen"

@@ -168,7 +168,9 @@ class Restacked:
 
     tip: str
     checked: bool = False
-    """Nothing up to the tip waits for a check for harm."""
+    """Only older journals set it."""
+    leaders: tuple[int, ...] = ()
+    """The candidates that `tip` has beyond the incumbent."""
     kind: Literal["restacked"] = "restacked"
 
 
@@ -185,7 +187,9 @@ class ProofOpened:
     stake: float = 0
     """What a run loses of its allowance for false promotions if this proves nothing."""
     funds: str = ""
-    """Names the budget. One stack gets one proof from one budget."""
+    """Names the budget. One set of edits gets one proof from one budget."""
+    is_final: bool = False
+    """The budget has no other use, so a clear gain does not end it early."""
     kind: Literal["proof_opened"] = "proof_opened"
 
 

@@ -23,6 +23,7 @@ from git_evolve.records.values import (
     without_controls,
 )
 from git_evolve.records.verdicts import (
+    FROM_MIXES,
     Analysis,
     Comparison,
     Outcome,
@@ -34,6 +35,7 @@ from git_evolve.records.verdicts import (
 
 __all__ = [
     "COMPONENTS",
+    "FROM_MIXES",
     "STEERING_COMPONENTS",
     "STRUCTURAL_COMPONENTS",
     "Account",

@@ -6,8 +6,8 @@ from typing import Literal
 from git_evolve.records.values import counted
 
 Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
-Step = Literal["aim", "claim", "race", "harm", "prune", "proof"]
-"""What the sequential gate's run spends a rollout on."""
+Step = Literal["aim", "mix", "trace", "proof", "claim", "race", "harm", "prune"]
+"""What the default policy spends a rollout on. The last four are only in older journals."""
 
 
 @dataclass(frozen=True)

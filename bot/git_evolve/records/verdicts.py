@@ -8,6 +8,7 @@ from git_evolve.records.changes import Edit
 Outcome = Literal[
     "accepted", "pending", "rejected", "inconclusive", "lost", "screened", "held", "invalid"
 ]
+FROM_MIXES = "mixes"
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,16 @@ class Comparison:
     broken: tuple[str, ...] = ()
     token_interval: tuple[float, float] | None = None
     basis: str = ""
-    """Names the journal's list of the trials that these figures came from."""
+    """Names the journal's list of the trials that these figures came from, or is `FROM_MIXES`."""
 
     @property
     def gain(self) -> float:
         return self.candidate - self.base
+
+    @property
+    def is_effect(self) -> bool:
+        """It is one edit's own effect, as a regression over mixes estimates it."""
+        return self.basis == FROM_MIXES
 
 
 @dataclass(frozen=True)

@@ -33,15 +33,17 @@ class Critic:
         purpose: Purpose,
         edits: Sequence[Edit] = (),
         known: Sequence[Finding] = (),
+        candidates: int = 1,
     ) -> Screening:
         """Rules, then hooks, then the model. What one refuses, the next is not paid to read.
 
-        `known` holds what is already wrong with the candidate's declaration.
+        `known` holds what is already wrong with the candidate's declaration. A merge of several
+        `candidates` may be as large as all of them.
         """
         project = self.project
         changes = project.repo.objects.changes(parent, commit)
         waivers, screening = read_waivers(project.repo), Screening()
-        limit = self.policy.edits.max_changed_lines
+        limit = self.policy.edits.max_changed_lines * candidates
         screening.add([*self.rules.check(parent, commit, changes, limit), *known], waivers)
 
         def add(found: Sequence[Finding]) -> None:

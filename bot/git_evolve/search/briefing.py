@@ -1,8 +1,9 @@
 """Turning a round's evidence and the run's history into a proposer's brief."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
@@ -37,7 +38,10 @@ class Briefing:
     other_runs: Sequence[RunState]
 
     def example(self, measured: MeasuredHarness, task: Task, trial: Trial) -> Example:
-        trace = measured.details(trial).get("trace")
+        return self.example_from(measured.details(trial), task, trial)
+
+    def example_from(self, details: Mapping[str, Any], task: Task, trial: Trial) -> Example:
+        trace = details.get("trace")
         feedback, trace = hide_private([trial.feedback, trace], task, self._labels)
         # What was stored before a pattern was added to the config is redacted now.
         public, feedback, trace = redact_json([task.public, feedback, trace])

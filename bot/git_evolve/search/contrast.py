@@ -22,7 +22,8 @@ class Contrast:
 
     def examples(self, measured: MeasuredHarness) -> list[Example]:
         """A new harness has run only a batch, so the parents of earlier rounds fill the gaps."""
-        parents = dict.fromkeys(opened.parent for opened in reversed(self.briefing.state.rounds))
+        state = self.briefing.state
+        parents = dict.fromkeys(reversed([state.start, *(each.parent for each in state.rounds)]))
         # Keys are hashes, so a file sorted by topic does not give only its first topic.
         lacking = sorted(self.evolve, key=lambda task: task.key)
         found: dict[tuple[str, str, int], Example] = {}

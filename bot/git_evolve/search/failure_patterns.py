@@ -138,8 +138,13 @@ class PatternKeeper:
         return replace(reflection, lessons=lessons)
 
     def extract(self, measured: MeasuredHarness, seen: Measurement) -> PatternCommands:
+        return self.tag(self.sightings(measured, seen), self.failures(measured, seen), measured)
+
+    def tag(
+        self, sightings: dict[str, Sighting], failures: list[Example], beside: MeasuredHarness
+    ) -> PatternCommands:
+        """The failures are told apart from each other, and from the trials of `beside`."""
         index, settings = self._state.round, self.settings
-        sightings = self.sightings(measured, seen)
         commands = PatternCommands(self._state.registry, "extractor", settings, index, sightings)
         if not self.keeps_patterns or not sightings:
             return commands
@@ -147,11 +152,10 @@ class PatternKeeper:
             name = self.category if settings.arms == "category" else str
             extractor.extract_by_name(commands, {task: name(task) for task in sightings})
             return commands
-        failures = self.failures(measured, seen)
         if model := self.model:
             self.progress.doing("extracting failure patterns")
             failures = extractor.extract_with_model(model, commands, failures, index)
-        context = self._contrast.examples(measured) if failures else []
+        context = self._contrast.examples(beside) if failures else []
         extractor.extract_by_rule(commands, failures, self._own_words, context, settings.pass_score)
         return commands
 

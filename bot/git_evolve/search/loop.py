@@ -57,6 +57,13 @@ class Loop:
 
     def run(self, rounds: int | None) -> None:
         """Play `rounds` more rounds or, without it, what is left of the policy's."""
+        with self.promoter.searching():
+            reason = self._search(rounds)
+        if reason != self._state.stopped:
+            self.log.record(events.Stopped(reason))
+
+    def _search(self, rounds: int | None) -> str:
+        """Returns why it stopped."""
         reason, is_final = f"played the {counted(rounds or 0, 'round')} asked for", rounds is None
         self._is_insistent = rounds is not None
         if rounds is None and (planned := self.policy.rounds):
@@ -77,8 +84,7 @@ class Loop:
             self.promoter.finish(is_final=is_final)
         except BudgetSpentError as spent:
             reason = _explain(spent)
-        if reason != self._state.stopped:
-            self.log.record(events.Stopped(reason))
+        return reason
 
     def _play_round(self) -> bool:
         """False if the proposer has run out of ideas."""
@@ -149,7 +155,7 @@ class Loop:
 
     def _choose(self, parent: MeasuredHarness) -> tuple[Focus, Evidence]:
         focus = self.curriculum.choose(parent)
-        return focus, self.briefing.gather(parent, focus.seen)
+        return focus, focus.evidence or self.briefing.gather(parent, focus.seen)
 
     def _open(self, commit: str) -> AbstractContextManager[MeasuredHarness]:
         name = "the current harness" if commit == self._state.incumbent else "the parent"

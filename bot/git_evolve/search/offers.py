@@ -1,18 +1,22 @@
 """How a method offers its parts to policies, and what it may build them from."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
 
 from git_evolve.config.policy import Policy
 from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.roles.critic import Critic
 from git_evolve.search.briefing import Briefing
 from git_evolve.search.failure_patterns import PatternKeeper
 from git_evolve.search.parts import Curriculum, Gate, Promoter
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
+
+T = TypeVar("T")
 
 WHOLE_SUITE = "the parent's trials of every evolve task"
 SCORES = "a score on every evolve task"
@@ -42,8 +46,16 @@ class Supplies:
     progress: Progress
     model: Model | None
     briefing: Briefing
+    critic: Critic
     suite: str
     """Names the tasks, runner and grader. Scores compare only within one suite."""
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    def shared(self, build: Callable[["Supplies"], T]) -> T:
+        """What a method's curriculum and promoter have in common. It is built once."""
+        if build not in self._shared:
+            self._shared[build] = build(self)
+        return cast(T, self._shared[build])
 
     @property
     def ledger(self) -> Ledger:
@@ -97,4 +109,4 @@ class PromoterOffer:
     needs: str
     reads: Reads = _nothing
     carries_waiting: bool = False
-    """Whether the candidates that wait are applied again when a person moves the branch."""
+    """Whether the candidates that wait stay in the search when a person moves the branch."""

@@ -6,12 +6,13 @@ and what they show. The promoter moves the branch, and chooses the next parent.
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
 from git_evolve.events import ProofOpened, RoundOpened
 from git_evolve.records import Measurement, Task, Verdict
-from git_evolve.roles.brief import Brief
+from git_evolve.roles.brief import Brief, Evidence
 from git_evolve.rules.stats.paired import Pair
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
@@ -31,6 +32,8 @@ class Focus:
     """False skips the round's proposals, as when nothing failed."""
     wants_analysis: bool = False
     """Whether a model should sum up the trials first, since they are too many to read."""
+    evidence: Evidence | None = None
+    """Shown in place of `seen`, where the trials are not all the parent's."""
 
 
 class Curriculum(Protocol):
@@ -211,6 +214,10 @@ Measure = Callable[[Candidate], None]
 
 class Promoter(Protocol):
     """What moves the branch, and what is the next parent?"""
+
+    def searching(self) -> AbstractContextManager[None]:
+        """Around a whole invocation, for trials that outlast a round."""
+        return nullcontext()
 
     def prepare(self) -> None:
         """Do what is due before a round, or raise if the search must stop."""

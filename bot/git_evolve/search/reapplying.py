@@ -1,9 +1,8 @@
 """Cherry-picking or reverting candidates onto another commit."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from git_evolve.events import Event, Judged, Proposed, Restacked
+from git_evolve.events import Judged, Proposed
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import commit_edits
 from git_evolve.records import Verdict
@@ -11,7 +10,6 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 
 UNMEASURED = Verdict("inconclusive", "its round ended before it was measured", "unmeasured")
-DROPPED = "an earlier candidate was dropped"
 
 
 def reapply(
@@ -54,36 +52,6 @@ def reapply(
 def slot_between_rounds(state: RunState, taken: int = 0) -> Proposed:
     """For a candidate that no proposer drafts. `taken` numbers are given out but not recorded."""
     return Proposed(state.round - 1, -1, len(state.slots) + taken + 1, 0, "drafted")
-
-
-def restack(
-    project: Project,
-    state: RunState,
-    stack: Sequence[Candidate],
-    onto: str,
-    dropped: Mapping[Candidate, Verdict],
-    why: str,
-    *,
-    checked: bool,
-    taken: int = 0,
-) -> list[Event]:
-    """The events that build these candidates up on `onto`, each that must move as a new one."""
-    events: list[Event] = []
-    for candidate in stack:
-        if candidate in dropped:
-            events.append(Judged(candidate.number, dropped[candidate]))
-        elif candidate.parent == onto:
-            onto = str(candidate.commit)
-        else:
-            slot = slot_between_rounds(state, taken)
-            again = reapply(project, state.name, slot, candidate, onto)[0]
-            fate = f"{why}, and it no longer applies to what is below it"
-            if again.commit and candidate.trial_verdict:
-                taken, onto = taken + 1, again.commit
-                events += [again, Judged(again.candidate, candidate.trial_verdict)]
-                fate = f"{why}, and it goes on as candidate {again.candidate}"
-            events.append(Judged(candidate.number, lost(candidate, fate)))
-    return [*events, Restacked(onto, checked)]
 
 
 def lost(candidate: Candidate, why: str) -> Verdict:

@@ -219,6 +219,15 @@ class MeasuredHarness:
         self._ahead |= {slot: self._rollouts.plan(order, slot, self.billing) for slot in slots}
         return dict(zip(slots, order.jobs, strict=True))
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether any trial that has been queued is still to finish."""
+        return not all(planned.job.is_done for planned in self._ahead.values())
+
+    @property
+    def has_processes(self) -> bool:
+        return bool(self._ahead) and self.evaluator.scheduler.is_serving(self._rollouts.clients)
+
     def _await(self, slots: Sequence[Slot]) -> dict[Request, Failure]:
         """Returns why each that has no score has none."""
         if not (awaited := [self._ahead.pop(slot) for slot in slots if slot in self._ahead]):

@@ -41,6 +41,7 @@ def build_loop(context: Invocation) -> Loop:
         progress,
         model,
         briefing,
+        critic,
         suite,
     )
     choice = catalogue.choose(policy)

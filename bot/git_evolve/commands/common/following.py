@@ -13,8 +13,8 @@ _COMMITS_SEARCHED = _PATHS_SEARCHED = 200
 def follow(context: Invocation, theirs: str, *, is_needed: bool = False) -> None:
     """Merge `theirs` into the evolution branch.
 
-    A move ends the open round and rebuilds the stack, so one that leaves the harness as it is
-    waits until there is neither.
+    A move ends the open round and breaks up the leaders' branch, so one that leaves the harness as
+    it is waits until there is neither.
     """
     project, state = context.project, context.log.state
     repo, objects, ours = project.repo, project.repo.objects, state.incumbent

@@ -7,7 +7,7 @@ from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.progress import Progress
 from git_evolve.search import catalogue
-from git_evolve.search.reapplying import UNMEASURED, lost, restack
+from git_evolve.search.reapplying import UNMEASURED, lost
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
@@ -29,20 +29,16 @@ def move_branch(
     context: Invocation, tip: str, score: float | None, decisions: Sequence[events.Event]
 ) -> None:
     """One commit of the journal holds the decision and all that follows from it."""
-    state = context.log.state
-    stack = state.stack if catalogue.choose(context.policy).promoter.carries_waiting else []
-    taken = sum(isinstance(event, events.Proposed) for event in decisions)
-    moved = [*_end_round(state), *decisions, events.Moved(tip, score)]
-    if stack:
-        moved += restack(context.project, state, stack, tip, {}, _MOVED, checked=False, taken=taken)
-    publishing.record(context.log, moved)
+    carries = catalogue.choose(context.policy).promoter.carries_waiting
+    ended = _end_round(context.log.state, carries_waiting=carries)
+    publishing.record(context.log, [*ended, *decisions, events.Moved(tip, score)])
 
 
-def _end_round(state: RunState) -> list[events.Event]:
+def _end_round(state: RunState, *, carries_waiting: bool) -> list[events.Event]:
     """Its candidates are built on the old tip, so a winner among them would undo the decision."""
     if (opened := state.open_round) is None:
         return []
-    pending = (candidate for candidate in state.in_round(opened.round) if candidate.is_pending)
+    pending = (c for c in state.in_round(opened.round) if c.is_pending and not carries_waiting)
     return [
         *(events.Judged(c.number, lost(c, _MOVED) if c.is_kept else UNMEASURED) for c in pending),
         events.RoundClosed(opened.round, state.incumbent, opened.score, state.next_parent),

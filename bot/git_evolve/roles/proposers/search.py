@@ -75,8 +75,10 @@ class SearchProposer:
         for path in (path for path in folder.files() if self._is_prompt(folder, path)):
             yield from drop_moves(folder.root, path)
         for past in {past.edit.commit: past for past in kept_edits(brief.history)}.values():
-            # Undoing the newest winner only gives back the harness that it has just beaten.
-            if past.candidate != _newest_winner(brief) and not past.edit.move.startswith("revert"):
+            # Undoing the newest winner only gives back the harness that it has just beaten, and a
+            # leader is switched off in some mixes anyway.
+            is_open = past.stacked or past.candidate == _newest_winner(brief)
+            if not is_open and not past.edit.move.startswith("revert"):
                 yield undo_move(folder.root, past, brief.diff_of)
 
     def _values_left_behind(self, brief: Brief, path: str, key: str) -> Iterator[str]:
@@ -106,6 +108,8 @@ def _rank(move: Move, moves: list[Move], brief: Brief) -> tuple[int, ...]:
         tries = [p for p in tries if p.target == brief.pattern["id"] or p not in missed]
     if any(past.parent == brief.parent or not past.comparison for past in tries):
         return ()
+    if any(past.comparison and past.comparison.is_effect for past in tries):
+        return ()  # it goes on being measured beside every later edit
     if tries and tries[-1].outcome != "lost" and not _was_masked(tries, brief):
         return ()
     on_subject = [p for p in brief.history if p.edit.move.startswith(f"{move.subject} ")]

@@ -66,3 +66,10 @@ def describe_tokens(comparison: Comparison) -> str:
     return (
         f"{size:.{0 if size >= 0.01 else 2}%} {'more' if comparison.tokens > 0 else 'fewer'} tokens"
     )
+
+
+def describe_effect(effect: Comparison) -> str:
+    return (
+        f"its own effect is {effect.gain * 100:+.1f} points ({effect.low * 100:+.1f} to "
+        f"{effect.high * 100:+.1f}), with {describe_tokens(effect)}"
+    )

@@ -42,10 +42,12 @@ _SAVING = _Test(0.1, 2)
 _MARGIN = _Test(1, 6)
 _PROMOTION = _Test(0.85, 3)
 """In place of the test of a change. Few early looks count, so the approximation needs less."""
+_LAST_PROMOTION = _Test(0.9, 10)
+"""It ends early only for harm or a broken limit, so nearly all of its rate is for the last look."""
 
 _FIRST_LOOK = 8
 _BROAD_SAMPLE = 100
-_REPEATS_TO_TELL = 40
+REPEATS_TO_TELL = 40
 """This many repeats without variance show that repeating is no use."""
 _HOPELESS = -1.9
 """A test with less than a 3% chance of ever passing is given up."""
@@ -70,6 +72,10 @@ class Plan:
     is_promotion: bool = False
     """A run's proof gives up as soon as an accept is out of reach. A whole search rides on it, so
     it keeps more of its power for the last look."""
+    is_final: bool = False
+    """The budget has no other use, so even a clear gain is measured to the end."""
+    is_steady: bool = False
+    """Repeats are known to give the same result."""
 
 
 def plan_looks(rollouts: int) -> tuple[int, ...]:
@@ -83,8 +89,8 @@ def plan_looks(rollouts: int) -> tuple[int, ...]:
 
 def smallest_gain(variance: float, rollouts: int, error_rate: float) -> float:
     """What a run promotes four times in five. `variance` is that of a pair's difference."""
-    looks = plan_looks(max(rollouts, 2))
-    spent = tuple(error_rate * _PROMOTION.share * (n / looks[-1]) ** _PROMOTION.rho for n in looks)
+    looks, test = plan_looks(max(rollouts, 2)), _LAST_PROMOTION
+    spent = tuple(error_rate * test.share * (n / looks[-1]) ** test.rho for n in looks)
     return min((critical_value(looks, spent) + _POWER) * math.sqrt(variance / looks[-1]), 1)
 
 
@@ -99,7 +105,8 @@ class Look:
         self._gate = plan.policy.gate
         self._looks = plan.looks[: index + 1]
         self.pairs = pairs
-        self._test = _PROMOTION if plan.is_promotion else _CHANGE
+        promotion = _LAST_PROMOTION if plan.is_final else _PROMOTION
+        self._test = promotion if plan.is_promotion else _CHANGE
         self._scores = paired.scores(pairs)
         self._tokens = paired.tokens(pairs)
         self._is_last = self._looks == plan.looks or self._repeats_are_useless
@@ -116,6 +123,8 @@ class Look:
             )
             ruling = Ruling(True, "saving", reason)
         if ruling and ruling.admissible:
+            if self._plan.is_final and not self._is_last:
+                return None
             # A guard may fail on a few tasks only, and a limit that is in doubt needs more pairs.
             if not self._has_seen_enough and (self._plan.guards or self._check_limits(-Z_90)):
                 return None
@@ -237,9 +246,11 @@ class Look:
 
     @cached_property
     def _repeats_are_useless(self) -> bool:
+        if self._plan.is_steady:
+            return True
         repeats = self._scores.repeats
         if self._tokens and self._tokens.is_steady:
-            enough = repeats >= min(self._plan.tasks, _REPEATS_TO_TELL)
+            enough = repeats >= min(self._plan.tasks, REPEATS_TO_TELL)
         else:  # a steady score is weaker evidence, as of a harness that seldom fails
-            enough = repeats >= _REPEATS_TO_TELL and len(self.pairs) >= 60
+            enough = repeats >= REPEATS_TO_TELL and len(self.pairs) >= 60
         return self._scores.is_steady and enough

@@ -1,8 +1,7 @@
 """Rating and sampling arms, and when to draw new tasks instead (ActiveSaddler)."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from git_evolve.records import Rating
 from git_evolve.rules.steering.registry import Pattern
@@ -10,44 +9,6 @@ from git_evolve.rules.steering.registry import Pattern
 _HALF_LIFE_ROUNDS = 10
 _WORTHWHILE_ACTIVITY = 0.3
 _REPAIRS_WORTH_TRYING = 3
-_HOPE_AFTER_A_MISS = 0.75
-_UNEXPLAINED = 0.3
-"""A failure that shows no pattern gives a proposer little to go on."""
-WORTH_MORE_THAN_A_DRAW = 0.3
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The failure pattern, if any, and the tasks that a round is to work on."""
-
-    pattern: str | None
-    tasks: list[str]
-    """The least tried first."""
-    value: float
-
-
-def choices(
-    patterns: Sequence[Pattern],
-    failing: Mapping[str, float],
-    pattern_misses: Mapping[str, int],
-    task_misses: Mapping[str, int],
-) -> list[Choice]:
-    """Each arm with the score to win back from it, discounted for each patch that has missed it.
-
-    `failing` holds what each failing task has to gain. A person's rating scales a pattern.
-    """
-    found: list[Choice] = []
-    order = sorted(failing, key=lambda task: (task_misses.get(task, 0), -failing[task]))
-    for pattern in patterns:
-        tasks = [task for task in order if task in pattern.unrepaired]
-        hope = _HOPE_AFTER_A_MISS ** pattern_misses.get(pattern.id, 0)
-        hope *= 2 * priority(pattern.rating) if pattern.rating else 1
-        found.append(Choice(pattern.id, tasks, hope * sum(failing[task] for task in tasks)))
-    explained = {task for choice in found for task in choice.tasks}
-    rest = [task for task in order if task not in explained]
-    values = (failing[task] * _HOPE_AFTER_A_MISS ** task_misses.get(task, 0) for task in rest)
-    unexplained = Choice(None, rest, _UNEXPLAINED * max(values, default=0))
-    return [unexplained, *found]
 
 
 def priority(rating: Rating) -> float:

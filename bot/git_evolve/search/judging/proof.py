@@ -77,6 +77,7 @@ class SequentialTest(Comparer):
             match.terms.error_rate,
             growth,
             is_promotion=bool(match.terms.stake),
+            is_final=match.terms.is_final,
         )
 
     def _run(self, plan: Plan, terms: ProofOpened, pairing: Pairing) -> Verdict:

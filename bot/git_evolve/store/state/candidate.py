@@ -49,7 +49,9 @@ class Candidate:
     """The critic's word on `draft`; None until it has been screened."""
     verdict: Verdict | None = None
     trial_verdict: Verdict | None = None
-    """The first that rested on trials: of its own edits, where a later one is of its stack."""
+    """The one on its own edits alone, where `verdict` may be on a set that was proved as one."""
+    former_commits: list[str] = field(default_factory=list)
+    """Its tips from before it was committed again on another parent, oldest first."""
     judged_at: float = 0
     approval: events.Approved | None = None
     reverted: events.Reverted | None = None
@@ -72,6 +74,11 @@ class Candidate:
     @property
     def own_comparison(self) -> Comparison | None:
         return self.trial_verdict.comparison if self.trial_verdict else None
+
+    @property
+    def effect(self) -> Comparison | None:
+        own = self.own_comparison
+        return own if own and own.is_effect else None
 
     @property
     def draft(self) -> events.Proposed | None:

@@ -8,8 +8,7 @@ from git_evolve.store.state.run_state import RunState
 
 def history(state: RunState) -> list[PastEdit]:
     aims = {index: batch.pattern for index, batch in state.batches.items()}
-    by_proof = state.settings is not None and state.settings.policy.get("parent") == "stack"
-    stacked = state.stack if by_proof else []
+    stacked = state.stack if state.is_by_proof else []
     undoing = {c.reverted.undo for c in state.withdrawn if c.reverted}
     return [
         PastEdit(

@@ -27,7 +27,11 @@ def find_candidate(repo: Repository, state: RunState, given: str) -> Candidate:
 
 def owner_of(state: RunState, commit: str) -> Candidate | None:
     commit = state.merges.get(commit, commit)
-    owners = (c for c in state.candidates if commit in (c.commit, *(e.commit for e in c.edits)))
+    owners = (
+        c
+        for c in state.candidates
+        if commit in (c.commit, *c.former_commits, *(edit.commit for edit in c.edits))
+    )
     return next(owners, None)
 
 

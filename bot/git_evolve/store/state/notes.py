@@ -25,9 +25,15 @@ def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
     assert candidate.verdict is not None
     note = _describe(candidate.verdict, candidate.edits, spend)
     note["verdict"] = candidate.stage.verdict
+    if effect := candidate.effect:
+        figures = {"score": effect.gain, "low": effect.low, "high": effect.high}
+        note["effect"] = {name: _rounded(value) for name, value in figures.items()}
     if candidate.origin:
         how = "revert" if candidate.proposals[0].reverts else "cherry-pick"
         note["origin"] = f"{how} of candidate {candidate.origin}"
+    elif candidate.former_commits:
+        drafted = candidate.former_commits[0][:7]
+        note["origin"] = f"candidate {candidate.number}, drafted as {drafted}"
     if approval := candidate.approval:
         note |= {"approved_by": approval.by, "approved_tree": approval.tree}
         note |= {"approved_because": approval.reason} if approval.reason else {}

@@ -10,6 +10,8 @@ from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 
+_ABOUT_ONE = events.Judged | events.Reverted | events.Reapplied
+
 
 def branch_of(run: str, candidate: Candidate) -> str:
     text = " ".join(edit.hypothesis for edit in candidate.edits)
@@ -17,11 +19,11 @@ def branch_of(run: str, candidate: Candidate) -> str:
     return f"{refs.CANDIDATES}{run}/{candidate.number}-{'-'.join(words[:5]) or 'edit'}"
 
 
-def record(log: RunLog, new: Sequence[events.Event]) -> None:
+def record(log: RunLog, new: Sequence[events.Event], *, is_new: bool = True) -> None:
     """Journal what happens between rounds, and publish each candidate that it concerns."""
     log.record(*new)
-    concerned = (e.candidate for e in new if isinstance(e, events.Judged | events.Reverted))
-    publish(log, [log.state.slots[number] for number in concerned], new=True)
+    concerned = (e.candidate for e in new if isinstance(e, _ABOUT_ONE))
+    publish(log, [log.state.slots[number] for number in concerned], new=is_new)
 
 
 def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) -> None:
@@ -34,11 +36,15 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
     for candidate in candidates:
         if candidate.commit and candidate.verdict:
             spend = state.candidate_spend[candidate.number]
-            described[candidate.commit] = notes.describe(candidate, spend)
-            ref = f"refs/heads/{branch_of(log.name, candidate)}"
+            tips = [*candidate.former_commits, candidate.commit]
+            described |= dict.fromkeys(tips, notes.describe(candidate, spend))
+            branch = branch_of(log.name, candidate)
+            at = repo.objects.ref(ref := f"refs/heads/{branch}")
             # A branch of a finished round that someone deleted stays deleted.
-            if (new or candidate.round == state.round) and not repo.objects.ref(ref):
-                refs.swap(repo, ref, candidate.commit, None)
+            is_due = not at and (new or candidate.round == state.round)
+            is_behind = at in tips[:-1] and branch not in refs.checked_out(repo)
+            if is_due or is_behind:
+                refs.swap(repo, ref, candidate.commit, at)
     described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
     notes.write(repo, described)
     refs.fast_forward(repo, state.branch, state.incumbent)

@@ -30,6 +30,9 @@ _CAN_WAIT = (
     | events.Judged
     | events.Reserved
     | events.PairsSplit
+    | events.Mixed
+    | events.Clashed
+    | events.Needs
     | events.ProofOpened
 )
 """These move no branch and keep no commit alive. A commit takes the room of 30 trials."""
@@ -228,6 +231,10 @@ def _commit_to_keep(event: events.Event) -> str | None:
         return event.base
     if isinstance(event, events.RoundClosed | events.Moved):
         return event.incumbent  # which may be a merge that nothing else leads to yet
+    if isinstance(event, events.Restacked):
+        return event.tip if event.leaders else None
+    if isinstance(event, events.Reapplied):
+        return event.commit
     if isinstance(event, events.Reviewed) and event.verdict.comparison:
         return event.commit
     return event.commit if isinstance(event, events.Proposed) and event.kept else None

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from git_evolve import events
@@ -39,7 +39,7 @@ class RunState:
     merges: dict[str, str] = field(default_factory=dict)
     """For each merge on the evolution branch, the candidate's commit whose tree it has."""
     bridges: dict[str, str] = field(default_factory=dict)
-    """For each tip that took in the user's commits, the tip before it."""
+    """For each tip that took in the user's commits, the tip before it. For a mix, its base."""
     taken: list[str] = field(default_factory=list)
     """Tips whose content the user's branch has, although not their commits."""
     feedback: list[events.Feedback] = field(default_factory=list)
@@ -71,8 +71,11 @@ class RunState:
     reserved: dict[str, int] = field(default_factory=dict)
     split_pairs: set[tuple[str, str, str, int]] = field(default_factory=set)
     """By the measurement keys of the two sides, the task's key and the trial's number."""
-    checked: set[str] = field(default_factory=set)
-    """Tips of stacks that have been checked for harm."""
+    mixes: list[events.Mixed] = field(default_factory=list)
+    clashes: list[events.Clashed] = field(default_factory=list)
+    needs: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    leaders_at: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """For each commit that the search has built on, the waiting candidates that it holds."""
     proofs: list[Proof] = field(default_factory=list)
     review: events.Reviewed | None = None
     stopped: str | None = None
@@ -102,7 +105,7 @@ class RunState:
             case events.Judged():
                 judged = self.slots[event.candidate]
                 judged.verdict, judged.judged_at = event.verdict, at
-                if judged.comparison and not judged.trial_verdict:
+                if (found := judged.comparison) and (found.is_effect or not judged.trial_verdict):
                     judged.trial_verdict = event.verdict
             case events.RoundClosed():
                 self.closed_at.append(at)
@@ -127,7 +130,17 @@ class RunState:
                 self.split_pairs |= {(*event.keys, *trial) for trial in event.trials}
             case events.Restacked():
                 self.next_parent = event.tip
-                self.checked |= {event.tip} if event.checked else set()
+                if event.leaders and event.tip not in self.by_commit:
+                    self.leaders_at[event.tip] = event.leaders
+                    self.bridges[event.tip] = self.incumbent
+            case events.Mixed():
+                self.mixes.append(event)
+            case events.Clashed():
+                self.clashes.append(event)
+            case events.Needs():
+                self.needs[event.candidate] = event.others
+            case events.Reapplied():
+                self._reapply(event)
             case events.ProofOpened():
                 self.proofs.append(Proof(event, at))
                 self._measures(event.base, event.commit)
@@ -196,13 +209,26 @@ class RunState:
             self.by_commit[candidate.commit] = candidate
             self._measures(candidate.commit)
 
+    def _reapply(self, event: events.Reapplied) -> None:
+        candidate = self.slots[event.candidate]
+        assert candidate.draft is not None and candidate.commit is not None
+        held = (*self.waiting_in(candidate.parent), candidate)
+        self.leaders_at[candidate.commit] = tuple(each.number for each in held)
+        self.bridges[candidate.commit] = candidate.parent
+        candidate.former_commits.append(candidate.commit)
+        self.by_commit.pop(candidate.commit, None)
+        at = candidate.proposals.index(candidate.draft)
+        candidate.proposals[at] = replace(candidate.draft, commit=event.commit, edits=event.edits)
+        candidate.parent, self.by_commit[event.commit] = event.parent, candidate
+        self._measures(event.commit)
+
     @property
     def incumbent(self) -> str:
         return self.tips[-1] if self.tips else ""
 
     @property
     def is_by_proof(self) -> bool:
-        """Candidates are stacked on cheap checks, and only a proof measures the whole suite."""
+        """No candidate is measured by itself on the whole suite; only a proof is."""
         return self.settings is not None and self.settings.policy["gate"]["kind"] == "sequential"
 
     @property
@@ -252,7 +278,14 @@ class RunState:
     @property
     def stack(self) -> list[Candidate]:
         """What the next candidate is built on beyond the incumbent, oldest first."""
-        return [candidate for candidate in self.line(self.parent) if candidate.is_pending]
+        return [candidate for candidate in self.waiting_in(self.parent) if candidate.is_pending]
+
+    def waiting_in(self, commit: str) -> list[Candidate]:
+        """The candidates that `commit` has and the evolution branch lacks, merged or in a line."""
+        if commit in self.leaders_at and commit not in self.by_commit:
+            held = (self.slots[number] for number in self.leaders_at[commit])
+            return [candidate for candidate in held if candidate.stage is not Stage.ACCEPTED]
+        return self.ahead(commit)
 
     def growth(self, commit: str) -> float:
         """The relative change in tokens from the run's start to `commit`."""

@@ -60,11 +60,15 @@ class Scheduler:
     @contextmanager
     def feeding(self, feed: Callable[[int], bool]) -> Iterator[None]:
         """Whenever slots stand free, `feed` may queue so many jobs. It says whether it did."""
-        self._feed = feed
+        outer, self._feed = self._feed, feed
         try:
             yield
         finally:
-            self._feed = None
+            self._feed = outer
+
+    def is_serving(self, clients: Collection[Client]) -> bool:
+        """Whether a process of theirs is still there, which closing would have to wait for."""
+        return any(worker.client in clients for worker in self._workers)
 
     @contextmanager
     def serving(self, clients: Collection[Client]) -> Iterator[None]:

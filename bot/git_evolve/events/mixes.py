@@ -1,0 +1,50 @@
+"""Mixes of candidates, and what they have shown."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from git_evolve.records import Edit
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """The trials under the measurement key `key` are of `base` with these candidates merged in."""
+
+    key: str
+    setup: str
+    """Names the runner and the grader."""
+    base: str
+    candidates: tuple[int, ...]
+    trial: int = 0
+    tasks: tuple[str, ...] = ()
+    """The ids that the search runs it on, under the number `trial`."""
+    kind: Literal["mixed"] = "mixed"
+
+
+@dataclass(frozen=True)
+class Clashed:
+    """These candidates must never all be in one mix."""
+
+    candidates: tuple[int, ...]
+    reason: str
+    kind: Literal["clashed"] = "clashed"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The harness crashes if it has `candidate` without these others."""
+
+    candidate: int
+    others: tuple[int, ...]
+    kind: Literal["needs"] = "needs"
+
+
+@dataclass(frozen=True)
+class Reapplied:
+    """The candidate's edits have been committed again on `parent`, and its branch follows."""
+
+    candidate: int
+    parent: str
+    commit: str
+    edits: tuple[Edit, ...]
+    kind: Literal["reapplied"] = "reapplied"

@@ -1,0 +1,1 @@
+"""The statistics of mixes: which candidates to run together, and what each of them does."""

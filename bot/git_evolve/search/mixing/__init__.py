@@ -1,0 +1,1 @@
+"""Running random merges of candidates, for the default policy and for `audit`."""

@@ -1,0 +1,170 @@
+"""What the trials of mixes say of each candidate, in the terms that the search decides by."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from git_evolve.config.policy import Policy
+from git_evolve.config.schema import Guard
+from git_evolve.records import FROM_MIXES, Comparison, Task, Trial
+from git_evolve.rules.acceptance.limits import check_growth, check_guard
+from git_evolve.rules.acceptance.rulings import Ruling
+from git_evolve.rules.mixes.effects import Aims, Change, ScoreModel, change_in
+from git_evolve.rules.mixes.regression import Design, Floats
+from git_evolve.rules.mixes.sets import Mix
+from git_evolve.rules.mixes.standings import Standings, Value
+from git_evolve.rules.stats.statistics import Z_90
+from git_evolve.search.mixing.observations import Observation, held_by
+from git_evolve.store.state.run_state import RunState
+
+_MOST_BYSTANDERS = 30
+
+
+@dataclass
+class Estimates:
+    """One fit. Its columns are the entrants, and the newest other candidates that have varied."""
+
+    state: RunState
+    policy: Policy
+    guards: Mapping[str, Guard]
+    tasks: Sequence[Task]
+    seen: Sequence[Observation]
+    entrants: Sequence[int]
+
+    def __post_init__(self) -> None:
+        counts = Counter(number for seen in self.seen for number in seen.on)
+        others = [n for n in counts if counts[n] < len(self.seen) and n not in self.entrants]
+        numbers = [*self.entrants, *others[-_MOST_BYSTANDERS:]]
+        self.trials_with = counts
+        self._column = {number: at for at, number in enumerate(numbers)}
+        self._settled = Mix(others[:-_MOST_BYSTANDERS])
+        self._row = {task.id: at for at, task in enumerate(self.tasks)}
+        switches = {on: self._switches(on) > 0 for on in {seen.on for seen in self.seen}}
+        self._design = Design(
+            np.array([self._row[seen.task.id] for seen in self.seen], dtype=np.intp),
+            np.array([switches[s.on] for s in self.seen]).reshape(len(self.seen), len(numbers)),
+        )
+        scores = self._values(lambda trial: trial.score, lambda effect: effect.gain)
+        self._score = ScoreModel(self._design, scores, self._aims(), self.policy.mixes)
+        self._growth = self.state.growth(self.state.incumbent)
+        self._base = held_by(self.state, self.state.incumbent)
+
+    @cached_property
+    def standings(self) -> Standings:
+        values = {number: self._value(self._column[number]) for number in self.entrants}
+        return Standings(values, lambda mix: not self.refusal(mix), self.policy.mixes.undecided)
+
+    @cached_property
+    def information(self) -> dict[Task, float]:
+        """What one more trial of each task would tell of the undecided candidates."""
+        stakes = np.zeros(len(self._column))
+        for number in self.standings.undecided:
+            stakes[self._column[number]] = self.standings.values[number].stake
+        return dict(zip(self.tasks, self._score.information(stakes).tolist(), strict=True))
+
+    def expected(self, mix: Mix) -> dict[Task, float]:
+        scores = self._score.expected(self._switches(self._base | mix))
+        return dict(zip(self.tasks, scores.tolist(), strict=True))
+
+    @property
+    def noise(self) -> float:
+        return self._score.noise
+
+    def effect(self, mix: Collection[int]) -> Comparison:
+        """Of adding these to the incumbent, with 90% intervals."""
+        (gain, sd), base = self._sum(self._score.effect, mix), self._incumbent_score
+        low, high = max(gain - Z_90 * sd, -1), min(gain + Z_90 * sd, 1)
+        tokens = interval = None
+        if self._tokens:
+            growth, doubt = self._sum(self._tokens, mix)
+            tokens = math.expm1(growth)
+            interval = (math.expm1(growth - Z_90 * doubt), math.expm1(growth + Z_90 * doubt))
+        return Comparison(
+            base, base + gain, low, high, tokens, token_interval=interval, basis=FROM_MIXES
+        )
+
+    def refusal(self, mix: Collection[int], z: float = 0) -> Ruling | None:
+        """A guard, or the cap on tokens, that they pass by more than z standard errors."""
+        for name, change in self._metrics.items():
+            size, doubt = self._sum(change, mix)
+            if refusal := check_guard(name, self.guards[name], size, z * doubt):
+                return refusal
+        growth, doubt = self._sum(self._tokens, mix) if self._tokens else (0, 0)
+        cap = self.policy.gate.max_token_growth
+        return check_growth(self._growth, math.expm1(growth), cap, z * doubt)
+
+    def _value(self, column: int) -> Value:
+        """A saving counts only at the gate's own rate, so that no score is given up for it."""
+        worth, sd = float(self._score.worth.mean[column]), float(self._score.worth.sd[column])
+        if self._tokens is None:
+            return Value(worth, sd)
+        growth, price = (
+            self._tokens.mean[column],
+            1 / max(self.policy.gate.token_growth_per_gain, 1),
+        )
+        price = max(price, self.policy.mixes.token_price) if growth > 0 else price
+        return Value(worth - float(price * growth), math.hypot(sd, price * self._tokens.sd[column]))
+
+    @cached_property
+    def _incumbent_score(self) -> float:
+        return float(self._score.expected(self._switches(self._base)).mean())
+
+    @cached_property
+    def _tokens(self) -> Change | None:
+        logs = self._values(
+            lambda trial: math.log(trial.tokens) if trial.tokens else None,
+            lambda effect: math.log1p(max(effect.tokens or 0, -0.99)),
+        )
+        return change_in(self._design, logs)
+
+    @cached_property
+    def _metrics(self) -> dict[str, Change]:
+        def change(name: str) -> Change | None:
+            values = self._values(lambda trial: trial.metrics.get(name), lambda effect: 0)
+            return change_in(self._design, values)
+
+        return {name: found for name in self.guards if (found := change(name))}
+
+    def _values(
+        self, read: Callable[[Trial], float | None], stated: Callable[[Comparison], float]
+    ) -> Floats:
+        """Less what the candidates that have left the model were last said to add."""
+        slots = self.state.slots
+        known = {n: stated(e) for n in self._settled if n > 0 and (e := slots[n].effect)}
+        added = [sum(known[n] for n in known.keys() & seen.on) for seen in self.seen]
+        values = np.array([read(seen.trial) for seen in self.seen], dtype=float)
+        values -= added
+        return values
+
+    def _aims(self) -> Aims:
+        state, row = self.state, self._row
+        aimed, shown = np.zeros((2, len(self.tasks), len(self._column)))
+        for number, column in self._column.items():
+            if number < 0:
+                continue
+            first = state.versions(state.slots[number])[0]
+            targets = {task for edit in first.edits for task in edit.predicts}
+            if (chosen := state.batches.get(first.round)) and chosen.is_claim and not first.origin:
+                targets.update(chosen.tasks)
+                targets.update(
+                    state.registry.resolve(chosen.pattern).tasks if chosen.pattern else ()
+                )
+            aimed[[row[task] for task in targets if task in row], column] = 1
+            shown[[row[task] for task in first.proposals[0].shown if task in row], column] = 1
+        tagged = {task for pattern in state.registry.patterns.values() for task in pattern.tasks}
+        surveyed = {s.task.id for s in self.seen if not s.trial.number and s.task.split == "evolve"}
+        is_sorted = np.array([task in tagged or task in surveyed for task in row], dtype=float)
+        return Aims(aimed, shown, is_sorted)
+
+    def _switches(self, mix: Collection[int]) -> Floats:
+        on = np.zeros(len(self._column))
+        on[[self._column[number] for number in mix if number in self._column]] = 1
+        return on
+
+    def _sum(self, change: Change, mix: Collection[int]) -> tuple[float, float]:
+        on = self._switches(mix)
+        return float(on @ change.mean), math.sqrt(on @ change.covariance @ on)
