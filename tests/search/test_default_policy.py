@@ -6,41 +6,23 @@ from collections import Counter
 
 import pytest
 
-from support.project import behave, edit, json_lines, make_tasks, wait_until
-
-SYMPTOMS = ["The tool timed out", "Skipped the second page", "Forgot the time zone"]
-TIMEOUTS, PAGES, ZONES = range(20, 32), range(32, 40), range(40, 44)
+from support.patches import (
+    PAGES,
+    SYMPTOMS,
+    TIMEOUTS,
+    ZONES,
+    patch,
+    patches,
+    play,
+    verdicts,
+    with_three_weaknesses,
+)
+from support.project import behave, edit, wait_until
 
 
 @pytest.fixture
 def project(project):
-    """Twenty tasks pass. The rest fail in three ways, of unequal reach."""
-    project.use_default_policy(solves=20)
-    tasks = make_tasks("task", 44)
-    for symptom, numbers in zip(SYMPTOMS, (TIMEOUTS, PAGES, ZONES), strict=True):
-        for number in numbers:
-            tasks[number]["symptom"] = symptom
-    project.commit({"evals/evolve.jsonl": json_lines(tasks)})
-    project.configure(budget={"rollouts": 900, "proposals": 70})
-    return project
-
-
-def patch(name, fixes=(), breaks=(), **more):
-    behaviour = {f"fixes {name}": list(fixes), f"breaks {name}": list(breaks), **more}
-    return edit({f"agent/patch-{name}.json": json.dumps(behaviour)}, f"Patch {name} helps.")
-
-
-def play(project, *steps):
-    return project.run(*steps, flags=("--rounds", str(len(steps))))
-
-
-def verdicts(entries):
-    return [entry["verdict"] for entry in entries]
-
-
-def patches(project, revision="evolve/main"):
-    names = project.git("ls-tree", "--name-only", f"{revision}:agent").split()
-    return [name[6:-5] for name in names if name.startswith("patch-")]
+    return with_three_weaknesses(project)
 
 
 def assert_nothing_ran_twice(project):
@@ -48,61 +30,48 @@ def assert_nothing_ran_twice(project):
     assert max(asked.values()) == 1
 
 
-def test_it_aims_kills_cheaply_stacks_and_proves_on_new_trials(project):
-    entries = play(project, patch("a", TIMEOUTS), patch("dud"), patch("b", PAGES))
+def test_it_aims_mixes_and_promotes_the_best_set_with_each_edits_own_effect(project):
+    project.world(report_branch=True)
+    start, harmful = project.git("rev-parse", "HEAD"), patch("bad", breaks=range(5, 20))
 
-    assert [brief["target"] for brief in project.briefs] == [SYMPTOMS[0], *SYMPTOMS[1:2] * 2]
-    assert project.briefs[2]["history"][0]["won"]
-    assert verdicts(entries) == ["accepted", "rejected", "accepted"]
-    assert entries[1]["reason"] == "fixed none of the 3 tasks that it aimed at"
-    assert entries[1]["cost"]["rollouts"] == 3
-    assert entries[0]["score"] == entries[2]["score"] == project.note("evolve/main")["score"]
-    assert entries[2]["score"]["low"] > 0
+    a, bad, b = play(project, patch("a", TIMEOUTS), harmful, patch("b", PAGES))
+
+    assert [brief["target"] for brief in project.briefs[:2]] == SYMPTOMS[:2]
+    assert verdicts([a, bad, b]) == ["accepted", "rejected", "accepted"]
+    assert a["score"] == b["score"] == project.note("evolve/main")["score"]
+    assert b["score"]["low"] > 0 and b["reason"].startswith("as one of 2 tested together")
+    for entry, truth in ((a, 12 / 48), (bad, -15 / 48), (b, 8 / 48)):
+        effect = project.note(entry["branch"])["effect"]
+        assert effect == entry["effect"] and effect["low"] < truth < effect["high"]
+        assert effect["low"] * effect["high"] > 0
+    assert project.git("rev-list", f"{start}..evolve/main").split() == [b["commit"], a["commit"]]
     assert patches(project) == ["a", "b"]
-    status = project.json("status")
-    steps, calls = status["rollouts_by_step"], project.calls
+    status, calls = project.json("status"), project.calls
+    assert {call["branch"] for call in calls} >= {a["branch"], bad["branch"], b["branch"]}
+    steps = status["rollouts_by_step"]
     assert sum(steps.values()) == status["spent"]["rollouts"] == len(calls)
     search, proof = calls[: -steps["proof"]], calls[-steps["proof"] :]
-    stack_trials = [call["trial"] for call in search if "fixes b" in call["agent"]]
-    assert min(call["trial"] for call in proof) > max(stack_trials)
+    assert min(call["trial"] for call in proof) > max(call["trial"] for call in search)
     assert "dev-" not in json.dumps(project.briefs)
     assert not any(call["id"].startswith("held") for call in calls)
 
 
-def test_a_harmful_edit_is_bisected_out_and_those_above_it_are_applied_again(project):
-    harmful = patch("bad", PAGES, breaks=range(5, 20))
-
-    entries = play(project, patch("a", TIMEOUTS), harmful, patch("c", ZONES))
-
-    assert verdicts(entries) == ["accepted", "rejected", "lost", "accepted"]
-    assert "that passed before" in entries[1]["reason"]
-    assert project.note("evolve/main")["origin"] == "cherry-pick of candidate 3"
-    assert patches(project) == ["a", "c"]
-    assert entries[1]["commit"] not in project.git("rev-list", "evolve/main")
-
-
-@pytest.mark.xfail(strict=True, reason="The check for harm tries no task if `pass_score` is 1.")
 def test_an_edit_that_breaks_more_than_it_fixes_is_dropped_whatever_the_pass_score(project):
     project.configure(policy={"extends": "default", "curriculum": {"pass_score": 1}})
+    start = project.git("rev-parse", "HEAD")
 
-    [entry] = play(project, patch("harmful", TIMEOUTS, breaks=range(15)))
+    [entry] = project.run(patch("harmful", TIMEOUTS, breaks=range(15)))
 
-    assert entry["verdict"] == "rejected"
+    assert entry["verdict"] in ("rejected", "inconclusive")
+    assert (project.incumbent(), project.json("status")["stack"]) == (start, None)
 
 
-@pytest.mark.slow
-def test_an_edit_that_costs_tokens_and_helps_only_the_task_it_saw_is_pruned(project):
-    dev = [task | {"n": task["n"] + 50} for task in make_tasks("dev", 20)]
-    project.commit({"evals/dev.jsonl": json_lines(dev)})
-    memorised, general = patch("b", [32], tokens=110), patch("c", [33, 55], tokens=120)
-    memorised["edits"][0]["predicts"] = ["task-32"]
-    general["edits"][0]["predicts"] = ["task-33"]
+def test_an_edit_that_costs_tokens_and_helps_nothing_is_left_out(project):
+    entries = play(project, patch("a", TIMEOUTS), patch("wordy", tokens=130))
 
-    entries = play(project, patch("a", TIMEOUTS), memorised, general)
-
-    assert verdicts(entries) == ["accepted", "rejected", "lost", "accepted"]
-    assert entries[1]["reason"].startswith("helped only the one task that it aimed at")
-    assert patches(project) == ["a", "c"]
+    assert verdicts(entries)[0] == "accepted"
+    assert "30% more tokens" in entries[1]["reason"]
+    assert patches(project) == ["a"]
 
 
 @pytest.mark.slow
@@ -110,25 +79,6 @@ def test_a_wide_gain_is_not_dropped_for_a_little_harm(project):
     entries = play(project, patch("wide", range(20, 44), breaks=[6, 7, 8]))
 
     assert verdicts(entries) == ["accepted"]
-
-
-def test_an_unproved_stack_stays_pending_until_it_is_funded(project):
-    project.commit({"agent/noise.json": '{"noise": 0.1}'})
-    project.configure(budget={"rollouts": 130, "proposals": 1})
-    start = project.git("rev-parse", "HEAD")
-    claimed = patch("a", TIMEOUTS)
-    claimed["edits"][0]["predicts"] = ["task-20", "task-21", "task-22"]
-
-    [entry] = project.run(claimed)
-
-    assert (entry["verdict"], project.incumbent()) == ("pending", start)
-    assert entry["score"]["low"] <= 0 < entry["score"]["high"]
-    paid = len(project.calls)
-    assert f"git merge {entry['branch']}" in project.evolve("run").stdout
-    assert len(project.calls) == paid <= 130
-    project.configure(budget={"rollouts": 900})
-    assert verdicts(project.run()) == ["accepted"]
-    assert_nothing_ran_twice(project)
 
 
 @pytest.mark.slow
@@ -143,7 +93,7 @@ def test_edits_that_only_change_a_seed_are_never_promoted(project):
     assert "Nothing was accepted" in project.evolve("status").stdout
 
 
-def test_it_races_when_no_claim_holds_and_stacks_a_saving(project):
+def test_an_edit_that_helps_elsewhere_and_a_saving_are_both_kept(project):
     project.commit({"agent/behaviour.json": '{"solves": 20, "tokens": 100}'})
     elsewhere, saving = patch("a", [*PAGES, *ZONES]), patch("cheap", tokens=60)
 
@@ -151,17 +101,17 @@ def test_it_races_when_no_claim_holds_and_stacks_a_saving(project):
 
     assert verdicts(entries) == ["accepted", "accepted"]
     assert entries[1]["cost"]["tokens"] == -0.4
-    assert project.json("status")["rollouts_by_step"]["race"] > 0
 
 
 def test_tokens_are_capped_against_the_start(project):
+    project.configure(budget={"proposals": 3})
     groups = (TIMEOUTS, PAGES, ZONES)
-    steps = [patch(str(n), tasks, tokens=100 * 1.2 ** (n + 1)) for n, tasks in enumerate(groups)]
+    steps = [patch(str(n), tasks, **{f"more_tokens {n}": 20}) for n, tasks in enumerate(groups)]
 
-    entries = play(project, *steps)
+    entries = project.run(*steps)
 
-    assert verdicts(entries) == ["accepted", "accepted", "rejected"]
-    assert entries[2]["reason"] == "uses 73% more tokens than the run's start, and the cap is 50%"
+    assert verdicts(entries) == ["accepted", "accepted", "lost"]
+    assert "more tokens than the run's start, and the cap is 50%" in entries[2]["reason"]
 
 
 @pytest.mark.parametrize("policy", ["default", "rrsi"])
@@ -173,7 +123,7 @@ def test_no_gain_buys_off_a_must_pass_task(project, policy):
     assert (entry["verdict"], entry["reason"]) == ("rejected", "failed the must-pass task 'task-7'")
 
 
-@pytest.mark.parametrize("call", [63, 85, 125], ids=["claim", "harm", "proof"])
+@pytest.mark.parametrize("call", [63, 87, 125], ids=["survey", "mix", "proof"])
 @pytest.mark.slow
 def test_a_killed_run_pays_for_nothing_twice(project, call):
     project.configure(budget={"proposals": 1})
@@ -203,7 +153,7 @@ def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     assert "share of budget.usd (190)" in project.json("status")["stopped"]
 
 
-def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
+def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
     project.configure(runner={"retries": 0})
     play(project, patch("dud"))
     project.world(errors="all")
@@ -215,15 +165,11 @@ def test_an_outage_in_a_claim_gives_no_verdict_and_the_run_resumes(project):
     assert verdicts(project.run(flags=("--rounds", "1"))) == ["rejected", "accepted"]
 
 
-def test_a_refused_stack_loses_its_upper_half_and_the_rest_is_proved(project):
+def test_an_edit_that_breaks_a_guard_is_left_out_and_the_rest_is_proved(project):
     project.commit({"agent/metrics.json": '{"metrics": {"valid": 1}}'})
     project.configure(guards={"valid": {"max_drop": 0.15}})
-    steps = [
-        patch("a", TIMEOUTS, metrics={"valid": 0.9}),
-        patch("b", PAGES, metrics={"valid": 0.8}),
-    ]
 
-    entries = play(project, *steps)
+    entries = play(project, patch("a", TIMEOUTS), patch("b", PAGES, metrics={"valid": 0.8}))
 
     assert verdicts(entries) == ["accepted", "rejected"]
     assert "valid fell by 0.2" in entries[1]["reason"]

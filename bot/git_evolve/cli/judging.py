@@ -106,8 +106,8 @@ def rejudge(name: str, policy: str | None, as_json: bool) -> None:
 def audit(name: str, as_json: bool) -> None:
     """Check whether each accepted edit still helps.
 
-    It scores the harness without each edit in turn. If an edit is not needed, you get a branch
-    that removes it.
+    It scores the harness with random edits switched off. If an edit is not needed, you get a
+    branch that removes it.
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import audit as auditing

@@ -4,22 +4,16 @@ from dataclasses import replace
 
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation, reopen_run
-from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.errors import BudgetSpentError
 from git_evolve.progress import Progress
-from git_evolve.records import Edit, counted
-from git_evolve.search.announcing import announce
-from git_evolve.search.judging.pairing import first_unused_trial
-from git_evolve.search.judging.proof import SequentialTest
-from git_evolve.search.parts import Background, Match
+from git_evolve.records import Edit
+from git_evolve.search.mixing.auditing import Auditor, require_budget
 from git_evolve.search.reapplying import reapply
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.ledger import Ledger
-
-_SMALLEST_COMPARISON = 16
 
 
 def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, list[Candidate]]:
@@ -29,9 +23,7 @@ def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, li
         state, evaluator = context.log.state, context.evaluator_aside(project.config.runner)
         removals = _interrupted(state) or _make_removals(context, evaluator)
         try:
-            for removal in removals:
-                if removal.verdict is None:
-                    _measure(context, evaluator, removal)
+            Auditor(context.log, evaluator, context.policy, removals).run()
         except BudgetSpentError as spent:
             progress.warn(f"Stopped, as {spent}. The same command carries on.")
         publishing.publish(context.log, removals, new=True)
@@ -63,48 +55,6 @@ def _make_removals(context: Invocation, evaluator: Evaluator) -> list[Candidate]
             )
     if not made:
         return []
-    commits = [group[0].commit for group in made if group[0].commit]
-    rollouts = _share(context, evaluator.billing.ledger, len(commits))
-    # The model may have changed under the same settings, so no stored trial is trusted. The
-    # incumbent's new trials serve every comparison.
-    trial, rate = (
-        first_unused_trial(evaluator, [state.incumbent, *commits]),
-        context.policy.gate.error_rate,
-    )
-    terms = [events.ProofOpened(state.incumbent, c, "", trial, rollouts, rate) for c in commits]
-    context.log.record(*(event for group in made for event in group), *terms)
-    context.progress.say(
-        f"Auditing {counted(len(commits), 'edit')}, in at most "
-        f"{counted(rollouts // 2 * (len(commits) + 1), 'rollout')}."
-    )
+    require_budget(evaluator, context.policy, sum(bool(group[0].commit) for group in made))
+    context.log.record(*(event for group in made for event in group))
     return [state.slots[number] for number in range(first, first + len(made))]
-
-
-def _share(context: Invocation, ledger: Ledger, removals: int) -> int:
-    share = min(2 * ledger.rollouts_left / (removals + 1), context.policy.gate.max_rollouts)
-    if share < min(_SMALLEST_COMPARISON, context.policy.gate.max_rollouts):
-        needed = _SMALLEST_COMPARISON // 2 * (removals + 1)
-        raise ConfigError(
-            f"evolve.yaml: budget: too small to audit {counted(removals, 'edit')}, which takes at "
-            f"least {needed} rollouts. Raise it."
-        )
-    return int(share)
-
-
-def _measure(context: Invocation, evaluator: Evaluator, removal: Candidate) -> None:
-    state = context.log.state
-    terms = next(p.terms for p in reversed(state.proofs) if p.terms.commit == removal.commit)
-    with (
-        evaluator.open(terms.base, "the current harness", candidate=removal.number) as base,
-        evaluator.open(
-            terms.commit, f"removal {removal.number}", candidate=removal.number
-        ) as without,
-    ):
-        test = SequentialTest(context.policy, context.project.config.guards, context.project.suite)
-        verdict = context.judge.on_new_trials(test, Match(terms, base, without), Background())
-    offer = replace(verdict, outcome="pending") if verdict.outcome == "accepted" else verdict
-    context.log.record(
-        events.Judged(removal.number, offer), events.ProofClosed(terms.commit, verdict)
-    )
-    publishing.publish(context.log, [removal], new=True)
-    announce(context.progress, removal)

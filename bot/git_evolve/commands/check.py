@@ -39,11 +39,12 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         config, suite = project.config, project.suite
         policy = choose_policy(project, None, unused.append)
         ledger = Ledger(config.budget)
-        aims = make_proposer(project, workspace, ledger, progress).aims if config.proposer else True
+        if config.proposer:
+            make_proposer(project, workspace, ledger, progress)
         for model in filter(None, (config.model, config.judge)):
             require_price(model, ledger)
         trial, spend, steady, doubts = _try_a_task(project, workspace, progress)
-    forecast = build_gate(project, policy, proposer_aims=aims).forecast(steady=bool(steady))
+    forecast = build_gate(project, policy).forecast(steady=bool(steady))
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
     candidates = _affordable(project, baseline + proof, per_candidate, spend.known_usd)
     rollouts = baseline + proof + candidates * per_candidate

@@ -20,6 +20,7 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
+_ONLY_MIXED = Verdict("inconclusive", "it ran only in mixes, so a gate has no pairs to read")
 
 
 def rejudge(
@@ -33,6 +34,8 @@ def rejudge(
         if candidate.verdict and candidate.comparison:
             pairs, safety, background = _evidence(project, log, candidate)
             verdict = _NO_TRIALS
+            if candidate.comparison.is_effect:
+                pairs, verdict = [], _ONLY_MIXED
             if pairs:
                 verdict = judge.on_stored_trials(gate.comparer, pairs, safety, background)
             yield {

@@ -18,6 +18,7 @@ class Mixed:
     trial: int = 0
     tasks: tuple[str, ...] = ()
     """The ids that the search runs it on, under the number `trial`."""
+    is_audit: bool = False
     kind: Literal["mixed"] = "mixed"
 
 

@@ -7,7 +7,7 @@ from git_evolve.github.markdown import document, table, text
 from git_evolve.records import Finding, counted
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.log import candidate_entry, interval
+from git_evolve.views.log import candidate_entry, describe_effect, interval
 
 Entry = Mapping[str, Any]
 _LISTED = 30
@@ -64,7 +64,8 @@ def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
     name = "" if state.name == "main" else f" --name {state.name}"
     flags = dict.fromkeys(flag for c in kept for flag in entries[c].get("flags", ()))
     caveat = (
-        "Edits that were tested together show the same figures, which are for all of them at once. "
+        "Edits that were tested together show the same score and tokens, which are for all of them "
+        "at once. An edit's own effect is estimated from runs with it and without it. "
         "The figures come from the tasks that the run used; "
         f"`git evolve test{name}` scores unseen tasks."
     )
@@ -72,7 +73,7 @@ def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
         [
             f"### git-evolve: {counted(len(kept), 'kept change') if kept else 'nothing to merge'}",
             table(
-                ["Hypothesis", "Score (90% interval)", "Tokens", "Patterns repaired"],
+                ["Hypothesis", "Score (90% interval)", "Own effect", "Tokens", "Patterns repaired"],
                 (_kept_row(state, candidate, entries[candidate]) for candidate in kept),
             ),
             caveat if kept else "",
@@ -108,6 +109,7 @@ def _kept_row(state: RunState, candidate: Candidate, entry: Entry) -> list[str]:
     return [
         _hypotheses(entry, 600) + "".join(f" ({text(remark)})" for remark in remarks),
         _change(entry) if entry["score"] else text(entry["reason"]),
+        describe_effect(entry["effect"]) if "effect" in entry else "",
         _tokens(entry),
         text("; ".join(repaired)),
     ]

@@ -59,8 +59,8 @@ def choose(policy: Policy) -> Choice:
     )
 
 
-def build_gate(project: Project, policy: Policy, *, proposer_aims: bool = True) -> Gate:
-    return choose(policy).gate.build(GateSupplies(project, policy, proposer_aims))
+def build_gate(project: Project, policy: Policy) -> Gate:
+    return choose(policy).gate.build(GateSupplies(project, policy))
 
 
 def names() -> dict[str, list[str]]:

@@ -29,8 +29,6 @@ class GateSupplies:
 
     project: Project
     policy: Policy
-    proposer_aims: bool = True
-    """Whether the proposer's edits answer the failures that it is shown."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,7 @@ class Supplies:
     project: Project
     policy: Policy
     proposer_aims: bool
+    """Whether the proposer's edits answer the failures that it is shown."""
     seed: int
     log: RunLog
     evaluator: Evaluator

@@ -14,7 +14,14 @@ from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.lookup import last_audit
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.log import candidate_entry, interval, listed, name_of, reviewed_entry
+from git_evolve.views.log import (
+    candidate_entry,
+    describe_effect,
+    interval,
+    listed,
+    name_of,
+    reviewed_entry,
+)
 from git_evolve.views.reports import describe_audit
 
 Entry = dict[str, Any]
@@ -108,7 +115,8 @@ def _edit(entry: Entry) -> Entry:
     tokens = entry.get("cost", {}).get("tokens")
     edit = {key: entry.get(key) for key in _KEYS}
     edit |= {key: listed(entry[key]) for key in ("hypothesis", "component")}
-    return edit | {"tokens": tokens, "own_tokens": tokens, "stack": 1, "audit": None}
+    edit |= {"effect": entry.get("effect"), "tokens": tokens, "own_tokens": tokens}
+    return edit | {"stack": 1, "audit": None}
 
 
 def _from_trailers(repo: Repository, commit: str) -> Entry | None:
@@ -143,10 +151,12 @@ def _cells(line: Entry) -> list[str]:
     if (edit := line["edit"]) is None:
         return [(line["commit"] or "-")[:7], "", "", "", str(line["line"])]
     score, tokens = edit["score"], edit["own_tokens"]
-    shared = "~" if edit["stack"] > 1 else ""
+    gain, shared = score and score["candidate"] - score["base"], "~" * (edit["stack"] > 1)
+    if shared and edit["effect"]:
+        gain, shared = edit["effect"]["score"], ""
     return [
         name_of(edit),
-        f"{shared}{(score['candidate'] - score['base']) * 100:+.1f} pts" if score else "",
+        f"{shared}{gain * 100:+.1f} pts" if score else "",
         "" if tokens is None else f"{tokens:+.0%} tok",
         clipped(" ".join(edit["hypothesis"]), _HYPOTHESIS_COLUMNS),
         str(line["line"]),
@@ -157,9 +167,12 @@ def _explain(edit: Entry) -> str:
     lines = [f"{c}: {h}" for c, h in zip(edit["component"], edit["hypothesis"], strict=False)]
     lines.append(edit["reason"] or "This clone lacks its figures; `git evolve sync` fetches them.")
     if edit["score"]:
-        whose = f", shared (~) by the {edit['stack']} edits" if edit["stack"] > 1 else ""
+        mark = "" if edit["effect"] else " (~)"
+        whose = f", shared{mark} by the {edit['stack']} edits" if edit["stack"] > 1 else ""
         lines.append(f"90% interval{whose}: {interval(edit['score'])}")
-    if edit["stack"] > 1 and edit["own_tokens"] is not None:
+    if edit["effect"]:
+        lines.append(f"Its own effect: {describe_effect(edit['effect'])}")
+    elif edit["stack"] > 1 and edit["own_tokens"] is not None:
         lines.append(
             f"Alone, in its own few trials, it changed tokens by {edit['own_tokens']:+.0%}."
         )

@@ -108,6 +108,18 @@ def score_by_tokens(axes: Axes, scores: figures.Scores) -> None:
     axes.set_xlabel("tokens a trial, % more than at the start")
 
 
+def forest(axes: Axes, effects: Sequence[figures.Effect]) -> None:
+    axes.axvline(0, color=_COLOURS["faint"], linewidth=0.8)
+    for fate in figures.FATES:
+        if own := [(row, e.comparison) for row, e in enumerate(effects) if e.fate == fate]:
+            look, rows = _look(fate), [row for row, _ in own]
+            bars = [[(c.low * 100, row), (c.high * 100, row)] for row, c in own]
+            axes.add_collection(LineCollection(bars, colors=look["color"], lw=1.2))
+            axes.plot([c.gain * 100 for _, c in own], rows, _MARKERS[fate], ms=6, mew=0, **look)
+    axes.set_ylim(-0.6, len(effects) - 0.4)
+    _name_bars(axes, [effect.label for effect in effects], "points")
+
+
 def lay_out(state: RunState) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
     """The parent, and the column and row, of the newest. The branch's line is the top row."""
     shown = [candidate.number for candidate in state.candidates[-GRAPH_NODES:]]

@@ -30,7 +30,7 @@ def write_trials(log: RunLog, path: Path) -> None:
     ):
         if is_csv:
             writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow((*_COLUMNS, "time", "feedback", "metrics"))
+            writer.writerow((*_COLUMNS, "time", "feedback", "metrics", "mix"))
             writer.writerows(map(_cell, row.values()) for row in _rows(log))
         else:
             file.writelines(f"{json.dumps(row)}\n" for row in _rows(log))
@@ -44,8 +44,8 @@ def require_folder(path: Path) -> Path:
 
 def _rows(log: RunLog) -> Iterator[dict[str, Any]]:
     measured = Measured(log)
-    for commit, trial in measured.everything():
-        candidate = log.state.by_commit.get(commit)
+    for commit, mix, trial in measured.everything():
+        candidate = None if mix else log.state.by_commit.get(commit)
         whose = (log.name, candidate and candidate.number, commit)
         task = measured.task(trial.task) or (trial.task, None)
         values = (*whose, *task, trial.number, trial.score, trial.tokens, trial.usd)
@@ -53,6 +53,7 @@ def _rows(log: RunLog) -> Iterator[dict[str, Any]]:
             "time": datetime.fromtimestamp(trial.at, UTC).isoformat(),
             "feedback": trial.feedback,
             "metrics": dict(trial.metrics),
+            "mix": list(mix),
         }
 
 

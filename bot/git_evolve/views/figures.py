@@ -16,9 +16,11 @@ from git_evolve.views.measured import Measured
 
 FATES = ("accepted", "waiting", "turned down", "screened")
 RACED = "race"
-GRID_COLUMNS, GRID_ROWS = 60, 200
+GRID_COLUMNS, GRID_ROWS, FOREST_ROWS = 60, 200, 40
 _STEPS = {
     "aim": "finding failures",
+    "mix": "mixes",
+    "trace": "tracing faults",
     "claim": "checking claims",
     "race": "races",
     "harm": "checks for harm",
@@ -112,6 +114,26 @@ def _spending(state: RunState) -> tuple[str, Callable[[float], float]]:
     times = [at for at, _ in paid]
     sums = [0, *accumulate(spend.usd if in_dollars else spend.rollouts for _, spend in paid)]
     return "dollars" if in_dollars else "rollouts", lambda at: sums[bisect_right(times, at)]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One row of the report's forest plot."""
+
+    label: str
+    fate: str
+    comparison: Comparison
+
+
+def effects(state: RunState) -> list[Effect]:
+    """The largest first. If there are too many, those that were turned down give way."""
+    found = [
+        Effect(f"{c.number} {' '.join(e.hypothesis for e in c.edits)}", fate(c.verdict), c.effect)
+        for c in state.candidates
+        if c.verdict and c.effect and c.round != AUDIT_ROUND
+    ]
+    found.sort(key=lambda each: (FATES.index(each.fate), -abs(each.comparison.gain)))
+    return sorted(found[:FOREST_ROWS], key=lambda each: -each.comparison.gain)
 
 
 @dataclass(frozen=True)

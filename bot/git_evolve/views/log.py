@@ -106,6 +106,8 @@ def describe_entry(entry: dict[str, Any]) -> str:
     if (tokens := entry["cost"]["tokens"]) is not None:
         heading += f", tokens {tokens:+.0%}"
     lines = [*describe_edits(entry), entry["reason"]]
+    if (effect := entry.get("effect")) and "its own effect" not in entry["reason"]:
+        lines.append(f"its own effect: {describe_effect(effect)}")
     lines += [f"flag: {flag}" for flag in entry.get("flags", ())]
     lines += [f"sensitive: {reason}" for reason in entry.get("sensitive", ())]
     lines += [f"{key.replace('_', ' ')} {entry[key]}" for key in _BY_HAND if key in entry]
@@ -114,6 +116,10 @@ def describe_entry(entry: dict[str, Any]) -> str:
 
 def interval(score: dict[str, float]) -> str:
     return f"{score['low'] * 100:+.1f} to {score['high'] * 100:+.1f} points"
+
+
+def describe_effect(effect: dict[str, float]) -> str:
+    return f"{effect['score'] * 100:+.1f} ({interval(effect)})"
 
 
 def listed(value: str | list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 from git_evolve.errors import ConfigError
 from git_evolve.project.base import Project
@@ -48,13 +49,17 @@ class Measured:
     def trials_of(self, commit: str) -> list[Trial]:
         return [trial for key in self._keys.get(commit, ()) for trial in self._read(key)]
 
-    def everything(self) -> Iterator[tuple[str, Trial]]:
-        """Each trial once, with the first commit that had its harness."""
+    def everything(self) -> Iterator[tuple[str, tuple[int, ...], Trial]]:
+        """Each trial once, with the first commit that had its harness.
+
+        A mix that has no commit comes as its base, and the candidates that were merged into it.
+        """
         state, seen = self._log.state, set[str]()
-        for commit in dict.fromkeys([state.start, *state.by_commit, *sorted(self._keys)]):
-            for key in self._keys.get(commit, ()):
-                yield from ((commit, trial) for trial in ([] if key in seen else self._read(key)))
-                seen.add(key)
+        commits = dict.fromkeys([state.start, *state.by_commit, *sorted(self._keys)])
+        own = ((key, commit, ()) for commit in commits for key in self._keys.get(commit, ()))
+        for key, commit, mix in chain(own, ((m.key, m.base, m.candidates) for m in state.mixes)):
+            yield from ((commit, mix, trial) for trial in ([] if key in seen else self._read(key)))
+            seen.add(key)
 
     def _read(self, key: str) -> list[Trial]:
         """Anew each time, since a long run's trials do not all fit in memory."""

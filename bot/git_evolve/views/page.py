@@ -13,7 +13,7 @@ from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views import charts, figures
 from git_evolve.views.export import require_folder
-from git_evolve.views.log import candidate_entry, interval, listed
+from git_evolve.views.log import candidate_entry, describe_effect, interval, listed
 from git_evolve.views.measured import Measured
 from git_evolve.views.status import conclusion, status
 
@@ -30,6 +30,7 @@ def write_page(log: RunLog, path: Path) -> Path:
         lstrip_blocks=True,
     )
     templates.filters |= {"counted": counted, "interval": interval, "listed": listed}
+    templates.filters["effect"] = describe_effect
     page = templates.get_template("report.html").render(_contents(log))
     write_whole(path, without_controls(page).encode())
     return path.absolute()
@@ -51,7 +52,9 @@ def _contents(log: RunLog) -> dict[str, Any]:
     def bars(count: int) -> float:
         return 0.9 + 0.28 * min(count, _BARS)
 
+    effects = figures.effects(state)
     drawn = {
+        "effects": chart(effects, charts.forest, effects, height=1 + 0.2 * len(effects)),
         "spend": chart(scores.incumbent, charts.score_by_spend, scores, test),
         "tokens": chart(
             any(p.tokens is not None for p in scores.points), charts.score_by_tokens, scores

@@ -1,7 +1,9 @@
 """One candidate or review in full: its verdict, the evidence for it, and its diff."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable
+from itertools import dropwhile
 from typing import Any
 
 from git_evolve.errors import ConfigError
@@ -11,12 +13,14 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.lookup import as_number, find_candidate, last_audit, owner_of
 from git_evolve.store.state.run_log import RunLog, run_names
+from git_evolve.store.state.run_state import RunState
 from git_evolve.views.arithmetic import arithmetic, describe_arithmetic
-from git_evolve.views.log import candidate_entry, describe_entry, reviewed_entry
+from git_evolve.views.log import candidate_entry, describe_effect, describe_entry, reviewed_entry
 from git_evolve.views.reports import describe_audit
 
 _STAGES = {
     "own": "Its own trials",
+    "effect": "Its own effect",
     "stack": "Later trials, together with the other edits that it was tested with",
     "review": "The review's trials",
 }
@@ -46,14 +50,19 @@ def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
 
 def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
     state, own, last = log.state, candidate.trial_verdict, candidate.verdict
-    stages, found = {"own": own}, candidate.own_comparison
-    if candidate.comparison:
+    stages, found = {"effect" if candidate.effect else "own": own}, candidate.own_comparison
+    if candidate.effect and candidate.comparison not in (None, found):
+        alone = sum(c.comparison == candidate.comparison for c in state.candidates) == 1
+        stages["own" if alone else "stack"] = last
+        found = candidate.comparison if alone else found
+    elif candidate.comparison and not candidate.effect:
         stages["own" if candidate.comparison == found else "stack"] = last
     audits = dict.fromkeys(last_audit(state, candidate, edit) for edit in candidate.edits)
     return candidate_entry(state, candidate) | {
         "fixed": list(found.fixed if found else ()),
         "broken": list(found.broken if found else ()),
         "evidence": _evidence(log, stages),
+        "mixes": _mixes(state, candidate),
         "audits": [candidate_entry(state, removal) for removal in audits if removal],
         "diff": _diff(log.repo, candidate.parent, candidate.commit),
     }
@@ -64,9 +73,19 @@ def _of_review(log: RunLog) -> dict[str, Any]:
     assert review is not None
     return reviewed_entry(log.state) | {
         "evidence": _evidence(log, {"review": review.verdict}),
+        "mixes": None,
         "audits": [],
         "diff": _diff(log.repo, review.base, review.commit),
     }
+
+
+def _mixes(state: RunState, candidate: Candidate) -> dict[str, int] | None:
+    """How many trials the search asked for with it, and without it, from its first mix on."""
+    later = list(dropwhile(lambda mixed: candidate.number not in mixed.candidates, state.mixes))
+    counts = Counter[bool]()
+    for mixed in (mixed for mixed in later if mixed.base == later[0].base):
+        counts[candidate.number in mixed.candidates] += len(mixed.tasks)
+    return {"with": counts[True], "without": counts[False]} if candidate.effect else None
 
 
 def _evidence(log: RunLog, stages: dict[str, Verdict | None]) -> list[dict[str, Any]]:
@@ -102,11 +121,21 @@ def describe_shown(entry: dict[str, Any]) -> str:
         parts.append("Findings" + _indented(str(Finding(**each)) for each in entry["findings"]))
     for stage in entry["evidence"]:
         said = [] if entry["reason"].startswith(stage["reason"]) else [stage["reason"]]
-        parts.append(_STAGES[stage["of"]] + _indented([*said, *describe_arithmetic(stage)]))
+        lines = _describe_mixes(entry) if stage["of"] == "effect" else describe_arithmetic(stage)
+        parts.append(_STAGES[stage["of"]] + _indented([*said, *lines]))
     if entry["audits"]:
         parts.append("Last audit" + _indented(map(describe_audit, entry["audits"])))
     diff = entry["diff"] or "No commit was kept."
     return "\n\n".join([*parts, diff.replace("\r\n", "\n").rstrip("\n")])
+
+
+def _describe_mixes(entry: dict[str, Any]) -> list[str]:
+    counts = entry["mixes"]
+    return [
+        f"effect    {describe_effect(entry['effect'])}",
+        f"mixes     {counted(counts['with'], 'trial')} with it, and {counts['without']:,} without",
+        "A regression over these and the run's other trials gave the estimate.",
+    ]
 
 
 def _indented(lines: Iterable[str]) -> str:

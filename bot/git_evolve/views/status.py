@@ -5,11 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from git_evolve.events import AUDIT_ROUND
-from git_evolve.records import Comparison, Spend, counted
+from git_evolve.records import Comparison, Spend, Verdict, counted
 from git_evolve.rules.steering.pool import failures_later_fixed
 from git_evolve.store.state.notes import describe_score
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.log import interval
 
 _RULES = {
     "floor": "scored clearly below the best so far",
@@ -18,6 +19,7 @@ _RULES = {
     "within_noise": "gained no more than chance could explain",
     "greedy": "scored no higher",
     "batch": "did not improve on the tasks of their round",
+    "mixes": "were not shown to help",
     "claim": "did not fix what they aimed at",
     "narrow": "helped one task only",
     "race": "did no better than the harness that they were built on",
@@ -82,6 +84,8 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     if (score := facts["score"]) and score["incumbent"] is not None:
         start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
         rows["Score"] = f"{score['incumbent']:.3f} on the {_split(state)} tasks{start}"
+    if state.score is not None and (proof := _last_promotion(state)) and proof.comparison:
+        rows["Last gain"] = f"{proof.reason}; 90% interval {_interval(proof.comparison)}"
     if stack := facts["stack"]:
         rows["Pending"] = f"{counted(len(stack['candidates']), 'candidate')} on {stack['branch']}"
     rows["Candidates"] = _tally(facts["verdicts"]) or "none"
@@ -104,7 +108,7 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
 
 
 def _flags(state: RunState) -> list[dict[str, Any]]:
-    """Of what is on the branch, or waits to be. A stack shares the flag of its top."""
+    """Of what is on the branch, or waits to be. Edits proved together share one flag."""
     standing = (c for c in (*state.line(state.incumbent), *state.held) if not c.reverted)
     flags = {flag: c.number for c in standing if c.verdict for flag in c.verdict.flags}
     return [{"candidate": number, "flag": flag} for flag, number in flags.items()]
@@ -167,7 +171,7 @@ def _offer(state: RunState, facts: dict[str, Any]) -> str:
 
 
 def _stack(state: RunState) -> dict[str, Any] | None:
-    """The survivors that wait for a proof, with the estimate of the last one that they had."""
+    """The leaders that wait for a proof, with the estimate of the last one that they had."""
     if not state.is_by_proof or not (stack := state.stack):
         return None
     tried = (p.verdict for p in reversed(state.proofs) if p.terms.commit == state.parent)
@@ -185,6 +189,14 @@ def _promotions(state: RunState) -> list[Comparison]:
     """Those on today's suite."""
     proofs = (p for p in state.promotions if p.terms.suite == state.rounds[-1].suite)
     return [p.verdict.comparison for p in proofs if p.verdict and p.verdict.comparison]
+
+
+def _last_promotion(state: RunState) -> Verdict | None:
+    return next((p.verdict for p in state.promotions if p.terms.commit == state.incumbent), None)
+
+
+def _interval(found: Comparison) -> str:
+    return interval({"low": found.low, "high": found.high})
 
 
 def _scores(state: RunState) -> dict[str, float | None] | None:

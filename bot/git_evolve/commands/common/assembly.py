@@ -27,7 +27,7 @@ def build_loop(context: Invocation) -> Loop:
     drafter = Drafter(
         project, workspace, log, ledger, progress, policy.critic.repairs, proposer, critic
     )
-    gate = catalogue.build_gate(project, policy, proposer_aims=proposer.aims)
+    gate = catalogue.build_gate(project, policy)
     evaluator = context.evaluator()
     suite = suite_name(evaluator, gate.plan)
     _ = evaluator.backend  # a missing sandbox stops the run before it pays for a proposal

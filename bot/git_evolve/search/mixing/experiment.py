@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from git_evolve import events
@@ -46,6 +46,7 @@ class Experiment:
     """Those that it may mix, if they apply. The most promising come first."""
     first_trial: int = 0
     """Older trials are not trusted."""
+    is_audit: bool = False
 
     def __post_init__(self) -> None:
         self._state, self._project = self.log.state, self.evaluator.project
@@ -87,7 +88,7 @@ class Experiment:
         if tasks or all(mixed.key != key for mixed in state.mixes):
             names = tuple(task.id for task in tasks)
             mixed = events.Mixed(key, setup, state.incumbent, tuple(sorted(mix)), trial, names)
-            self.log.record(mixed)
+            self.log.record(replace(mixed, is_audit=self.is_audit))
         return trial
 
     def observations(self, tasks: Sequence[Task], below: int = sys.maxsize) -> list[Observation]:

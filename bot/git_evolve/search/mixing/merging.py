@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from git_evolve import events
 from git_evolve.project.base import Project
@@ -9,6 +10,8 @@ from git_evolve.rules.diffs.syntax import syntax_error
 from git_evolve.rules.mixes.sets import Links, Mix, culprits
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
+
+_REMEMBERED = 4096
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Merger:
 
     def __post_init__(self) -> None:
         self._kept = Mix(self.state.applied(self.base))
+        self._carry = lru_cache(_REMEMBERED)(self.project.repo.objects.carry)
         for clash in self.state.clashes:
             self.learn(clash)
 
@@ -65,7 +69,7 @@ class Merger:
         objects = self.project.repo.objects
         tree = objects.tree_of(self.base)
         for candidate in (self.state.slots[number] for number in sorted(mix)):
-            merged = objects.carry(candidate.parent, str(candidate.commit), tree)
+            merged = self._carry(candidate.parent, str(candidate.commit), tree)
             if merged is None or merged == tree:
                 return None
             tree = merged

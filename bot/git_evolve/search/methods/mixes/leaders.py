@@ -200,7 +200,7 @@ class Leaders(Promoter):
         self._told |= {candidate: candidate.verdict for candidate in proved}
 
     def _on_all_trials(self) -> Estimates:
-        """With the proofs' trials of tasks outside the search. It is stated, and chooses nothing."""
+        """With the proofs' trials of tasks outside the search. So it must choose nothing."""
         judged = self._given.project.suite.judged
         mixed = {seen.task for seen in self._experiment.observations(judged)}
         return self._experiment.fit([task for task in judged if task in mixed])

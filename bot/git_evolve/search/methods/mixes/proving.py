@@ -137,7 +137,8 @@ class Prover:
         if not self.study.funds.shares.is_steady:
             return SequentialTest(*rules)
         tried = self.study.candidates()
-        searched = {task for mixed in state.mixes for task in mixed.tasks} | state.shown(tried)
+        searched = {task for m in state.mixes if not m.is_audit for task in m.tasks}
+        searched |= state.shown(tried)
         return KeptOutTest(*rules, searched, len(leaders), len(tried))
 
     def _peaks(self) -> list[str]:
