@@ -1,4 +1,4 @@
-"""A shipped policy decides as it did in its release, given the same edits and the same luck."""
+"""A published method decides as it did in its release, given the same edits and the same luck."""
 
 import json
 
@@ -7,7 +7,8 @@ import pytest
 from support.releases import RELEASES, play_seeded
 
 DECIDED = json.loads((RELEASES[-1] / "decisions.json").read_text())
-QUICK = ("default", "rrsi", "activesaddler")
+del DECIDED["default"]  # it stands for the best method that we have, which has changed since
+QUICK = ("rrsi", "activesaddler")
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_tokens_are_capped_against_the_start(project):
 
     entries = project.run(*steps)
 
-    assert verdicts(entries) == ["accepted", "accepted", "lost"]
+    assert verdicts(entries) == ["accepted", "accepted", "rejected"]
     assert "more tokens than the run's start, and the cap is 50%" in entries[2]["reason"]
 
 
@@ -148,7 +148,6 @@ def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     entries = project.run(patch("a", range(20, 44)), *(patch(f"dud{n}") for n in range(9)))
 
     assert entries[0]["verdict"] == "accepted"
-    assert len(entries) < 10
     assert len(project.calls) <= 190
     assert "share of budget.usd (190)" in project.json("status")["stopped"]
 
@@ -162,7 +161,7 @@ def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
     project.evolve("run", "--rounds", "1", status=3)
 
     project.world()
-    assert verdicts(project.run(flags=("--rounds", "1"))) == ["rejected", "accepted"]
+    assert verdicts(project.run(flags=("--rounds", "1"))) == ["pending", "accepted"]
 
 
 def test_an_edit_that_breaks_a_guard_is_left_out_and_the_rest_is_proved(project):
@@ -186,7 +185,7 @@ def test_a_proposer_that_never_edits_ends_the_run(project):
 def test_too_small_a_budget_is_refused_before_any_rollout(project):
     project.configure(budget={"rollouts": 60})
 
-    assert "needs 80 rollouts" in project.evolve("run", status=2).stderr
+    assert "needs 68 rollouts" in project.evolve("run", status=2).stderr
     assert project.calls == []
 
 

@@ -14,7 +14,7 @@ from support.project import ROOT, behave, edit, fixing
 FITTING = {
     *product(["whole_suite"], ["rrsi", "greedy"], ["incumbent"]),
     *product(["patterns", "epochs", "easy_to_hard"], ["batch"], ["incumbent", "evolve"]),
-    *product(["survey", "whole_suite"], ["sequential"], ["incumbent", "stack"]),
+    *product(["survey", "whole_suite"], ["sequential"], ["incumbent", "leaders", "stack"]),
 }
 
 
@@ -37,7 +37,7 @@ def test_parts_that_fit_promote_a_clear_gain(project, parts):
 
 def test_all_others_are_refused_by_name_before_anything_runs(project):
     misfits = set(product(*catalogue.names().values())) - FITTING
-    assert len(misfits) == 48
+    assert len(misfits) == 66
 
     for curriculum, gate, promoter in misfits:
         use(project, curriculum, gate, promoter)

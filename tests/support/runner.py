@@ -16,6 +16,10 @@ outside = Path(os.environ["OUTSIDE"])
 agent = {"solves": 0, "tokens": 100, "noise": 0}
 for file in [*sorted(Path("agent").glob("*.json")), outside / "world.json"]:
     agent |= json.loads(file.read_text())
+for key, overrides in agent.get("with", {}).items():
+    agent |= overrides if key in agent else {}
+for key, overrides in agent.get("without", {}).items():
+    agent |= {} if key in agent else overrides
 for key in agent:
     if key.startswith("more_tokens"):
         agent["tokens"] += agent[key]

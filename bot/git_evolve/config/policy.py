@@ -98,16 +98,17 @@ class Mixes(Section):
     proof_share: float = Field(0.25, gt=0, lt=1)
     drafting_share: float = Field(0.3, gt=0, le=1)
     kept_out_share: float = Field(0.4, ge=0, lt=1)
-    rollouts_per_candidate: int = Field(10, ge=1)
+    rollouts_per_candidate: int = Field(7, ge=1)
     rollouts_per_task: int = Field(6, ge=1)
     tasks_per_mix: int = Field(5, ge=1)
     undecided: int = Field(16, ge=1)
     aimed_effect: float = Field(0.1, ge=0)
     aimed_spread: float = Field(0.25, gt=0)
-    broad_spread: float = Field(0.03, gt=0)
+    broad_spread: float = Field(0.04, gt=0)
     luck: float = Field(0.1, ge=0)
-    noise_floor: float = Field(0.2, gt=0)
-    token_price: float = Field(0.1, ge=0)
+    noise_floor: float = Field(0.4, gt=0)
+    token_price: float = Field(0.05, ge=0)
+    least_gain: float = Field(0.002, ge=0)
 
 
 class Stack(Section):

@@ -9,6 +9,8 @@ from git_evolve.config.policy import Mixes
 from git_evolve.rules.mixes.regression import Design, Floats, Integers, Term, Variances, regress
 
 _TINY = 1e-6
+_CAUCHY_SCALE = 0.6745
+"""In standard deviations, so that the two distributions have the same quartiles."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,17 @@ class ScoreModel:
         """A task that the proposer was shown counts half, since it may have been memorised."""
         return Change(*self._fit.total(self._worth_weights))
 
-    @cached_property
-    def effect(self) -> Change:
-        """On tasks like these, of which the suite is only a sample."""
-        mean, covariance = self._fit.total(self._weights.mean(axis=1))
-        spread = self._by_task.var(axis=0) + self._luck.mean() * self._fit.noise_scale
-        return Change(mean, covariance + np.diag(spread / len(self._luck)))
+    def effect(self, on: Floats) -> tuple[float, float, float]:
+        """Of these candidates together, with its 90% interval.
+
+        It is for tasks like these, of which the suite is only a sample.
+        """
+        weights = self._weights.mean(axis=1)
+        mean, covariance = self._fit.total(weights)
+        centre, spread = self._fit.prior_total(weights)
+        by_task = (self._by_task @ on).var() + self._luck.mean() * self._fit.noise_scale * on.sum()
+        found = (float(on @ mean), float(on @ covariance @ on))
+        return _with_long_tails(found, (on @ centre, on @ spread), by_task / len(self._luck))
 
     @cached_property
     def _by_task(self) -> Floats:
@@ -122,6 +129,24 @@ def change_in(design: Design, values: Floats) -> Change | None:
     variances = Variances(values.var() + _TINY, np.zeros_like(noise), noise)
     fit = regress(design, values - values.mean(), [term], variances)
     return Change(*fit.total(everywhere[:1]))
+
+
+def _with_long_tails(
+    found: tuple[float, float], prior: tuple[float, float], added_variance: float
+) -> tuple[float, float, float]:
+    """The median and the 90% interval if the prior is Cauchy's, in place of the normal one.
+
+    A normal prior pulls a truly large effect in so far that its interval misses the truth. Both
+    pairs are a mean and a variance.
+    """
+    (mean, variance), (centre, spread) = found, prior
+    told = max(1 / variance - 1 / spread, _TINY)
+    seen = centre + (mean - centre) / variance / told
+    grid = np.linspace(-1, 1, 4001)
+    density = np.exp(-((grid - seen) ** 2) / (1 / told + added_variance) / 2) + _TINY**8
+    density /= 1 + (grid - centre) ** 2 / (_CAUCHY_SCALE**2 * (spread + added_variance))
+    low, median, high = np.interp([0.05, 0.5, 0.95], density.cumsum() / density.sum(), grid)
+    return float(median), float(low), float(high)
 
 
 def _levels(task: Integers, scores: Floats, tasks: int) -> tuple[Floats, Floats, float, float]:

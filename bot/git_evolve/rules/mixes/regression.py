@@ -60,6 +60,8 @@ class Posterior:
     mean: Floats
     covariance: Floats
     """By term, candidate, term and candidate."""
+    prior_mean: Floats
+    prior_variance: Floats
     noise_scale: float
     """The luck and noise that were found, as a multiple of those that were given."""
 
@@ -67,6 +69,12 @@ class Posterior:
         """Each candidate's terms, summed with these weights; and the covariance of the sums."""
         covariance = np.einsum("ga,gahb,hb->ab", weights, self.covariance, weights)
         return (weights * self.mean).sum(axis=0), covariance
+
+    def prior_total(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance of those sums before any trial."""
+        return (weights * self.prior_mean).sum(axis=0), (weights**2 * self.prior_variance).sum(
+            axis=0
+        )
 
 
 def regress(
@@ -80,6 +88,7 @@ def regress(
     learns = np.array([[term.learns_mean] for term in terms])
     centre, variance, scale = guess, np.broadcast_to(spread, shape), 1.0
     for _ in range(_PASSES):
+        used = centre, variance
         # The last two columns are the intercept, whose prior is flat, and the values.
         moments, precision = between + within / scale, np.append(1 / variance, 1e-6)
         covariance = np.linalg.inv(moments[:-1, :-1] + np.diag(precision))
@@ -96,7 +105,9 @@ def regress(
         centre = centre + learns * step
         common = (_PRIOR_WEIGHT * spread + (off**2).sum(axis=1, keepdims=True)) / known
         variance = (_PRIOR_WEIGHT * common + off**2 + doubt) / (_PRIOR_WEIGHT + 1)
-    return Posterior(mean, np.reshape(covariance[:size, :size], shape * 2).astype(float), scale)
+    return Posterior(
+        mean, np.reshape(covariance[:size, :size], shape * 2).astype(float), *used, scale
+    )
 
 
 def _moments(

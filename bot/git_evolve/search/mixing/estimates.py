@@ -76,8 +76,7 @@ class Estimates:
 
     def effect(self, mix: Collection[int]) -> Comparison:
         """Of adding these to the incumbent, with 90% intervals."""
-        (gain, sd), base = self._sum(self._score.effect, mix), self._incumbent_score
-        low, high = max(gain - Z_90 * sd, -1), min(gain + Z_90 * sd, 1)
+        (gain, low, high), base = self._score.effect(self._switches(mix)), self._incumbent_score
         tokens = interval = None
         if self._tokens:
             growth, doubt = self._sum(self._tokens, mix)
@@ -98,16 +97,14 @@ class Estimates:
         return check_growth(self._growth, math.expm1(growth), cap, z * doubt)
 
     def _value(self, column: int) -> Value:
-        """A saving counts only at the gate's own rate, so that no score is given up for it."""
-        worth, sd = float(self._score.worth.mean[column]), float(self._score.worth.sd[column])
+        """Every edit has to be read and kept up, so one that does nothing is worth less than 0."""
+        mixes, worth = self.policy.mixes, self._score.worth
+        mean, sd = float(worth.mean[column]) - mixes.least_gain, float(worth.sd[column])
         if self._tokens is None:
-            return Value(worth, sd)
-        growth, price = (
-            self._tokens.mean[column],
-            1 / max(self.policy.gate.token_growth_per_gain, 1),
-        )
-        price = max(price, self.policy.mixes.token_price) if growth > 0 else price
-        return Value(worth - float(price * growth), math.hypot(sd, price * self._tokens.sd[column]))
+            return Value(mean, sd)
+        price = max(mixes.token_price, 1 / max(self.policy.gate.token_growth_per_gain, 1))
+        cost, doubt = price * self._tokens.mean[column], price * self._tokens.sd[column]
+        return Value(mean - float(cost), math.hypot(sd, doubt))
 
     @cached_property
     def _incumbent_score(self) -> float:

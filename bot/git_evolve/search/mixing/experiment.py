@@ -75,6 +75,12 @@ class Experiment:
         return [n for n, mix in whole.items() if mix <= numbers and merger.links.allow(mix)]
 
     @property
+    def untried(self) -> int:
+        """How many entrants have not been in any mix."""
+        self._resume()
+        return len(set(self.entrants) - self._tried)
+
+    @property
     def next_trial(self) -> int:
         """Each mix has a number of its own, so that no two of them share a seed."""
         used = first_unused_trial(self.evaluator, [self._state.incumbent])
@@ -137,6 +143,17 @@ class Experiment:
             if not runs or (is_parallel and not to_the_end and room() < 1):
                 return
             scheduler.wait(lambda: not runs or any(run.is_over for run in runs))
+
+    def answers(self, mix: Mix) -> bool:
+        """Runs a mix that has never run. False if that shows a fault of its members."""
+        entrants, ledger = self.entrants, self.evaluator.billing.ledger
+        commit = self._commit(mix, str(self.merger.tree(mix)))
+        if not self.evaluator.history(commit) and ledger.rollouts_left > 2 * self._size:
+            with self._starting():
+                self._start_mix(sorted(mix), Mix(), self._size, Random(self._seed))
+            self.advance(lambda: 0, to_the_end=True)
+        links = self.merger.links
+        return self.entrants == entrants and links.allow(mix) and links.closed(mix) == mix
 
     def _feed(self, jobs: int) -> bool:
         """It pauses behind a mix with missing trials, until that has been looked into."""

@@ -7,7 +7,6 @@ from git_evolve.config.policy import Policy
 from git_evolve.events import RoundOpened
 from git_evolve.project.base import Project
 from git_evolve.records import Verdict
-from git_evolve.rules.acceptance import sequential
 from git_evolve.rules.stats import statistics
 from git_evolve.rules.stats.paired import scatter
 from git_evolve.search.judging.proof import SequentialTest
@@ -35,7 +34,7 @@ class MixGate(Gate):
             range(1),
             policy.mixes.tasks_per_mix,
             policy.rounds or max(self._shares.proposals // policy.candidates, 1),
-            rollouts_for_proof=SMALLEST_PROOF,
+            rollouts_for_proof=2 * SMALLEST_PROOF,
             other_tasks=self._suite.judged,
         )
 
@@ -78,10 +77,8 @@ class MixGate(Gate):
 
     def forecast(self, *, steady: bool) -> Forecast:
         shares = replace(self._shares, is_steady=steady)
-        proof, rate = int(shares.proof), self._policy.gate.error_rate
-        gain = sequential.smallest_gain(2 * statistics.COIN_VARIANCE, proof, rate)
-        each = round(shares.search / shares.proposals)
-        return Forecast(len(shares.survey) + shares.repeats, each, proof, gain)
+        baseline, each = len(shares.survey) + shares.repeats, shares.search / shares.proposals
+        return Forecast(baseline, round(each), int(shares.proof), shares.smallest_gain)
 
     def try_in_round(self, case: Case, background: Background) -> Assessment:
         candidate = case.candidate

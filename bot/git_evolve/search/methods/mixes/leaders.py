@@ -12,7 +12,7 @@ from git_evolve.search.announcing import announce, announce_together
 from git_evolve.search.judging.holds import sensitive
 from git_evolve.search.methods.mixes.proving import Prover
 from git_evolve.search.methods.mixes.repairs import repairs
-from git_evolve.search.methods.mixes.shares import SMALLEST_PROOF
+from git_evolve.search.methods.mixes.shares import SMALLEST_PROOF, Shares
 from git_evolve.search.methods.mixes.statements import Statements
 from git_evolve.search.methods.mixes.study import Study
 from git_evolve.search.methods.mixes.vetting import Vetting
@@ -39,9 +39,16 @@ class Leaders(Promoter):
         return self._experiment.open()
 
     def prepare(self) -> None:
+        if not self._state.rounds:
+            shares = Shares.planned(self._given.project, self._given.policy)
+            self._given.progress.say(
+                f"With {counted(len(shares.suite.judged), 'task')} and this budget, the run can "
+                f"show a gain of {shares.smallest_gain * 100:.0f} points in all, and a smaller one "
+                "if results vary little between repeats."
+            )
         if self._state.open_round or not self._is_surveyed:
             return
-        self._resume_proof()
+        self._resume()
         funds = self.study.funds
         if stop := funds.end or funds.pause:
             raise stop
@@ -71,7 +78,7 @@ class Leaders(Promoter):
     def finish(self, *, is_final: bool) -> None:
         if self._state.open_round or not self._is_surveyed:
             return
-        self._resume_proof()
+        self._resume()
         is_final = (is_final or self.study.funds.end is not None) and not self.study.funds.pause
         self._search(is_final=is_final)
         proofs = len(self._state.proofs)
@@ -103,7 +110,7 @@ class Leaders(Promoter):
         if not is_final:
             # Each candidate gets as much evidence as it would in a run that was never stopped.
             shares, rounds = funds.shares, self._state.round - self._first_round
-            due = shares.search * max(rounds, mixes.undecided) / shares.proposals
+            due = shares.search * (rounds and max(rounds, mixes.undecided)) / shares.proposals
             spare = min(spare / 2, due - (funds.used - self._used_before))
         if not entrants:
             return
@@ -111,7 +118,8 @@ class Leaders(Promoter):
         if entrants > 1 and spare >= 1:
             self._given.progress.say(f"Running mixes of {counted(entrants, 'candidate')}.")
         end = funds.used + (funds.shares.proof if is_final else 0) + spare
-        self._mix(max(spare * (1 - 1 / entrants), min(mixes.tasks_per_mix, funds.left)))
+        first_mixes = self._experiment.untried * mixes.tasks_per_mix
+        self._mix(max(spare * (1 - 1 / entrants), min(first_mixes, funds.left - SMALLEST_PROOF)))
         # Without leaders there is nothing to prove, and the evidence may yet turn.
         while not self._experiment.leaders(self._experiment.fit())[0]:
             used = funds.used
@@ -156,7 +164,7 @@ class Leaders(Promoter):
             return False
         if not (is_final or self._may_succeed(estimates, leaders)):
             return False
-        if self._vetting.finds_unsafe(leaders, commit):
+        if not experiment.answers(leaders) or self._vetting.finds_unsafe(leaders, commit):
             return True
         part = self._harmless(leaders) or leaders
         is_last = is_final and part == leaders
@@ -180,7 +188,14 @@ class Leaders(Promoter):
         tree = merger.tree(part)
         return part if tree and not self._prover.was_tried(merger.commit(part, tree)) else Mix()
 
-    def _resume_proof(self) -> None:
+    def _resume(self) -> None:
+        """Trials that a candidate had by itself, under an earlier policy, count as a mix's."""
+        state = self._state
+        self._experiment.note(Mix(), state.incumbent)
+        for candidate in state.stack:
+            if candidate.trial_verdict and not candidate.effect:
+                held = Mix(each.number for each in state.waiting_in(str(candidate.commit)))
+                self._experiment.note(held, str(candidate.commit))
         if terms := self._prover.interrupted():
             self._settle(terms)
 
@@ -190,7 +205,8 @@ class Leaders(Promoter):
         self._experiment.note(leaders, terms.commit)
         estimates = self._on_all_trials()
         stated = Statements(self.study, estimates, leaders).changes(exactly=True)
-        changes: list[events.Event] = [each for each in stated if each.candidate in leaders]
+        due = leaders | {c.number for c in self.study.candidates() if not c.effect}
+        changes: list[events.Event] = [each for each in stated if each.candidate in due]
         changes += self._prover.outcome(terms, verdict)
         if verdict.outcome == "accepted":
             settings = self._given.policy.curriculum

@@ -7,7 +7,8 @@ from git_evolve.config.policy import Policy
 from git_evolve.project.base import Project
 from git_evolve.project.suite import Suite
 from git_evolve.records import Task
-from git_evolve.rules.acceptance.sequential import REPEATS_TO_TELL
+from git_evolve.rules.acceptance.sequential import REPEATS_TO_TELL, smallest_gain
+from git_evolve.rules.stats.statistics import COIN_VARIANCE
 from git_evolve.rules.steering.pool import in_random_order
 
 SMALLEST_PROOF = 16
@@ -57,17 +58,24 @@ class Shares:
         return 2 * len(self.suite.judged) + len(self.suite.must_pass) * self.policy.gate.trials + 1
 
     @property
+    def smallest_gain(self) -> float:
+        """What the proof finds four times in five, if the agent is as unsteady as a coin."""
+        return smallest_gain(2 * COIN_VARIANCE, int(self.proof), self.policy.gate.error_rate)
+
+    @property
     def search(self) -> float:
         return max(self.total - self.proof - len(self.survey), 1)
 
     @property
     def wave(self) -> int:
         """What may run beside one proposal, so that the slots do not wait for it."""
-        return min(self.slots, 2 * self.policy.mixes.rollouts_per_candidate)
+        return min(self.slots, self.policy.mixes.undecided)
 
     @property
     def proposals(self) -> int:
-        each = max(self.policy.mixes.rollouts_per_candidate, self.wave / _LAST_DRAFT)
+        """Half as many where the user has not said how many they would pay for."""
+        each = self.policy.mixes.rollouts_per_candidate * (1 if self.most_proposals else 2)
+        each = max(each, round(self.wave / _LAST_DRAFT))
         rounds = self.policy.rounds and self.policy.rounds * self.policy.candidates
         return min([max(int(self.search / each), 1), *filter(None, (self.most_proposals, rounds))])
 

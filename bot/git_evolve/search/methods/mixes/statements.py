@@ -69,8 +69,10 @@ class Statements:
         merger, effect = self.study.experiment.merger, candidate.effect
         if not merger.admits(candidate):
             return Verdict("lost", "no longer applies to the evolution branch", FROM_MIXES, effect)
-        needed = merger.links.closed([candidate.number]) - {candidate.number}
-        if needed := needed.difference(self.estimates.entrants):
+        whole = merger.links.closed([candidate.number])
+        if not merger.links.allow(whole):
+            return Verdict("lost", "does not go together with an accepted edit", FROM_MIXES, effect)
+        if needed := whole.difference([candidate.number], self.estimates.entrants):
             return Verdict("lost", f"needs {_named(needed)}", FROM_MIXES, effect)
         return Verdict("inconclusive", "gave way to more promising candidates", FROM_MIXES, effect)
 

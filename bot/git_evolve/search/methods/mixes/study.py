@@ -41,4 +41,6 @@ class Study:
             if c.verdict and (c.is_pending or c.verdict.rule == FROM_MIXES)
             if c.round != AUDIT_ROUND and c.commit
         ]
-        return sorted(live, key=lambda c: (c not in leading, -c.effect.high if c.effect else -1))
+        return sorted(
+            live, key=lambda c: (c not in leading, -c.effect.high if c.effect else -1, -c.number)
+        )
