@@ -56,7 +56,7 @@ class Bench:
         self.rules.run, found = RunState("bench", start=parent), []
         for files in case.edits:
             tip = self.commit(parent, files)
-            found += self.rules.check(parent, tip, self.objects.changes(parent, tip), 10**6)
+            found += self.rules.search(parent, tip, self.objects.changes(parent, tip))
             parent = tip
         return [finding for finding in found if finding.kind == "leak"]
 

@@ -70,7 +70,7 @@ def test_a_trace_loses_what_its_keys_give_away():
     trace = {
         "headers": {"X-Api-Key": "abc"},
         "password": "x",
-        "card": 4111111111111111,
+        "card": int("4111111111111111"),
         "tokens": 7,
     }
 
@@ -80,12 +80,6 @@ def test_a_trace_loses_what_its_keys_give_away():
         "card": "[card]",
         "tokens": 7,
     }
-
-
-def every_object(project):
-    """Reachable or not."""
-    command = ["git", "cat-file", "--batch-all-objects", "--batch"]
-    return subprocess.check_output(command, cwd=project.root).decode(errors="replace")
 
 
 @pytest.mark.parametrize("proposer", ["command", "model"])
@@ -121,7 +115,7 @@ def test_planted_secrets_reach_no_git_object_log_or_model(project, server, monke
         p.read_text(errors="replace") for p in project.root.glob(".git/evolve/**/*") if p.is_file()
     ]
     places = {
-        "git": every_object(project),
+        "git": project.every_object(),
         "log": done.stdout + done.stderr + project.evolve("log").stdout,
         "model": json.dumps(server.requests),
         "elsewhere": json.dumps([project.briefs, local]),
@@ -145,7 +139,7 @@ for r in map(json.loads, sys.stdin):
     project.world(raw={"task-0": f'{{"id": "task-0", "trial": TRIAL, "output": {output}}}'})
 
     assert project.json("run")["score"]["incumbent"] == 1
-    assert PLANTED["email"] not in every_object(project)
+    assert PLANTED["email"] not in project.every_object()
 
 
 @pytest.mark.usefixtures("analysed")
@@ -170,12 +164,12 @@ def test_after_gc_and_gits_pruning_traces_are_gone_and_verdicts_remain(project):
     assert b"a-telling" not in subprocess.check_output(pushed, cwd=project.outside / "remote.git")
 
     assert project.json("gc")["traces"] == 0
-    assert "a-telling-trace" in every_object(project)
+    assert "a-telling-trace" in project.every_object()
     result = project.json("gc", "--days", "0")
     project.git("gc", "--quiet", "--prune=now")
 
     assert (result["traces"], result["branches"]) == (len(project.calls), 2)
-    assert "a-telling-trace" not in every_object(project)
+    assert "a-telling-trace" not in project.every_object()
     assert project.git("branch", "--list", "candidate/*").strip() == log[2]["branch"]
     assert project.log() == log
     assert project.note(log[1]["commit"])["verdict"] == "rejected"

@@ -7,11 +7,7 @@ from support.project import PROMPT, a_month_ago, behave, edit, fixing, wait_unti
 
 @pytest.fixture
 def remote(project):
-    path = project.outside / "remote.git"
-    project.git("init", "--quiet", "--bare", "--initial-branch=main", str(path))
-    project.git("remote", "add", "origin", f"file://{path}")
-    project.git("push", "--quiet", "origin", "main")
-    return path
+    return project.add_remote()
 
 
 def clone(project, name):

@@ -251,6 +251,20 @@ class Project:
         output = subprocess.check_output(command, cwd=self.root, input=listed.encode())
         return output.decode(errors="replace")
 
+    def every_object(self, repository=None):
+        """Reachable or not."""
+        command = ["git", "cat-file", "--batch-all-objects", "--batch"]
+        output = subprocess.check_output(command, cwd=repository or self.root)
+        return output.decode(errors="replace")
+
+    def add_remote(self):
+        """A bare `origin` that has `main`."""
+        path = self.outside / "remote.git"
+        self.git("init", "--quiet", "--bare", "--initial-branch=main", str(path))
+        self.git("remote", "add", "origin", f"file://{path}")
+        self.git("push", "--quiet", "origin", "main")
+        return path
+
     @property
     def calls(self):
         return self._logged("calls.jsonl")

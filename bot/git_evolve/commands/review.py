@@ -30,6 +30,7 @@ from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.state import notes
+from git_evolve.store.state.reviewed import copy_harnesses, versions_of
 from git_evolve.store.state.run_log import RunLog, read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
@@ -86,7 +87,7 @@ class _Request:
 
 def _review(context: Invocation, request: _Request) -> events.Reviewed:
     project, fork, commit = context.project, request.fork, request.commit
-    changed = [change.path for change in project.repo.objects.changes(fork, commit)]
+    changed = sorted(project.repo.objects.differences(fork, commit))
     outside = tuple(path for path in changed if path not in project.harness)
     edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
     verdict, findings = UNCHANGED, list[Finding]()
@@ -96,8 +97,10 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
         left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
         verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
     verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
+    before, after = project.harness_files(fork), project.harness_files(commit)
+    kept = copy_harnesses(project.repo, commit, before, after) if verdict.comparison else None
     return events.Reviewed(
-        commit, fork, request.harnesses, verdict, edits, tuple(findings), outside
+        commit, fork, request.harnesses, verdict, edits, tuple(findings), outside, kept
     )
 
 
@@ -223,6 +226,7 @@ def _peaks(project: Project, fork: str, others: Sequence[RunState]) -> list[str]
     steps: list[tuple[str, Verdict]] = []
     key = project.harness_at(fork).key
     while earlier := led_to.pop(key, None):
-        steps.insert(0, (earlier.base, earlier.verdict))
+        versions = versions_of(project.repo, earlier)
+        steps.insert(0, (versions[0] if versions else earlier.base, earlier.verdict))
         key = earlier.harnesses[0]
-    return allowance.peaks(steps)
+    return list(filter(project.repo.objects.exists, allowance.peaks(steps)))

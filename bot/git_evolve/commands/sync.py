@@ -18,8 +18,9 @@ from git_evolve.store.git.refs import TRACES
 from git_evolve.store.git.remote import Remote
 from git_evolve.store.journal import traces
 from git_evolve.store.journal.results import expire_traces
-from git_evolve.store.state import notes, publishing
+from git_evolve.store.state import notes, publishing, reviewed
 from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
+from git_evolve.store.state.outgoing import refuse_secrets
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs
 from git_evolve.store.state.run_state import RunState
 
@@ -59,6 +60,7 @@ def sync(
         synced.set_aside |= merged.overtaken.keys()
         if not push or not (moves := _outgoing(remote, progress, branches or {})):
             return synced
+        refuse_secrets(remote, filter(None, moves.values()))
         try:
             remote.push(moves, forced=[ref for ref in moves if ref.startswith(TRACES)])
         except GitError as error:
@@ -127,6 +129,11 @@ def _outgoing(
     remote: Remote, progress: Progress, branches: Mapping[str, str]
 ) -> dict[str, str | None]:
     repo = remote.repo
+    for commit in reviewed.drop_branches(repo, remote.theirs(journal.REF), remote.name):
+        progress.say(
+            f"The reviewed commit {commit[:7]} is not pushed with its review. "
+            f"It stays here, as {reviewed.LOCAL}/{commit}."
+        )
     moves = {ref: repo.objects.ref(ref) for ref in (journal.REF, notes.REF)}
     moves |= {f"refs/heads/{name}": commit for name, commit in branches.items()}
     for state in read_logs(repo, "runs"):

@@ -78,7 +78,7 @@ class Proposed:
     findings: tuple[Finding, ...] = ()
     """What is wrong with the declaration, which the commit does not show."""
     kept: bool = True
-    """False if the draft holds a secret: no ref then leads to its commit."""
+    """False if the draft holds a secret or is oversized: no ref then leads to its commit."""
     parent: str | None = None
     """Set when it is not the round's, as for a cherry-pick."""
     picks: int | None = None
@@ -213,6 +213,8 @@ class Reviewed:
     edits: tuple[Edit, ...]
     findings: tuple[Finding, ...]
     not_measured: tuple[str, ...]
+    kept: str | None = None
+    """A copy of the measured harness, on a copy of the base's. The branch itself is not kept."""
     kind: Literal["reviewed"] = "reviewed"
 
 

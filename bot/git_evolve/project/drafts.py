@@ -11,7 +11,7 @@ from pathlib import Path
 
 from git_evolve.config.paths import is_prose
 from git_evolve.project.base import Project
-from git_evolve.records import Edit, FileChange, shorten
+from git_evolve.records import Edit, FileChange, plain_text, shorten
 from git_evolve.redaction import redact
 from git_evolve.rules.acceptance.novelty import is_borne_out, structural_component
 from git_evolve.rules.steering.edit_budget import group_by_file
@@ -45,7 +45,7 @@ class DraftFolder:
 
     def fill(self, commit: str) -> None:
         """Write the parent's harness with the changes of the draft `commit`."""
-        changed = {change.path for change in self._objects.changes(self._parent, commit)}
+        changed = set(self._objects.differences(self._parent, commit))
         paths = [path for path in self._original | changed if self._is_file(commit, path)]
         self._workspace.export(commit, paths, self.root)
 
@@ -141,7 +141,7 @@ def declared_edits(
         subject, hypotheses, components = record.rsplit("\x1f", 2)
         named = chain(components.splitlines(), repeat(guess))
         for hypothesis, component in zip(hypotheses.splitlines() or [subject], named, strict=False):
-            edit = Edit(component, shorten(hypothesis, 1000), tuple(paths))
+            edit = Edit(plain_text(component), shorten(plain_text(hypothesis), 1000), tuple(paths))
             edits.append(replace(edit, structural=is_borne_out(edit, changes, homes)))
     return tuple(edits)
 

@@ -19,6 +19,7 @@ from git_evolve.records.values import (
     depth_of,
     derive_seed,
     digest,
+    plain_text,
     shorten,
     without_controls,
 )
@@ -64,6 +65,7 @@ __all__ = [
     "depth_of",
     "derive_seed",
     "digest",
+    "plain_text",
     "shorten",
     "without_controls",
 ]

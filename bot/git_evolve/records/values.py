@@ -6,6 +6,9 @@ import re
 from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SEQUENCES = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\([0-B]"
+)
 
 
 def digest(*values: object) -> str:
@@ -51,6 +54,11 @@ def clipped(text: str, limit: int) -> str:
     """On one line, and cut at the end."""
     text = " ".join(text.split())
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def plain_text(text: str) -> str:
+    """For what git will print: without a terminal's escape sequences, or any other control."""
+    return without_controls(_SEQUENCES.sub("", text).replace("\r\n", "\n"))
 
 
 def without_controls(text: str) -> str:

@@ -18,10 +18,13 @@ from git_evolve.rules.screening.inert import check_inert
 from git_evolve.rules.screening.leaks.index import LeakIndex
 from git_evolve.rules.screening.leaks.text import strings
 from git_evolve.rules.screening.repeats import repeats
+from git_evolve.rules.screening.secrets import check_secrets
 from git_evolve.rules.steering.edit_budget import check_size
+from git_evolve.store.journal.waivers import read_waivers
 from git_evolve.store.state.run_state import RunState
 
 _IMPORT = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
+_MOST_LINES_SEARCHED = 2000
 
 
 @dataclass
@@ -36,24 +39,35 @@ class RuleReview:
     def check(
         self, parent: str, commit: str, changes: Sequence[FileChange], max_lines: int
     ) -> list[Finding]:
+        """A long diff that its size refuses is not searched, unless that finding is waived."""
         inside = self._inside(changes)
-        read, content = partial(self._read, commit), self.check_content(parent, changes)
-        findings = [
-            *diff_checks.check_scope(changes, self.project.harness),
+        limits = [*diff_checks.check_readable(inside), *check_size(inside, max_lines)]
+        limits = [diff_checks.name_finding(finding, changes) for finding in limits]
+        refusals = {finding.id for finding in limits if finding.kind == "size"}
+        is_long = sum(len(change.added) for change in inside) > _MOST_LINES_SEARCHED
+        is_long |= diff_checks.is_oversized(inside)
+        if is_long and refusals - read_waivers(self.project.repo).keys():
+            found = list(check_secrets(changes))
+        else:
+            found = self.search(parent, commit, changes)
+        findings = [*diff_checks.check_scope(changes, self.project.harness), *found, *limits]
+        return [diff_checks.name_finding(finding, changes) for finding in findings]
+
+    def search(self, parent: str, commit: str, changes: Sequence[FileChange]) -> list[Finding]:
+        """What is wrong with the diff's text, however long it is."""
+        inside, content = self._inside(changes), self.check_content(parent, changes)
+        return [
             *content,
             *self._check_spread(parent, commit, content),
-            *check_inert(inside, read, partial(self._mentions, commit)),
+            *check_inert(inside, partial(self._read, commit), partial(self._mentions, commit)),
             *self._check_reverted(inside),
-            *diff_checks.check_readable(inside),
-            *check_size(inside, max_lines),
         ]
-        return [diff_checks.name_finding(finding, changes) for finding in findings]
 
     def check_content(self, parent: str, changes: Sequence[FileChange]) -> list[Finding]:
         """What no harness may hold, whoever wrote it."""
         inside = self._inside(changes)
         findings = [
-            *diff_checks.check_secrets(changes),
+            *check_secrets(changes),
             *self._leaks(parent, inside),
             *check_gaming(inside, self._off_limits),
         ]

@@ -10,9 +10,11 @@ from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
 from git_evolve.records import Edit, Finding, Spend, shorten
+from git_evolve.redaction import redact_secrets
 from git_evolve.roles.brief import Brief, Proposal, Proposer
 from git_evolve.roles.critic import Critic
-from git_evolve.rules.screening.diff_checks import check_secrets
+from git_evolve.rules.screening.diff_checks import LONGEST_DIFF, is_oversized
+from git_evolve.rules.screening.secrets import check_secrets
 from git_evolve.rules.steering.edit_budget import check_declared
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.store.state.candidate import Candidate
@@ -110,14 +112,18 @@ class Drafter:
     ) -> Proposed:
         project = self.project
         tree = folder.tree()
-        changes = project.repo.objects.changes(brief.parent, tree)
+        growth = project.repo.objects.growth(brief.parent, tree)
+        is_huge = sum(max(size, 0) for size in growth.values()) > LONGEST_DIFF
+        changes = [] if is_huge else project.repo.objects.changes(brief.parent, tree)
+        edits = _made(declared, brief.declared, set(growth))
+        if is_huge or is_oversized(changes):
+            return self._unkept(event, brief.parent, tree, edits or declared)
         reached_out = {*folder.escaped(), *(p for e in declared for p in e.files if _is_abroad(p))}
         findings = [
             Finding("scope", p, None, "is outside the harness") for p in sorted(reached_out)
         ]
         if not changes and not findings:
             return replace(event, outcome="no_edits", detail="its edits changed no file")
-        edits = _made(declared, brief.declared, {change.path for change in changes})
         findings += check_declared(edits, changes, brief.max_edits)
         explored = any(edit.component in brief.explore for edit in edits)
         if brief.explore and self.proposer.must_explore and not explored:
@@ -133,6 +139,15 @@ class Drafter:
             findings=(*secrets, *findings),
             kept=not secrets,
         )
+
+    def _unkept(self, event: Proposed, parent: str, tree: str, edits: Sequence[Edit]) -> Proposed:
+        """An oversized draft is recorded without its content, which no remote might take."""
+        objects = self.project.repo.objects
+        largest = max(objects.added(parent, tree), key=lambda p: len(objects.read(tree, p) or b""))
+        message = f"the draft adds more than {LONGEST_DIFF:,} characters, so it is not kept"
+        commit = objects.add_commit(tree, [parent], "A draft to repair")
+        findings = (Finding("size", redact_secrets(largest), None, message),)
+        return replace(event, commit=commit, edits=tuple(edits), findings=findings, kept=False)
 
     def _report(self, event: Proposed, proposal: Proposal) -> None:
         self.exhausted = self.exhausted + 1 if proposal.exhausted else 0

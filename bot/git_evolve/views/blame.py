@@ -12,6 +12,7 @@ from git_evolve.store.git import authorship
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.lookup import last_audit
+from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import (
@@ -77,8 +78,9 @@ def _changes(
 
     for state in sorted(read_logs(repo, "reviews"), key=lambda state: state.updated_at):
         if (review := state.review) and review.verdict.comparison and touches(review.edits):
-            commits = repo.git("rev-list", f"{review.base}..{review.commit}").split()
-            yield review.commit, commits, review.edits, partial(_of_review, state)
+            base, tip = versions_of(repo, review) or ("", None)
+            commits = repo.git("rev-list", f"{base}..{tip}").split() if tip else []
+            yield tip, commits, review.edits, partial(_of_review, state)
     made = [(state, c) for state in read_logs(repo, "runs") for c in state.candidates]
     stacks = Counter(candidate.comparison for _, candidate in made if candidate.is_kept)
     for state, c in sorted(made, key=lambda each: (each[1].is_kept, each[1].judged_at)):

@@ -12,6 +12,7 @@ from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.lookup import as_number, find_candidate, last_audit, owner_of
+from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import RunLog, run_names
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.arithmetic import arithmetic, describe_arithmetic
@@ -33,12 +34,12 @@ def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
     if as_number(number) is not None and (not run or run in names):
         log = RunLog(repo, run or name or "main").require_started()
         return _of_candidate(log, find_candidate(repo, log.state, number))
-    commit = repo.resolve(given)
+    reviews = [RunLog(repo, each, "reviews") for each in run_names(repo, "reviews")]
+    commit = _resolve(repo, given, (log.state.review.commit for log in reviews if log.state.review))
     for each in [name] if name else names:
         log = RunLog(repo, each).require_started()
         if candidate := owner_of(log.state, commit):
             return _of_candidate(log, candidate)
-    reviews = (RunLog(repo, each, "reviews") for each in run_names(repo, "reviews"))
     own = (log for log in reviews if log.state.review and log.state.review.commit == commit)
     if newest := max(own, key=lambda log: log.state.updated_at, default=None):
         return _of_review(newest)
@@ -46,6 +47,16 @@ def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
         f"'{given}' is not a candidate or a reviewed commit. `git evolve log` lists them, and "
         "`git evolve sync` fetches those of other clones. After a squash, try `git evolve blame`."
     )
+
+
+def _resolve(repo: Repository, given: str, reviewed: Iterable[str]) -> str:
+    """A commit that another clone reviewed need not be here."""
+    try:
+        return repo.resolve(given)
+    except ConfigError:
+        if len(given) >= 7 and len(known := {c for c in reviewed if c.startswith(given)}) == 1:
+            return known.pop()
+        raise
 
 
 def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
@@ -71,11 +82,12 @@ def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
 def _of_review(log: RunLog) -> dict[str, Any]:
     review = log.state.review
     assert review is not None
+    versions = versions_of(log.repo, review)
     return reviewed_entry(log.state) | {
         "evidence": _evidence(log, {"review": review.verdict}),
         "mixes": None,
         "audits": [],
-        "diff": _diff(log.repo, review.base, review.commit),
+        "diff": _diff(log.repo, *versions) if versions else None,
     }
 
 

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from git_evolve.records import Edit, shorten
+from git_evolve.records import Edit, plain_text, shorten
 from git_evolve.redaction import redact, redact_secrets
 
 
 def _one_line(text: str) -> str:
-    if not (line := " ".join(redact(text).replace("\0", " ").split())):
+    if not (line := plain_text(" ".join(redact(text).replace("\0", " ").split())).strip()):
         raise ValueError("must not be empty")
     return shorten(line, 1000)
 

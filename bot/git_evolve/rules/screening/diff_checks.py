@@ -1,12 +1,11 @@
-"""The critic's rules that need only the diff: scope, size and secrets."""
+"""The critic's rules that need only the diff: scope and size."""
 
 from collections.abc import Container, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from git_evolve.records import FileChange, Finding, digest
-from git_evolve.redaction import holds_secret, redact_secrets
 
-_LONGEST_DIFF = 400_000
+LONGEST_DIFF = 400_000
 _GIT_FILES = (".gitattributes", ".gitmodules")
 
 
@@ -26,18 +25,15 @@ def check_readable(changes: Sequence[FileChange]) -> Iterator[Finding]:
     for change in changes:
         if change.kind == "binary":
             yield Finding("review", change.path, None, "is binary, so the critic cannot read it")
-    if (size := sum(len(change.patch) for change in changes)) > _LONGEST_DIFF:
-        message = f"the diff has {size:,} characters, and the critic reads {_LONGEST_DIFF:,}"
+    if (size := sum(len(change.patch) for change in changes)) > LONGEST_DIFF:
+        message = f"the diff has {size:,} characters, and the critic reads {LONGEST_DIFF:,}"
         yield Finding("size", None, None, message)
 
 
-def check_secrets(changes: Sequence[FileChange]) -> Iterator[Finding]:
-    message = "holds a key or token; read it from the environment instead"
-    for change in changes:
-        unnumbered = [change.path if change.is_new else "", change.data.decode(errors="replace")]
-        for line, text in (*((None, text) for text in unnumbered), *change.added):
-            if holds_secret(text):
-                yield Finding("secret", redact_secrets(change.path), line, message)
+def is_oversized(changes: Sequence[FileChange]) -> bool:
+    """Whether it adds more than the critic reads."""
+    sizes = (len(c.data) + sum(len(text) + 1 for _, text in c.added) for c in changes)
+    return sum(sizes) > LONGEST_DIFF
 
 
 def name_finding(finding: Finding, changes: Sequence[FileChange]) -> Finding:

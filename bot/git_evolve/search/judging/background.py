@@ -9,6 +9,7 @@ from git_evolve.records import Edit, digest
 from git_evolve.rules.acceptance.novelty import novelty
 from git_evolve.search.parts import Background, GatePlan
 from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
@@ -48,9 +49,10 @@ def background_of_branch(
                 )
     accepted = [(run.start, _standing_edits(run, run.incumbent)) for run in runs]
     accepted += [
-        (review.base, list(review.edits))
+        (versions[0], list(review.edits))
         for log in reviews
         if (review := log.review) and review.verdict.outcome == "accepted"
+        if (versions := versions_of(project.repo, review))
     ]
     entry = project.repo.objects.entry
     # A squash keeps no commit of what it merged, so the files must tell what the base has taken.

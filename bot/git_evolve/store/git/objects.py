@@ -89,9 +89,10 @@ class Objects:
             return None
         return Entry(str(root[path].id), root[path].filemode or 0)
 
-    def names(self, tree: str | None, folder: str) -> list[str]:
-        found = self.entry(tree, folder)
-        return [str(child.name) for child in self._tree(found.id)] if found else []
+    def names(self, tree: str | None, folder: str = "") -> list[str]:
+        if folder:
+            tree = found.id if (found := self.entry(tree, folder)) else None
+        return [str(child.name) for child in self._tree(tree)] if tree else []
 
     def files(self, tree: str | None, folder: str = "") -> dict[str, Entry]:
         """Everything under `folder`, by its path from the root."""
@@ -137,8 +138,9 @@ class Objects:
             merged.add(pygit2.IndexEntry(path, self._repository.create_blob(content), mode))
         return str(merged.write_tree(self._repository))
 
-    def add_commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        bot = pygit2.Signature(BOT_NAME, BOT_EMAIL)
+    def add_commit(self, tree: str, parents: Sequence[str], message: str, time: int = -1) -> str:
+        """`time` is in Unix seconds, and is now unless it is given."""
+        bot = pygit2.Signature(BOT_NAME, BOT_EMAIL, time)
         # On a full disk, `create_commit` returns the id of a commit that it has not written.
         text = self._repository.create_commit_string(bot, bot, message, tree, list(parents))
         return str(self._repository.write(ObjectType.COMMIT, str(text).encode()))
@@ -172,6 +174,11 @@ class Objects:
     def added(self, old: str | None, new: str | None) -> dict[str, Entry]:
         """The files of `new` that `old` lacks, or has otherwise."""
         return {path: entry for path, entry in self.differences(old, new).items() if entry}
+
+    def growth(self, old: str, new: str) -> dict[str, int]:
+        """By how many bytes each changed file is larger. Far quicker than `changes`."""
+        paths = self.differences(old, new)
+        return {p: len(self.read(new, p) or b"") - len(self.read(old, p) or b"") for p in paths}
 
     def as_new(self, files: Mapping[str, Entry]) -> list[FileChange]:
         """These files, as a change that adds them all."""

@@ -1,11 +1,12 @@
 """A remote's copy of the bot's refs. It is fetched beside ours, and never over them."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.redaction import redact
+from git_evolve.store.git.objects import BOT_EMAIL
 from git_evolve.store.git.refs import TRACES
 from git_evolve.store.git.repository import Repository
 
@@ -63,6 +64,22 @@ class Remote:
             return wanted
         self.fetch(f"+{wanted}:{self._copy(wanted)}")
         return str(self.theirs(wanted))
+
+    def lacks_by_people(self, tips: Iterable[str]) -> list[str]:
+        """The commits that a push of `tips` would send, but for the bot's own."""
+
+        def unknown(*exclusions: str, stdin: Iterable[str]) -> list[str]:
+            command = ("rev-list", "--no-commit-header", "--format=%H %ae", "--stdin", "--not")
+            listed = self.repo.git(*command, *exclusions, stdin="\n".join(stdin).encode())
+            return [row[:40] for row in listed.splitlines() if row[41:] != BOT_EMAIL]
+
+        seen = (f"--remotes={self.name}", f"--glob={self._copy('*')}")
+        if not (commits := unknown(*seen, stdin=tips)):
+            return []
+        # A clone need not track every branch that the remote has.
+        advertised = self.repo.git("ls-remote", self.name, env=self._env).splitlines()
+        theirs = [f"^{row[:40]}" for row in advertised if self.repo.objects.exists(row[:40])]
+        return unknown(*seen, stdin=[*commits, *theirs])
 
     def require_push(self) -> None:
         """Before anything is paid for that a lost machine could then take with it."""

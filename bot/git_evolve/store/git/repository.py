@@ -15,6 +15,7 @@ import git
 import pygit2
 
 from git_evolve.errors import ConfigError, GitError, OutageError
+from git_evolve.records import plain_text
 from git_evolve.redaction import redact
 from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME, Objects
 
@@ -163,7 +164,7 @@ class Repository:
             *(["-p", merged] if merged else []),
             tree,
         )
-        return self.git(*arguments, stdin=message.encode(), env=identity)
+        return self.git(*arguments, stdin=plain_text(message).encode(), env=identity)
 
     def require_signing(self, commit: str) -> None:
         """Try it on a commit that no ref leads to, before anything is paid for."""

@@ -86,7 +86,7 @@ class Candidate:
 
     @property
     def commit(self) -> str | None:
-        """None if there is no draft, or if it held a secret or changed no file here."""
+        """None if there is no draft, or if it was not kept or changed no file here."""
         draft = self.draft
         return draft.commit if draft and draft.kept and draft.commit != self.parent else None
 

@@ -235,8 +235,8 @@ def _commit_to_keep(event: events.Event) -> str | None:
         return event.tip if event.leaders else None
     if isinstance(event, events.Reapplied):
         return event.commit
-    if isinstance(event, events.Reviewed) and event.verdict.comparison:
-        return event.commit
+    if isinstance(event, events.Reviewed):
+        return event.kept
     return event.commit if isinstance(event, events.Proposed) and event.kept else None
 
 

@@ -1,0 +1,165 @@
+"""Finding secrets and personal data in text, and taking them out.
+
+The user's additions hold for the whole process, so that no caller can forget to pass them on.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from git_evolve.redaction.escapes import Span, readings
+from git_evolve.redaction.keys import known_keys
+from git_evolve.redaction.named import Hint, hint_of, is_secret, named_secrets
+from git_evolve.redaction.personal import FINDERS, is_id_name
+
+_SECRET_NAME = re.compile(
+    r"(^|_)(KEY|APIKEY|TOKEN|PASSWORD|PASSWD|CREDENTIALS?|PAT|DSN)$|(^|_)SECRET(_|$)", re.IGNORECASE
+)
+_SURE_LENGTH, _LIKELY_LENGTH, _DECLARED_LENGTH = 12, 8, 4
+"""A short value of `SORT_KEY` may be an everyday word, which source files are free to use."""
+_SECRET = "[secret]"
+_Found = tuple[Span, str]
+"""A place in a text, and what replaces it."""
+
+
+@dataclass
+class _Rules:
+    patterns: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    personal: tuple[str, ...] = tuple(FINDERS)
+    given: Mapping[str, str] = field(default_factory=dict)
+
+    def sure(self, text: str) -> Iterator[Span]:
+        """What is a secret wherever it stands."""
+        yield from known_keys(text)
+        yield from _matches(self._sure_patterns, text)
+
+    def likely(self, text: str) -> Iterator[Span]:
+        yield from known_keys(text)
+        yield from _matches(self._likely_patterns, text)
+        yield from named_secrets(text)
+
+    @cached_property
+    def _sure_patterns(self) -> list[re.Pattern[str]]:
+        return self._compiled(_SURE_LENGTH)
+
+    @cached_property
+    def _likely_patterns(self) -> list[re.Pattern[str]]:
+        return self._compiled(_LIKELY_LENGTH)
+
+    def _compiled(self, shortest: int) -> list[re.Pattern[str]]:
+        """The user's patterns; and variables' values, also as a URL or JSON would spell them."""
+        spellings = {
+            spelling
+            for name, value in (*os.environ.items(), *self.given.items())
+            if (_SECRET_NAME.search(name) and len(value) >= shortest)
+            or (len(value) >= _DECLARED_LENGTH and self._is_declared(name))
+            for spelling in (value, quote(value.encode(errors="replace"), ""), _escaped(value))
+        }
+        values = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        return [re.compile(each, re.MULTILINE) for each in (values, *self.patterns) if each]
+
+    def _is_declared(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.variables)
+
+
+_rules = _Rules()
+
+
+def configure(patterns: Iterable[str], variables: Iterable[str], personal: Iterable[str]) -> None:
+    global _rules
+    _rules = _Rules(tuple(patterns), tuple(variables), tuple(personal), _rules.given)
+
+
+def add_variables(given: Mapping[str, str]) -> None:
+    """Secrets that the bot handles, although its own environment lacks them."""
+    global _rules
+    _rules = _Rules(_rules.patterns, _rules.variables, _rules.personal, {**_rules.given, **given})
+
+
+def holds_secret(text: str, *, by_name: bool = False) -> bool:
+    """`by_name` also counts what follows a name such as `password`."""
+    return any(_find(text, _rules.likely if by_name else _rules.sure))
+
+
+def redact_secrets(text: str) -> str:
+    """For the harness's own text, which a model must see as it is in order to edit it."""
+    return _replace(text, _find(text, _rules.sure))
+
+
+def redact(text: str) -> str:
+    """For all that a runner, a proposer or a model says. Call it before cutting a text short."""
+    return _replace(text, _find(text, _rules.likely, _rules.personal))
+
+
+def redact_json(value: Any, name: str = "") -> Any:
+    """Also masks what a key such as `password` holds, and a card number that is no string."""
+    hint = hint_of(name) if name else None
+    if isinstance(value, dict):
+        # Any entry of `cookies` or `credentials` may be secret, whatever it is called.
+        is_jar = hint is not None and name.lower().endswith("s")
+        label = next((value[key] for key in ("name", "Name", "key") if key in value), None)
+        names = dict.fromkeys(("value", "Value"), label) if isinstance(label, str) else {}
+        names |= {key: name for key in value if is_jar and not hint_of(key)}
+        return {redact(key): redact_json(item, names.get(key, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        if len(value) == 2 and all(isinstance(item, str) for item in value) and not hint:
+            is_header = re.fullmatch(r"[\w-]+", value[0]) and is_secret(Hint.TOKEN, value[1])
+            return [redact(value[0]), redact_json(value[1], value[0] if is_header else "")]
+        return [redact_json(item, name) for item in value]
+    if isinstance(value, int) and 10**12 < value < 10**19:
+        return value if (masked := redact_json(str(value), name)) == str(value) else masked
+    if not isinstance(value, str):
+        return value
+    if is_secret(hint, value):
+        return _SECRET
+    is_id = is_id_name(name) and "@" not in value and not value.startswith("+")
+    return _replace(value, _find(value, _rules.likely, () if is_id else _rules.personal))
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Apply `change` to every string inside a JSON value."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    if isinstance(value, dict):
+        return {change(key): map_strings(item, change) for key, item in value.items()}
+    return value
+
+
+def _find(
+    text: str, secrets: Callable[[str], Iterator[Span]], personal: Iterable[str] = ()
+) -> Iterator[_Found]:
+    for reading in readings(text):
+        yield from ((reading.in_source(span), _SECRET) for span in secrets(reading.text))
+        for kind in personal:
+            yield from ((reading.in_source(s), f"[{kind}]") for s in FINDERS[kind](reading.text))
+        personal = ()  # as it is written, an escaped line end and a decorator make an address
+
+
+def _replace(text: str, found: Iterable[_Found]) -> str:
+    """Also removes the lone surrogates that JSON can carry but UTF-8 cannot."""
+    parts: list[str] = []
+    done = 0
+    for (start, stop), mask in sorted(found, key=lambda each: (each[0][0], each[1] != _SECRET)):
+        if start >= done:
+            parts += [text[done:start], mask]
+        elif mask != _SECRET:  # a password and the host after it look like an address
+            continue
+        done = max(done, stop)
+    return "".join([*parts, text[done:]]).encode(errors="replace").decode()
+
+
+def _matches(patterns: Iterable[re.Pattern[str]], text: str) -> Iterator[Span]:
+    return (found.span() for pattern in patterns for found in pattern.finditer(text) if found[0])
+
+
+def _escaped(value: str) -> str:
+    return json.dumps(value)[1:-1]
