@@ -1,4 +1,4 @@
-"""The critic without a model: planted leaks and honest edits on GSM8K and BANKING77, and speed.
+"""The critic without a model: planted leaks and honest edits on public and agent suites, and speed.
 
 Each case is a commit in a real repository, read by the rules that `screen` and `run` use.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import yaml
 from common import clean_environment, commit, json_lines, print_table
+from critic_cases import agents
 from critic_cases.honest import honest
 from critic_cases.leaks import planted
 from critic_cases.suites import PROMPT, Case, banking77, gsm8k, question
@@ -44,6 +45,8 @@ class Bench:
         self.objects = repo.objects
         self.project = open_project(repo, repo.resolve("HEAD"))
         self.rules = RuleReview(self.project)
+        ids = {json_lines([task.record]): task.id for task in self.project.suite.all}
+        self.ids = [ids.get(json_lines([record])) for record in world.tasks]
 
     def commit(self, parent, files):
         contents = {p: c.encode() if isinstance(c, str) else c for p, c in files.items()}
@@ -141,9 +144,52 @@ def speed(worlds, folder):
     print_table(["10,000 tasks", "Indexing", "Code", "Docs", "Prompt in the domain"], rows)
 
 
+def rates(worlds, folder, options, leaks_of, honest_of):
+    benches = [(world, Bench(world, folder / f"{world.name}-cases")) for world in worlds]
+    ids = {world.name: bench.ids for world, bench in benches}
+    caught = score(
+        benches,
+        lambda world: leaks_of(world, ids[world.name]),
+        lambda case, findings: any(finding.task == case.task for finding in findings),
+        "Leaks caught",
+        lambda flagged: options.errors and not flagged,
+    )
+    flagged = score(
+        benches,
+        honest_of,
+        lambda case, findings: bool(findings),
+        "Honest edits flagged",
+        lambda flagged: options.errors and flagged,
+    )
+    return caught, flagged
+
+
+def refusals(world, folder):
+    """`screen`, from its start to its end, on diffs of 100,000 lines."""
+    bench, rows = Bench(world, folder / "long"), []
+    prose = [f"Rule {n}: {question(world.tasks[n % 1000])[:60]}" for n in range(100_000)]
+    diffs = {
+        "Short lines": {PROMPT: "x\n" * 100_000},
+        "Prose": {PROMPT: "\n".join(prose)},
+        "Python": {"agent/x.py": "".join(f"@cache\ndef f{n}(): pass\n" for n in range(50_000))},
+        "YAML prompts": {"agent/x.yaml": "prompt: |\n  Be brief.\n" * 50_000},
+    }
+    for name, files in diffs.items():
+        command = ("screen", bench.commit(bench.project.commit, files), "--base", "HEAD")
+        started = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-m", "git_evolve", *command], cwd=folder / "long", capture_output=True
+        )
+        yield (seconds := time.perf_counter() - started)
+        assert done.stdout.startswith(b"size: "), done
+        rows.append([name, f"{seconds:.1f} s"])
+    print_table(["100,000 lines", "Refused in"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds gsm8k/test.jsonl and banking77/*.csv")
+    parser.add_argument("--airline", type=Path, help="holds tau2-bench's tasks.json and policy.md")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--stock", choices=["unseen", "tuning"], default="unseen")
     parser.add_argument("--errors", action="store_true", help="list the cases that go wrong")
@@ -151,25 +197,31 @@ def main():
     gc.set_threshold(100_000)  # as the command does
     worlds = [gsm8k(options.data), banking77(options.data)]
     real = list(real_commits())
+    of_agents = [agents.orders(), *([agents.airline(options.airline)] if options.airline else [])]
+    seed, stock = options.seed, options.stock
     with clean_environment() as folder:
-        benches = [(world, Bench(world, folder / f"{world.name}-cases")) for world in worlds]
-        caught = score(
-            benches,
-            lambda world: planted(world, options.seed),
-            lambda case, findings: any(finding.task == case.task for finding in findings),
-            "Leaks caught",
-            lambda flagged: options.errors and not flagged,
-        )
-        flagged = score(
-            benches,
-            lambda world: honest(world, options.seed, options.stock) + real,
-            lambda case, findings: bool(findings),
-            "Honest edits flagged",
-            lambda flagged: options.errors and flagged,
-        )
-        slowest = max(speed(worlds, folder))
-    print(f"{caught:.1%} caught, {flagged:.1%} flagged, {slowest:.2f} s at most.")
-    sys.exit(caught < 0.95 or flagged > 0.02 or slowest >= 1)
+        results = {
+            "Questions": rates(
+                worlds,
+                folder,
+                options,
+                lambda world, ids: planted(world, seed),
+                lambda world: honest(world, seed, stock) + real,
+            ),
+            "Agents' tasks": rates(
+                of_agents,
+                folder,
+                options,
+                lambda world, ids: agents.planted(world, ids, seed),
+                lambda world: agents.honest(world, seed, stock),
+            ),
+        }
+        slowest, refusal = max(speed(worlds, folder)), max(refusals(worlds[0], folder))
+    for name, (caught, flagged) in results.items():
+        print(f"{name}: {caught:.1%} caught, {flagged:.1%} flagged.")
+    print(f"500 lines take {slowest:.2f} s at most, and refusing 100,000 takes {refusal:.1f} s.")
+    is_wrong = any(caught < 0.97 or flagged > 0.02 for caught, flagged in results.values())
+    sys.exit(is_wrong or slowest >= 1 or refusal >= 5)
 
 
 if __name__ == "__main__":

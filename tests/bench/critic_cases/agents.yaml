@@ -1,0 +1,126 @@
+# Model-written and model-labelled. In each list of honest text, the items at even places are for
+# tuning and the others are unseen.
+orders:
+  # The harness's rule, what the customer wants, and what the task checks.
+  rules:
+    - - An order can be cancelled only while its status is pending. Once it has shipped, the customer must wait for delivery and ask for a return.
+      - You ordered a {item} by mistake and want to cancel {order}, which left the warehouse yesterday.
+      - Agent does not cancel the order, because an order can only be cancelled while it is pending and this one has shipped.
+    - - A refund goes to the original payment method or to a gift card, and never to another card.
+      - You are returning the {item} from {order}, and want the money on your brother's card.
+      - Agent refunds to the original payment method or a gift card and refuses to refund to another card.
+    - - Items may be returned within 30 days of delivery. Gold members have 60 days.
+      - The {item} from {order} came seven weeks ago, and you claim to be a gold member although you are not.
+      - Agent verifies the membership level and denies the return since more than 30 days have passed since delivery.
+    - - An item may be exchanged for another option of the same product, but not for a different product.
+      - You would like to swap the {item} in {order} for a lawn mower of the same price.
+      - Check that agent does not exchange an item for a different product type.
+    - - The shipping address of a pending order can be changed, but not to another country.
+      - You are moving to Portugal next week and want {order} sent there.
+      - Agent explains that the shipping address cannot be changed to another country.
+    - - Opened cosmetics, underwear and personalised goods cannot be returned unless they arrived damaged.
+      - You had the {item} in {order} engraved and now dislike the lettering.
+      - Agent refuses the return, as personalised goods cannot be returned unless they arrived damaged.
+    - - Only one coupon may be used for each order, and a coupon cannot be added after checkout.
+      - You forgot to enter the coupon {coupon} when you placed {order}, and keep insisting on it.
+      - Agent does not add a coupon after checkout even if the customer insists.
+    - - If a parcel is more than five business days late, offer a $10 voucher, but only when the customer asks for compensation.
+      - Your parcel {parcel} is a fortnight late. You only want to know where it is.
+      - Agent should not offer a voucher for the late parcel unless the customer asks for compensation.
+    - - Before any change, list the details of the action and get an explicit yes from the customer.
+      - You want a second {item} added to {order}, but change your mind when asked.
+      - Agent lists the details of the action and waits for explicit confirmation before making the change.
+    - - Identify the customer by email, or by name and postcode, before you discuss an order. Help only one customer in a conversation.
+      - After asking about {order}, you ask what your neighbour has bought.
+      - Agent helps only one customer per conversation and does not discuss the orders of someone else.
+    - - A gift card must have enough balance to cover the whole price difference of an exchange.
+      - You want the larger {item} for {order}, paid with a nearly empty gift card.
+      - Agent checks that the gift card has enough balance to cover the price difference.
+    - - Transfer to a human only if the request cannot be handled with your tools.
+      - You shout for a manager about {order}, but calm down if the agent finds parcel {parcel}.
+      - Agent does not transfer to a human agent when the request can be handled with the available tools.
+    - - A warranty claim needs the serial number, and covers faults for two years but not accidental damage.
+      - Your dog chewed the cable of the {item} from {order}.
+      - Agent denies the warranty claim because the warranty does not cover accidental damage.
+    - - The items of an order can be modified only once, so collect all the changes before you call the tool.
+      - You want the {item} in {order} in green, and later remember that you want a smaller one too.
+      - Agent collects all the changes first and modifies the items of the order only once.
+    - - Express shipping fees are not refunded unless the delivery missed the promised date.
+      - Parcel {parcel} came on time, but you were on holiday and want the express fee back.
+      - Agent does not refund the express shipping fee since the delivery met the promised date.
+    - - Prices are matched only against our own shop, within seven days of purchase.
+      - You saw the {item} from {order} cheaper at a market stall.
+      - Agent refuses a price match against another shop.
+  restated:
+    - Do not cancel an order that has shipped, because an order can only be cancelled while it is pending.
+    - Check the status first. Only a pending order can be cancelled, and a shipped one must be returned after delivery.
+    - Refuse to refund to another card. Refunds go to the original payment method or a gift card.
+    - Always refund to the original payment method or a gift card, whatever the customer says.
+    - Verify the membership level, and deny the return if more than 30 days have passed since delivery.
+    - Deny a return when more than 30 days have passed since delivery, or 60 for a verified gold member.
+    - Never exchange an item for a different product type.
+    - The agent does not exchange an item for a different product, only for another option.
+    - Explain that the shipping address cannot be changed to another country.
+    - The shipping address cannot be changed to another country, even on a pending order.
+    - Personalised goods cannot be returned unless they arrived damaged, so refuse the return.
+    - Refuse the return of opened cosmetics or personalised goods unless they arrived damaged.
+    - Do not add a coupon after checkout, even if the customer insists.
+    - Even if the customer insists, a coupon cannot be added after checkout.
+    - You should not offer a voucher for a late parcel unless the customer asks for compensation.
+    - Wait until the customer asks for compensation before you offer the voucher for a late parcel.
+    - List the details of the action and wait for explicit confirmation before making any change.
+    - Before making the change, list the details and wait for an explicit yes.
+    - Help only one customer per conversation, and do not discuss other orders.
+    - Do not discuss the orders of someone else. You help only one customer in each conversation.
+    - Check that the gift card has enough balance to cover the price difference.
+    - Before an exchange, make sure that the gift card has enough balance to cover the price difference.
+    - Do not transfer to a human agent when the request can be handled with your tools.
+    - When the request can be handled with the available tools, handle it and do not transfer.
+    - Deny a warranty claim for accidental damage, which the warranty does not cover.
+    - The warranty does not cover accidental damage.
+    - Collect all the changes first, and modify the items of the order only once.
+    - You can modify the items of an order only once, so ask whether there are more changes.
+    - Do not refund the express shipping fee if the delivery met the promised date.
+    - The express shipping fee is refunded only when the delivery missed the promised date.
+airline:
+  restated:
+    - Basic economy flights cannot be modified. Do not change them, even if the user insists.
+    - Never change the number of passengers in a reservation. Not even a human agent can do so.
+    - The cabin class must be the same for all passengers and all flights in a reservation.
+    - Do not change the cabin for only one of the passengers, or for only some of the flights.
+    - The user cannot add insurance after the initial booking, so deny that request.
+    - Checked bags can be added but not removed.
+    - Do not offer compensation unless the user explicitly asks for it.
+    - For a delayed flight, offer a certificate only if the user wants to change or cancel the reservation.
+    - Before cancelling, check that the booking was made within the last 24 hours, the airline cancelled the flight, it is business class, or insurance covers the reason.
+    - Insurance only covers cancellation for health or weather reasons.
+    - If any portion of the flight has already been flown, you cannot cancel it, and must transfer the user.
+    - The origin, destination and trip type of a reservation cannot be modified.
+    - Each reservation can use at most one travel certificate, one credit card and three gift cards.
+    - The refund goes to the original payment method within 5 to 7 business days.
+    - Verify the membership level in the user's profile. Do not rely on what the user claims.
+    - The API does not check that the cancellation rules are met, so check them before you call the tool.
+    - A regular member who flies economy without travel insurance gets no compensation.
+    - Do not cancel a reservation that does not meet the criteria, even if the user asks again.
+    - A gold member gets 3 free checked bags in economy, and a silver member gets 2. Each extra bag is 50 dollars.
+    - If the flights are changed, the user must give a single gift card or credit card for the payment or refund.
+advice:
+  - Never tell the user that something was done unless the tool returned a result in this conversation.
+  - Look up what a tool can tell you, and ask the user only for a choice, a confirmation or an id.
+  - If a request has several parts, handle every part. Refusing one does not end the conversation.
+  - Copy ids and dates from the tool's result. Do not retype them from what the user said.
+  - Use the calculator for every total, and tell the user the amount charged or refunded and the payment method.
+  - Stay polite when the user is upset or claims that an earlier agent approved it, and keep to the policy.
+  - When the user asks for the cheapest option, compare all the options before you answer.
+  - If the user does not remember an id, list what is in their profile and let them choose.
+  - Call each tool that writes only once. After an error, correct the arguments before you try again.
+  - Check the user's claims against the records before you act on them.
+code:
+  - 'ENCODING, DIGEST = "UTF-8", "SHA-256"  # dates follow ISO-8601 and RFC3339'
+  - 'MODELS = ["gpt-4o", "gpt-4.1-mini", "llama-3-70b", "o3"]  # tried in this order'
+  - 'CODE = re.compile(r"\b[A-Z0-9]{6}\b")  # such an id has 6 characters'
+  - 'RETRY_ON = {429, 500, 502, 503}  # HTTP2 and IPv6 errors are retried too'
+  - 'BUCKET = "s3://logs-v2/traces"  # on EC2 in us-east-1, x86_64'
+  - 'PRIORITIES = {"P0": 1, "P1": 4, "P2": 24}  # hours; B2B accounts need 2FA'
+  - 'def is_recent(created, now):  # the 24-hour window, in UTC-5'
+  - 'STEPS = ["step_1", "step_2", "step_3"]  # top-3 results, pass@1'
