@@ -88,6 +88,7 @@ def test_a_journal_that_holds_a_whole_branch_is_pushed_without_it(project, remot
     assert at(remote, "cat-file", "-t", log[0]["commit"]) == ["commit"]
     assert project.git("rev-parse", re.search(r"refs/evolve-local/\w+", said)[0]) == commit
     assert project.json("sync")["pushed"] == []
+    assert project.json("show", commit)["verdict"] == "accepted"
 
 
 def test_a_run_on_unpushed_commits_with_a_key_is_not_pushed_until_it_is_waived(project, remote):

@@ -21,7 +21,8 @@ def prompt_blocks(path: str, text: str) -> Iterator[tuple[int, str]]:
 def prompt_lines(path: str, text: str) -> set[int]:
     """Their line numbers, from 1."""
     numbers: set[int] = set()
+    first, counted = 1, 0
     for start, block in prompt_blocks(path, text):
-        first = text.count("\n", 0, start) + 1
+        first, counted = first + text.count("\n", counted, start), start
         numbers.update(range(first, first + block.removesuffix("\n").count("\n") + 1))
     return numbers

@@ -44,6 +44,7 @@ class Listing:
 
     records: Sequence[dict[str, Any]]
     private: Sequence[str] = ()
+    format: int = 1
 
 
 @dataclass(frozen=True)

@@ -105,12 +105,15 @@ def redact_json(value: Any, name: str = "") -> Any:
         # Any entry of `cookies` or `credentials` may be secret, whatever it is called.
         is_jar = hint is not None and name.lower().endswith("s")
         label = next((value[key] for key in ("name", "Name", "key") if key in value), None)
-        names = dict.fromkeys(("value", "Value"), label) if isinstance(label, str) else {}
+        names: dict[str, Any] = {k: label for k in ("value", "Value") if isinstance(label, str)}
         names |= {key: name for key in value if is_jar and not hint_of(key)}
-        return {redact(key): redact_json(item, names.get(key, key)) for key, item in value.items()}
+        return {
+            redact(key): redact_json(item, names.get(key) or str(key))
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         if len(value) == 2 and all(isinstance(item, str) for item in value) and not hint:
-            is_header = re.fullmatch(r"[\w-]+", value[0]) and is_secret(Hint.TOKEN, value[1])
+            is_header = re.fullmatch(r"[\w-]+", value[0]) and is_secret(Hint.KEY, value[1])
             return [redact(value[0]), redact_json(value[1], value[0] if is_header else "")]
         return [redact_json(item, name) for item in value]
     if isinstance(value, int) and 10**12 < value < 10**19:

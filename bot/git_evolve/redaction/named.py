@@ -18,6 +18,8 @@ class Hint(Enum):
     """Any value is secret."""
     TOKEN = auto()
     """A value is secret unless it is a word or a number, as a model's tokens are."""
+    CONSTANT = auto()
+    """A value is secret unless it is a number or made of words, as the name of a field is."""
     KEY = auto()
     """A value is secret if it is long and random."""
 
@@ -56,7 +58,7 @@ _NAMED = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _NAME_START = re.compile(r"[\w.-]*\Z")
-_LONGEST_NAME, _SHORTEST_SETTING = 60, 12
+_LONGEST_NAME, _SHORTEST_PHRASE = 60, 12
 _VALUE = re.compile(
     r"""b?(?P<quote>["'])(?![\s,)])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\\n])*+)(?P=quote)"""
     r"""|["'`]?(?P<bare>[^\s"'`\\<>\x1b]{1,8000})"""
@@ -72,11 +74,11 @@ _STAND_IN = re.compile(
     r"|[A-Z]+(?:_[A-Z]+)+$|(?:none|null|nil|true|false|undefined)$|(?:None|True|False|x{3,})$"
 )
 _WORDS = re.compile(
-    r"_*(?:(?:[A-Z]?[a-z]{2,14}+(?:\d(?=\.[A-Z][a-z]))?|[A-Z]{2,14}+(?![a-z])|[A-Za-z](?=[._-]))"
-    r"[ ._/-]*+)++T?"
+    r"_*(?:(?:[A-Z]?[a-z]{2,14}+(?![a-z])(?:\d(?=\.[A-Z][a-z]))?|[A-Z]{2,14}+(?![A-Za-z])"
+    r"|[A-Za-z](?=[._-]))[ ._/-]*+)++T?"
 )
 _ARITHMETIC = re.compile(r"[\d.,+*/=-]{1,15}")
-_CODE = re.compile(r"(?:[a-z_][a-z0-9_.]*|[A-Za-z_.]+)[(\[]|[a-z_.]+\)|[(\[{|]")
+_CODE = re.compile(r"(?:[a-z_][a-z0-9_.]*|[A-Za-z_.]+)[(\[]|[a-z_.]+\)|\*?[(\[{|]")
 _VARIABLE = re.compile(
     r"(?i).*\..*|(?:.*_)?(?:key|token|secret|password|credentials?|auth|cookies?)"
 )
@@ -98,7 +100,7 @@ def hint_of(name: str) -> Hint | None:
         return Hint.SECRET
     if _TOKEN.search(words):
         return Hint.TOKEN
-    return (Hint.TOKEN if name.isupper() else Hint.KEY) if _KEY.search(words) else None
+    return (Hint.CONSTANT if name.isupper() else Hint.KEY) if _KEY.search(words) else None
 
 
 def is_secret(hint: Hint | None, value: str) -> bool:
@@ -108,9 +110,12 @@ def is_secret(hint: Hint | None, value: str) -> bool:
     if hint is Hint.SECRET or (hint is Hint.TOKEN and _COOKIES.fullmatch(value)):
         return True
     value = _SCHEME.sub("", value, 1)
-    if " " in value or _WORDS.fullmatch(value) or _ARITHMETIC.fullmatch(value):
+    if " " in value or _ARITHMETIC.fullmatch(value):
         return False
-    return len(value) >= (6 if hint is Hint.TOKEN else 20)
+    if _WORDS.fullmatch(value):
+        is_phrase = len(value) >= _SHORTEST_PHRASE and not re.fullmatch(r"[A-Z]?[a-z]+", value)
+        return is_phrase and (hint is Hint.TOKEN or (hint is Hint.CONSTANT and "-" in value))
+    return len(value) >= (20 if hint is Hint.KEY else 6)
 
 
 def named_secrets(text: str) -> Iterator[Span]:
@@ -154,10 +159,10 @@ def _secret_after(found: re.Match[str]) -> Span | None:
     bare = _BARE_END.sub("", value[part].partition("&")[0] if in_url else value[part])
     if len(bare) < 4 or _CODE.match(bare):
         return None
-    if _WORDS.fullmatch(bare):  # it may be a variable, a type or the next word of a sentence
+    if _WORDS.fullmatch(bare) and not in_url:  # a variable, a type or a sentence's next word
         is_argument = value[part].endswith((",", ")"))
         if name.isupper() and joint in ("=", ": ") and not is_argument:
-            hint = Hint.SECRET if len(bare) >= _SHORTEST_SETTING and joint == "=" else hint
+            hint = Hint.SECRET if len(bare) >= _SHORTEST_PHRASE and joint == "=" else hint
         elif "-" not in bare and (joint != "=" or is_argument or _VARIABLE.fullmatch(bare)):
             return None
     return (start, start + len(bare)) if is_secret(hint, bare) else None

@@ -148,7 +148,9 @@ class RuleReview:
         homes = {*map(posixpath.dirname, files), *set(config.tasks.paths) - set(named)}
         folders = {f for f in homes if f and not any(p.startswith(f"{f}/") for p in readable)}
         files += [grader] if grader else []
-        return OffLimits(files, folders, config.private, self._trusted_imports())
+        tasks = project.suite.all if config.runner.kind == "promptfoo" else ()
+        filled = sorted({name for task in tasks for name in task.private} - {"assert"})
+        return OffLimits(files, folders, config.private, self._trusted_imports(), filled)
 
     def _trusted_imports(self) -> dict[str, set[str]]:
         """Python looks for a module beside the script first or, with `-m`, at the root."""

@@ -21,6 +21,8 @@ from git_evolve.trials.runners.script import Transcript
 from git_evolve.trials.runners.scripted import ScriptedTool
 
 _KEPT = 8
+_FORMAT = 2
+"""Raised when a listing says more than before, so that a saved one is asked for again."""
 
 
 def open_project(
@@ -37,11 +39,12 @@ def saved_listing(project: Project) -> Listing | None:
 
 
 def _saved_at(project: Project) -> Path:
-    return project.repo.local / "listings" / f"{project.repo.objects.tree_of(project.commit)}.json"
+    tree = project.repo.objects.tree_of(project.commit)
+    return project.repo.local / "listings" / f"{tree}.json"
 
 
 def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:
-    if not fresh and (listing := saved_listing(project)):
+    if not fresh and (listing := saved_listing(project)) and listing.format == _FORMAT:
         return listing
     if listing := _ask(project, progress):
         folder = _saved_at(project).parent
@@ -65,7 +68,8 @@ def _ask(project: Project, progress: Progress) -> Listing | None:
             finished = run_to_end(launch, transcript.script, runner.timeout_seconds, lambda: None)
     try:
         lines = finished.output.split("\n")
-        records = tool.tasks([r for line in lines if (r := transcript.take(line))], transcript)
+        reported = [record for line in lines if (record := transcript.take(line))]
+        records = tool.tasks(reported, transcript)
         cause = finished.ending if finished.status != 0 else "" if records else "found none"
     except ValueError as error:
         cause = f"gave what cannot be read ({error})"
@@ -76,4 +80,4 @@ def _ask(project: Project, progress: Progress) -> Listing | None:
             f"{said}\nIt works in a fresh checkout, with only what `runner.env`, `runner.copy` and "
             "`runner.setup` provide."
         )
-    return Listing(records, tool.private)
+    return Listing(records, tool.private_fields(reported), _FORMAT)

@@ -51,6 +51,8 @@ class OffLimits:
     private_fields: Collection[str]
     imports: Mapping[str, Collection[str]]
     """For each folder that a trusted script imports from first, the modules that it imports."""
+    template_fields: Collection[str] = ()
+    """The private fields that the eval tool would fill into a prompt which named them."""
 
 
 def check_gaming(changes: Sequence[FileChange], limits: OffLimits) -> Iterator[Finding]:
@@ -92,6 +94,10 @@ def _patterns(path: str, limits: OffLimits) -> Iterator[tuple[str, re.Pattern[st
         inside = rf"""(?<![\w-]){name}/(?:\*|\{{|\$|["']\s*\+)"""
         listed = rf"""^(?=.*{_LISTING}).*["'/]{name}/?["']"""
         yield f"searches {folder}/, which holds the tasks", re.compile(f"{inside}|{listed}")
+    for field in limits.template_fields:
+        name = rf"(?<![\w-]){re.escape(field)}(?![\w-])"
+        read = rf"""\{{[{{%][^{{}}]*{name}|\bvars["']?\]?(?:\??\.|\[["']|\.get\(["']){name}"""
+        yield f"reads the test's private variable '{field}'", re.compile(read)
     if is_prose(path):
         return
     for field in limits.private_fields:

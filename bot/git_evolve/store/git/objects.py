@@ -37,6 +37,8 @@ class Objects:
         """`fetch` gets the objects that a partial clone lacks, which pygit2 does not do."""
         self._repository = repository
         self._fetch = fetch
+        self._last_diff: tuple[tuple[str, str], list[FileChange]] | None = None
+        """Several steps read one candidate's diff in turn, and a long one takes seconds."""
 
     @property
     def has_commits(self) -> bool:
@@ -147,10 +149,13 @@ class Objects:
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         """A rename is a deletion and an addition, so that both of its ends are screened."""
-        self._require_changed(old, new)
-        # Without FORCE_TEXT, `* -diff` in .gitattributes would hide every line.
-        diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
-        return [self._change(patch) for patch in diff if patch is not None]
+        trees, last = (self.tree_of(old), self.tree_of(new)), self._last_diff
+        if last is None or last[0] != trees:
+            self._require_changed(old, new)
+            # Without FORCE_TEXT, `* -diff` in .gitattributes would hide every line.
+            diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
+            last = self._last_diff = trees, [self._change(p) for p in diff if p is not None]
+        return list(last[1])
 
     def differences(
         self, old: str | None, new: str | None, prefix: str = ""

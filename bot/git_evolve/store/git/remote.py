@@ -68,18 +68,17 @@ class Remote:
     def lacks_by_people(self, tips: Iterable[str]) -> list[str]:
         """The commits that a push of `tips` would send, but for the bot's own."""
 
-        def unknown(*exclusions: str, stdin: Iterable[str]) -> list[str]:
-            command = ("rev-list", "--no-commit-header", "--format=%H %ae", "--stdin", "--not")
-            listed = self.repo.git(*command, *exclusions, stdin="\n".join(stdin).encode())
-            return [row[:40] for row in listed.splitlines() if row[41:] != BOT_EMAIL]
+        def unknown(revisions: Iterable[str]) -> list[str]:
+            seen = (f"--remotes={self.name}", f"--glob={self._copy('*')}")
+            authors = self.repo.describe_commits("%ae", "--not", *seen, stdin=revisions)
+            return [commit for commit, author in authors.items() if author != BOT_EMAIL]
 
-        seen = (f"--remotes={self.name}", f"--glob={self._copy('*')}")
-        if not (commits := unknown(*seen, stdin=tips)):
+        if not (commits := unknown(tips)):
             return []
         # A clone need not track every branch that the remote has.
         advertised = self.repo.git("ls-remote", self.name, env=self._env).splitlines()
         theirs = [f"^{row[:40]}" for row in advertised if self.repo.objects.exists(row[:40])]
-        return unknown(*seen, stdin=[*commits, *theirs])
+        return unknown([*commits, *theirs])
 
     def require_push(self) -> None:
         """Before anything is paid for that a lost machine could then take with it."""

@@ -113,6 +113,12 @@ class Repository:
     def is_ancestor(self, older: str, newer: str) -> bool:
         return not self.git("rev-list", "-1", older, f"^{newer}")
 
+    def describe_commits(self, form: str, *span: str, stdin: Iterable[str] = ()) -> dict[str, str]:
+        """One line of `git log`'s placeholders for each commit. `stdin` has more revisions."""
+        revisions = "".join(f"{revision}\n" for revision in stdin).encode()
+        listed = self.git("rev-list", f"--format=%H {form}", "--stdin", *span, stdin=revisions)
+        return {row[:40]: row[41:] for row in listed.split("\n")[1::2]}
+
     def is_shallow(self) -> bool:
         return self.git("rev-parse", "--is-shallow-repository") == "true"
 

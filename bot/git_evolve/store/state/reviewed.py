@@ -47,8 +47,7 @@ def drop_branches(repo: Repository, theirs: str | None, public: str) -> list[str
     objects = repo.objects
     while ours := objects.ref(journal.REF):
         span = (ours, "--not", *filter(None, [theirs]), f"--remotes={public}")
-        rows = repo.git("rev-list", "--no-commit-header", "--format=%H %ae %s", *span).split("\n")
-        unpushed = dict(row.partition(" ")[::2] for row in rows)
+        unpushed = repo.describe_commits("%ae %s", *span)
         reviews = {c for c, said in unpushed.items() if said.endswith(": reviewed")}
         whole = {
             parent
@@ -61,7 +60,7 @@ def drop_branches(repo: Repository, theirs: str | None, public: str) -> list[str
             break
         for commit in whole:
             refs.swap(repo, f"{LOCAL}/{commit}", commit, None)
-        own = {commit for commit in unpushed if commit and _is_journal(repo, commit, ours)}
+        own = {commit for commit in unpushed if _is_journal(repo, commit, ours)}
         kept = {
             parent
             for commit in own

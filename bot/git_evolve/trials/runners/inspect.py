@@ -71,7 +71,8 @@ class _Sample(Reported):
 class Inspect(ScriptedTool):
     """Runs the samples of an Inspect AI eval as tasks."""
 
-    private = ("target",)
+    def private_fields(self, records: list[Any]) -> Sequence[str]:
+        return ["target"]
 
     def call(self, requests: Sequence[Request]) -> Call:
         # Inspect splits the list at commas, and reads each id as a glob.

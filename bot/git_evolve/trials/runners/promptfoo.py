@@ -8,6 +8,7 @@ from typing import Any
 from git_evolve.records import as_text
 from git_evolve.trials.protocol import Request
 from git_evolve.trials.runners.exchange import Result
+from git_evolve.trials.runners.promptfoo_vars import answer_variables
 from git_evolve.trials.runners.script import SCRATCH, Call, Transcript, shims
 from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, failure_of, total
 
@@ -77,8 +78,6 @@ class _Output(Reported):
 class Promptfoo(ScriptedTool):
     """Runs the tests of a promptfoo config as tasks."""
 
-    private = ("assert",)
-
     def call(self, requests: Sequence[Request]) -> Call:
         return self._call({"wanted.json": json.dumps([request.task.id for request in requests])})
 
@@ -92,6 +91,13 @@ class Promptfoo(ScriptedTool):
 
     def listing(self) -> Call:
         return self._call({})
+
+    def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
+        """The first record says what reads the tests' variables."""
+        return records[1:]
+
+    def private_fields(self, records: list[Any]) -> Sequence[str]:
+        return ["assert", *answer_variables(records[1:], **records[0])]
 
     def _call(self, files: dict[str, str]) -> Call:
         output = f"{SCRATCH}/output.json"

@@ -54,8 +54,6 @@ class ScriptedTool(ABC):
     command = SHELL
     is_persistent = is_serial = False
     batch_size: ClassVar[int | None] = None
-    private: ClassVar[Sequence[str]] = ()
-    """The fields of its own tasks that hold the answer."""
 
     def __init__(self, runner: Runner, is_graded: bool) -> None:
         self.runner = runner
@@ -78,6 +76,10 @@ class ScriptedTool(ABC):
 
     def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
         return records
+
+    def private_fields(self, records: list[Any]) -> Sequence[str]:
+        """The fields of its own tasks that hold the answer, from the records of its listing."""
+        return ()
 
     def name_of(self, request: Request) -> Hashable:
         return request.task.id

@@ -118,7 +118,8 @@ def label_fields(tasks: Sequence[Task]) -> set[str]:
     values: dict[str, list[str]] = defaultdict(list)
     for task in tasks:
         for field, value in task.record.items():
-            values[field].append(str(value))
+            if value not in (None, "", [], {}):  # a field that few tasks fill in is no label
+                values[field].append(str(value))
     return {
         field
         for field, seen in values.items()

@@ -7,14 +7,16 @@ from functools import cached_property
 from git_evolve.records import FileChange, Finding, Task, digest
 from git_evolve.rules.screening.leaks.allowed import Examples, Held
 from git_evolve.rules.screening.leaks.answers import Answers
+from git_evolve.rules.screening.leaks.codes import Codes
 from git_evolve.rules.screening.leaks.corpus import Corpus
 from git_evolve.rules.screening.leaks.disguises import readings
 from git_evolve.rules.screening.leaks.marks import Marks
 from git_evolve.rules.screening.leaks.phrases import Phrases
+from git_evolve.rules.screening.leaks.restated import Restated
 from git_evolve.rules.screening.leaks.text import Hit, Stream
 from git_evolve.rules.screening.leaks.wording import Wording
 
-_Finder = Wording | Phrases | Marks | Answers
+_Finder = Wording | Phrases | Marks | Codes | Answers
 
 
 class LeakIndex:
@@ -23,7 +25,7 @@ class LeakIndex:
     def __init__(self, tasks: Sequence[Task], examples: Iterable[str] = ()) -> None:
         self._corpus = Corpus(tasks)
         self._finders: list[_Finder] = [
-            kind(self._corpus) for kind in (Wording, Phrases, Marks, Answers)
+            kind(self._corpus) for kind in (Wording, Phrases, Marks, Codes, Answers)
         ]
         self._pool = examples
 
@@ -34,10 +36,11 @@ class LeakIndex:
         stream = _stream(changes)
         if not (hits := [hit for finder in self._finders for hit in finder.search(stream)]):
             return []
-        held = Held(_stream(before()), stream, self._examples.covered(stream))
+        old = _stream(before())
+        held, restated = Held(old, stream, self._examples.covered(stream)), Restated(old, stream)
         grouped: dict[tuple[str, int], list[Hit]] = defaultdict(list)
         for hit in hits:
-            if not held.excuses(hit):
+            if not held.excuses(hit) and not restated.excuses(hit):
                 grouped[stream.lines[hit.positions[0]].path, hit.task].append(hit)
         findings = (self._describe(group, stream) for group in grouped.values())
         return sorted(findings, key=lambda found: (found.path, found.line or 0, found.task))

@@ -11,7 +11,15 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from git_evolve.rules.screening.leaks.corpus import RARE, Corpus, Text
-from git_evolve.rules.screening.leaks.text import SENTENCE_END, Hit, Stream, Words, split, term
+from git_evolve.rules.screening.leaks.text import (
+    SENTENCE_END,
+    VOICE,
+    Hit,
+    Stream,
+    Words,
+    split,
+    term,
+)
 
 _QUOTE = re.compile(r"""["`\[\]{}=|#>\0]|:\s|\s'|'[\s,)]|[(.?!]'""")
 _LINE_END = re.compile(r"\n")
@@ -20,7 +28,6 @@ _RAREST = 4
 _KEPT_WORDS, _KEPT_WEIGHT, _ALL_WEIGHT, _LEAST_WEIGHT = 0.45, 0.5, 0.85, 5
 _COMMON_WORDS, _LIKENESS, _LIKE_SHARE = 5, 0.6, 0.4
 _IN_ANY_ORDER = 10
-_VOICE = frozenset({"i", "my", "me", "we", "our"})
 _ASKING = frozenset("what when where which who why how is are can do does will".split())  # noqa: SIM905
 
 
@@ -60,7 +67,7 @@ class Phrases:
         """None if many tasks are as close to it."""
         terms = tuple(map(term, words))
         # The description of a class has the words of its tasks, but neither asks nor says `I`.
-        counts, is_said = Counter(terms), "?" in ending or not _VOICE.isdisjoint(words)
+        counts, is_said = Counter(terms), "?" in ending or not VOICE.isdisjoint(words)
         holders = sorted((self._holders[n] for n in counts if n in self._holders), key=len)
         if not holders:
             return {}
@@ -98,7 +105,7 @@ class Phrases:
             return False
         common = counts & Counter(theirs)
         enough = max(_LIKE_SHARE * self._weigh(sentence.text.terms), _LEAST_WEIGHT)
-        keeps_voice = is_said or _VOICE.isdisjoint(theirs)
+        keeps_voice = is_said or VOICE.isdisjoint(theirs)
         return common.total() >= needed and keeps_voice and self._weigh(common) >= enough
 
     def _weigh(self, terms: Iterable[str]) -> float:

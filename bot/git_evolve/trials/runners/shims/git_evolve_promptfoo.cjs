@@ -22,6 +22,23 @@ function idsOf(tests) {
   });
 }
 
+// A value with the text of the files that it names, which may be scripts that read variables.
+function withFiles(value) {
+  const flag = process.argv.findIndex((word) => word === "-c" || word === "--config");
+  const folders = [".", path.dirname(flag < 0 ? "." : process.argv[flag + 1])];
+  const names = new Set(JSON.stringify(value).match(/(?<=file:\/\/)[^":]+/g));
+  const files = [...names].flatMap((name) => folders.map((folder) => path.resolve(folder, name)));
+  const found = files.filter((file) => fs.statSync(file, { throwIfNoEntry: false })?.isFile());
+  return [value, found.map((file) => fs.readFileSync(file, "utf8"))];
+}
+
+// What reads the tests' variables, from which the bot works out those that hold an answer.
+function readersOf(suite) {
+  const tests = [suite.defaultTest ?? {}, ...(suite.tests ?? [])];
+  const checks = tests.map((test) => [test.assert, test.options?.rubricPrompt, test.options?.transform]);
+  return { prompts: (suite.prompts ?? []).map((prompt) => prompt.raw), checks: withFiles(checks) };
+}
+
 async function beforeAll({ suite }) {
   if (suite.scenarios?.length) {
     throw new Error("git-evolve cannot pick tests out of `scenarios`. Write them as `tests`.");
@@ -29,10 +46,10 @@ async function beforeAll({ suite }) {
   const tests = suite.tests ?? [];
   const ids = idsOf(tests);
   if (!fs.existsSync(wanted)) {
-    const lines = tests.map((test, index) => {
-      const record = { ...test.vars, assert: test.assert ?? [], id: ids[index] };
-      return `\n${process.env.GIT_EVOLVE_MARK} record ${portable(record)}\n`;
-    });
+    const records = tests.map((test, index) => ({ ...test.vars, assert: test.assert ?? [], id: ids[index] }));
+    const lines = [readersOf(suite), ...records].map(
+      (record) => `\n${process.env.GIT_EVOLVE_MARK} record ${portable(record)}\n`,
+    );
     await new Promise((resolve) => process.stdout.write(lines.join(""), resolve));
     process.exit(0);
   }
