@@ -98,6 +98,16 @@ def test_codex_is_priced_by_its_tokens(project, stand_in):
     assert (seen()["arguments"][0], seen()["arguments"][-1]) == ("exec", "-")
 
 
+def test_the_sum_of_codex_calls_is_not_priced_as_one_long_call(project, stand_in):
+    usage = {"input_tokens": 500_000, "output_tokens": 10_000}
+    stand_in("codex", [{"type": "turn.completed", "usage": usage}])
+    use_agent(project, agent="codex", model="gpt-5.5")
+
+    project.run()
+
+    assert project.json("status")["accounts"]["proposer"]["usd"] == pytest.approx(2.80)
+
+
 @pytest.mark.parametrize(
     ("ending", "outcome", "said"),
     [

@@ -65,6 +65,44 @@ def test_a_review(project, monkeypatch, sample, page, tool):
         assert review["cost"]["usd"] == pytest.approx(priced[100, 0.01] * 0.01)
 
 
+ELEVEN_CALLS = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelAPI, ModelOutput, ModelUsage, get_model, modelapi
+from inspect_ai.scorer import match
+from inspect_ai.solver import generate
+
+@modelapi(name="azure")
+class Scripted(ModelAPI):
+    calls = 0
+    async def generate(self, *arguments, **more):
+        output, size = ModelOutput.from_content("gpt-5.5", "yes"), 1 if self.calls else 10
+        output.usage = ModelUsage(input_tokens=50_000 * size, output_tokens=1000 * size)
+        self.calls += 1
+        return output
+
+@task
+def words():
+    samples = [Sample(open("agent/prompt.txt").read(), target="yes", id="one")]
+    return Task(samples, solver=[generate()] * 11, scorer=match(), model=get_model("azure/gpt-5.5"))
+"""
+
+
+@slow
+def test_inspect_is_priced_call_by_call(project, monkeypatch):
+    use_tool(monkeypatch, "inspect")
+    lay_out(project, "inspect", "runners/inspect.md")
+    project.write({"evals/task.py": ELEVEN_CALLS, "ids.csv": "id\none\n"})
+    policy = {"extends": "rrsi", "gate": {"trials": 1}}
+    project.configure(tasks={"evolve": "ids.csv"}, policy=policy)
+    project.branch("careful", CAREFUL)
+
+    project.call("review", "careful", "--base", "main")
+
+    # One call with a long context, and ten short ones of the same size in all.
+    assert [t["usd"] for t in stored_trials(project)] == pytest.approx([5.45 + 2.80] * 2)
+
+
 @slow
 def test_harbor_lists_and_runs_a_dataset_of_its_registry(project, monkeypatch):
     use_tool(monkeypatch, "harbor")

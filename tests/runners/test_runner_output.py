@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from git_evolve.config.programs import Grader, Runner
 from git_evolve.records import Task
 from git_evolve.rules.grading import grade
+from git_evolve.trials.pricing import Usage, list_price
 from git_evolve.trials.protocol import Answer, Failure, Request, read_result
 from git_evolve.trials.runners import tool_for
 
@@ -142,6 +143,87 @@ def test_an_outage_is_told_from_a_failure(cause, kind):
     [failure] = outcomes("function", json.dumps({"id": "t", "cause": cause}))
 
     assert failure.kind == kind
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "reward", "score"),
+    [
+        ("OverloadedError", "Overloaded", 0, None),
+        ("APITimeoutError", "Request timed out.", 0, None),
+        ("ConnectError", "All connection attempts failed", 0, None),
+        ("NonZeroAgentExitCodeError", "exit 1\nstdout: Credit balance is too low", 0, None),
+        ("NonZeroAgentExitCodeError", "exit 1\nstdout: curl: Connection refused", 0, 0),
+        ("AgentTimeoutError", "Agent execution timed out after 500 seconds", 0, 0),
+        ("OverloadedError", "Overloaded", 1, 1),
+    ],
+)
+def test_an_outage_that_harbor_has_graded_is_no_score(kind, message, reward, score):
+    raised = {"exception_type": kind, "exception_message": message}
+    result = {"verifier_result": {"rewards": {"reward": reward}}, "exception_info": raised}
+
+    [outcome] = outcomes("harbor", json.dumps({"id": "t", "result": result}))
+
+    assert outcome.kind == "error" if score is None else outcome.score == score
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_outage"),
+    [
+        ("<error type='ReadTimeout'/>", True),
+        ("<failure message='no'>assert ask()\nE   openai.RateLimitError: slow</failure>", True),
+        ("<error type='a.Stop'>a.Stop\nCaused by: com.RateLimitException: 429</error>", True),
+        ("<failure message='assert 1 == 2'>with raises(RateLimitError):</failure>", False),
+    ],
+)
+def test_an_outage_in_a_junit_report_is_no_score(ending, is_outage):
+    [outcome] = outcomes("junit", f"<testsuite><testcase name='t'>{ending}</testcase></testsuite>")
+
+    assert outcome.kind == "error" if is_outage else outcome.score == 0
+
+
+def test_an_outage_that_inspect_has_wrapped_is_no_score():
+    traceback = (
+        "Traceback (most recent call last):\n  File 'a.py'\nhttpx.ReadTimeout\n\n"
+        "The above exception was the direct cause of the following exception:\n\n"
+        "Traceback (most recent call last):\n" + "  File 'b.py'\n" * 500 + "RuntimeError: gave up"
+    )
+    error = {"message": "RuntimeError('gave up')", "traceback": traceback}
+
+    [failure] = outcomes("inspect", json.dumps({"id": "t", "error": error}))
+
+    assert (failure.kind, failure.message) == ("error", "httpx.ReadTimeout")
+
+
+def inspect_price(model, usage, calls=()):
+    used = {"model_usage": {model: usage}, "calls": [{model: call} for call in calls]}
+    return outcomes("inspect", json.dumps(GOOD["inspect"] | used))[0].usd
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "name"),
+    [
+        ("anthropic/bedrock/{}", "aws", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
+        ("anthropic/vertex/{}", "google", "claude-sonnet-4-5@20250929"),
+        ("google/vertex/{}", "google", "gemini-2.5-pro"),
+        ("openai/azure/{}", "azure", "gpt-4o"),
+        ("azureai/{}", "azure", "gpt-4o"),
+        ("grok/{}", "x-ai", "grok-4"),
+        ("openai-api/deepseek/{}", "deepseek", "deepseek-chat"),
+        ("openrouter/{}", "openrouter", "openai/gpt-4o"),
+    ],
+)
+def test_inspect_is_priced_on_each_cloud(model, provider, name):
+    price = inspect_price(model.format(name), {"input_tokens": 1000, "output_tokens": 100})
+
+    assert price == list_price(provider, name, Usage(1000, 100)) > 0
+
+
+def test_only_a_long_call_of_inspect_pays_for_a_long_context():
+    short, whole = ({"input_tokens": n * 50_000, "output_tokens": n * 1000} for n in (1, 10))
+
+    prices = [inspect_price("openai/gpt-5.5", whole, c) for c in ([short] * 10, [], [whole])]
+
+    assert prices == pytest.approx([2.80, 2.80, 5.45])
 
 
 def test_a_huge_trace_is_cut_and_its_score_kept():

@@ -11,6 +11,7 @@ import click
 from git_evolve import interrupts
 from git_evolve.cli import (
     evolving,
+    forgetting,
     getting_started,
     hooks,
     judging,
@@ -90,6 +91,7 @@ for _command in (
     overseeing.approve,
     overseeing.revert,
     overseeing.waive,
+    forgetting.forget,
     overseeing.gc,
     sharing.sync,
     sharing.pr,

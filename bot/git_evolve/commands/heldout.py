@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve import redaction
+from git_evolve.commands.common.filing import base_purpose
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
-from git_evolve.events import Tested, TestOpened
+from git_evolve.events import Reserved, Tested, TestOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.suite import refuse_overlap
@@ -52,7 +53,8 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
             comparison = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
             if plan.fresh or comparison not in state.first_test_trials:
                 first = max(base.next_trial(tasks), evolved.next_trial(tasks))
-                context.log.record(TestOpened(comparison, first))
+                purpose = base_purpose(base.harness, evaluator.setup_key, context.seed)
+                context.log.record(TestOpened(comparison, first), Reserved(purpose, first))
             first = state.first_test_trials[comparison]
             numbers = range(first, first + repeats)
             sides = {base.key: (base, range(first, first + base_repeats))}

@@ -18,6 +18,7 @@ from git_evolve.store.journal.results import measurement_key
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
+from git_evolve.trials.regrading import regrade
 
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
 _ONLY_MIXED = Verdict("inconclusive", "it ran only in mixes, so a gate has no pairs to read")
@@ -59,6 +60,8 @@ def _evidence(
             base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
     setup = key_in_use(project, project.config.runner, log.results, [commit], project.suite.judged)
     keys = [measurement_key(project.harness_at(c), setup) for c in (base, commit)]
+    for key in keys:  # in memory only, since nothing here commits
+        regrade(log.results, key, project.config.grader, project.suite.all, lambda text: None)
     before, after = map(log.results.history, keys)
     pairs = paired.from_history(project.suite.judged, before, after)
     safety = (

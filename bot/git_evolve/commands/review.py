@@ -1,11 +1,13 @@
 """`review`: screen, measure and judge any branch. It moves no branch."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from git_evolve import events
+from git_evolve.commands.common.filing import base_purpose
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
@@ -16,7 +18,7 @@ from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
 from git_evolve.project.setup_key import key_in_use
-from git_evolve.records import Edit, Finding, Verdict, counted, digest
+from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.rules.acceptance import allowance
@@ -35,6 +37,7 @@ from git_evolve.store.state.run_log import RunLog, read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.regrading import regrade
 from git_evolve.trials.shared import is_shared
 
 UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
@@ -67,8 +70,9 @@ def review(
             job.pushing(log, progress),
         ):
             context = Invocation(project, chosen, seed, log, workspace, progress, job)
-            context.ledger = _ledger(context)
-            reviewed = _review(context, _Request(fork, commit, harnesses, setup, reuse_hours))
+            request = _Request(fork, commit, harnesses, setup, reuse_hours)
+            context.ledger = _ledger(context, request)
+            reviewed = _review(context, request)
             if reviewed != log.state.review:
                 log.record(reviewed)
             if not notes.write_review(repo, reviewed, log.state.spent):
@@ -104,16 +108,35 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
     )
 
 
-def _ledger(context: Invocation) -> Ledger:
+def _ledger(context: Invocation, request: _Request) -> Ledger:
     """The budget caps this one review, over all the times that it is run."""
     config = context.project.config
-    rollouts = config.budget.rollouts
+    job, price, rollouts = context.job, config.runner.usd_per_rollout, config.budget.rollouts
     if rollouts is None:
         rollouts = context.gate.comparer.most_rollouts
     budget = schema.Budget(rollouts=rollouts, usd=config.budget.usd, minutes=config.budget.minutes)
     accounts = context.log.state.accounts()
-    job, price = context.job, config.runner.usd_per_rollout
+    if (paid := accounts.get("agent")) and (voided := _voided(context, request)):
+        refund = sum(
+            (Spend.of(price if t.usd is None else t.usd, rollouts=1) for t in voided), Spend()
+        )
+        accounts["agent"] = paid.without(refund)
     return Ledger(job.within(budget), accounts, context.log.book, price, job.usd)
+
+
+def _voided(context: Invocation, request: _Request) -> list[Trial]:
+    """The review's trials that no longer count. The budget has room to run each again."""
+    project, results, state = context.project, context.log.results, context.log.state
+    first, voided = state.reserved.get("review", math.inf), {}
+    for commit in (request.fork, request.commit):
+        key = measurement_key(project.harness_at(commit), request.setup_key)
+        regrade(results, key, project.config.grader, project.suite.all, context.progress.warn)
+        standing = {(t.task, t.number, t.at) for t in results.trials(key).values()}
+        for trial in results.journalled(key) if results.voids else ():
+            name = (trial.task, trial.number, trial.at)
+            if trial.number >= first and name not in standing and results.is_void(key, trial):
+                voided[key, name] = trial
+    return list(voided.values())
 
 
 def _judge(
@@ -174,7 +197,7 @@ def _reserve_trials(
     Trials that the base had as a candidate are never reused: it was accepted for their luck.
     """
     base, *rest = commits
-    purpose = f"base {context.project.harness_at(base).key} {evaluator.setup_key} {context.seed}"
+    purpose = base_purpose(context.project.harness_at(base), evaluator.setup_key, context.seed)
     trials = [trial for own in evaluator.history(base).values() for trial in own]
     since, unused = time.time() - reuse_hours * 3600, first_unused_trial(evaluator, rest)
     fair = (

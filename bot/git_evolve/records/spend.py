@@ -1,6 +1,6 @@
 """Rollouts, calls and dollars."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from git_evolve.records.values import counted
@@ -36,6 +36,15 @@ class Spend:
             self.unpriced + other.unpriced,
             self.tokens + other.tokens,
             max(self.dearest, other.dearest),
+        )
+
+    def without(self, part: "Spend") -> "Spend":
+        """Less the rollouts and dollars of `part`, down to none."""
+        return replace(
+            self,
+            rollouts=max(self.rollouts - part.rollouts, 0),
+            usd=max(round(self.usd - part.usd, 12), 0),
+            unpriced=max(self.unpriced - part.unpriced, 0),
         )
 
     @property

@@ -63,6 +63,8 @@ class Trial:
     feedback: str = ""
     metrics: Mapping[str, float] = field(default_factory=dict)
     crashed: bool = False
+    revision: int = 0
+    """That of the built-in grading rule which scored it."""
 
     @property
     def outcome(self) -> tuple[float | None, float | None, str]:

@@ -19,13 +19,15 @@ from git_evolve.store.journal.results import Result, Results, measurement_key
 from git_evolve.trials.backends.backend import RunnerBackend
 from git_evolve.trials.backends.choice import runner_backend
 from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.grading import open_grader
+from git_evolve.trials.grading import open_grader, revision_of
 from git_evolve.trials.missing import outage
+from git_evolve.trials.outages.checking import ZeroCheck
 from git_evolve.trials.protocol import Failure, Request, Wanted
+from git_evolve.trials.regrading import regrade
+from git_evolve.trials.reuse import report_reuse
 from git_evolve.trials.rollouts import Billing, Planned, Rollouts, Slot
 from git_evolve.trials.runners import tool_for
 from git_evolve.trials.scheduling.jobs import Job, Order, Recipe
-from git_evolve.trials.scheduling.pacing import is_rate_limit
 from git_evolve.trials.scheduling.scheduler import Scheduler
 from git_evolve.trials.shared import share_trials
 
@@ -58,6 +60,10 @@ class Evaluator:
     progress: Progress
     seed: int
     max_missing: float
+    other_tasks: Sequence[Task] = ()
+    """Those that it is to run, if they are not the project's own."""
+    _unreported: dict[str, set[tuple[str, int]]] = field(default_factory=dict)
+    """By measurement key, the trials of earlier commands whose reuse has not been told."""
 
     @cached_property
     def backend(self) -> RunnerBackend:
@@ -68,9 +74,53 @@ class Evaluator:
         grader, ledger = self.project.config.grader, self.billing.ledger
         return Scheduler(self.runner, grader, ledger, self.progress, self.log.checkpoint)
 
+    @cached_property
+    def zero_check(self) -> ZeroCheck:
+        return ZeroCheck(
+            self.results,
+            self._tasks,
+            len(self.project.suite.evolve),
+            lambda: self.scheduler.abort(),
+        )
+
     @property
     def results(self) -> Results:
         return self.log.results
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        return [*self.project.suite.all, *self.other_tasks]
+
+    def key_of(self, harness: Harness) -> str:
+        """Its measurement key. From here on, its stored trials have today's grader's scores."""
+        key = measurement_key(harness, self.setup_key)
+        if key not in self._unreported:
+            regrade(self.results, key, self.project.config.grader, self._tasks, self.progress.warn)
+            self._unreported[key] = set(self.results.trials(key))
+        return key
+
+    def is_split(self, keys: tuple[str, str], slot: Slot) -> bool:
+        """Whether an outage fell between the two trials of this pair, and they still stand."""
+        pair = (*keys, slot[0].key, slot[1])
+        return pair in self.log.split_pairs and pair not in self._begun_anew
+
+    @cached_property
+    def _begun_anew(self) -> set[tuple[str, str, str, int]]:
+        results, split = self.results, self.log.split_pairs
+        voided = {key: results.voided(key) for key in {key for pair in split for key in pair[:2]}}
+
+        def is_anew(keys: Sequence[str], slot: tuple[str, int]) -> bool:
+            ends = [voided[key][slot].until for key in keys if slot in voided[key]]
+            standing = filter(None, (results.trials(key).get(slot) for key in keys))
+            return bool(ends) and all(trial.at > max(ends) for trial in standing)
+
+        return {pair for pair in split if is_anew(pair[:2], pair[2:])}
+
+    def corrections(self, tasks: Collection[str]) -> list[int]:
+        """Names what has made earlier scores on the tasks with these keys unfit to compare with."""
+        voids = (void for void in self.results.voids if void.cause == "person")
+        found = [void.at for void in voids if not void.tasks or set(void.tasks) & set(tasks)]
+        return list(filter(None, [revision_of(self.project.config.grader), *found]))
 
     @contextmanager
     def open(
@@ -86,17 +136,29 @@ class Evaluator:
         """With `is_shared`, a trial that another command is running is waited for, not repeated."""
         with ExitStack() as stack:
             billing = replace(self.billing, candidate=candidate, step=step)
-            yield MeasuredHarness(
+            measured = MeasuredHarness(
                 self, self.project.harness_at(commit), name, billing, branch, stack, is_shared
             )
+            self.zero_check.open.append(measured)
+            stack.callback(self._close, measured)
+            try:
+                yield measured
+            except BaseException:
+                self.zero_check.cut_short(measured)
+                raise
+
+    def _close(self, measured: "MeasuredHarness") -> None:
+        self.zero_check.open.remove(measured)
+        earlier = self._unreported.get(measured.key, set())
+        if reused := [trial for slot, trial in measured.read.items() if slot in earlier]:
+            earlier.difference_update(measured.read)
+            report_reuse(self.project, measured.name, reused, self.progress)
 
     def history(self, commit: str) -> dict[str, list[Trial]]:
-        return self.results.history(
-            measurement_key(self.project.harness_at(commit), self.setup_key)
-        )
+        return self.results.history(self.key_of(self.project.harness_at(commit)))
 
 
-@dataclass
+@dataclass(eq=False)
 class MeasuredHarness:
     """Gives one harness's trials, and runs only those that are not stored yet.
 
@@ -111,12 +173,14 @@ class MeasuredHarness:
     stack: ExitStack
     is_shared: bool
     has_crashed: bool = False
+    read: dict[tuple[str, int], Trial] = field(default_factory=dict)
+    """The scored trials that have been asked of it, by task key and number."""
     _ahead: dict[Slot, Planned] = field(default_factory=dict)
     """Queued, and not yet waited for."""
 
     @cached_property
     def key(self) -> str:
-        return measurement_key(self.harness, self.evaluator.setup_key)
+        return self.evaluator.key_of(self.harness)
 
     @property
     def _trials(self) -> dict[tuple[str, int], Trial]:
@@ -129,7 +193,10 @@ class MeasuredHarness:
     def trial(self, task: Task, number: int) -> Trial | None:
         """If it has its score."""
         trial = self._trials.get((task.key, number))
-        return trial if trial and trial.score is not None else None
+        if trial is None or trial.score is None:
+            return None
+        self.read[task.key, number] = trial
+        return trial
 
     def stored(self, tasks: Sequence[Task], numbers: range) -> Measurement:
         found = {task.key: [t for n in numbers if (t := self.trial(task, n))] for task in tasks}
@@ -169,9 +236,7 @@ class MeasuredHarness:
                 continue
             problem = next((f"{request}: {each.message}" for request, each in failed.items()), "")
             # A rate limit has been waited out for long enough already.
-            if not any(
-                each.kind == "error" and not is_rate_limit(each) for each in failed.values()
-            ):
+            if not any(each.kind == "error" and not each.is_rate_limit for each in failed.values()):
                 break
         return replace(self.stored(tasks, numbers), problem=problem)
 
@@ -239,7 +304,10 @@ class MeasuredHarness:
                 unfinished.popleft()
             return not unfinished
 
-        self.evaluator.scheduler.wait(is_done)
+        zeros = self.evaluator.zero_check
+        self.evaluator.scheduler.wait(lambda: is_done() or zeros.has_collapse)
+        if zeros.has_collapse:
+            zeros.check(self)
         crashed = [planned for planned in awaited if planned.has_crashed]
         self.has_crashed = bool(crashed)
         fault = next((p.job.order.fault for p in awaited if p.job.order.fault), None)
@@ -249,6 +317,7 @@ class MeasuredHarness:
         ):
             for planned in crashed:
                 self._rollouts.score_crash(planned)
+        zeros.check(self)
         if fault:
             raise fault
         self.billing.require_price(self._rollouts.prices)
@@ -259,7 +328,7 @@ class MeasuredHarness:
 
     def _keep_unawaited(self) -> None:
         """Trials that ran past a decision are stored, and so is a crash among them."""
-        for planned in self._ahead.values():
+        for planned in () if self.evaluator.zero_check.has_voided else self._ahead.values():
             if planned.has_crashed and len(self._rollouts.prices) > planned.answers_before:
                 self._rollouts.score_crash(planned)
 
@@ -280,8 +349,10 @@ class MeasuredHarness:
         """
         answered = {trial.task for trial in self._answers if trial.score is not None}
         task = next((t for t in self.evaluator.project.suite.judged if t.key in answered), None)
-        if task is None:
-            return False
+        return task is not None and self.probe(task) is not None
+
+    def probe(self, task: Task) -> Trial | None:
+        """One more trial of this task, if it gets a score."""
         number = self.next_trial([task])
         number = max([number, *(ahead + 1 for each, ahead in self._ahead if each == task)])
         self.queue([task], range(number, number + 1))
@@ -289,7 +360,7 @@ class MeasuredHarness:
         self.evaluator.scheduler.wait(lambda: probe.job.is_done)
         if probe.job.order.fault:
             raise probe.job.order.fault
-        return not self.stored([task], range(number, number + 1)).missing
+        return self.trial(task, number)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -309,6 +380,7 @@ class MeasuredHarness:
         project, progress = evaluator.project, evaluator.progress
         prices = [self.billing.usd_per_rollout if t.usd is None else t.usd for t in self._answers]
         self.billing.require_price(prices)
+        evaluator.zero_check.watch.recall(self.key, self._trials.values())
         rollouts = Rollouts(
             self.key,
             self.recipe,
@@ -319,6 +391,8 @@ class MeasuredHarness:
             progress,
             evaluator.seed,
             prices,
+            evaluator.results,
+            evaluator.zero_check.watch,
             enter(share_trials(project.repo, self.key)) if self.is_shared else None,
         )
         self.stack.callback(self._keep_unawaited)

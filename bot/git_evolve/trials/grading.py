@@ -1,11 +1,16 @@
-"""Who scores a runner's outputs, unless a built-in rule does: the model judge, or a command."""
+"""Who scores a runner's outputs: a built-in rule, the model judge, or a command."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from git_evolve.config.programs import Grader, Rule
 from git_evolve.project.base import Project
+from git_evolve.records import Task, Trial, shorten
+from git_evolve.redaction import redact
+from git_evolve.rules.grading import grade
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.environment import child_environment
 from git_evolve.trials.backends.local import LocalBackend
@@ -15,6 +20,9 @@ from git_evolve.trials.runners.jsonl import JsonLines
 from git_evolve.trials.scheduling.jobs import Job, Recipe
 
 _CREDENTIALS = ("ANTHROPIC_*", "AWS_*", "GOOGLE_*", "CLOUD_ML_*", "XDG_CONFIG_HOME")
+_REVISIONS: dict[Rule, int] = {"numeric": 1, "exact": 1}
+"""Raise a rule's number whenever it would score some output differently. See `regrading.py`."""
+FEEDBACK_CHARACTERS = 1000
 
 
 @dataclass(eq=False)
@@ -27,6 +35,27 @@ class Grading:
 
     def admit(self, jobs: Sequence[Job]) -> int:
         return len(jobs)
+
+
+def revision_of(grader: Grader | None) -> int:
+    return _REVISIONS.get(grader.rule[0], 0) if grader and grader.rule else 0
+
+
+def graded_by_rule(trial: Trial, grader: Grader, task: Task, output: Any) -> Trial:
+    assert grader.rule is not None
+    score, feedback = grade(grader, task.record.get(grader.rule[1]), output)
+    answer = Answer(float(score), feedback=redact(feedback))
+    return replace(graded(trial, answer), revision=revision_of(grader))
+
+
+def graded(trial: Trial, grade: Answer) -> Trial:
+    feedback = "\n".join(filter(None, (grade.feedback, trial.feedback)))
+    return replace(
+        trial,
+        score=grade.score,
+        feedback=shorten(feedback, FEEDBACK_CHARACTERS),
+        metrics={**trial.metrics, **grade.metrics},
+    )
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What a model call costs. An unknown price is None, never zero."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 
 from git_evolve.config import models
 
@@ -40,8 +41,27 @@ def price_of(model: models.Model, usage: Usage) -> float | None:
     return list_price(_PRICE_LISTS[model.provider], model.name, usage)
 
 
-def list_price(provider: str, model: str, usage: Usage) -> float | None:
+def price_of_calls(
+    provider: str, model: str, total: Usage, calls: Sequence[Usage] = ()
+) -> float | None:
+    """The list price of several calls. A long prompt raises the price of its own call only.
+
+    What the known `calls` leave of the `total` is priced as short prompts are.
+    """
+    columns = zip(*map(astuple, (total, *calls)), strict=True)
+    rest = Usage(*(whole - sum(parts) for whole, *parts in columns))
+    if min(astuple(rest)) < 0:
+        calls, rest = (), total
+    prices = [list_price(provider, model, call) for call in calls]
+    prices.append(list_price(provider, model, rest, is_one_call=False))
+    return None if None in prices else sum(filter(None, prices), 0.0)
+
+
+def list_price(
+    provider: str, model: str, usage: Usage, *, is_one_call: bool = True
+) -> float | None:
     import genai_prices
+    from genai_prices.types import ModelPrice, TieredPrices
 
     try:
         counted = genai_prices.Usage(
@@ -50,6 +70,11 @@ def list_price(provider: str, model: str, usage: Usage) -> float | None:
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
         )
-        return float(genai_prices.calc_price(counted, model, provider_id=provider).total_price)
+        found = genai_prices.calc_price(counted, model, provider_id=provider)
+        if is_one_call:
+            return float(found.total_price)
+        rates = vars(found.model_price).items()
+        lowest = {k: v.base if isinstance(v, TieredPrices) else v for k, v in rates}
+        return float(ModelPrice(**lowest).calc_price(counted)["total_price"])
     except (LookupError, ValueError):
         return None

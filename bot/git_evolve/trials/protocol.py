@@ -9,6 +9,7 @@ from typing import Any, Literal
 from git_evolve.config.bounded_yaml import DEEPEST
 from git_evolve.records import Task, as_text, depth_of, shorten
 from git_evolve.redaction import redact, redact_json
+from git_evolve.trials.outages import signs
 
 Wanted = Literal["score", "output"]
 _TRACE_CHARACTERS, _SEAM = 8_000_000, 10_000
@@ -55,6 +56,16 @@ class Failure:
     message: str
     tokens: float | None = None
     usd: float | None = None
+    has_ended_process: bool = False
+    """For an `error`: the process died of it, and took its other requests with it."""
+
+    @classmethod
+    def outage(cls, said: str, tokens: float | None = None, usd: float | None = None) -> "Failure":
+        return cls("error", shorten(redact(said), 500), tokens, usd)
+
+    @property
+    def is_rate_limit(self) -> bool:
+        return self.kind == "error" and signs.is_rate_limit(self.message)
 
     @property
     def was_run(self) -> bool:
@@ -62,6 +73,15 @@ class Failure:
         if self.kind == "error":
             return bool(self.usd or self.tokens)
         return self.kind != "unstarted"
+
+
+def failure_of(
+    cause: str, traceback: str = "", tokens: float | None = None, usd: float | None = None
+) -> Failure:
+    """An exception is an outage if a provider or the network raised it, and else a crash."""
+    if said := signs.in_exception(cause, traceback):
+        return Failure.outage(said, tokens, usd)
+    return Failure("crash", shorten(redact(traceback or cause), 2000), tokens, usd)
 
 
 def parse_line(line: str) -> dict[str, Any] | None:
@@ -97,6 +117,9 @@ def read_result(
     if wanted == "score" and not (_is_number(score) and 0 <= message["score"] <= 1):
         problem = f"`score` is {_quote(score)}; it must be a number from 0 to 1"
         return Failure("malformed", problem, tokens, usd)
+    feedback = _clean(message.get("feedback"))
+    if not score and (said := _caught_outage(feedback, message, tokens)):
+        return Failure.outage(f"the result only passes on an error: {said}", tokens, usd)
     metrics = message.get("metrics")
     named = metrics.items() if isinstance(metrics, dict) else ()
     return Answer(
@@ -104,10 +127,17 @@ def read_result(
         message.get("output"),
         tokens,
         usd,
-        _clean(message.get("feedback")),
+        feedback,
         redact_json(_bounded(message.get("trace"), warn)),
         {redact(name): float(value) for name, value in named if _is_number(value)},
     )
+
+
+def _caught_outage(feedback: str, message: Mapping[str, Any], tokens: float | None) -> str | None:
+    """An output or a trace may quote any error if a model wrote it, as tokens would show."""
+    texts = () if tokens else (message.get("output"), message.get("trace"))
+    found = (signs.in_zero(text, None) for text in texts if isinstance(text, str))
+    return signs.in_zero(feedback, tokens) or next(filter(None, found), None)
 
 
 def _bounded(value: object, warn: Callable[[str], None]) -> object:

@@ -11,11 +11,17 @@ from git_evolve.errors import ConfigError
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
-from git_evolve.redaction import redact, redact_json
-from git_evolve.rules.grading import grade
-from git_evolve.store.journal.results import Result
-from git_evolve.trials.grading import Grading
+from git_evolve.redaction import redact_json
+from git_evolve.store.journal.results import Result, Results
+from git_evolve.trials.grading import (
+    FEEDBACK_CHARACTERS,
+    Grading,
+    graded,
+    graded_by_rule,
+    revision_of,
+)
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.outages.collapse import Watch
 from git_evolve.trials.protocol import Answer, Failure, Request
 from git_evolve.trials.scheduling.jobs import Client, Job, Order, Recipe
 from git_evolve.trials.scheduling.scheduler import Scheduler
@@ -24,7 +30,6 @@ from git_evolve.trials.shared import SharedTrials
 Slot = tuple[Task, int]
 """A task and a trial number."""
 
-_FEEDBACK_CHARACTERS = 1000
 _ASK_AGAIN_SECONDS = 0.5
 
 
@@ -89,6 +94,8 @@ class Rollouts:
     seed: int
     prices: list[float | None]
     """What each answered rollout of this harness has cost."""
+    results: Results
+    watch: Watch
     shared: SharedTrials | None = None
 
     def __post_init__(self) -> None:
@@ -118,8 +125,9 @@ class Rollouts:
         if self._grades:
             self._queue_grade(planned, slot, result, output)
             return planned
-        graded = _graded(result.trial, self._by_rule(slot[0], output))
-        billing.book("grader", Spend(), Result(self.key, graded, {}))
+        assert self.grader is not None
+        trial = graded_by_rule(result.trial, self.grader, slot[0], output)
+        billing.book("grader", Spend(), Result(self.key, trial, {}))
         return None
 
     def admit(self, jobs: Sequence[Job]) -> int:
@@ -145,13 +153,13 @@ class Rollouts:
                 planned.billing.book("agent", spend)
             self._release()
             return
-        trial = _trial(request, outcome)
+        trial = self._trial(request, outcome)
         details = {} if outcome.trace is None else {"trace": outcome.trace}
         # A redacted output would be graded wrongly, so one that needs redacting is not saved.
         if self.grader and redact_json(outcome.output) == outcome.output:
             details["output"] = outcome.output
         if self.grader and self.grader.rule:
-            trial = _graded(trial, self._by_rule(request.task, outcome.output))
+            trial = graded_by_rule(trial, self.grader, request.task, outcome.output)
         result = Result(self.key, trial, details)
         self._book(planned, "agent", spend, result)
         self.prices.append(usd)
@@ -170,7 +178,7 @@ class Rollouts:
     def score_crash(self, planned: Planned) -> None:
         """A harness that crashes has failed the task. Call only if the runner is known to work."""
         job, message = planned.job, planned.job.failure.message if planned.job.failure else ""
-        trial = replace(_trial(job.request, Answer(score=0, feedback=message)), crashed=True)
+        trial = replace(self._trial(job.request, Answer(score=0, feedback=message)), crashed=True)
         self._book(planned, "agent", Spend(), Result(self.key, trial, {}))
         job.failure = None
         self.progress.warn(f"Scored 0 on {job.request}: {shorten(message, 300)}")
@@ -185,6 +193,7 @@ class Rollouts:
             job: trial
             for job in self._planned
             if job in queue and (trial := finished.get((job.request.task.key, job.request.trial)))
+            if not self.results.is_void(self.key, trial)
         }
         for job, trial in done.items():
             self._planned[job].billing.book("agent", Spend(), Result(self.key, trial, {}))
@@ -194,8 +203,10 @@ class Rollouts:
 
     def _book(self, planned: Planned, account: Account, spend: Spend, result: Result) -> None:
         planned.billing.book(account, spend, result)
-        if self.shared and result.trial.score is not None:
-            self.shared.publish(result.trial)
+        if result.trial.score is not None:
+            self.watch.see(self.key, result.trial)
+            if self.shared:
+                self.shared.publish(result.trial)
 
     def _release(self) -> None:
         self._reserved -= 1
@@ -209,10 +220,19 @@ class Rollouts:
             record = {**record, "id": task.id}
         return Request(task, trial, {"seed": seed, "task": record, **extra})
 
-    def _by_rule(self, task: Task, output: Any) -> Answer:
-        assert self.grader is not None and self.grader.rule is not None
-        score, feedback = grade(self.grader, task.record.get(self.grader.rule[1]), output)
-        return Answer(float(score), feedback=redact(feedback))
+    def _trial(self, request: Request, answer: Answer) -> Trial:
+        trial = Trial(
+            request.task.key,
+            request.trial,
+            answer.score,
+            int(time.time()),
+            answer.tokens,
+            answer.usd,
+            shorten(answer.feedback, FEEDBACK_CHARACTERS),
+            answer.metrics,
+            revision=revision_of(self.grader),
+        )
+        return self.results.dated_after_voids(self.key, trial)
 
     def _queue_grade(self, planned: Planned, slot: Slot, result: Result, output: Any) -> None:
         assert self._grades is not None
@@ -228,8 +248,8 @@ class Rollouts:
     def _take_grade(self, job: Job, outcome: Answer | Failure) -> None:
         planned, spend = self._planned[job], Spend.of(outcome.usd or 0, tokens=outcome.tokens)
         if isinstance(outcome, Answer) and planned.ungraded:
-            graded = _graded(planned.ungraded.trial, outcome)
-            self._book(planned, "grader", spend, Result(self.key, graded, {}))
+            trial = graded(planned.ungraded.trial, outcome)
+            self._book(planned, "grader", spend, Result(self.key, trial, {}))
         elif outcome.usd:
             planned.billing.book("grader", spend)
 
@@ -238,27 +258,3 @@ class Rollouts:
             self.shared.give_up(job.request)
         if self._planned.pop(job).run:
             self._release()
-
-
-def _trial(request: Request, answer: Answer) -> Trial:
-    feedback = shorten(answer.feedback, _FEEDBACK_CHARACTERS)
-    return Trial(
-        request.task.key,
-        request.trial,
-        answer.score,
-        int(time.time()),
-        answer.tokens,
-        answer.usd,
-        feedback,
-        answer.metrics,
-    )
-
-
-def _graded(trial: Trial, grade: Answer) -> Trial:
-    feedback = "\n".join(filter(None, (grade.feedback, trial.feedback)))
-    return replace(
-        trial,
-        score=grade.score,
-        feedback=shorten(feedback, _FEEDBACK_CHARACTERS),
-        metrics={**trial.metrics, **grade.metrics},
-    )

@@ -64,7 +64,9 @@ class Invocation:
         )
         return key_in_use(self.project, runner, self.log.results, commits, tasks)
 
-    def _evaluator(self, runner: Runner, setup_key: str, billing: Billing) -> Evaluator:
+    def _evaluator(
+        self, runner: Runner, setup_key: str, billing: Billing, tasks: Sequence[Task] = ()
+    ) -> Evaluator:
         if judge := self.project.config.judge:
             require_price(judge, billing.ledger)
         return Evaluator(
@@ -77,6 +79,7 @@ class Invocation:
             self.progress,
             self.seed,
             self.policy.gate.max_missing,
+            tasks,
         )
 
     def evaluator_aside(self, runner: Runner, heldout: Sequence[Task] = ()) -> Evaluator:
@@ -88,7 +91,7 @@ class Invocation:
         budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
         ledger = Ledger(budget, save=self.log.book, usd_per_rollout=runner.usd_per_rollout)
         billing = Billing(ledger, runner.usd_per_rollout, test=True)
-        return self._evaluator(runner, self._setup_key(runner, heldout), billing)
+        return self._evaluator(runner, self._setup_key(runner, heldout), billing, heldout)
 
     @cached_property
     def judge(self) -> Judge:

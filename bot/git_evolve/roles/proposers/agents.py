@@ -7,7 +7,7 @@ from typing import Any
 
 from git_evolve.config import schema
 from git_evolve.roles.proposers.declaration import amount, objects_in
-from git_evolve.trials.pricing import Usage, list_price, price_of
+from git_evolve.trials.pricing import Usage, price_of, price_of_calls
 from git_evolve.trials.runners.trajectories import MiniTrajectory, read_trajectory
 
 TRAJECTORY = "trajectory.json"
@@ -110,7 +110,7 @@ def _codex_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
     usage, model = Usage(max(given - cached, 0), written, cached), call.settings.model
     if model and model.price:
         return Bill(price_of(model, usage), usage.total)
-    return Bill(list_price("openai", model.name, usage) if model else None, usage.total)
+    return Bill(price_of_calls("openai", model.name, usage) if model else None, usage.total)
 
 
 def _mini_arguments(call: AgentCall) -> list[str]:

@@ -75,4 +75,5 @@ def _standing_edits(state: RunState, commit: str) -> list[Edit]:
 def suite_name(evaluator: Evaluator, plan: GatePlan) -> str:
     """Names the tasks, runner and grader. Scores compare only within one suite."""
     tasks = (*evaluator.project.suite.evolve, *plan.tasks, *plan.other_tasks)
-    return digest(evaluator.setup_key, sorted({task.key for task in tasks}), len(plan.trials))
+    keys = sorted({task.key for task in tasks})
+    return digest(evaluator.setup_key, keys, len(plan.trials), *evaluator.corrections(keys))

@@ -92,8 +92,7 @@ class Pairing:
         return [Pair(task, before, after) for task, before, after in sides if before and after]
 
     def _is_split(self, slot: Slot) -> bool:
-        split = self.base.evaluator.log.split_pairs
-        return (self.base.key, self.candidate.key, slot[0].key, slot[1]) in split
+        return self.base.evaluator.is_split((self.base.key, self.candidate.key), slot)
 
     def _note_splits(self, slots: Sequence[Slot], *, is_cut_off: bool) -> None:
         """A provider is seldom as well just before an outage as after it."""

@@ -7,7 +7,8 @@ the journal. Traces live apart, and expire.
 import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,10 +17,11 @@ from git_evolve.records import Harness, Trial, digest
 from git_evolve.rules.stats.basis import Basis
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, segment, traces
+from git_evolve.store.journal.voids import Void, read_voids, void_segment
 
 _TRIAL = TypeAdapter(Trial)
 _BASIS = TypeAdapter(Basis)
-_BASES = "bases"
+_BASES, _TRIALS = "bases", "trials"
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,56 @@ class Results:
         """Journal files that wait for the next commit."""
 
     def trials(self, key: str) -> dict[tuple[str, int], Trial]:
-        """By task key and trial number."""
+        """Those that are not void, by task key and trial number."""
         if key not in self._trials:
-            records = self._journal.read(_folder(key)) if self._journal else ()
-            stored = [_TRIAL.validate_python(record) for record in records]
             self._trials[key] = {}
-            for trial in sorted(stored, key=lambda trial: trial.at):
+            for trial in self.journalled(key):
                 self._remember(key, trial)
         return self._trials[key]
+
+    def journalled(self, key: str) -> list[Trial]:
+        """Oldest first, with those that are void or have been graded since."""
+        records = self._journal.read(_folder(key)) if self._journal else ()
+        return sorted(map(_TRIAL.validate_python, records), key=lambda trial: trial.at)
+
+    def keys(self) -> list[str]:
+        """Of all the harnesses that the journal has trials of."""
+        folders = self._journal.folders if self._journal else lambda parent: []
+        return [
+            start + rest for start in folders(_TRIALS) for rest in folders(f"{_TRIALS}/{start}")
+        ]
+
+    @cached_property
+    def voids(self) -> list[Void]:
+        return read_voids(self._journal) if self._journal else []
+
+    def is_void(self, key: str, trial: Trial) -> bool:
+        return any(void.covers(key, trial) for void in self.voids)
+
+    def voided(self, key: str) -> dict[tuple[str, int], Void]:
+        """By task key and trial number, the last void to cover a trial in the journal."""
+        trials = self.journalled(key) if self.voids else []
+        return {(t.task, t.number): v for v in self.voids for t in trials if v.covers(key, t)}
+
+    def void(self, void: Void) -> None:
+        """It holds at once, and is committed with the next commit."""
+        self.voids.append(void)
+        self.cited |= void_segment(void)
+        for key, trials in self._trials.items():
+            for slot in [slot for slot, trial in trials.items() if void.covers(key, trial)]:
+                del trials[slot]
+
+    def amend(self, regraded: list[Result]) -> None:
+        """Scores that cost nothing, and so need no place in the write-ahead file."""
+        self.cited |= trial_segments(regraded)
+        for result in regraded:
+            self.add(result)
+
+    def dated_after_voids(self, key: str, trial: Trial) -> Trial:
+        """For a new trial, which may share its second with a void, or have a slower clock."""
+        while ends := [void.until for void in self.voids if void.covers(key, trial)]:
+            trial = replace(trial, at=max(ends) + 1)
+        return trial
 
     def history(self, key: str, below: float = math.inf) -> dict[str, list[Trial]]:
         """The scored trials with lower numbers, by task key, oldest first."""
@@ -63,15 +107,24 @@ class Results:
         return found
 
     def add(self, result: Result) -> None:
-        self._remember(result.key, result.trial)
-        if result.details:
-            self._unsaved[result.key, result.trial.task, result.trial.number] = result
+        key, trial = result.key, result.trial
+        # Even without a trace, a new trial replaces that of a void one, which has the same path.
+        follows_void = (trial.task, trial.number) not in self.trials(key) and any(
+            void.concerns(key, trial) and void.until < trial.at for void in self.voids
+        )
+        self._remember(key, trial)
+        if result.details or (follows_void and self.details(key, trial)):
+            self._unsaved[key, trial.task, trial.number] = result
 
     def _remember(self, key: str, trial: Trial) -> None:
-        """The first score stands, should two runs have paid for the same trial."""
+        """The first score stands, should two runs have paid for the same trial.
+
+        Only a corrected grader's replaces it.
+        """
         trials = self.trials(key)
         earlier = trials.get((trial.task, trial.number))
-        if earlier is None or earlier.score is None:
+        is_better = earlier is None or earlier.score is None or earlier.revision < trial.revision
+        if is_better and not self.is_void(key, trial):
             trials[trial.task, trial.number] = trial
 
     def cite(self, basis: Basis) -> str:
@@ -83,6 +136,9 @@ class Results:
     def basis(self, name: str) -> Basis | None:
         records = self._journal.file(f"{_BASES}/{name}.jsonl") if self._journal and name else []
         return _BASIS.validate_python(records[0]) if records else None
+
+    def bases(self) -> Iterable[Basis]:
+        return map(_BASIS.validate_python, self._journal.read(_BASES) if self._journal else ())
 
     def details(self, key: str, trial: Trial) -> dict[str, Any]:
         unsaved = self._unsaved.get((key, trial.task, trial.number))
@@ -98,7 +154,7 @@ class Results:
 
 def expire_traces(repo: Repository, days: float) -> int:
     def trials(key: str) -> Iterable[Trial]:
-        return Results(repo, Journal(repo)).trials(key).values()
+        return Results(repo, Journal(repo)).journalled(key)
 
     return traces.expire(repo, time.time() - days * 86_400, trials)
 
@@ -123,4 +179,4 @@ def _by_key(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 
 def _folder(key: str) -> str:
-    return f"trials/{key[:2]}/{key[2:]}"
+    return f"{_TRIALS}/{key[:2]}/{key[2:]}"

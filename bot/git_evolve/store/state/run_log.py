@@ -198,7 +198,8 @@ class RunLog:
 
     def _commit(self, files: dict[str, bytes], message: str, keep: list[str]) -> None:
         with interrupts.deferred():
-            staged = self._segment(self._ahead.as_events()) | trial_segments(self._ahead.results)
+            kept = [r for r in self._ahead.results if not self.results.is_void(r.key, r.trial)]
+            staged = self._segment(self._ahead.as_events()) | trial_segments(kept)
             if files := files | staged | self.results.cited:
                 self.results.save_details()
                 self._journal.append(files, message, keep)

@@ -33,7 +33,8 @@ class Child(ABC):
         self.output_closed = False
         self.written = 0
         """Bytes of output and of log so far."""
-        self.log = ""
+        self.long_log = ""
+        """The end of its standard error, with room for a whole chain of tracebacks."""
         """The end of standard error, once the child has ended."""
         os.set_blocking(output, False)
 
@@ -62,6 +63,10 @@ class Child(ABC):
     def withdraw(self) -> None:  # noqa: B027  (only a cluster has a queue)
         """Take it out of the queue, if it is in one."""
 
+    @property
+    def log(self) -> str:
+        return tail_of(self.long_log)
+
     def poll(self) -> bool:
         """Take in what has arrived, and say whether a line has ended. Never waits."""
         chunk = self._read()
@@ -82,7 +87,7 @@ class Child(ABC):
 
     def end(self) -> list[str]:
         """Kill whatever still runs, and return the rest of the output."""
-        self.log = redact(self.stop().decode(errors="replace"))[-_TAIL_CHARACTERS:].strip()
+        self.long_log = redact(self.stop().decode(errors="replace"))
         rest = self.take_output().decode(errors="replace")
         return rest.removesuffix("\n").split("\n") if rest else []
 
@@ -110,6 +115,11 @@ class Child(ABC):
             return b""
         self.output_closed |= not chunk
         return chunk
+
+
+def tail_of(log: str) -> str:
+    """As much as is worth showing."""
+    return log[-_TAIL_CHARACTERS:].strip()
 
 
 class Feed:

@@ -4,11 +4,10 @@ import json
 from contextlib import suppress
 from typing import Any, Literal
 
-from git_evolve.records import shorten
-from git_evolve.redaction import redact
+from git_evolve.trials.outages import signs
 from git_evolve.trials.protocol import Failure
 from git_evolve.trials.runners.exchange import Result
-from git_evolve.trials.runners.scripted import Reported, failure_of
+from git_evolve.trials.runners.scripted import Reported
 
 _FIELDS = ("score", "tokens", "usd", "feedback", "trace")
 
@@ -21,12 +20,14 @@ class Case(Reported):
     """`failed` is by an assertion, and `raised` by any other exception."""
     message: str = ""
     details: str = ""
+    causes: str = ""
+    """A line for each exception of the chain, where the tool can tell them."""
     output: str = ""
     properties: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
 
     def result(self) -> Result:
         if self.outcome == "skipped":
-            return Failure("error", shorten(redact(f"the test was skipped: {self.message}"), 500))
+            return Failure.outage(f"the test was skipped: {self.message}")
         given = {name: _parsed(value) for name, value in self.properties.items()}
         trace = {"output": self.output, "failure": self.details}
         result: dict[str, Any] = {
@@ -36,10 +37,16 @@ class Case(Reported):
             "metrics": {name: value for name, value in given.items() if name not in _FIELDS},
             **{name: given[name] for name in _FIELDS if name in given},
         }
-        if self.outcome == "raised":
-            outage = failure_of(self.message).kind == "error"
-            result |= {"error": self.message} if outage else {"score": 0}
-        return result
+        if self.outcome != "passed" and (outage := self._outage()):
+            return result | {"error": outage}
+        return result | {"score": 0} if self.outcome == "raised" else result
+
+    def _outage(self) -> str | None:
+        if self.outcome == "raised" and (said := signs.in_exception(self.causes or self.message)):
+            return said
+        if self.causes:
+            return signs.in_exception(self.causes.partition("\n")[2])
+        return signs.in_failed_test(f"{self.message}\n{self.details}")
 
 
 def _parsed(value: Any) -> Any:

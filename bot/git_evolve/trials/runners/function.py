@@ -6,9 +6,9 @@ from typing import Any
 
 from git_evolve.config.paths import words_of
 from git_evolve.config.programs import Runner
-from git_evolve.trials.protocol import Request
+from git_evolve.trials.protocol import Request, failure_of
 from git_evolve.trials.runners.script import SCRATCH, Call, Transcript, shims
-from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, failure_of
+from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool
 
 
 class _Outcome(Reported):

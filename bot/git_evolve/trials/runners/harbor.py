@@ -10,6 +10,7 @@ from typing import Any
 from git_evolve.config.paths import as_shell, values_of
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
+from git_evolve.trials.outages import signs
 from git_evolve.trials.protocol import Request
 from git_evolve.trials.runners.script import SCRATCH, Call, Transcript, shims
 from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, total
@@ -34,6 +35,10 @@ class _Verdict(Reported):
 class _Exception(Reported):
     exception_type: str
     exception_message: str = ""
+    exception_traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.exception_type}: {self.exception_message}"
 
 
 class _Step(Reported):
@@ -90,8 +95,9 @@ class Harbor(ScriptedTool):
         )
         steps = (trial, *(trial.step_results or ()))
         usage = [step.agent_result for step in steps if step.agent_result]
-        raised = (e for step in steps if (e := step.exception_info))
-        problem = "\n".join(f"{e.exception_type}: {e.exception_message}" for e in raised)
+        raised = [e for step in steps if (e := step.exception_info)]
+        problem = "\n".join(map(str, raised))
+        outages = filter(None, (signs.in_exception(str(e), e.exception_traceback) for e in raised))
         rewards = (trial.verifier_result and trial.verifier_result.rewards) or {}
         name = self.runner.score or (next(iter(rewards)) if len(rewards) == 1 else "reward")
         tokens = total(n for u in usage for n in (u.n_input_tokens, u.n_output_tokens))
@@ -104,6 +110,8 @@ class Harbor(ScriptedTool):
             result["error"] = problem or "the verifier wrote no reward"
         elif name not in rewards:
             raise ValueError(f"gave the rewards {', '.join(rewards)}; name one in runner.score")
+        elif rewards[name] != 1 and (outage := next(outages, None)):
+            result["error"] = outage  # Harbor grades any exception whose name it does not know
         else:
             said = ended.verifier_output if rewards[name] != 1 else ""
             result |= {

@@ -5,13 +5,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from git_evolve.trials.pricing import Usage, list_price
-from git_evolve.trials.protocol import Request
+from git_evolve.trials.pricing import Usage, price_of_calls
+from git_evolve.trials.protocol import Request, failure_of
 from git_evolve.trials.runners.script import SCRATCH, Call, shims
-from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, failure_of, total
+from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, total
 from git_evolve.trials.runners.trajectories import turn
 
 _WORDS = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
+_PRICE_LISTS = {
+    "bedrock": "aws",
+    "vertex": "google",
+    "azure": "azure",
+    "azureai": "azure",
+    "grok": "x-ai",
+    "moonshot": "moonshotai",
+}
+"""By Inspect's name for a provider, or for the cloud through which it is reached."""
 _PACKAGE = "git_evolve_hook-1.dist-info"
 _EXTENSION = {
     f"{_PACKAGE}/METADATA": "Metadata-Version: 2.1\nName: git_evolve_hook\nVersion: 1\n",
@@ -37,11 +46,16 @@ class _Usage(Reported):
         cached = (self.input_tokens_cache_read or 0, self.input_tokens_cache_write or 0)
         return Usage(self.input_tokens, self.output_tokens, *cached)
 
-    def price(self, model: str) -> float | None:
+    def price(self, model: str, calls: Sequence[dict[str, "_Usage"]]) -> float | None:
         if self.total_cost is not None:
             return self.total_cost
         provider, _, name = model.partition("/")
-        return list_price(provider, name, self.counted)
+        service, _, rest = name.partition("/")
+        is_hosted = provider in ("anthropic", "google", "openai", "mistral")
+        if rest and (provider == "openai-api" or (is_hosted and service in _PRICE_LISTS)):
+            provider, name = service, rest
+        own = [call[model].counted for call in calls if model in call]
+        return price_of_calls(_PRICE_LISTS.get(provider, provider), name, self.counted, own)
 
 
 class _ToolCall(Reported):
@@ -64,6 +78,7 @@ class _Sample(Reported):
     id: str
     scores: dict[str, _Score] | None = None
     model_usage: dict[str, _Usage] | None = None
+    calls: tuple[dict[str, _Usage], ...] = ()
     messages: tuple[_Message, ...] = ()
     error: _Error | None = None
 
@@ -84,11 +99,10 @@ class Inspect(ScriptedTool):
         sample = _Sample.model_validate(record)
         usage = sample.model_usage or {}
         tokens = total(each.counted.total for each in usage.values())
-        prices = [each.price(model) for model, each in usage.items()]
+        prices = [each.price(model, sample.calls) for model, each in usage.items()]
         usd = None if None in prices else total(prices)
         if sample.error:
-            said = f"{sample.error.message}\n{sample.error.traceback[-1500:]}"
-            yield sample.id, failure_of(sample.error.message, said, tokens, usd)
+            yield sample.id, failure_of(sample.error.message, sample.error.traceback, tokens, usd)
             return
         values = _values(sample.scores or {})
         name = self.runner.score or next(iter(values), "")

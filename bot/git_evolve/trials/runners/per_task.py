@@ -9,10 +9,12 @@ from typing import Any
 from git_evolve.config.paths import as_shell
 from git_evolve.records import as_text, shorten
 from git_evolve.redaction import redact
-from git_evolve.trials.protocol import Failure, Request
+from git_evolve.trials.backends.children import tail_of
+from git_evolve.trials.outages import signs
+from git_evolve.trials.protocol import Failure, Request, failure_of
 from git_evolve.trials.runners.exchange import Result
 from git_evolve.trials.runners.script import SCRATCH, Call, Transcript
-from git_evolve.trials.runners.scripted import Results, ScriptedTool, failure_of
+from git_evolve.trials.runners.scripted import Results, ScriptedTool
 from git_evolve.trials.runners.trajectories import MiniTrajectory, Trajectory, read_trajectory
 
 _TRAJECTORY = f"{SCRATCH}/trajectory.json"
@@ -47,8 +49,8 @@ class PerTask(ScriptedTool):
             result = _with_trajectory(result, saved)
         yield requests[0].task.id, result
 
-    def _result(self, status: int, printed: str, log: str) -> Result:
-        before, _, last = printed.rpartition("\n")
+    def _result(self, status: int, printed: str, long_log: str) -> Result:
+        log, (before, _, last) = tail_of(long_log), printed.rpartition("\n")
         reported = _reported(last)
         printed = before if reported else printed
         said = shorten(redact(log or printed), 1000)
@@ -56,6 +58,8 @@ class PerTask(ScriptedTool):
         if status == _TRY_LATER:
             return {"error": ending, **reported}
         by_status = not self.is_graded and self.runner.score != "printed"
+        if status and (outage := signs.in_log(long_log or printed, is_verdict=by_status)):
+            return {**reported, "error": outage}
         if status >= _NOT_RUN_OR_KILLED or (status and not by_status and not reported):
             return Failure("crash", f"the command {ending}")
         result = {"trace": {"stdout": printed, "stderr": log}, "feedback": ending if status else ""}

@@ -6,11 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from git_evolve.records import as_text
-from git_evolve.trials.protocol import Request
+from git_evolve.trials.protocol import Request, failure_of
 from git_evolve.trials.runners.exchange import Result
 from git_evolve.trials.runners.promptfoo_vars import answer_variables
 from git_evolve.trials.runners.script import SCRATCH, Call, Transcript, shims
-from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, failure_of, total
+from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool, total
 
 _SHIM = "git_evolve_promptfoo.cjs"
 _ERROR = 2

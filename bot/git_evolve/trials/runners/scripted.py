@@ -1,6 +1,5 @@
 """What the runners that wrap a tool have in common."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
@@ -10,37 +9,18 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from git_evolve.config.programs import Runner
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
-from git_evolve.trials.protocol import Failure, Request
+from git_evolve.trials.protocol import Request
 from git_evolve.trials.runners.exchange import Reply, Result
 from git_evolve.trials.runners.script import SHELL, Call, Transcript
 
 Results = Iterable[tuple[str, Result]]
 """By task id."""
 
-_OUTAGE = re.compile(
-    r"RateLimit|rate.limit|Too Many Requests|Overloaded|Throttling|ResourceExhausted|"
-    r"ServiceUnavailable|InternalServerError|BadGateway|APITimeout|PaymentRequired|"
-    r"Authentication_?Error|API key is not set|Connect(?:ion)?(?:Error|Refused|Reset|Timeout)|"
-    r"\bE(?:CONNREFUSED|CONNRESET|NOTFOUND|TIMEDOUT|AI_AGAIN)\b|"
-    r"\b(?:HTTP|status|error code|API error|error)[\W_]{1,4}(?:code\W{1,4})?"
-    r"(?:40[128]|429|50[0234]|529)\b",
-    re.IGNORECASE,
-)
-
 
 class Reported(BaseModel):
     """A part of a tool's output. Keys that are not named are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
-
-
-def failure_of(
-    cause: str, details: str = "", tokens: float | None = None, usd: float | None = None
-) -> Failure:
-    """An exception is an outage if a provider or the network raised it, and else a crash."""
-    if _OUTAGE.search(cause):
-        return Failure("error", shorten(redact(cause), 500), tokens, usd)
-    return Failure("crash", shorten(redact(details or cause), 2000), tokens, usd)
 
 
 def total(amounts: Iterable[float | None]) -> float | None:

@@ -1,7 +1,6 @@
 """How much goes to one process, and how much to the provider at once."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from git_evolve.config.programs import Program
@@ -11,9 +10,6 @@ _START_UP_SHARE = 0.1
 """Batches are long enough that starting the process takes no more than this share of one."""
 CAUTIOUS_BATCH = 16
 """For a runner that has not been timed yet, or that has crashed."""
-_RATE_LIMIT = re.compile(
-    r"\b[45]29\b|rate.?limit|too many requests|throttl|overloaded|resource.?exhausted", re.I
-)
 _RATE_LIMIT_RETRIES = 5
 """So many more, since a rate limit passes. With the default backoff, that is over four minutes."""
 _SCOUTS = 3
@@ -62,10 +58,6 @@ class Timing:
         return min(max(math.ceil(worth_a_start), 1), share)
 
 
-def is_rate_limit(failure: Failure) -> bool:
-    return failure.kind == "error" and bool(_RATE_LIMIT.search(failure.message))
-
-
 class Throttle:
     """Halves what is under way at a rate limit, and sends only scouts while everything fails."""
 
@@ -86,7 +78,7 @@ class Throttle:
 
     def retries(self, failure: Failure) -> int:
         usual = self._settings.retries
-        return usual + _RATE_LIMIT_RETRIES if usual and is_rate_limit(failure) else usual
+        return usual + _RATE_LIMIT_RETRIES if usual and failure.is_rate_limit else usual
 
     def backoff(self, retry: int) -> float:
         return float(min(self._settings.backoff_seconds * 2**retry, _LONGEST_WAIT_SECONDS))
@@ -107,7 +99,7 @@ class Throttle:
 
     def failed(self, failure: Failure, started_at: float, under_way: int, now: float) -> None:
         """What had started before the last cut says nothing of the pace since."""
-        if is_rate_limit(failure) and started_at > self._cut_at:
+        if failure.is_rate_limit and started_at > self._cut_at:
             self._window, self._cut_at = max(min(self._window, under_way) // 2, 1), now
         self._errors += 1
         if self._errors == _SCOUTS:

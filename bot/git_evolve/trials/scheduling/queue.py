@@ -103,6 +103,8 @@ class Queue:
                 return True
             case "unstarted":
                 return True
+            case "error" if failure.has_ended_process:
+                job.largest_batch = 1  # or a task that always meets it would starve the others
             case "malformed":
                 job.order.client.recipe.warn(
                     f"No usable result for {job.request}: {failure.message}"

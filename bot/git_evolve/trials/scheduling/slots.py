@@ -8,7 +8,7 @@ from git_evolve.config.programs import Program
 from git_evolve.errors import EvolveError
 from git_evolve.trials.protocol import Answer, Failure
 from git_evolve.trials.scheduling.jobs import Client, Job
-from git_evolve.trials.scheduling.pacing import Throttle, Timing, is_rate_limit
+from git_evolve.trials.scheduling.pacing import Throttle, Timing
 from git_evolve.trials.scheduling.queue import Queue
 from git_evolve.trials.scheduling.worker import Outcome, Worker
 
@@ -153,7 +153,7 @@ class Slots:
             elif outcome.kind == "error":
                 self._last_error = outcome
                 self.throttle.failed(outcome, worker.given_at, self.under_way + 1, now)
-                if is_rate_limit(outcome) and self._settings.retries:
+                if outcome.is_rate_limit and self._settings.retries:
                     self._warn("The provider is limiting the rate, so fewer rollouts run at once.")
             self.queue.settle(job, outcome, unanswered, now)
 

@@ -4,11 +4,13 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from git_evolve.config.programs import Program
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
 from git_evolve.trials.backends.children import FLOOD_BYTES, LOG_BYTES, describe_ending
+from git_evolve.trials.outages import signs
 from git_evolve.trials.protocol import Answer, Failure, read_result
 from git_evolve.trials.runners.exchange import Reply
 from git_evolve.trials.scheduling.jobs import Client, Job
@@ -114,7 +116,7 @@ class Worker:
         self.takes_more = False
         yield from self.read(lines)
         try:
-            yield from self._match(self._exchange.conclude(self.child.log))
+            yield from self._match(self._exchange.conclude(self.child.long_log))
         except ValueError as error:
             self._garble(str(error))
 
@@ -140,6 +142,9 @@ class Worker:
         message += f":\n{log}" if log else ""
         if has_left:  # it had chosen to exit before it read this line
             yield from self._fail(lambda position: Failure("unstarted", message))
+        if status and (said := signs.in_log(self.child.long_log or log)):
+            outage = replace(Failure.outage(f"the {role} {cause}: {said}"), has_ended_process=True)
+            yield from self._fail(lambda position: outage)
         count = len(self.open)
         yield from self._fail(lambda position: self._blame(position, count, status, message))
 

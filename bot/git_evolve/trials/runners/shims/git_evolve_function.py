@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from git_evolve_report import report
+from git_evolve_report import causes, report
 
 
 def call(function: Callable[..., Any], request: dict[str, Any]) -> Any:
@@ -42,14 +42,6 @@ def event_loop() -> Any:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     return loop
-
-
-def causes(error: BaseException | None) -> str:
-    said: list[str] = []
-    while error and len(said) < 10:
-        said.append(f"{type(error).__name__}: {error}")
-        error = error.__cause__
-    return "\n".join(said)
 
 
 def story(error: BaseException) -> str:

@@ -43,6 +43,11 @@ class Reporter(Hooks):  # type: ignore[misc]
     async def on_sample_end(self, data: Any) -> None:
         fields = {"scores", "model_usage", "messages", "error"}
         sample = data.sample.model_dump(mode="json", include=fields)
+        sample["calls"] = [
+            {event.model: event.output.usage.model_dump(mode="json")}
+            for event in data.sample.events
+            if event.event == "model" and event.output.usage and event.cache != "read"
+        ]
         report({**sample, "id": self._id(self._name_of_eval[data.eval_id], data.sample.id)})
 
     def _list(self) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from git_evolve_report import report
+from git_evolve_report import causes, report
 
 _WANTED = Path(os.environ["GIT_EVOLVE_SCRATCH"], "wanted.json")
 _phases: dict[str, list[Any]] = defaultdict(list)
@@ -53,6 +53,7 @@ def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
         made, error = outcome.get_result(), call.excinfo.value
         made.evolve_asserted = isinstance(error, (AssertionError, pytest.fail.Exception))
         made.evolve_message = call.excinfo.exconly()
+        made.evolve_causes = causes(error)
 
 
 def pytest_runtest_logreport(report: Any) -> None:
@@ -75,6 +76,7 @@ def _report_test(phases: list[Any]) -> None:
             "id": last.nodeid.strip(),
             "outcome": outcome,
             "message": getattr(ending, "evolve_message", ""),
+            "causes": getattr(ending, "evolve_causes", ""),
             "details": ending.longreprtext,
             "output": f"{last.capstdout}{last.capstderr}{last.caplog}",
             "properties": dict(last.user_properties),

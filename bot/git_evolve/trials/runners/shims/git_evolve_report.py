@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 _MARK = os.environ["GIT_EVOLVE_MARK"]
+_MOST_CAUSES = 30
 
 # Whatever else is printed goes to standard error, so that it cannot land inside a record.
 sys.stdout.flush()
@@ -18,6 +19,40 @@ os.dup2(2, 1)
 def report(record: dict[str, Any]) -> None:
     _output.write(f"\n{_MARK} record {json.dumps(record, default=_plain)}\n")
     _output.flush()
+
+
+def causes(error: BaseException) -> str:
+    """A line for this exception, and for each that it wraps or that was being handled."""
+    chain = [error]
+    for each in chain:
+        attempt = _part(each, "last_attempt")  # of tenacity's RetryError
+        inner = [each.__cause__, each.__context__, *each.args, _part(attempt, "_exception")]
+        members = _part(each, "exceptions")
+        for found in [*inner, *(members if isinstance(members, (list, tuple)) else ())]:
+            is_new = isinstance(found, BaseException) and all(found is not e for e in chain)
+            if is_new and len(chain) < _MOST_CAUSES:
+                chain.append(found)
+    return "\n".join(map(_describe, chain))
+
+
+def _describe(error: BaseException) -> str:
+    kind, holders = type(error), (error, _part(error, "response"))
+    name = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}"
+    codes = (_part(each, key) for each in holders for key in ("status_code", "status", "code"))
+    status = next((f"[HTTP {c:d}] " for c in codes if isinstance(c, int) and 400 <= c < 600), "")
+    try:
+        said = " ".join(str(error).split())
+    except Exception:
+        said = ""
+    return f"{name}: {status}{said}"
+
+
+def _part(value: object, name: str) -> Any:
+    """Some properties of an exception raise when they have no value."""
+    try:
+        return getattr(value, name, None)
+    except Exception:
+        return None
 
 
 def _plain(value: Any) -> Any:

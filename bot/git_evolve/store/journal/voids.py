@@ -1,0 +1,68 @@
+"""Records that void stored trials. The trials stay in the journal, and nothing uses them again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from git_evolve.records import Trial
+from git_evolve.store.journal import Journal, segment
+
+_FOLDER = "voids"
+
+
+@dataclass(frozen=True)
+class Void:
+    """Voids the trials that meet all of its conditions, also those that a later `sync` brings.
+
+    A stored format. An empty list of keys, tasks or trials is no condition.
+    """
+
+    at: int
+    """Microseconds."""
+    cause: Literal["person", "collapse", "grader"]
+    reason: str
+    until: int
+    since: int = 0
+    """These two are Unix times in seconds, and include their own second."""
+    by: str = ""
+    keys: tuple[str, ...] = ()
+    """Measurement keys."""
+    tasks: tuple[str, ...] = ()
+    """Task keys."""
+    trials: tuple[tuple[str, str, int], ...] = ()
+    """Each by its measurement key, its task's key and its number."""
+    revision: int | None = None
+    """Only those that an earlier revision of the grader's rule has scored."""
+    chosen: str = ""
+    """The conditions, as the person gave them."""
+
+    def covers(self, key: str, trial: Trial) -> bool:
+        return self.since <= trial.at <= self.until and self.concerns(key, trial)
+
+    def concerns(self, key: str, trial: Trial) -> bool:
+        """Whether it would cover that trial, had it run at another time."""
+        keys, tasks, trials = self._sets
+        return (
+            (not keys or key in keys)
+            and (not tasks or trial.task in tasks)
+            and (not trials or (key, trial.task, trial.number) in trials)
+            and (self.revision is None or trial.revision < self.revision)
+        )
+
+    @cached_property
+    def _sets(self) -> tuple[set[str], set[str], set[tuple[str, str, int]]]:
+        return set(self.keys), set(self.tasks), set(self.trials)
+
+
+_VOID = TypeAdapter(Void)
+
+
+def read_voids(journal: Journal) -> list[Void]:
+    """Oldest first."""
+    return sorted(map(_VOID.validate_python, journal.read(_FOLDER)), key=lambda void: void.at)
+
+
+def void_segment(void: Void) -> dict[str, bytes]:
+    return segment(_FOLDER, [_VOID.dump_python(void, mode="json", exclude_defaults=True)])
