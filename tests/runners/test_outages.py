@@ -9,7 +9,7 @@ import pytest
 from git_evolve.records import Trial
 from git_evolve.trials.outages import signs
 from git_evolve.trials.outages.collapse import Record
-from support.project import behave, json_lines
+from support.project import behave, json_lines, wait_until
 from support.refusals import REFUSALS, RefusingServer
 from support.samples import stored_trials
 
@@ -300,6 +300,22 @@ def test_a_harness_that_has_really_got_worse_is_measured_once_its_past_is_voided
     project.evolve("forget", "--before", "now")
 
     assert json.loads(review(project, "--seed", "1").stdout)["score"]["base"] == 0
+
+
+def test_zeros_in_doubt_are_not_kept_when_the_check_is_interrupted(project):
+    project.branch("better", {"agent/behaviour.json": '{"solves": 7}'})
+    project.configure(runner={"batch_size": 20})
+    review(project)
+    before = stored_trials(project)
+    project.world(solves=0, stall_at_call=len(project.calls) + 41)
+    process = project.start("review", "better", "--base", "main", "--seed", "1")
+    wait_until(lambda: (project.outside / "stalled").exists() or process.poll() is not None)
+
+    process.terminate()
+    process.communicate()
+
+    assert process.returncode == 130
+    assert stored_trials(project) == before
 
 
 def test_a_new_harness_that_fails_everything_costs_no_check(project):

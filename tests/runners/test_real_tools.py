@@ -83,7 +83,7 @@ class Scripted(ModelAPI):
 
 @task
 def words():
-    samples = [Sample(open("agent/prompt.txt").read(), target="yes", id="one")]
+    samples = [Sample("Say yes.", target="yes", id="one")]
     return Task(samples, solver=[generate()] * 11, scorer=match(), model=get_model("azure/gpt-5.5"))
 """
 
@@ -97,7 +97,7 @@ def test_inspect_is_priced_call_by_call(project, monkeypatch):
     project.configure(tasks={"evolve": "ids.csv"}, policy=policy)
     project.branch("careful", CAREFUL)
 
-    project.call("review", "careful", "--base", "main")
+    project.evolve("review", "careful", "--base", "main", status=1)
 
     # One call with a long context, and ten short ones of the same size in all.
     assert [t["usd"] for t in stored_trials(project)] == pytest.approx([5.45 + 2.80] * 2)
