@@ -304,11 +304,11 @@ def test_a_harness_that_has_really_got_worse_is_measured_once_its_past_is_voided
 
 def test_zeros_in_doubt_are_not_kept_when_the_check_is_interrupted(project):
     project.branch("better", {"agent/behaviour.json": '{"solves": 7}'})
-    project.configure(runner={"batch_size": 20})
+    project.branch("new", {"agent/behaviour.json": '{"solves": 8}'})
     review(project)
     before = stored_trials(project)
     project.world(solves=0, stall_at_call=len(project.calls) + 41)
-    process = project.start("review", "better", "--base", "main", "--seed", "1")
+    process = project.start("review", "new", "--base", "main")
     wait_until(lambda: (project.outside / "stalled").exists() or process.poll() is not None)
 
     process.terminate()

@@ -22,6 +22,7 @@ from git_evolve.trials.backends.provisions import SetupError
 from git_evolve.trials.grading import open_grader, revision_of
 from git_evolve.trials.missing import outage
 from git_evolve.trials.outages.checking import ZeroCheck
+from git_evolve.trials.outages.split_pairs import SplitPair, begun_anew
 from git_evolve.trials.protocol import Failure, Request, Wanted
 from git_evolve.trials.regrading import regrade
 from git_evolve.trials.reuse import report_reuse
@@ -105,16 +106,8 @@ class Evaluator:
         return pair in self.log.split_pairs and pair not in self._begun_anew
 
     @cached_property
-    def _begun_anew(self) -> set[tuple[str, str, str, int]]:
-        results, split = self.results, self.log.split_pairs
-        voided = {key: results.voided(key) for key in {key for pair in split for key in pair[:2]}}
-
-        def is_anew(keys: Sequence[str], slot: tuple[str, int]) -> bool:
-            ends = [voided[key][slot].until for key in keys if slot in voided[key]]
-            standing = filter(None, (results.trials(key).get(slot) for key in keys))
-            return bool(ends) and all(trial.at > max(ends) for trial in standing)
-
-        return {pair for pair in split if is_anew(pair[:2], pair[2:])}
+    def _begun_anew(self) -> set[SplitPair]:
+        return begun_anew(self.log.split_pairs, self.results)
 
     def corrections(self, tasks: Collection[str]) -> list[int]:
         """Names what has made earlier scores on the tasks with these keys unfit to compare with."""

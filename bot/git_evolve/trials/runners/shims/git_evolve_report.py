@@ -29,8 +29,8 @@ def causes(error: BaseException) -> str:
         inner = [each.__cause__, each.__context__, *each.args, _part(attempt, "_exception")]
         members = _part(each, "exceptions")
         for found in [*inner, *(members if isinstance(members, (list, tuple)) else ())]:
-            is_new = isinstance(found, BaseException) and all(found is not e for e in chain)
-            if is_new and len(chain) < _MOST_CAUSES:
+            is_new = all(found is not known for known in chain)
+            if isinstance(found, BaseException) and is_new and len(chain) < _MOST_CAUSES:
                 chain.append(found)
     return "\n".join(map(_describe, chain))
 
