@@ -91,6 +91,7 @@ class Grader(Program):
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     extract: str | None = Field(None, examples=["extract: 'Answer: (.*)'"])
     ignore_case: bool = Field(False, examples=["ignore_case: true"])
+    whole_words: bool = Field(False, examples=["whole_words: true"])
     tolerance: float = Field(0, ge=0, examples=["tolerance: 0.01"])
 
     @model_validator(mode="after")
@@ -101,6 +102,7 @@ class Grader(Program):
             "model": self.judge,
             "tolerance": self.numeric,
             "extract": self.rule,
+            "whole_words": self.contains,
         }
         fitting |= {"ignore_case": self.rule, "setup": self.command, "copied": self.command}
         for key, fits in fitting.items():

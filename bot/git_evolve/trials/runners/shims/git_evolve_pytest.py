@@ -16,6 +16,7 @@ from git_evolve_report import causes, report
 
 _WANTED = Path(os.environ["GIT_EVOLVE_SCRATCH"], "wanted.json")
 _phases: dict[str, list[Any]] = defaultdict(list)
+_reported: set[str] = set()
 
 
 @pytest.hookimpl(trylast=True)

@@ -1,0 +1,176 @@
+"""Finding the number that a text gives as its answer, in prose, Markdown or LaTeX.
+
+`math-verify` is not used: outside LaTeX delimiters it drops the sign and the thousands of
+numbers such as -$40 and 12\\,500, and it brings SymPy along.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+from text_to_num import alpha2digit
+
+from git_evolve.rules.grading.sameness import plain
+
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_VULGAR = "[¼-¾⅐-⅞]"
+_SCALES = {"hundred": 2, "k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_WITHOUT_MARKUP = (
+    (r"\x1b\[[\d;]*m", ""),
+    (r"\\(?:text\w*|math(?:rm|bf|it|sf)|boldsymbol|mbox) ?\{([^{}]*)\}", r"\1"),
+    (r"\{([,.])\}", r"\1"),
+    (r"(?<=\d,)\\! ?", ""),
+    (r"\\(?:!|left\b|right\b|displaystyle\b|[][()])", ""),
+    (r"\\(?:[,;: ]|q?quad\b)|(?<=\d)~", " "),
+    (r"\\%", "%"),
+    (r"\\?[$€£¥₹]|\\(?:pounds|euro)\b|\b(?:USD|EUR|GBP|CHF|INR|Rs\.?|RM)(?![A-Za-z])", ""),
+    (r"\\(?:times|cdot)(?![a-z])|\u00d7|\u00b7", "*"),
+    (r"\\approx\b|≈", "="),
+    (r"(?<=\d)(?=\\[dtc]?frac)", " "),
+    (r"(?<![\w)] )- (?=\\[dtc]?frac)", "-"),
+    (r"\\[dtc]?frac ?(?:\{ ?([-\d.,]+) ?\}|(\d)) ?(?:\{ ?([-\d.,]+) ?\}|(\d))", r"\1\2/\3\4"),
+    (r"\b[Nn]egative (?=\d)", "-"),
+    (r"\^\{([^{}]*)\}", r"^\1"),
+    (r" {2,}", " "),
+)
+_DIGITS = r"""(?:
+    (?:\d{1,3}(?:,\d{3})+|\d{1,2}(?:,\d\d)+,\d{3}|\d{1,3}(?:[ '_]\d{3})+(?!-[a-z]))(?!\d)(?:\.\d+)?
+    | \d+(?:\.\d+)? | (?<![A-Za-z.])\.\d+
+)"""
+_NUMBER = re.compile(
+    rf"""
+    (?<![A-Za-z\d^])(?<!\^-)(?<![A-Za-z]_)(?<![A-Za-z]_\{{)
+    (?P<sign>(?<![A-Za-z\d.)%])-|\+)?
+    (?:
+        (?P<several>\d+(?:/\d+){{2,}})
+        | (?P<comma>(?:\d{{1,3}}(?:[. ]\d{{3}})+|(?<!\d,)\d+),\d\d?(?!,?\d))
+        | (?:(?P<whole>\d+)[ ](?:and[ ])?(?=\d+/\d))?
+          (?P<digits>{_DIGITS})
+          (?:[ ]?/[ ]?(?P<divisor>-?{_DIGITS}))?
+    )
+    (?:(?:[eE]|[ ]?[*x][ ]?10\^)(?P<exponent>[-+]?\d+) | \^(?P<power>-?\d+))?
+    (?:(?P<scale>k|[ ](?i:hundred|thousand|million|billion|trillion))\b)?
+    (?P<percent>[ ]?(?:%|per[ ]?cent\b))?
+    """,
+    re.VERBOSE,
+)
+_MOST_CHARACTERS, _LARGEST_EXPONENT = 400, 999
+_LEAD_IN = re.compile(r"(?:[\s*_`\"':=~{<>]|about|approximately|exactly|roughly)*")
+_GOES_ON = re.compile(r" ?(?:[-+*/x:^] ?\(?\d|(?:or|to) -?\d|[*/]? ?(?:\\[a-z]|[√π]))")
+_SYMBOLIC = re.compile(r"\\(?:sqrt|pi|[dtc]?frac|log|ln|sin|cos|tan)(?![a-z])|[√π]")
+_SYMBOL_BEFORE = re.compile(rf"(?:{_SYMBOLIC.pattern}|\}}\{{)[ {{(/]*$")
+_BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}")
+_HASHES = re.compile(r"####(?! ?\d+[.)] \S)(.*)")
+"""GSM8K marks its answers so. Markdown's numbered headings look much the same."""
+_ANNOUNCED = re.compile(r"(?i)\banswer(?:[*_\"]*(?: is| would be| will be| ?[:=])|>)")
+_SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|correction|but|however|wrong|incorrect)\b")
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
+_ASIDE = re.compile(r"(\d%?(?: [A-Za-z]+){0,3}\.?) \([^()\n]*\)")
+
+
+@dataclass(frozen=True)
+class Number:
+    """A number's exact value, and whether it was written as a percentage."""
+
+    value: Fraction
+    is_percent: bool
+
+    def is_near(self, other: "Number", tolerance: Fraction) -> bool:
+        """50% is either 50 or 0.5 to a side that has no percent sign."""
+        pairs = [(self.value, other.value)]
+        if self.is_percent != other.is_percent:
+            pairs.append((self._share, other._share))
+        # A float cannot hold 1/3, so its last digits are forgiven.
+        return any(abs(a - b) <= tolerance + min(abs(b), 1) / Fraction(10**15) for a, b in pairs)
+
+    @property
+    def _share(self) -> Fraction:
+        return self.value / 100 if self.is_percent else self.value
+
+
+def answer_in(text: str) -> Number | None:
+    """The number that is marked as the answer, or else the last."""
+    text = _without_markup(text)
+    if not re.search(r"\d", text):
+        # Amid other words, "one" is seldom a number.
+        text = _without_markup(alpha2digit(text, "en", threshold=2 if " " in text else 0))
+    if (boxed := _boxed(text)) is not None:
+        is_worded = re.match(r" ?[A-Za-z]{2}", boxed) and not _SYMBOLIC.search(boxed)
+        return _last(boxed) if is_worded else _opening(boxed)
+    return next(filter(None, map(_opening, _marked(text))), None) or _last(text)
+
+
+def stated_by(text: str) -> Number | None:
+    """For an expected answer, so nothing is guessed: one number, alone or marked, and its unit."""
+    text = _without_markup(text)
+    stated = _boxed(text) or [text, *_HASHES.findall(text)][-1]
+    found = list(_NUMBER.finditer(stated))
+    return _opening(stated) if len(found) == 1 and not found[0]["comma"] else None
+
+
+def _without_markup(text: str) -> str:
+    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda found: f"^{found[0].translate(_RAISED)}", text)
+    text = re.sub(rf"(?<=\d)(?={_VULGAR})", " ", text)
+    text = re.sub(_VULGAR, lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    text = "\n".join(map(plain, text.replace("\u2044", "/").splitlines()))
+    for pattern, replacement in _WITHOUT_MARKUP:
+        text = re.sub(pattern, replacement, text)
+    return text.strip()
+
+
+def _boxed(text: str) -> str | None:
+    boxes: list[str] = _BOX.findall(text)
+    return boxes[-1].rpartition("=")[2] if boxes else None
+
+
+def _marked(text: str) -> Iterator[str]:
+    """The passages that may open with the answer, the surest first."""
+    yield from reversed(_HASHES.findall(text))
+    *before, announced = _ANNOUNCED.split(text)
+    if before and not _SECOND_THOUGHT.search(announced):
+        yield announced
+    last_line = next((line for line in reversed(text.split("\n")) if re.search(r"\d", line)), "")
+    bold = [found for found in _BOLD.finditer(last_line) if re.search(r"\d", found[1])]
+    if bold and "=" not in last_line[bold[-1].end() :] and ":" not in bold[-1][1]:
+        yield bold[-1][1]
+
+
+def _opening(text: str) -> Number | None:
+    """None if the number only begins a sum, a range or a list."""
+    found = _NUMBER.match(text := _LEAD_IN.sub("", text, count=1))
+    if found is None or _GOES_ON.match(rest := text[found.end() :]):
+        return None
+    clause = re.split(r"[\n(]|[.,;] ", rest, maxsplit=1)[0]
+    return None if "=" in clause or re.match(r", ?-?\d", rest) else _value(found)
+
+
+def _last(text: str) -> Number | None:
+    text = _ASIDE.sub(r"\1", text)
+    if not (found := list(_NUMBER.finditer(text))):
+        return None
+    start, end = found[-1].span()
+    is_part = _SYMBOL_BEFORE.search(text[:start][-20:]) or _SYMBOLIC.match(text[end:].lstrip(" *"))
+    return None if is_part else _value(found[-1])
+
+
+def _value(found: re.Match[str]) -> Number | None:
+    if found["several"] or len(found[0]) > _MOST_CHARACTERS:
+        return None
+    exponent, power = int(found["exponent"] or 0), int(found["power"] or 1)
+    if max(abs(exponent), abs(power)) > _LARGEST_EXPONENT:
+        return None
+    digits = found["digits"] or found["comma"].replace(".", "").replace(",", ".")
+    try:
+        value = _fraction(digits)
+        value = value / _fraction(found["divisor"]) ** power if found["divisor"] else value**power
+    except ZeroDivisionError:
+        return None
+    value += int(found["whole"] or 0)
+    value *= Fraction(10) ** (exponent + _SCALES.get((found["scale"] or "").strip().lower(), 0))
+    return Number(-value if found["sign"] == "-" else value, bool(found["percent"]))
+
+
+def _fraction(digits: str) -> Fraction:
+    return Fraction(re.sub("[, '_]", "", digits))

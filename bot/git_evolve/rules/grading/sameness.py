@@ -1,0 +1,107 @@
+"""Whether an output says what was expected, as a reader would judge it."""
+
+import json
+import re
+import unicodedata
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from git_evolve.records import as_text
+
+TRUTHS = {True: ("true", "yes"), False: ("false", "no")}
+_SWITCHES = {True: "on", False: "off"}
+_LOOK_ALIKES = {
+    **dict.fromkeys("\u2018\u2019\u02bc", "'"),
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
+    **dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufe0f\ufeff", ""),
+}
+_SAME_TO_A_READER = ("<compat>", "<wide>", "<narrow>", "<noBreak>")
+"""Unicode's other equivalents change the meaning: 10² is not 102."""
+_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
+"""Thai, Lao, Japanese, Chinese and Korean set no space after a word."""
+
+
+def plain(text: str, ignore_case: bool = False) -> str:
+    """One spelling for all the texts that look the same."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", "".join(map(_plain_character, text)))
+    return " ".join((text.casefold() if ignore_case else text).split())
+
+
+def equals(output: Any, expected: Any, ignore_case: bool) -> bool:
+    """Either side may be a value, or the JSON text of one."""
+    if _same(output, expected, ignore_case):
+        return True
+    if isinstance(expected, str):
+        expected = _parsed(expected)
+        if not isinstance(expected, dict | list):  # as text, the version 3.10 is not 3.1
+            return False
+    return _same(_parsed(output) if isinstance(output, str) else output, expected, ignore_case)
+
+
+def holds(text: str, expected: Any, ignore_case: bool, whole_words: bool) -> bool:
+    if isinstance(expected, bool):
+        return any(holds(text, word, True, True) for word in TRUTHS[expected])
+    wanted, text = plain(as_text(expected), ignore_case), plain(text, ignore_case)
+    if not whole_words:
+        return wanted in text
+    before = f"(?<!{_LETTER})" if re.match(_LETTER, wanted[0]) else ""
+    after = rf"(?!{_LETTER}|'t\b)" if re.match(_LETTER, wanted[-1]) else ""
+    before += r"(?<!\d[.,])(?<!^-)(?<!\W-)" if wanted[0].isdigit() else ""
+    after += r"(?!,\d|\.0*[1-9])" if wanted[-1].isdigit() else ""
+    return bool(re.search(before + re.escape(wanted) + after, text))
+
+
+@cache
+def _plain_character(character: str) -> str:
+    if unicodedata.decomposition(character).startswith(_SAME_TO_A_READER):
+        character = unicodedata.normalize("NFKC", character)
+    return _LOOK_ALIKES.get(character, character)
+
+
+def _parsed(text: str) -> Any:
+    """The text itself, if it is not JSON."""
+    fenced = _FENCED.fullmatch(text.strip())
+    try:
+        return json.loads(fenced[1] if fenced else text.strip(), parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError):
+        return text
+
+
+def _same(given: Any, expected: Any, ignore_case: bool) -> bool:
+    match given, expected:
+        case dict(), dict():
+            given, expected = (
+                {plain(key, ignore_case): value for key, value in record.items()}
+                for record in (given, expected)
+            )
+            return given.keys() == expected.keys() and all(
+                _same(given[key], expected[key], ignore_case) for key in expected
+            )
+        case list(), list():
+            return len(given) == len(expected) and all(
+                _same(a, b, ignore_case) for a, b in zip(given, expected, strict=True)
+            )
+        case str(), str():
+            return _spelling(given, ignore_case) == _spelling(expected, ignore_case)
+        case str(), bool():
+            return plain(given, True) in TRUTHS[expected]
+        case bool(), str():
+            return plain(expected, True) in (*TRUTHS[given], _SWITCHES[given])
+        case (bool(), _) | (_, bool()):
+            return given is expected
+        case int() | float() | Decimal(), _:
+            number = _parsed(plain(expected)) if isinstance(expected, str) else expected
+            is_number = type(number) in (int, float, Decimal)
+            return is_number and Decimal(str(given)) == Decimal(str(number))
+    return given is None and expected is None
+
+
+def _spelling(text: str, ignore_case: bool) -> str:
+    """A spreadsheet may save 3 as 3.0."""
+    whole = _WHOLE_NUMBER.fullmatch(text := plain(text, ignore_case))
+    return whole[1] if whole else text
