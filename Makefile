@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
-.PHONY: bench-throughput bench-overhead bench-scale bench-kills record-release
+.PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric record-release
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
@@ -43,7 +43,7 @@ bench-banking: .venv/local.stamp
 bench-throughput: .venv/dev.stamp .venv/ray.stamp
 	$(BIN)/python tests/bench/throughput.py $(ARGS)
 
-bench-overhead bench-scale bench-kills: .venv/dev.stamp
+bench-overhead bench-scale bench-kills bench-numeric: .venv/dev.stamp
 	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)
 
 record-release: .venv/dev.stamp

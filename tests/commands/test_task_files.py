@@ -97,6 +97,8 @@ MISTAKES = [
     ("t.csv", "id,q\n1,a\nid,q\n2,b", "t.csv:3: repeats the header"),
     ("t.csv", b"id,q\n1,\xc3\xa9\n2,\xe9", "t.csv:3: neither UTF-8 nor Windows-1252"),
     ("t.csv", "id,q\n1,a".encode("utf-16-le"), "t.csv:1: not text, or UTF-16 with no mark"),
+    ("t.csv", "```csv\nid,q\n1,a\n```", "t.csv: starts with ```. Delete the Markdown fence"),
+    ("t.yaml", "- id:\xa01\n  q: a", "Line 1 has a no-break space after a colon"),
     ("t.csv", "", "holds no tasks"),
     ("t.xlsx", "", "unknown kind of task file"),
 ]

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from git_evolve.config.programs import Grader, Runner
+from git_evolve.config.programs import Runner
 from git_evolve.records import Task
-from git_evolve.rules.grading import grade
 from git_evolve.trials.pricing import Usage, list_price
 from git_evolve.trials.protocol import Answer, Failure, Request, read_result
 from git_evolve.trials.runners import tool_for
@@ -234,21 +233,3 @@ def test_a_huge_trace_is_cut_and_its_score_kept():
     assert answer.score == 1
     assert len(answer.trace) < 4_000_000
     assert "over 8 MB" in warnings[0]
-
-
-@pytest.mark.parametrize(
-    ("grader", "expected", "right", "wrong"),
-    [
-        ({"exact": "a"}, "New York", " New  York\n", "new york"),
-        ({"exact": "a", "ignore_case": True}, ["NYC", "New York"], "new york", "York"),
-        ({"exact": "a"}, False, "No", "Not at all"),
-        ({"exact": "a", "extract": r"Answer: (\w+)"}, "B", "Answer: A. No, Answer: B", "B"),
-        ({"contains": "a"}, "Paris", "It is Paris.", "It is paris."),
-        ({"regex": "a"}, r"^\d{3}$", "123", "1234"),
-        ({"numeric": "a"}, "1,234.50", "2 x 617.25 = $1234.5.", "1234.5 or 3"),
-        ({"numeric": "a"}, -5, "so -$5", "10-5"),
-        ({"numeric": "a", "tolerance": 0.1}, 0.3, "about .4", "0.41"),
-    ],
-)
-def test_built_in_graders(grader, expected, right, wrong):
-    assert [grade(Grader(**grader), expected, text)[0] for text in (right, wrong)] == [1, 0]

@@ -18,7 +18,7 @@ from git_evolve.project.base import Project
 from git_evolve.project.setup_key import setup_key
 from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
-from git_evolve.records import Spend, Task, Trial, counted
+from git_evolve.records import Spend, Task, Trial, as_text, counted
 from git_evolve.roles.proposers.choice import make_proposer
 from git_evolve.search.catalogue import build_gate
 from git_evolve.store.git.repository import Repository
@@ -30,6 +30,7 @@ from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.rollouts import Billing
 
 _FIRST_TRIES, _REPEATED_TASKS = 3, 5
+_SHORT_ANSWER = 3
 
 
 def check(repo: Repository, progress: Progress) -> dict[str, Any]:
@@ -68,6 +69,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         "smallest_gain": forecast.smallest_gain,
         "repeats_vary": not steady,
         "warnings": unused
+        + project.task_source.warnings
         + doubts
         + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
     }
@@ -76,11 +78,15 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
 def list_tasks(source: Repository | Path, progress: Progress) -> list[dict[str, Any]]:
     """Those of the working copy's config, or of a file, which has no splits."""
     if isinstance(source, Path):
-        found = TaskSource(()).read(str(source), read_from_disk(source) or b"", "evolve")
+        reader = TaskSource(())
+        found = reader.read(str(source), read_from_disk(source) or b"", "evolve")
         splits: dict[Any, Any] = {None: found}
     else:
         with open_workspace(source) as workspace:
-            splits = vars(_open_working_copy(workspace, source, progress).suite)
+            project = _open_working_copy(workspace, source, progress)
+            reader, splits = project.task_source, vars(project.suite)
+    for warning in reader.warnings:
+        progress.warn(warning)
     return [
         {"id": task.id, "split": split, "task": dict(sorted(task.fields.items()))}
         for split, tasks in splits.items()
@@ -198,6 +204,13 @@ def _warnings(
             "answers or fixes its seed, a repeat is no fresh evidence, and the default gate counts "
             "each task once: only more tasks can show a smaller gain."
         )
+    if config.grader and config.grader.contains and not config.grader.whole_words:
+        answers = (task.record[config.grader.contains] for task in project.suite.judged)
+        if any(len(as_text(answer)) <= _SHORT_ANSWER for answer in answers):
+            warnings.append(
+                "grader.contains also finds a short answer inside a longer word, as 'no' in "
+                "'know'. Add `whole_words: true`."
+            )
     if trial.tokens is None:
         warnings.append("The runner reports no `tokens`, so nothing holds back their growth.")
     if not config.proposer:

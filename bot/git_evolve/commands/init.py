@@ -73,7 +73,7 @@ def _render(found: Found, schema: str) -> str:
             "   # fields that never reach a proposer"
         )
     lines = ["runner:", *(f"  {key}: {_inline(value)}" for key, value in runner.items())]
-    grader = f"grader: {_inline({'exact': found.answer})}   # or contains, regex, numeric, judge\n"
+    grader = f"grader: {_inline(found.grader)}   # exact, contains, regex, numeric or judge\n"
     template = resources.files("git_evolve.config").joinpath("template.yaml").read_text("utf-8")
     return Template(template).substitute(
         schema=schema,
@@ -88,5 +88,7 @@ def _render(found: Found, schema: str) -> str:
 
 
 def _inline(value: object) -> str:
-    text = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6)
+    text = yaml.safe_dump(
+        [value], sort_keys=False, default_flow_style=True, allow_unicode=True, width=10**6
+    )
     return text.strip()[1:-1]

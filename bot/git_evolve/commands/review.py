@@ -57,10 +57,10 @@ def review(
     """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
     project, job = load_project(repo, repo.resolve(base), progress), job or Job()
     chosen, commit = choose_policy(project, policy, progress.warn), repo.resolve(head)
-    fork, tasks = repo.merge_base(project.commit, commit), project.suite.judged
+    fork = repo.merge_base(project.commit, commit)
     harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
     with job.synced(progress):
-        stored = Results(repo, Journal(repo))
+        stored, tasks = Results(repo, Journal(repo)), project.suite.judged
         setup = key_in_use(project, project.config.runner, stored, [fork], tasks)
         # A reworded or rebased commit is the same review, and costs nothing more.
         name = digest(harnesses, setup, sorted(task.key for task in tasks), seed)

@@ -37,6 +37,22 @@ class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  
         return mapping
 
 
+class _LiteralLoader(_Loader):
+    """Also keeps as text whatever would not be written back as it was typed: 3.10, 0x1F, on."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        if not node.tag.endswith((":int", ":float", ":bool", ":timestamp")):
+            return value
+        is_kept = node.value.lower() in (str(value).lower(), "yes", "no")
+        return value if is_kept else node.value
+
+
+def literal_yaml(root: yaml.Node) -> Any:
+    """For answers, where a version or a price must keep its last zero."""
+    return _LiteralLoader("").construct_document(root)
+
+
 def load_yaml(name: str, text: str) -> tuple[Any, yaml.Node | None]:
     """The data, and the nodes that know its lines."""
     try:
@@ -48,6 +64,12 @@ def load_yaml(name: str, text: str) -> tuple[Any, yaml.Node | None]:
         place = f"{name}:{error.problem_mark.line + 1 if error.problem_mark else 1}"
         if "nesting depth" in str(error.problem):
             raise too_deep(place) from None
+        if ":\xa0" in text:
+            line = text.partition(":\xa0")[0].count("\n") + 1
+            raise ConfigError(
+                f"{place}: not valid YAML. Line {line} has a no-break space after a colon; "
+                "replace it with a plain one."
+            ) from None
         raise ConfigError(
             f"{place}: not valid YAML: {error.problem}. Indent "
             "with spaces, close brackets, and quote a value that has ': ' or starts with '*'."

@@ -36,6 +36,7 @@ class Tasks(Shorthand):
     evolve: RepoPath | None = Field(None, examples=["evolve: evals/evolve.jsonl"])
     dev: RepoPath | None = Field(None, examples=["dev: evals/dev.jsonl"])
     heldout: RepoPath | None = Field(None, examples=["heldout: evals/heldout.jsonl"])
+    id: str | None = Field(None, examples=["id: ticket"])
     group_by: str | None = Field(None, examples=["group_by: repository"])
     private: Names = Field([], examples=["private: [answer]"])
     must_pass: Ids = Field([], examples=["must_pass: [refund-3]"])
@@ -170,6 +171,12 @@ class Config(Section):
         """What a built-in grader expects is private, whether or not `tasks` says so."""
         rule = self.grader and self.grader.rule
         return list(dict.fromkeys([*self.tasks.private, *(rule[1:] if rule else ())]))
+
+    @property
+    def graded_as_text(self) -> list[str]:
+        """The fields that a built-in grader reads, and whose spelling matters to it."""
+        grader = self.grader
+        return self.private if grader and not (grader.command or grader.numeric) else []
 
     @property
     def judge(self) -> Model | None:

@@ -14,9 +14,10 @@ from git_evolve.config.schema import FILE_NAME, Budget, Config
 from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
 from git_evolve.project.checks import NO_TASKS, ConfigChecks
+from git_evolve.project.placements import Placements
 from git_evolve.project.suite import Listing, Suite, TaskSource, load_suite
 from git_evolve.project.task_files import Content
-from git_evolve.records import Harness, digest
+from git_evolve.records import Harness, Task, digest
 from git_evolve.store.git.objects import LFS_POINTER, Entry
 from git_evolve.store.git.repository import Repository
 
@@ -50,20 +51,35 @@ class Project:
         self._own_harness = {p: entry for p, entry in self.files.items() if p in self.harness}
         self.harness_files = lru_cache(_COMMITS_CACHED)(self._harness_files_at)
         self._harnesses: dict[str, Harness] = {}
+        self.placements = Placements(repo, self._tasks_at)
         self.checks.check_parts_fit()
         self.checks.check_paths(self.files, self.harness)
 
-    def read(self, path: str) -> bytes | None:
-        content = self.repo.objects.read(self.commit, path)
+    def read(self, path: str, commit: str | None = None) -> bytes | None:
+        commit = commit or self.commit
+        content = self.repo.objects.read(commit, path)
         if content and content.startswith(LFS_POINTER):
-            return self.repo.smudged(self.commit, path)
+            return self.repo.smudged(commit, path)
         return content
 
-    def read_tasks(self, path: str) -> Content | None:
+    def read_tasks(self, path: str, commit: str | None = None) -> Content | None:
         """A task file, or the files of a folder of tasks."""
-        inside = (name for name in self.files if name.startswith(f"{path}/"))
-        files = {name.removeprefix(f"{path}/"): self.read(name) or b"" for name in inside}
-        return files or self.read(path)
+        if (content := self.read(path, commit)) is not None:
+            return content
+        inside = self.repo.objects.files(commit or self.commit, path)
+        files = {name.removeprefix(f"{path}/"): self.read(name, commit) or b"" for name in inside}
+        return files or None
+
+    def _tasks_at(self, commit: str, config: Config) -> list[Task]:
+        if config.runner.holds_tasks:  # only running the tool at that commit would tell
+            return []
+        source = TaskSource(config.private, graded_as_text=config.graded_as_text)
+        files = {path: self.read_tasks(path, commit) for path in config.tasks.paths}
+        return [
+            t
+            for path, content in files.items()
+            for t in source.read(path, content or b"", "evolve")
+        ]
 
     @cached_property
     def task_files(self) -> set[str]:
@@ -79,7 +95,7 @@ class Project:
         if not (listing or config.tasks.file or config.tasks.evolve):
             problem = f"{NO_TASKS}. A {config.runner.kind} runner cannot list its own."
             raise self.document.error(("tasks",), problem)
-        return TaskSource(config.private, listing)
+        return TaskSource(config.private, listing, config.tasks.id, config.graded_as_text)
 
     def policy_layers(self, name: str | None) -> list[Layer]:
         """The config's, or those of `--policy`, which may name a file that is not committed."""
@@ -106,9 +122,14 @@ class Project:
                 )
             return content
 
-        suite = load_suite(self.config.tasks, self.task_source, read)
+        suite = load_suite(self.config.tasks, self.task_source, read, self.placements)
         self.checks.check_fields(suite)
         return suite
+
+    def remember_splits(self) -> None:
+        """Call before anything is recorded that rests on them."""
+        if self.suite.all:
+            self.placements.save()
 
     @cached_property
     def hooks_config(self) -> dict[str, Any] | None:

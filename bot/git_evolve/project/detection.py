@@ -13,6 +13,7 @@ from git_evolve.config.prompt_blocks import prompt_blocks
 from git_evolve.errors import ConfigError
 from git_evolve.project.task_files import is_task_file, read_rows
 from git_evolve.project.tool_files import mentioned, promptfoo_section
+from git_evolve.records import as_text
 
 _EVALS = re.compile(r"(^|/)(evals?|evaluations?|benchmarks?)(/|_|\.)")
 _NOT_HARNESS = re.compile(r"(^|/)(\.|tests?/|test_|docs?/|node_modules/|README|AGENTS|CLAUDE)")
@@ -20,6 +21,8 @@ _HARNESS_FOLDER = re.compile(r"(.*/)?(agents?|prompts?|harness|skills)/")
 _PROMPT = re.compile(r"(?i)prompt|system|instruction")
 _ANSWERS = ("answer", "expected", "target", "label", "gold", "reference", "solution")
 _ENTRY = re.compile(r"^(?:async )?def (answer|solve|respond|run_agent|predict|run)\(", re.MULTILINE)
+_QUANTITY = re.compile(r"(\A|#### )-?(0|[1-9]\d*(,\d{3})*)\Z")
+"""A whole number, alone or closing a worked solution. 007 and 3.10 may be names."""
 _KEYS = re.compile(r"(?i)\b(anthropic|openai|gemini)\b")
 
 
@@ -35,6 +38,7 @@ class Found:
     tasks: str = ""
     answer: str = ""
     """The field of a task that holds it."""
+    grader: dict[str, str | bool] = field(default_factory=dict)
     env: list[str] = field(default_factory=list)
     copy: list[str] = field(default_factory=list)
 
@@ -114,7 +118,8 @@ class Detector:
                 continue
             answer = next((key for key in rows[0].record if key.lower() in _ANSWERS), "")
             if len(rows) > best[0]:
-                best = len(rows), Found(tasks=path, answer=answer)
+                grader = _grader_for(answer, [row.record.get(answer) for row in rows])
+                best = len(rows), Found(tasks=path, answer=answer, grader=grader)
         return best[1]
 
     def _harness(self) -> list[str]:
@@ -132,6 +137,14 @@ class Detector:
     def _matches(self, pattern: str, word: str) -> list[tuple[str, str]]:
         sources = ((path, text) for path, text in self._sources.items() if word in text)
         return [(p, found[1]) for p, text in sources if (found := re.search(pattern, text, re.M))]
+
+
+def _grader_for(name: str, answers: Sequence[object]) -> dict[str, str | bool]:
+    """Models explain a yes or a no, and show their work on a number."""
+    texts = {as_text(answer).strip().lower() for answer in answers}
+    if texts <= {"yes", "no", "true", "false", "maybe"}:
+        return {"contains": name, "whole_words": True, "ignore_case": True}
+    return {"numeric" if all(map(_QUANTITY.search, texts)) else "exact": name}
 
 
 def _module(path: str) -> str:

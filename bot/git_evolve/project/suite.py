@@ -1,13 +1,15 @@
 """Tasks with their ids and splits."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
+from git_evolve.project.identity import id_column, prose_of
+from git_evolve.project.placements import Placements, first_lots, lot_of
 from git_evolve.project.task_files import Content, Row, read_rows
 from git_evolve.records import Split, Task, as_text, digest
 
@@ -53,9 +55,13 @@ class TaskSource:
 
     private: Sequence[str]
     listing: Listing | None = None
+    id_field: str | None = None
+    graded_as_text: Sequence[str] = ()
+    warnings: list[str] = field(default_factory=list)
+    """Grows as files are read."""
 
     def read(self, name: str, content: Content, split: Split) -> list[Task]:
-        tasks = self._tasks(read_rows(name, content), split)
+        tasks = self._tasks(read_rows(name, content, self.warnings.append), split, self.id_field)
         if self.listing is None:
             return tasks
         listed = {task.id: task.record for task in self.listed(split)}
@@ -68,28 +74,57 @@ class TaskSource:
 
     def listed(self, split: Split) -> list[Task]:
         records = enumerate(self.listing.records if self.listing else (), 1)
-        return self._tasks([Row(f"the runner's task {n}", record) for n, record in records], split)
+        rows = [Row(f"the runner's task {n}", record) for n, record in records]
+        return self._tasks(rows, split, None)
 
-    def _tasks(self, rows: Iterable[Row], split: Split) -> list[Task]:
+    def _tasks(self, rows: Sequence[Row], split: Split, column: str | None) -> list[Task]:
         private = frozenset([*self.private, *(self.listing.private if self.listing else ())])
+        column = column or id_column([row.record for row in rows], private)
         tasks: dict[str, Task] = {}
         places: dict[str, str] = {}
         for row in rows:
             given = next((v for key, v in row.record.items() if key.lower() == "id"), None)
-            task_id = as_text(given).strip() or digest(row.record)[:12]
-            if task_id in tasks and tasks[task_id].record != row.record:
+            filed_as = as_text(given).strip() or digest(row.record)[:12]
+            task_id = _id_in(row, column) if column else filed_as
+            record = self._with_answers_as_typed(row)
+            if task_id in tasks and tasks[task_id].record != record:
                 raise ConfigError(
                     f"{row.place}: the id '{task_id}' is also used at {places[task_id]}. "
                     "Give each task an id of its own."
                 )
-            tasks[task_id] = Task(task_id, split, row.record, private)
+            tasks[task_id] = Task(task_id, split, record, private, filed_as=filed_as)
             places[task_id] = row.place
         return list(tasks.values())
 
+    def _with_answers_as_typed(self, row: Row) -> dict[str, Any]:
+        """The user's own programs get what YAML means, as they would if they read the file."""
+        literal = row.literal or {}
+        changed = [n for n in self.private if n in literal and literal[n] != row.record[n]]
+        for name in changed if not (self.graded_as_text or self.warnings) else ():
+            self.warnings.append(
+                f"{row.place}: YAML reads '{name}' as {as_text(row.record[name])}. If it is the "
+                f"text {as_text(literal[name])}, quote it, and others like it."
+            )
+        return row.record | {name: literal[name] for name in changed if self.graded_as_text}
 
-def load_suite(config: Tasks, source: TaskSource, read: Callable[[str, str], Content]) -> Suite:
+
+def _id_in(row: Row, column: str) -> str:
+    if task_id := as_text((row.record | (row.literal or {})).get(column)).strip():
+        return task_id
+    raise ConfigError(
+        f"{row.place}: has no '{column}'. Give it one, or correct tasks.id. "
+        f"{suggest(column, set(row.record) - {column})}"
+    )
+
+
+def load_suite(
+    config: Tasks,
+    source: TaskSource,
+    read: Callable[[str, str], Content],
+    placements: Placements | None = None,
+) -> Suite:
     """`read` takes the config key and the path."""
-    suite = _load_splits(config, source, read)
+    suite = _load_splits(config, source, read, placements)
     if config.safety is None:
         return suite
     safety = source.read(config.safety, read("safety", config.safety), "dev")
@@ -101,7 +136,12 @@ def load_suite(config: Tasks, source: TaskSource, read: Callable[[str, str], Con
     return replace(suite, safety=[replace(task, must_pass=True) for task in safety])
 
 
-def _load_splits(config: Tasks, source: TaskSource, read: Callable[[str, str], Content]) -> Suite:
+def _load_splits(
+    config: Tasks,
+    source: TaskSource,
+    read: Callable[[str, str], Content],
+    placements: Placements | None,
+) -> Suite:
     def load(key: str, path: str | None, split: Split) -> list[Task]:
         tasks = source.read(path, read(key, path), split) if path else []
         if key == "file" and not path:
@@ -112,11 +152,17 @@ def _load_splits(config: Tasks, source: TaskSource, read: Callable[[str, str], C
                     f"{path}: the task '{task.id}' has no '{config.group_by}'. "
                     "Give it one, or correct tasks.group_by."
                 )
-        return [replace(task, must_pass=task.id in config.must_pass) for task in tasks]
+        must_pass = set(config.must_pass)
+        tasks = [replace(t, must_pass=bool({t.id, t.filed_as} & must_pass)) for t in tasks]
+        is_renamed = config.evolve and any(task.id != task.filed_as for task in tasks)
+        return [task for task, _ in place(tasks)] if is_renamed else tasks
+
+    def place(tasks: Sequence[Task]) -> list[tuple[Task, str]]:
+        return placements.settle(tasks, keep_ids=not config.id) if placements else first_lots(tasks)
 
     if not config.evolve:
-        tasks = load("file", config.file, "evolve")
-        return _with_must_pass(_split(config.file or _LISTED, tasks, config), config)
+        placed = place(load("file", config.file, "evolve"))
+        return _with_must_pass(_split(config.file or _LISTED, placed, config), config)
     suite = Suite(
         load("evolve", config.evolve, "evolve"),
         load("dev", config.dev, "dev"),
@@ -141,7 +187,7 @@ def _with_must_pass(suite: Suite, config: Tasks) -> Suite:
         moved = [replace(task, split="dev") for task in suite.heldout if task.must_pass]
         heldout = [task for task in suite.heldout if not task.must_pass]
         suite = Suite(suite.evolve, [*suite.dev, *moved], heldout)
-    known = {task.id for task in suite.judged}
+    known = {name for task in suite.judged for name in (task.id, task.filed_as)}
     for name in config.must_pass:
         if name not in known:
             raise ConfigError(
@@ -167,30 +213,20 @@ def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) ->
             )
 
 
-def _content(task: Task) -> str | None:
-    """What a task says apart from its id, if that is prose and so could identify it."""
-    fields = task.fields
-    prose = any(len(as_text(value).split()) >= 3 for value in fields.values())
-    return digest(fields) if prose else None
-
-
 def _telling_contents(tasks: Sequence[Task]) -> dict[str, Task]:
     """Leaves out content that tasks share: those tasks are told apart by their ids."""
-    contents = [(_content(task), task) for task in tasks]
+    contents = [(prose_of(task), task) for task in tasks]
     counts = Counter(content for content, _ in contents)
     return {content: task for content, task in contents if content and counts[content] == 1}
 
 
-def _split(name: str, tasks: Sequence[Task], config: Tasks) -> Suite:
-    """Place each task by a hash of its group or id, so that adding tasks moves no other."""
+def _split(name: str, placed: Sequence[tuple[Task, str]], config: Tasks) -> Suite:
+    """Each task goes by its own lot or its group's, so that adding tasks moves no other."""
     shares = config.split
     splits: dict[Split, list[Task]] = {"evolve": [], "dev": [], "heldout": []}
-    copies = Counter(_content(task) for task in tasks)
-    for task in tasks:
-        content = _content(task)
-        # A task entered twice under two ids must not land on both sides.
-        anchor = _group(task, config) or (content if content and copies[content] == 2 else task.id)
-        position = int(digest("split", anchor), 16) / 16**16
+    for task, lot in placed:
+        group = _group(task, config)
+        position = int(lot_of(group) if group else lot, 16) / 16**16
         split: Split = "evolve"
         if position < shares.heldout:
             split = "heldout"

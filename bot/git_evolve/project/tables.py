@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from git_evolve.errors import ConfigError
+from git_evolve.project.summary_rows import summary_rows
 from git_evolve.records import counted
 
 _SEPARATORS = ",;\t"
@@ -29,7 +30,9 @@ class _Line(NamedTuple):
         return any(cell.strip().lower() == "id" for cell in self.cells)
 
 
-def read_table(name: str, text: str) -> Iterator[tuple[str, dict[str, str]]]:
+def read_table(
+    name: str, text: str, warn: Callable[[str], None]
+) -> Iterator[tuple[str, dict[str, str]]]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     options = _SEPARATORS
     if name.lower().endswith(".tsv") and not _is_misnamed(name, text):
@@ -44,11 +47,18 @@ def read_table(name: str, text: str) -> Iterator[tuple[str, dict[str, str]]]:
     header = [cell.strip() for cell in first.cells]
     while not header[-1]:
         header.pop()
+    rows = list(lines)
+    if not header[0] and all(row.cells[0].isdecimal() for row in rows):
+        header[0] = "index"  # as pandas saves its row numbers
     if not all(header) or len(set(header)) < len(header):
         raise ConfigError(
             f"{name}:{first.number}: the header must give each column a name of its own."
         )
-    for number, cells, _ in lines:
+    summaries = summary_rows([row.cells for row in rows])
+    for index, (number, cells, _) in enumerate(rows):
+        if index in summaries:
+            warn(f"{name}:{number}: is skipped as a row of {summaries[index]}. You can delete it.")
+            continue
         if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
             raise ConfigError(
                 f"{name}:{number}: has {counted(len(cells), 'cell')}, but the header on line "

@@ -5,13 +5,13 @@ import io
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
 
-from git_evolve.config.bounded_yaml import DEEPEST, load_yaml, too_deep
+from git_evolve.config.bounded_yaml import DEEPEST, literal_yaml, load_yaml, too_deep
 from git_evolve.config.text import decode
 from git_evolve.errors import ConfigError
 from git_evolve.project.tables import read_table
@@ -20,7 +20,7 @@ from git_evolve.records import depth_of
 _MEGABYTES, _YAML_MEGABYTES = 500, 20
 _YAML = (".yaml", ".yml")
 _PROSE = (".md", ".txt")
-_Records = Iterator[tuple[str, Any]]
+_Warn = Callable[[str], None]
 Content = bytes | Mapping[str, bytes]
 """A file's bytes; or a folder's files, by their paths within it."""
 
@@ -32,21 +32,25 @@ class Row:
     place: str
     """File and line, for messages."""
     record: dict[str, Any]
+    literal: dict[str, Any] | None = None
+    """From YAML: the record with 3.10 and `on` as they were typed."""
 
 
 def is_task_file(name: str) -> bool:
-    return _suffix(name) in _READERS
+    return _suffix(name) in _SUFFIXES
 
 
-def read_rows(name: str, content: Content) -> list[Row]:
+def read_rows(name: str, content: Content, warn: _Warn = lambda _: None) -> list[Row]:
+    """`warn` hears of the rows that are left out."""
     rows = []
-    records = _file(name, content) if isinstance(content, bytes) else _folder(name, content)
-    for place, record in records:
-        if not isinstance(record, dict):
-            raise ConfigError(f'{place}: a task should be a record, such as {{"id": "t1"}}.')
-        if depth_of(record) > DEEPEST:
-            raise too_deep(place)
-        rows.append(Row(place, record))
+    for row in (
+        _file(name, content, warn) if isinstance(content, bytes) else _folder(name, content, warn)
+    ):
+        if not isinstance(row.record, dict):
+            raise ConfigError(f'{row.place}: a task should be a record, such as {{"id": "t1"}}.')
+        if depth_of(row.record) > DEEPEST:
+            raise too_deep(row.place)
+        rows.append(row)
     if not rows:
         raise ConfigError(f"{name}: holds no tasks. Add at least one.")
     return rows
@@ -64,13 +68,19 @@ def _suffix(name: str) -> str:
 
 
 def _text(name: str, content: bytes) -> str:
-    return decode(name, content, _YAML_MEGABYTES if _suffix(name) in _YAML else _MEGABYTES)
+    text = decode(name, content, _YAML_MEGABYTES if _suffix(name) in _YAML else _MEGABYTES)
+    if is_task_file(name) and text.lstrip().startswith("```"):
+        raise ConfigError(f"{name}: starts with ```. Delete the Markdown fence.")
+    return text
 
 
-def _file(name: str, content: bytes) -> _Records:
+def _file(name: str, content: bytes, warn: _Warn) -> Iterator[Row]:
     if not is_task_file(name):
-        raise ConfigError(f"{name}: unknown kind of task file. Use one of {', '.join(_READERS)}.")
-    return _READERS[_suffix(name)](name, _text(name, content))
+        raise ConfigError(f"{name}: unknown kind of task file. Use one of {', '.join(_SUFFIXES)}.")
+    text = _text(name, content)
+    if _suffix(name) in _READERS:
+        return _READERS[_suffix(name)](name, text)
+    return (Row(place, record) for place, record in read_table(name, text, warn))
 
 
 def _parse_json(text: str, name: str, line: int | None = None) -> Any:
@@ -112,34 +122,36 @@ def _json_fix(error: json.JSONDecodeError, *, is_one_line: bool) -> str:
     return next((fix for fix, fits in fixes.items() if fits), f"Correct column {error.colno}.")
 
 
-def _parse_yaml(text: str, name: str) -> tuple[Any, yaml.Node | None]:
+def _parse_yaml(text: str, name: str) -> tuple[Any, Any, yaml.Node | None]:
+    """The data, the same as it was typed, and the nodes."""
     data, root = load_yaml(name, text)
     try:
         # Through JSON, so that dates reach the runner as text.
-        return json.loads(json.dumps(data, default=str)), root
+        data, literal = json.loads(json.dumps([data, root and literal_yaml(root)], default=str))
     except TypeError:
         raise ConfigError(f"{name}: a key is a date, or is not plain text. Quote it.") from None
+    return data, literal, root
 
 
-def _json_lines(name: str, text: str) -> _Records:
+def _json_lines(name: str, text: str) -> Iterator[Row]:
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
-            yield f"{name}:{number}", _parse_json(line, name, number)
+            yield Row(f"{name}:{number}", _parse_json(line, name, number))
 
 
-def _json(name: str, text: str) -> _Records:
+def _json(name: str, text: str) -> Iterator[Row]:
     items = _items(name, _parse_json(text, name))
-    return ((f"{name}, item {number}", item) for number, item in enumerate(items, 1))
+    return (Row(f"{name}, item {number}", item) for number, item in enumerate(items, 1))
 
 
-def _yaml(name: str, text: str) -> _Records:
-    data, root = _parse_yaml(text, name)
+def _yaml(name: str, text: str) -> Iterator[Row]:
+    data, literal, root = _parse_yaml(text, name)
     items = _items(name, data)
     if isinstance(root, yaml.MappingNode):
         root = next((n for k, n in root.value if data.get(str(k.value)) is items), None)
     nodes = root.value if root else [None] * len(items)
     places = (f"{name}:{node.start_mark.line + 1}" if node else name for node in nodes)
-    return zip(places, items, strict=True)
+    return map(Row, places, items, _items(name, literal))
 
 
 def _items(name: str, value: Any) -> list[Any]:
@@ -152,7 +164,7 @@ def _items(name: str, value: Any) -> list[Any]:
     return value
 
 
-def _folder(name: str, files: Mapping[str, bytes]) -> _Records:
+def _folder(name: str, files: Mapping[str, bytes], warn: _Warn) -> Iterator[Row]:
     """Each subfolder is a task. Each file is one, or is a task file."""
     subfolders: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path, content in sorted(files.items()):
@@ -163,36 +175,37 @@ def _folder(name: str, files: Mapping[str, bytes]) -> _Records:
         if rest:
             subfolders[first][rest] = content
         elif _suffix(path) in _PROSE:
-            yield place, {"id": stem, "text": _prose(place, content)}
-        elif (record := _record(place, content)) is None or list(record) == ["tasks"]:
-            yield from _file(place, content)
+            yield Row(place, {"id": stem, "text": _prose(place, content)})
+        elif (row := _single(place, content)) is None or list(row.record) == ["tasks"]:
+            yield from _file(place, content, warn)
         else:
-            yield place, _named(record, stem)
+            yield replace(row, record=_named(row.record, stem))
     for subfolder, own in subfolders.items():
-        yield f"{name}/{subfolder}", _subfolder(f"{name}/{subfolder}", own)
+        yield _subfolder(f"{name}/{subfolder}", own)
 
 
-def _subfolder(place: str, files: Mapping[str, bytes]) -> dict[str, Any]:
+def _subfolder(place: str, files: Mapping[str, bytes]) -> Row:
     # The checksum makes stored results stop applying when any file of the task changes.
     record: dict[str, Any] = {"path": place}
-    checksum = hashlib.sha256()
+    checksum, literal = hashlib.sha256(), None
     for path, content in files.items():
         checksum.update(path.encode(errors="replace") + hashlib.sha256(content).digest())
         stem = PurePosixPath(path).stem
         if "/" not in path and _suffix(path) in _PROSE:
             record[stem] = _prose(f"{place}/{path}", content)
-        elif "/" not in path and stem == "task":
-            record |= _record(f"{place}/{path}", content) or {}
-    return _named(record, PurePosixPath(place).name) | {"checksum": checksum.hexdigest()[:16]}
+        elif "/" not in path and stem == "task" and (row := _single(f"{place}/{path}", content)):
+            record, literal = record | row.record, row.literal
+    record = _named(record, PurePosixPath(place).name) | {"checksum": checksum.hexdigest()[:16]}
+    return Row(place, record, literal)
 
 
-def _record(place: str, content: bytes) -> dict[str, Any] | None:
-    data = None
+def _single(place: str, content: bytes) -> Row | None:
+    data = literal = None
     if _suffix(place) == ".json":
         data = _parse_json(_text(place, content), place)
     elif _suffix(place) in _YAML:
-        data, _ = _parse_yaml(_text(place, content), place)
-    return data if isinstance(data, dict) else None
+        data, literal, _ = _parse_yaml(_text(place, content), place)
+    return Row(place, data, literal) if isinstance(data, dict) else None
 
 
 def _named(record: dict[str, Any], name: str) -> dict[str, Any]:
@@ -203,12 +216,11 @@ def _prose(place: str, content: bytes) -> str:
     return _text(place, content).replace("\r\n", "\n").strip()
 
 
-_READERS: dict[str, Callable[[str, str], _Records]] = {
+_READERS: dict[str, Callable[[str, str], Iterator[Row]]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,
     ".yaml": _yaml,
     ".yml": _yaml,
-    ".csv": read_table,
-    ".tsv": read_table,
 }
+_SUFFIXES = (*_READERS, ".csv", ".tsv")

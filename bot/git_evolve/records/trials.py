@@ -20,11 +20,13 @@ class Task:
     record: Mapping[str, Any] = field(hash=False)
     private: frozenset[str] = frozenset()
     must_pass: bool = False
+    filed_as: str = ""
+    """The `id` field or the hash that its trials are filed under, even if a column renames it."""
 
     @cached_property
     def key(self) -> str:
         """Changes with the task's content, so two tasks that share an id share no result."""
-        return digest(self.id, self.record)
+        return digest(self.filed_as or self.id, self.record)
 
     @property
     def fields(self) -> dict[str, Any]:

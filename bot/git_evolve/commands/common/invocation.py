@@ -39,6 +39,11 @@ class Invocation:
     progress: Progress
     job: Job = field(default_factory=Job)
 
+    def __post_init__(self) -> None:
+        self.project.remember_splits()
+        for warning in self.project.task_source.warnings:
+            self.progress.warn(warning)
+
     @cached_property
     def ledger(self) -> Ledger:
         config = self.project.config

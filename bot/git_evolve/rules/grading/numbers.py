@@ -57,8 +57,9 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _MOST_CHARACTERS, _LARGEST_EXPONENT = 400, 999
+_FLOAT_ERROR = Fraction(1, 10**15)
 _LEAD_IN = re.compile(r"(?:[\s*_`\"':=~{<>]|about|approximately|exactly|roughly)*")
-_GOES_ON = re.compile(r" ?(?:[-+*/x:^] ?\(?\d|(?:or|to) -?\d|[*/]? ?(?:\\[a-z]|[√π]))")
+_GOES_ON = re.compile(r"[xy]\b| ?(?:[-+*/x:^] ?\(?\d|(?:or|to) -?\d|[*/]? ?(?:\\[a-z]|[√π]))")
 _SYMBOLIC = re.compile(r"\\(?:sqrt|pi|[dtc]?frac|log|ln|sin|cos|tan)(?![a-z])|[√π]")
 _SYMBOL_BEFORE = re.compile(rf"(?:{_SYMBOLIC.pattern}|\}}\{{)[ {{(/]*$")
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}")
@@ -83,7 +84,9 @@ class Number:
         if self.is_percent != other.is_percent:
             pairs.append((self._share, other._share))
         # A float cannot hold 1/3, so its last digits are forgiven.
-        return any(abs(a - b) <= tolerance + min(abs(b), 1) / Fraction(10**15) for a, b in pairs)
+        return any(
+            abs(a - b) <= tolerance + _FLOAT_ERROR * min(abs(b), Fraction(1)) for a, b in pairs
+        )
 
     @property
     def _share(self) -> Fraction:

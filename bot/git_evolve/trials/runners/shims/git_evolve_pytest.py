@@ -24,6 +24,9 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
     if _WANTED.exists():
         wanted = set(json.loads(_WANTED.read_text()))
         items[:] = [item for item in items if item.nodeid.strip() in wanted]
+    for item in items:
+        if item.config.pluginmanager.hasplugin("rerunfailures"):  # nobody would count their cost
+            item.add_marker(pytest.mark.flaky(reruns=0), append=False)
 
 
 def pytest_collection_finish(session: Any) -> None:
@@ -48,37 +51,49 @@ def _content(item: Any) -> dict[str, Any]:
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(call: Any) -> Generator[None, Any, None]:
+def pytest_runtest_makereport(item: Any, call: Any) -> Generator[None, Any, None]:
     outcome = yield
+    made = outcome.get_result()
     if call.excinfo:
-        made, error = outcome.get_result(), call.excinfo.value
+        error = call.excinfo.value
         made.evolve_asserted = isinstance(error, (AssertionError, pytest.fail.Exception))
         made.evolve_message = call.excinfo.exconly()
         made.evolve_causes = causes(error)
+    # A plug-in that reruns a test hides or renames its failure, so later reports carry it.
+    if made.failed and not hasattr(item, "evolve_failure"):
+        item.evolve_failure = _ending(made)
+    made.evolve_failure = getattr(item, "evolve_failure", None)
 
 
 def pytest_runtest_logreport(report: Any) -> None:
-    if "PYTEST_XDIST_WORKER" not in os.environ:
+    if "PYTEST_XDIST_WORKER" not in os.environ and report.nodeid not in _reported:
         _phases[report.nodeid].append(report)
         if report.when not in ("setup", "call"):
+            _reported.add(report.nodeid)
             _report_test(_phases.pop(report.nodeid))
+
+
+def _ending(phase: Any) -> dict[str, Any]:
+    outcome = phase.outcome
+    if phase.failed and not getattr(phase, "evolve_asserted", False):
+        outcome = "raised"
+    elif phase.skipped and hasattr(phase, "wasxfail"):
+        outcome = "failed"
+    return {
+        "outcome": outcome,
+        "message": getattr(phase, "evolve_message", ""),
+        "causes": getattr(phase, "evolve_causes", ""),
+        "details": phase.longreprtext,
+    }
 
 
 def _report_test(phases: list[Any]) -> None:
     last = phases[-1]
     ending = next((p for p in phases if p.failed), next((p for p in phases if p.skipped), last))
-    outcome = ending.outcome
-    if ending.failed and not getattr(ending, "evolve_asserted", False):
-        outcome = "raised"
-    elif ending.skipped and hasattr(ending, "wasxfail"):
-        outcome = "failed"
     report(
         {
             "id": last.nodeid.strip(),
-            "outcome": outcome,
-            "message": getattr(ending, "evolve_message", ""),
-            "causes": getattr(ending, "evolve_causes", ""),
-            "details": ending.longreprtext,
+            **(getattr(last, "evolve_failure", None) or _ending(ending)),
             "output": f"{last.capstdout}{last.capstderr}{last.caplog}",
             "properties": dict(last.user_properties),
         }
