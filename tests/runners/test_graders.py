@@ -186,6 +186,14 @@ def test_check_names_an_answer_that_numeric_cannot_read(project, answer):
     assert f"'answer' of the task 'b' is {answer!r}, not a number" in said
 
 
+def test_check_refuses_a_point_that_may_mark_thousands(project):
+    use_parrot(project, {"numeric": "answer"}, "t.csv", "id;said;answer;kg\na;1200;1.200;2,5\n")
+
+    assert "its point may mark thousands" in project.evolve("check", status=2).stderr
+    project.write({"t.csv": "id;said;answer;kg\na;1.2;1.200;2.5\n"})
+    assert project.json("check")["trial"]["score"] == 1
+
+
 @pytest.mark.parametrize(
     ("grader", "expected", "right", "wrong"),
     [

@@ -1,6 +1,7 @@
 """Mistakes in `evolve.yaml` that show only beside the repository's files or the tasks."""
 
-from collections.abc import Collection, Container, Iterable
+import re
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +79,7 @@ class ConfigChecks:
                 raise self.document.error(location, problem)
         self.check_answers(suite.all)
 
-    def check_answers(self, tasks: Iterable[Task]) -> None:
+    def check_answers(self, tasks: Sequence[Task]) -> None:
         """Before any rollout is paid for that a built-in grader could not score."""
         grader = self.config.grader
         if grader is None or grader.rule is None:
@@ -92,7 +93,21 @@ class ConfigChecks:
                     ("grader", kind),
                     f"'{field}' of the task '{task.id}' {problem}. Correct the task.",
                 ) from None
+        if grader.numeric and (unclear := _first_with(r"-?[1-9]\d{0,2}\.\d{3}", tasks, [field])):
+            others = {name for task in tasks for name in task.record}
+            if _first_with(r"-?\d+,\d\d?", tasks, others):
+                raise self.document.error(
+                    ("grader", kind),
+                    f"'{field}' of the task '{unclear.id}' is {unclear.record[field]}, and other "
+                    "fields have decimal commas, so its point may mark thousands. Remove the "
+                    "point, or add a 0 at the end if it is a decimal point.",
+                )
 
     def not_committed(self, location: Location, path: str) -> ConfigError:
         fix = "Commit it." if (self.root / path).exists() else "Correct the path, or add it."
         return self.document.error(location, f"{path} is not in the repository. {fix}")
+
+
+def _first_with(pattern: str, tasks: Iterable[Task], fields: Collection[str]) -> Task | None:
+    texts = ((task, task.record.get(name)) for task in tasks for name in fields)
+    return next((t for t, v in texts if isinstance(v, str) and re.fullmatch(pattern, v)), None)
