@@ -93,8 +93,10 @@ class Evaluator:
         return [*self.project.suite.all, *self.other_tasks]
 
     def key_of(self, harness: Harness) -> str:
-        """Its measurement key. From here on, its stored trials have today's grader's scores."""
-        key = measurement_key(harness, self.setup_key)
+        return self.regraded(measurement_key(harness, self.setup_key))
+
+    def regraded(self, key: str) -> str:
+        """From here on, the trials under this measurement key have today's grader's scores."""
         if key not in self._unreported:
             regrade(self.results, key, self.project.config.grader, self._tasks, self.progress.warn)
             self._unreported[key] = set(self.results.trials(key))

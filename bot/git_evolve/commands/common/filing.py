@@ -29,14 +29,21 @@ class Filing:
         self._repo, self._states, self._results = repo, states, results
 
     def keys_of(self, revision: str) -> set[str]:
-        """The measurement keys of this commit's harness, under any runner and grader."""
+        """The measurement keys of this commit's harness, under any runner and grader.
+
+        A candidate's trials include those of the mixes that it was in.
+        """
         commit = self._repo.resolve(revision)
         purposes = (purpose for state in self._states for purpose in state.reserved)
         setups = {purpose.split()[2] for purpose in purposes if purpose.startswith(_BASE)}
         for project in self._projects:
             setups.update(known_keys(project, project.config.runner))
         harnesses = {project.harness_at(commit) for project in self._projects}
-        return {measurement_key(harness, setup) for harness in harnesses for setup in setups}
+        keys = {measurement_key(harness, setup) for harness in harnesses for setup in setups}
+        for state in self._states:
+            if candidate := state.by_commit.get(commit):
+                keys.update(m.key for m in state.mixes if candidate.number in m.candidates)
+        return keys
 
     def keys_of_task(self, name: str) -> set[str]:
         """One for each content that the task with this id has had."""

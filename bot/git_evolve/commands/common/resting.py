@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from git_evolve.records import Verdict
+from git_evolve.records import FROM_MIXES, Verdict
 from git_evolve.store.journal.results import Results
 from git_evolve.store.state.run_state import RunState
 
@@ -13,6 +13,9 @@ Place = tuple[str, str, int]
 
 def rests_on(verdict: Verdict, state: RunState, results: Results) -> set[Place]:
     """The trials that a verdict of this run or review came from, as far as the journal lists."""
+    if verdict.comparison and verdict.comparison.basis == FROM_MIXES:
+        keys = {mixed.key for mixed in state.mixes}
+        return {(key, t.task, t.number) for key in keys for t in results.journalled(key)}
     basis = verdict.comparison and results.basis(verdict.comparison.basis)
     if not basis:
         return set()

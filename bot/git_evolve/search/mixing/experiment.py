@@ -18,7 +18,6 @@ from git_evolve.search.mixing.faults import Tracer
 from git_evolve.search.mixing.merging import Merger
 from git_evolve.search.mixing.observations import Observation, is_steady, observe
 from git_evolve.search.mixing.running import Running
-from git_evolve.store.journal.results import measurement_key
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.trials.evaluator import Evaluator
@@ -89,7 +88,7 @@ class Experiment:
     def note(self, mix: Mix, commit: str, tasks: Sequence[Task] = ()) -> int:
         """From here on, the trials of `commit` count. Returns the number for those of `tasks`."""
         state, setup = self._state, self.evaluator.setup_key
-        key = measurement_key(self._project.harness_at(commit), setup)
+        key = self.evaluator.key_of(self._project.harness_at(commit))
         trial = self.next_trial - (not tasks)
         if tasks or all(mixed.key != key for mixed in state.mixes):
             names = tuple(task.id for task in tasks)

@@ -33,7 +33,8 @@ def observe(
     """Oldest first. Trials under another runner or grader say nothing of this one."""
     by_key, counts, found = {task.key: task for task in tasks}, Counter[str](), []
     for key, base, on in _mixes(state, evaluator.setup_key):
-        for (name, number), trial in reversed(evaluator.results.trials(key).items()):
+        stored = evaluator.results.trials(evaluator.regraded(key))
+        for (name, number), trial in reversed(stored.items()):
             is_wanted = name in by_key and number in numbers and trial.score is not None
             if is_wanted and counts[name] < _MOST_OF_ONE_TASK:
                 counts[name] += 1
