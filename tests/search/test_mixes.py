@@ -185,6 +185,19 @@ def test_a_failed_proof_leaves_the_leaders_pending_and_their_evidence_carries_ov
     assert project.repeats == 0
 
 
+def test_an_edit_over_the_cap_on_tokens_leaves_the_mixes_and_returns_when_it_is_raised(project):
+    project.commit({"agent/noise.json": '{"noise": 0.05}'})
+    dear = patch("dear", range(20, 44), more_tokens=80)
+
+    entries = finish(project, dear, patch("x"), patch("y"))
+
+    assert entries[0]["verdict"] == "rejected" and "the cap is 50%" in entries[0]["reason"]
+    assert len(ran_with(project, "dear")) <= 25 < len(ran_with(project, "x"))
+    project.configure(budget={"rollouts": 800}, policy={"gate": {"max_token_growth": 1}})
+    entries = project.run()
+    assert "dear" in patches(project) and entries[0]["verdict"] == "accepted"
+
+
 def test_a_candidate_that_waited_through_a_promotion_keeps_its_evidence(project):
     project.configure(budget={"rollouts": 900})
     steps = [patch("a", TIMEOUTS), patch("bad", breaks=range(4)), patch("b", range(32, 44))]

@@ -85,7 +85,8 @@ class ScoreModel:
         centre, spread = self._fit.prior_total(weights)
         by_task = (self._by_task @ on).var() + self._luck.mean() * self._fit.noise_scale * on.sum()
         found = (float(on @ mean), float(on @ covariance @ on))
-        return _with_long_tails(found, (on @ centre, on @ spread), by_task / len(self._luck))
+        prior = (float(on @ centre), float(on @ spread))
+        return _with_long_tails(found, prior, by_task / len(self._luck))
 
     @cached_property
     def _by_task(self) -> Floats:

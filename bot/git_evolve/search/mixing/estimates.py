@@ -55,7 +55,9 @@ class Estimates:
 
     @cached_property
     def standings(self) -> Standings:
-        values = {number: self._value(self._column[number]) for number in self.entrants}
+        """A candidate that clearly breaks a cap or a guard by itself is worth no more rollouts."""
+        allowed = (number for number in self.entrants if not self.refusal([number], Z_90))
+        values = {number: self._value(self._column[number]) for number in allowed}
         return Standings(values, lambda mix: not self.refusal(mix), self.policy.mixes.undecided)
 
     @cached_property

@@ -162,10 +162,12 @@ class Leaders(Promoter):
             return True
         if self._prover.was_tried(commit) or funds.left < min(SMALLEST_PROOF, funds.shares.proof):
             return False
-        if not (is_final or self._may_succeed(estimates, leaders)):
+        is_due = is_final and not self._prover.has_had_last_proof
+        if not (is_due or self._may_succeed(estimates, leaders)):
             return False
         if not experiment.answers(leaders) or self._vetting.finds_unsafe(leaders, commit):
             return True
+        self._readmit(estimates, leaders)
         part = self._harmless(leaders) or leaders
         is_last = is_final and part == leaders
         self._settle(self._prover.set_terms(part, self._prover.line_up(part), is_final=is_last))
@@ -178,7 +180,15 @@ class Leaders(Promoter):
         """A proof that fails uses up part of the run's allowance, so a hopeless one is put off."""
         effect, pairs = estimates.effect(leaders), self._prover.size(is_final=False) / 2
         saves = effect.token_interval is not None and effect.token_interval[1] < 0
-        return saves or effect.high > Z_90 * math.sqrt(2 * estimates.noise / pairs)
+        slack = self._given.policy.gate.margin if saves else 0
+        return effect.high + slack > Z_90 * math.sqrt(2 * estimates.noise / pairs)
+
+    def _readmit(self, estimates: Estimates, leaders: Mix) -> None:
+        """A proof judges the pending candidates, and a leader may once have been written off."""
+        gone = {number for number in leaders if not self._state.slots[number].is_pending}
+        stated = Statements(self.study, estimates, leaders).changes(exactly=False) if gone else []
+        if changes := [each for each in stated if each.candidate in gone]:
+            publishing.record(self._log, changes, is_new=False)
 
     def _harmless(self, leaders: Mix) -> Mix:
         merger, project = self._experiment.merger, self._given.project

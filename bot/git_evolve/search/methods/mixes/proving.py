@@ -56,6 +56,12 @@ class Prover:
             (t.suite, t.funds) == now and project.same_harness(t.commit, commit) for t in terms
         )
 
+    @property
+    def has_had_last_proof(self) -> bool:
+        """Whether a proof has already been offered all that was left of this budget."""
+        now, proofs = (self._given.suite, self.study.funds.name), self._state.proofs
+        return any(p.terms.is_final and (p.terms.suite, p.terms.funds) == now for p in proofs)
+
     def interrupted(self) -> events.ProofOpened | None:
         state = self._state
         unsettled = (p.terms for p in state.proofs if p.terms.stake and not p.verdict)
