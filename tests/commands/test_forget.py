@@ -7,6 +7,7 @@ import time
 import pytest
 
 from git_evolve.trials import grading
+from support.patches import PAGES, TIMEOUTS, patch, play, with_three_weaknesses
 from support.project import a_month_ago, behave, json_lines, make_tasks
 
 BETTER = {"agent/fix.json": '{"fixes": [7, 8, 9]}'}
@@ -110,6 +111,17 @@ def test_other_policies_go_on_when_all_their_trials_are_void(project, policy):
     assert rollouts_of(project, "run", "--rounds", "2")[1]
     for command in (["show", "1"], ["status"], ["rejudge"], ["report"]):
         project.evolve(*command)
+
+
+def test_void_trials_of_mixes_are_traced_to_the_verdicts_that_rested_on_them(project):
+    project = with_three_weaknesses(project)
+    play(project, patch("a", TIMEOUTS), patch("bad", breaks=range(20)), patch("b", PAGES))
+
+    voided = project.json("forget", "--before", "now")
+
+    assert voided["trials"] == len(project.calls)
+    resting = {each["candidate"]: each for each in voided["verdicts"]}
+    assert resting[2]["verdict"] == "rejected" and resting[2]["voided"] > 0
 
 
 def test_the_trials_of_a_test_with_another_model_are_found_by_commit(project):

@@ -117,7 +117,7 @@ def test_a_change_outside_the_harness_costs_nothing_and_gets_no_comment(project,
     assert not github.comments.get(1)
 
 
-def test_the_description_names_the_patterns_that_were_repaired(project, github):
+def test_the_description_gives_an_edits_own_effect_and_the_patterns_it_repaired(project, github):
     tasks = [task | {"symptom": "timeout parsing dates"} for task in make_tasks("task", 30)]
     project.use_default_policy()
     project.commit({"evals/evolve.jsonl": json_lines(tasks)})
@@ -126,7 +126,8 @@ def test_the_description_names_the_patterns_that_were_repaired(project, github):
 
     succeeds(evolve(project, github).run())
 
-    assert re.search(r"better setting helps.*\| timeout parsing dates", github.pulls[0]["body"])
+    row = r"better setting helps.*\| \+[\d.]+ \(\+[\d.]+ to \+.*\| timeout parsing dates"
+    assert re.search(row, github.pulls[0]["body"])
 
 
 @pytest.mark.parametrize("leaks", [False, True])

@@ -40,10 +40,10 @@ def test_it_aims_mixes_and_promotes_the_best_set_with_each_edits_own_effect(proj
     assert verdicts([a, bad, b]) == ["accepted", "rejected", "accepted"]
     assert a["score"] == b["score"] == project.note("evolve/main")["score"]
     assert b["score"]["low"] > 0 and b["reason"].startswith("as one of 2 tested together")
-    for entry, truth in ((a, 12 / 48), (bad, -15 / 48), (b, 8 / 48)):
-        effect = project.note(entry["branch"])["effect"]
-        assert effect == entry["effect"] and effect["low"] < truth < effect["high"]
-        assert effect["low"] * effect["high"] > 0
+    assert all(project.note(e["branch"])["effect"] == e["effect"] for e in (a, bad, b))
+    for effect, truth in ((a["effect"], 12 / 48), (b["effect"], 8 / 48)):
+        assert 0 < effect["low"] < truth < effect["high"]
+    assert bad["effect"]["high"] < 0  # it is switched off long before its size is known
     assert project.git("rev-list", f"{start}..evolve/main").split() == [b["commit"], a["commit"]]
     assert patches(project) == ["a", "b"]
     status, calls = project.json("status"), project.calls
@@ -160,8 +160,10 @@ def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
 
     project.evolve("run", "--rounds", "1", status=3)
 
+    assert verdicts(project.log()) == ["pending", "pending"]
     project.world()
-    assert verdicts(project.run(flags=("--rounds", "1"))) == ["pending", "accepted"]
+    project.evolve("run", "--rounds", "1")
+    assert patches(project) == ["a"]
 
 
 def test_an_edit_that_breaks_a_guard_is_left_out_and_the_rest_is_proved(project):
@@ -212,6 +214,7 @@ def test_audit_offers_to_remove_what_a_better_model_has_made_useless(project):
 
     needed, useless = map(json.loads, done.stdout.splitlines())
     assert (needed["verdict"], needed["origin"]) == ("rejected", "revert of candidate 1")
+    assert needed["effect"]["high"] < 0 and "its own effect" in needed["reason"]
     assert (useless["verdict"], useless["origin"]) == ("pending", "revert of candidate 2")
     assert "23% fewer tokens is beyond noise" in project.note(useless["branch"])["reason"]
     assert patches(project, useless["branch"]) == ["a"]

@@ -14,8 +14,10 @@ from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
 from git_evolve.progress import Silent
 from git_evolve.records import Task
+from git_evolve.store.journal.results import Results
 from git_evolve.trials.backends.children import Child
 from git_evolve.trials.ledger import Ledger
+from git_evolve.trials.outages.collapse import Watch
 from git_evolve.trials.rollouts import Billing, Rollouts
 from git_evolve.trials.runners.jsonl import JsonLines
 from git_evolve.trials.scheduling.jobs import Order, Recipe
@@ -88,9 +90,8 @@ def play(seed, budget, crashes=None):
     orders = []
     for wave in range(6):
         for harness in range(chance.choice([1, 2, 3])):
-            client = Rollouts(
-                f"{wave}{harness}", recipe, None, None, scheduler, ledger, Silent(), 0, []
-            )
+            shared = (scheduler, ledger, Silent(), 0, [], Results(None, None), Watch())
+            client = Rollouts(f"{wave}{harness}", recipe, None, None, *shared)
             orders.append(order := Order(client))
             for n in range(chance.choice([2, 10, 40])):
                 client.plan(order, (Task(str(n), "evolve", {}), 0), Billing(ledger, None))

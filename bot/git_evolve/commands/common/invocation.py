@@ -40,7 +40,6 @@ class Invocation:
     job: Job = field(default_factory=Job)
 
     def __post_init__(self) -> None:
-        self.project.remember_splits()
         for warning in self.project.task_source.warnings:
             self.progress.warn(warning)
 
@@ -74,6 +73,7 @@ class Invocation:
     ) -> Evaluator:
         if judge := self.project.config.judge:
             require_price(judge, billing.ledger)
+        self.project.remember_splits()
         return Evaluator(
             self.project,
             self.workspace,
