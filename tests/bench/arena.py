@@ -10,9 +10,11 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from random import Random
 from statistics import fmean
 
 import arena_gepa
+import numpy as np
 import yaml
 from arena_run import export_release, run_policy
 from arena_world import FAMILIES, NULL_FAMILIES, World
@@ -23,17 +25,25 @@ from git_evolve.config.policy import shipped_policies
 RIVALS = ["stacking", "rrsi", "activesaddler"]
 """`stacking` is the default policy of the last release, run from its own code."""
 OPTIMIZERS = ["default", *RIVALS, *arena_gepa.SETTINGS]
+SHAKEN = ["shaken 1", "shaken 2"]
 ALL = "all"
 
 
-def variants():
-    """The default policy with each of its tuned constants halved, and doubled."""
-    constants = yaml.safe_load(shipped_policies()["default"]).get("mixes", {})
-    return {
-        f"{key}: {changed:g}": {"mixes": {key: changed}}
-        for key, value in constants.items()
-        for changed in (type(value)(value / 2), value * 2)
-    }
+def constants():
+    return yaml.safe_load(shipped_policies()["default"])["mixes"]
+
+
+def shaken(cell):
+    """By tuned constant, a factor that halves it, leaves it or doubles it."""
+    chance = Random(str(tuple(cell)))
+    return {key: chance.choice([0.5, 1, 2]) if cell[1] in SHAKEN else 1 for key in constants()}
+
+
+def policy_of(cell):
+    if cell[1] not in SHAKEN:
+        return cell[1]
+    factors = shaken(cell)
+    return {"mixes": {key: type(value)(value * factors[key]) for key, value in constants().items()}}
 
 
 def play(airline, release, cell):
@@ -44,9 +54,7 @@ def play(airline, release, cell):
     elif optimizer == "stacking":
         landed, rollouts, proposals, _ = run_policy(world, "default", release)
     else:
-        landed, rollouts, proposals, effects = run_policy(
-            world, variants().get(optimizer, optimizer)
-        )
+        landed, rollouts, proposals, effects = run_policy(world, policy_of(cell))
     return {
         "cell": cell,
         "gain": 100 * (world.true_score(landed) - world.true_score([])),
@@ -139,14 +147,29 @@ def missed_targets(table):
 
 
 def report_constants(row):
-    """Returns the changes that cost a fifth of the gain, or more."""
-    shipped, rows = row["default"], []
-    for name, results in row.items():
-        changes = [a["gain"] - b["gain"] for a, b in zip(results, shipped, strict=True)]
-        share = f"{gain(results) / gain(shipped):.0%}"
-        rows.append([name, f"{gain(results):.1f}", summary(changes, 1), share])
-    print_table(["Constant", "Gain", "Change", "Of the default's"], rows)
-    return [name for name, results in row.items() if gain(results) <= 0.8 * gain(shipped)]
+    """Returns the changes that cost a fifth of the gain, or more.
+
+    Each shaken run changes many constants at random, and one regression tells their effects apart.
+    Runs are compared within a world, since worlds differ far more than settings do.
+    """
+    changes = [(key, factor) for key in constants() for factor in (0.5, 2)]
+    worlds = list(zip(*row.values(), strict=True))
+    gains = np.array([column(runs, "gain") for runs in worlds])
+    factors = [[shaken(run["cell"]) for run in runs] for runs in worlds]
+    on = np.array([[[run[key] == by for key, by in changes] for run in runs] for runs in factors])
+    x = (on - on.mean(axis=1, keepdims=True)).reshape(-1, len(changes))
+    y = (gains - gains.mean(axis=1, keepdims=True)).ravel()
+    effects, [squares], *_ = np.linalg.lstsq(x, y)
+    noise = squares / (len(y) - len(worlds) - len(changes))
+    errors = np.sqrt(noise * np.linalg.inv(x.T @ x).diagonal())
+    cells = [f"{effect:+.1f} ± {error:.1f}" for effect, error in zip(effects, errors, strict=True)]
+    print_table(
+        ["Constant", "Halved", "Doubled"], zip(constants(), cells[::2], cells[1::2], strict=True)
+    )
+    means = {name: summary(column(results, "gain"), 1) for name, results in row.items()}
+    print_table(list(means), [means.values()])
+    limit = -gain(row["default"]) / 5
+    return [f"{key} x {by}" for (key, by), e in zip(changes, effects, strict=True) if e <= limit]
 
 
 def main():
@@ -162,7 +185,7 @@ def main():
     parser.add_argument("--processes", type=int)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    optimizers = ["default", *variants()] if arguments.constants else arguments.optimizers
+    optimizers = ["default", *SHAKEN] if arguments.constants else arguments.optimizers
     cells = [
         (family, optimizer, seed)
         for seed in seeds

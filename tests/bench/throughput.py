@@ -1,7 +1,8 @@
 """How much of the time the slots are at work, over the whole of a real command.
 
 Rollouts sleep for log-normal times (median 2 s, sigma 0.7). The ideal is the sum of their lengths,
-divided by the slots. Name cases as arguments to play only those.
+divided by the slots. Under the default policy, proposals take as long. Name cases as arguments to
+play only those.
 """
 
 import json
@@ -10,6 +11,7 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 import yaml
@@ -18,21 +20,23 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from common import clean_environment, print_table
 
 from support.cluster import RAY_ENV, Cluster
-from support.project import PROGRAM, Project, behave, json_lines
+from support.project import PROGRAM, Project, behave, edit, json_lines
 
 RUNNER = """\
-import json, random, sys, time
+import glob, json, random, sys, time
 log, start_up = sys.argv[1], float(sys.argv[2])
 time.sleep(start_up)
 agent = open("agent/behaviour.json").read()
+effects = [float(open(path).read()) for path in sorted(glob.glob("agent/effect-*"))]
+level = json.loads(agent)["level"] + sum(effects)
 with open(log, "a") as file:
     print("start", file=file)
 for request in map(json.loads, sys.stdin):
-    luck = random.Random(f"{request['seed']}{agent}")
+    luck = random.Random(f"{request['seed']}{agent}{effects or ''}")
     time.sleep(seconds := 2 * luck.lognormvariate(0, 0.7))
     with open(log, "a") as file:
         print(seconds, file=file)
-    score = float(luck.random() < json.loads(agent)["level"])
+    score = float(luck.random() < level)
     print(json.dumps({"id": request["id"], "trial": request["trial"], "score": score}))
 """
 REVIEWS = [("review", "other", "--base", "main", "--seed", str(seed)) for seed in range(3)]
@@ -47,11 +51,14 @@ class Case(NamedTuple):
     start_up: float = 0
     """A runner that is slow to start is persistent."""
     on_ray: bool = False
+    proposals: int = 0
+    """If set, so many small edits that merge with each other, each slow to draft."""
 
 
 CASES = {
     "review": Case(0.75, REVIEWS),
     "persistent": Case(0.70, REVIEWS, start_up=5),
+    "default": Case(0.70, [("run",)], proposals=40),
     "rrsi": Case(0.85, RRSI),
     "ray": Case(0.70, RRSI, slots=32, tasks=200, on_ray=True),
 }
@@ -69,6 +76,7 @@ def make(folder, case, address):
     ]
     config = {"harness": ["agent/"], "tasks": {"evolve": "evals/evolve.jsonl"}, "ray": address}
     config["runner"] = {"command": command, "jobs": case.slots, "persistent": case.start_up > 0}
+    config["budget"] = {"proposals": case.proposals or None}
     project.commit(
         {
             "evolve.yaml": yaml.safe_dump(config | {"proposer": project.config["proposer"]}),
@@ -78,8 +86,15 @@ def make(folder, case, address):
         }
     )
     project.branch("other", {"agent/behaviour.json": json.dumps({"level": 0.45})})
-    project.will_propose(*(behave(level=0.41 + step / 50) for step in range(6)))
+    steps = [slow_edit(number) for number in range(case.proposals)]
+    project.will_propose(*steps or (behave(level=0.41 + step / 50) for step in range(6)))
     return project
+
+
+def slow_edit(number):
+    chance = Random(number)
+    step = edit({f"agent/effect-{number}": f"{chance.gauss(0, 0.03):.4f}"})
+    return step | {"shell": f"sleep {2 * chance.lognormvariate(0, 0.7):.2f}"}
 
 
 def play(project, case):
