@@ -54,6 +54,6 @@ def test_the_demo_accepts_rejects_screens_and_gains_on_heldout_tasks(tmp_path, m
     assert result["status"]["verdicts"]["accepted"] >= 1
     assert result["status"]["verdicts"]["rejected"] >= 1
     assert result["planted"]["findings"][0]["kind"] == "leak"
-    assert result["test"]["score"]["low"] > 0
+    assert 0.1 < result["test"]["score"]["base"] < result["test"]["score"]["candidate"]
     assert f"{result['status']['spent']['rollouts']:,} rollouts" in again
     assert "Notes (evolve):\n    verdict: accepted" in again

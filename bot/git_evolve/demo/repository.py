@@ -23,10 +23,9 @@ from git_evolve.store.git.repository import Repository, run_git
 from git_evolve.trials.backends.environment import child_environment
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
-_ROUNDS, _STACK_ROUNDS, _BATCH_ROUNDS = 6, 12, 30
-_STACK_ROLLOUTS = 1000
+_ROUNDS, _MIX_ROUNDS, _BATCH_ROUNDS = 6, 20, 30
+_MIX_ROLLOUTS = 600
 _MARK = ".git/evolve/demo"
-_SETTINGS = "agent/config.yaml"
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,14 @@ def prepare(folder: Path | None, plan: DemoPlan, progress: Progress) -> Reposito
 def _files(plan: DemoPlan) -> dict[str, str]:
     policy = load_policy(Document("--policy", plan.policy, None), lambda path: None)
     in_batches = policy.gate.kind == "batch"
-    rounds = {"batch": _BATCH_ROUNDS, "sequential": _STACK_ROUNDS}.get(policy.gate.kind, _ROUNDS)
+    rounds = {"batch": _BATCH_ROUNDS, "sequential": _MIX_ROUNDS}.get(policy.gate.kind, _ROUNDS)
     package = resources.files("git_evolve.demo")
     files = dict(_read_tree(package.joinpath("sample"), ""))
     proposer = package.joinpath("search.yaml").read_text("utf-8").strip()
     if plan.model:
         proposer = f"proposer: {{model: {json.dumps(plan.model)}}}\nbudget: {{proposals: 30}}"
     elif policy.gate.kind == "sequential" and not plan.tasks:
-        proposer += f"\nbudget: {{rollouts: {_STACK_ROLLOUTS}}}"
+        proposer += f"\nbudget: {{rollouts: {_MIX_ROLLOUTS}}}"
     files[FILE_NAME] = Template(files[FILE_NAME]).substitute(
         python=json.dumps(sys.executable),
         dev="evals/dev.jsonl" if in_batches else "null",
@@ -78,9 +77,6 @@ def _files(plan: DemoPlan) -> dict[str, str]:
         policy=plan.policy,
         rounds=plan.rounds or rounds,
     )
-    # From `nearest`, each gain is too small for 32 tasks to show on every processor's luck.
-    parsing = "nearest" if plan.tasks else "exact  "
-    files[_SETTINGS] = Template(files[_SETTINGS]).substitute(parsing=parsing)
     if plan.tasks:
         messages = data.load(plan.tasks, plan.sample, plan.seed, in_batches)
     else:

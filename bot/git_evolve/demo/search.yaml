@@ -12,7 +12,7 @@ proposer:
           component: context_mgmt
           why: It decides which examples are recalled.
         parsing:
-          values: [exact, nearest]
+          values: [exact, nearest, recalled]
           component: output_plumbing
           why: It decides what becomes of a reply that is no tool's name.
         sampling.temperature: [0.2, 0.7]

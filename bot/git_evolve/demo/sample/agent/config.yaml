@@ -1,7 +1,9 @@
 memory:
-  examples: 0        # how many remembered examples the model is shown
+  examples: 1        # how many remembered examples the model is shown
   retrieval: words   # match examples by shared `words` or by shared `letters`
-parsing: $parsing     # `exact` takes only a tool's name; `nearest` takes the closest name
+# A reply that is no tool's name is dropped (`exact`), taken for the `nearest` name, or replaced
+# by the tool of the best example that was `recalled`.
+parsing: nearest
 sampling:
   temperature: 0.7
   max_tokens: 12

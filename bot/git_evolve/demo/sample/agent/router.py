@@ -51,7 +51,8 @@ class Router:
         for turns, completion in zip(conversations, completions, strict=True):
             replies = [("assistant", reply) for reply in completion.replies]
             trace = [{"role": role, "content": text} for role, text in turns + replies]
-            routings.append(Routing(self.vote(completion.replies), completion.tokens, trace))
+            shown = [text for role, text in turns if role == "assistant"]
+            routings.append(Routing(self.vote(completion.replies, shown), completion.tokens, trace))
         return routings
 
     def conversation(self, message: str) -> list[tuple[str, str]]:
@@ -79,14 +80,14 @@ class Router:
         padded = [f" {word} " for word in words]
         return {word[i : i + 4] for word in padded for i in range(len(word) - 2)}
 
-    def parse(self, reply: str) -> str | None:
+    def parse(self, reply: str, shown: list[str]) -> str | None:
         reply, mode = reply.strip(), self.config["parsing"]
         if reply in self.tools:
             return reply
         if mode == "nearest":
             return difflib.get_close_matches(reply.lower(), self.tools, n=1, cutoff=0)[0]
-        return None
+        return shown[-1] if mode == "recalled" and shown else None
 
-    def vote(self, replies: list[str]) -> str | None:
-        votes = Counter(tool for reply in replies if (tool := self.parse(reply)))
+    def vote(self, replies: list[str], shown: list[str]) -> str | None:
+        votes = Counter(tool for reply in replies if (tool := self.parse(reply, shown)))
         return votes.most_common(1)[0][0] if votes else None
