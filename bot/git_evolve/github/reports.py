@@ -129,8 +129,8 @@ def _tokens(entry: Entry) -> str:
     if (change := entry["cost"]["tokens"]) is None:
         return ""
     bounds = entry.get("token_interval")
-    return f"{change:+.0%}" + (
-        f" ({bounds['low']:+.0%} to {bounds['high']:+.0%})" if bounds else ""
+    return f"{change:+z.0%}" + (
+        f" ({bounds['low']:+z.0%} to {bounds['high']:+z.0%})" if bounds else ""
     )
 
 

@@ -80,7 +80,7 @@ def _checks(found: Comparison, limits: Mapping[str, float]) -> Iterator[tuple[st
         free, rate = limits["free_tokens"], limits["tokens_per_gain"]
         allowed = tokens_paid_for(found.gain, free, rate)
         paid = f"{free:.0%} + {rate:g} x {found.gain:.1%} = {allowed:.0%}"
-        yield f"{found.tokens:+.0%} tokens is within {paid}", not exceeds(found.tokens, allowed)
+        yield f"{found.tokens:+z.0%} tokens is within {paid}", not exceeds(found.tokens, allowed)
 
 
 def describe_arithmetic(facts: dict[str, Any]) -> list[str]:

@@ -159,7 +159,7 @@ def _cells(line: Entry) -> list[str]:
     return [
         name_of(edit),
         f"{shared}{gain * 100:+.1f} pts" if score else "",
-        "" if tokens is None else f"{tokens:+.0%} tok",
+        "" if tokens is None else f"{tokens:+z.0%} tok",
         clipped(" ".join(edit["hypothesis"]), _HYPOTHESIS_COLUMNS),
         str(line["line"]),
     ]
@@ -176,7 +176,7 @@ def _explain(edit: Entry) -> str:
         lines.append(f"Its own effect: {describe_effect(edit['effect'])}")
     elif edit["stack"] > 1 and edit["own_tokens"] is not None:
         lines.append(
-            f"Alone, in its own few trials, it changed tokens by {edit['own_tokens']:+.0%}."
+            f"Alone, in its own few trials, it changed tokens by {edit['own_tokens']:+z.0%}."
         )
     if edit["audit"]:
         lines += f"Last audit: {describe_audit(edit['audit'])}".split("\n")

@@ -104,7 +104,7 @@ def describe_entry(entry: dict[str, Any]) -> str:
     if score := entry["score"]:
         heading += f"  {score['base']:.3f} -> {score['candidate']:.3f} ({interval(score)})"
     if (tokens := entry["cost"]["tokens"]) is not None:
-        heading += f", tokens {tokens:+.0%}"
+        heading += f", tokens {tokens:+z.0%}"
     lines = [*describe_edits(entry), entry["reason"]]
     if (effect := entry.get("effect")) and "its own effect" not in entry["reason"]:
         lines.append(f"its own effect: {describe_effect(effect)}")

@@ -74,7 +74,7 @@ def describe_test(result: dict[str, Any]) -> str:
 def describe_review(entry: dict[str, Any]) -> str:
     cost, lines = entry["cost"], [describe_entry(entry)]
     if bounds := entry.get("token_interval"):
-        lines.append(f"tokens: {bounds['low']:+.0%} to {bounds['high']:+.0%}")
+        lines.append(f"tokens: {bounds['low']:+z.0%} to {bounds['high']:+z.0%}")
     lists = {key: entry.get(key) for key in ("fixed", "broken", "not_measured")}
     lines += [f"{key.replace('_', ' ')}: {_some(names)}" for key, names in lists.items() if names]
     findings = [Finding(**finding) for finding in entry["findings"]]
