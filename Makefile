@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
-.PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric record-release
+.PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric bench-evidence
+.PHONY: bench-proposer record-release
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto -q
@@ -40,10 +41,16 @@ bench-arena: .venv/bench.stamp
 bench-banking: .venv/local.stamp
 	$(BIN)/python tests/bench/banking.py $(ARGS)
 
+bench-proposer: .venv/bench.stamp .venv/local.stamp build/tools/llama
+	$(BIN)/python tests/bench/proposer.py build/tools/llama/bin $(ARGS)
+
+build/tools/llama:
+	micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge llama.cpp=9222
+
 bench-throughput: .venv/dev.stamp .venv/ray.stamp
 	$(BIN)/python tests/bench/throughput.py $(ARGS)
 
-bench-overhead bench-scale bench-kills bench-numeric: .venv/dev.stamp
+bench-overhead bench-scale bench-kills bench-numeric bench-evidence: .venv/dev.stamp
 	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)
 
 record-release: .venv/dev.stamp

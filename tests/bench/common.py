@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 OUTPUT = Path(__file__).parents[2] / "build" / "bench"
+KEYS = ("ANTHROPIC", "CLAUDE", "OPENAI")
 
 
 class Quiet:
@@ -24,7 +25,7 @@ class Quiet:
 @contextmanager
 def clean_environment():
     """No model key, and nobody's git settings. Yields a scratch folder."""
-    for name in [name for name in os.environ if name.startswith(("ANTHROPIC", "CLAUDE"))]:
+    for name in [name for name in os.environ if name.startswith(KEYS)]:
         del os.environ[name]
     with tempfile.TemporaryDirectory() as home:
         os.environ["HOME"] = home

@@ -17,6 +17,8 @@ import json, pathlib, sys
 seen = {{"arguments": sys.argv[1:], "prompt": sys.stdin.read()}}
 seen["brief"] = json.loads(pathlib.Path("_evolve/brief.json").read_text())
 seen["trace"] = pathlib.Path(seen["brief"]["failures"][0]["trace"]).read_text()
+seen["index"] = pathlib.Path(seen["brief"]["evidence"], "traces.jsonl").read_text()
+seen["declaration"] = pathlib.Path("_evolve/edits.json").read_text()
 pathlib.Path({log!r}).write_text(json.dumps(seen))
 pathlib.Path("agent/behaviour.json").write_text('{{"solves": 10}}')
 if {declares}:
@@ -71,6 +73,7 @@ def use_agent(project, **proposer):
 
 def test_claude_code(project, stand_in):
     seen = stand_in("claude", [CLAUDE])
+    project.configure(instructions="Leave the tools alone.")
     use_agent(project, agent="claude-code", model="claude-sonnet-5-5", usd_per_call=2)
 
     [candidate] = project.run()
@@ -83,7 +86,30 @@ def test_claude_code(project, stand_in):
     assert "--max-budget-usd 2.0 --model claude-sonnet-5-5" in " ".join(seen()["arguments"])
     assert "_evolve/edits.json" in seen()["prompt"]
     assert "worked on task-" in seen()["trace"]
+    assert "Leave the tools alone." in seen()["prompt"]
+    brief = seen()["brief"]
+    assert f"--tools Read,Edit --add-dir {brief['evidence']} " in " ".join(seen()["arguments"])
+    assert brief["harness_files"] == ["agent/behaviour.json", "agent/system.md"]
+    assert "task-0" in seen()["index"] and "edits" in seen()["declaration"]
     assert "answer-" not in json.dumps(seen())
+
+
+def test_an_agents_edit_of_frozen_lines_is_screened(project, stand_in):
+    stand_in("claude", [CLAUDE])
+    project.commit({"agent/behaviour.json": '{"solves": 4, "note": "evolve:freeze evolve:end"}'})
+    use_agent(project, agent="claude-code")
+
+    [candidate] = project.run()
+
+    assert candidate["verdict"] == "screened" and "frozen" in candidate["reason"]
+
+
+def test_mini_swe_agents_own_cap_is_lifted_and_an_untouched_declaration_is_none(project, stand_in):
+    seen = stand_in("mini", [], declares=False)
+    use_agent(project, agent="mini-swe-agent")
+
+    assert project.run() == []
+    assert "--cost-limit 0 " in " ".join(seen()["arguments"])
 
 
 def test_codex_is_priced_by_its_tokens(project, stand_in):

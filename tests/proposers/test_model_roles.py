@@ -6,42 +6,20 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from support.model_server import PRICE, calls, fails, says
+from support.model_server import PRICE, calls, says
 from support.project import PROMPT, behave
-
-BEHAVIOUR = "agent/behaviour.json"
-IMPROVE = ("edit_file", {"path": BEHAVIOUR, "old": "4", "new": "7"})
-
-
-def submit(*files, component="config"):
-    edit = {"component": component, "hypothesis": "More reach.", "files": list(files)}
-    return ("submit", {"edits": [edit | {"predicts": ["task-5"]}]})
+from support.proposing import BEHAVIOUR, IMPROVE, settings, submit
 
 
 @pytest.fixture
 def model(server):
-    return {"name": "claude-sonnet-5-5", "base_url": server.url, "backoff_seconds": 0.01}
+    return settings(server)
 
 
 @pytest.fixture
 def proposing(project, model):
     project.configure(proposer={"command": None, "model": model})
     return project
-
-
-@pytest.mark.slow
-def test_the_model_roles_serve_the_default_policy(proposing, server, model):
-    proposing.use_default_policy()
-    proposing.configure(model=model)
-    widen = ("edit_file", {"path": BEHAVIOUR, "old": "4", "new": "25"})
-    server.will("proposer", calls(widen), calls(submit(BEHAVIOUR)))
-
-    [entry] = proposing.run(flags=("--rounds", "1"))
-
-    assert entry["verdict"] == "accepted"
-    assert all(server.requests[role] for role in ("symptoms", "critic", "reflector"))
-    for hidden in ("dev-", "held-", "task-answer"):
-        assert hidden not in json.dumps(server.requests)
 
 
 def test_the_model_reads_edits_creates_and_deletes_and_every_call_is_priced(
@@ -120,111 +98,10 @@ def test_a_failed_tool_call_changes_nothing_and_may_be_retried(proposing, server
     assert proposing.git("diff", "--name-only", "main", entry["commit"]) == BEHAVIOUR
 
 
-@pytest.mark.slow
-def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(proposing, server):
-    nothing = calls(("submit", {"edits": []}))
-    server.will(
-        "proposer",
-        calls(IMPROVE),
-        calls(submit(BEHAVIOUR), stop="max_tokens"),
-        says("", "refusal", stop_details={"type": "refusal", "category": "frontier_llm"}),
-        says(""),
-        nothing,
-        says("Half", "model_context_window_exceeded"),
-        says("{", "schema_enforcement_failed"),
-        nothing,
-        calls(IMPROVE),
-        says("Done."),
-        says("Really done.", "stop_sequence"),
-    )
-
-    done = proposing.evolve("run", "--rounds", "8", "--json")
-
-    status = json.loads(done.stdout)
-    assert status["proposals"] == {
-        "truncated": 2,
-        "refused": 1,
-        "empty": 1,
-        "no_edits": 2,
-        "unreadable": 1,
-        "unfinished": 1,
-    }
-    assert "the model refused (frontier_llm)" in done.stderr
-    assert status["spent"]["usd"] == pytest.approx(11 * PRICE)
-    assert proposing.git("branch", "--list", "candidate/*") == ""
-
-
-@pytest.mark.slow
-def test_rate_limits_overload_and_broken_streams_are_retried(proposing, server):
-    server.will(
-        "proposer",
-        fails(429, "rate_limit_error", retry_after_ms="20"),
-        fails(529, "overloaded_error"),
-        says("Half a", breaks_with="overloaded_error"),
-        says("Half a", breaks_with=None),
-        calls(IMPROVE, submit(BEHAVIOUR)),
-    )
-
-    [entry] = proposing.run()
-
-    assert entry["verdict"] == "accepted"
-    assert PRICE < entry["cost"]["usd"] < 3 * PRICE  # the broken streams' input is billed too
-
-
-@pytest.mark.slow
-def test_after_an_outage_no_finished_model_call_is_paid_for_again(proposing, server, model):
-    proposing.configure(model=model, budget={"proposals": 1})
-    server.will("proposer", calls(IMPROVE), *[fails(529, "overloaded_error")] * 6)
-    assert "is not answering" in proposing.evolve("run", status=3).stderr
-    server.will("proposer", calls(submit(BEHAVIOUR)))
-    server.will("critic", fails(429, "rate_limit_error", retry_after="86400"))
-    proposing.evolve("run", status=3)
-    assert proposing.log() == []
-
-    [entry] = proposing.run()
-
-    assert entry["verdict"] == "accepted"
-    assert (len(server.requests["proposer"]), len(server.requests["analyst"])) == (8, 1)
-    assert proposing.json("status")["spent"]["usd"] == pytest.approx(4 * PRICE)
-
-
-@pytest.mark.parametrize(
-    ("reply", "status", "advice"),
-    [
-        (fails(401, "authentication_error"), 2, "Set ANTHROPIC_API_KEY"),
-        (fails(404, "not_found_error"), 2, "Check the model's `name`"),
-        (fails(402, "billing_error"), 3, "cannot pay"),
-        (fails(429, "rate_limit_error", "enforced_spend_limit_reached"), 3, "cannot pay"),
-        (fails(413, "request_too_large"), 0, "context window"),
-    ],
-)
-def test_a_lasting_error_is_not_retried(proposing, server, reply, status, advice):
-    server.will("proposer", reply)
-
-    assert advice in proposing.evolve("run", status=status).stderr
-    assert len(server.paths) == 1
-
-
 def test_a_missing_key_is_named(proposing, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
 
     assert "Set ANTHROPIC_API_KEY" in proposing.evolve("run", status=2).stderr
-
-
-@pytest.mark.slow
-def test_the_dollar_cap_needs_a_price_and_reserves_before_each_call(proposing, server, model):
-    proposing.world(usd=0)
-    unknown = model | {"name": "claude-unheard-of", "max_tokens": 1000}
-    proposing.configure(proposer={"model": unknown}, budget={"usd": 3.5})
-    assert "price: {input: 2, output: 10}" in proposing.evolve("run", status=2).stderr
-    assert proposing.calls == server.paths == []
-
-    proposing.configure(proposer={"model": unknown | {"price": {"input": 0, "output": 1000}}})
-    server.will("proposer", *[calls(("read_file", {"path": BEHAVIOUR}))] * 9)
-    status = proposing.json("run")
-
-    assert (status["spent"]["usd"], len(server.paths)) == (3, 3)
-    assert "budget.usd" in status["stopped"]
 
 
 @pytest.mark.slow
@@ -294,7 +171,8 @@ class TokenService(BaseHTTPRequestHandler):
 
 
 @pytest.mark.slow
-def test_vertex(project, server, model, monkeypatch, tmp_path):
+@pytest.mark.parametrize("has_project", [True, False])
+def test_vertex(project, server, model, monkeypatch, tmp_path, has_project):
     from cryptography.hazmat.primitives import serialization as form
     from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -304,16 +182,20 @@ def test_vertex(project, server, model, monkeypatch, tmp_path):
         threading.Thread(target=tokens.handle_request, daemon=True).start()
         account = {
             "type": "service_account",
-            "project_id": "p",
             "client_email": "test@example.invalid",
             "private_key": pem.decode(),
             "token_uri": f"http://127.0.0.1:{tokens.server_port}/token",
         }
         (tmp_path / "account.json").write_text(json.dumps(account))
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "account.json"))
-        vertex = model | {"provider": "vertex", "region": "us-east5", "project": "p"}
+        vertex = model | {"provider": "vertex", "region": "us-east5"}
+        vertex |= {"project": "p"} if has_project else {}
         project.configure(proposer={"command": None, "model": vertex})
         server.will("proposer", calls(IMPROVE, submit(BEHAVIOUR)))
+
+        if not has_project:
+            assert "Add `project: " in project.evolve("run", status=2).stderr
+            return
 
         [entry] = project.run()
 

@@ -323,3 +323,23 @@ def test_a_run_finds_24_causes_in_traces_by_their_contrast_with_stored_passes(pr
     policy = {"extends": "activesaddler", "curriculum": {"draw_every": 1, "batch": 60}}
 
     assert groups(patterns_of_a_run(project, said, 2, policy)) == truth
+
+
+def test_a_merged_patterns_label_follows_the_failures_that_it_has_now():
+    old, new = "The calendar lost its lock", "The mailer was never called"
+    commands = PatternCommands(Registry(), "person", SETTINGS, 0)
+    for label in (old, new):
+        commands.run("register", label=label)
+    commands.run("merge", pattern="p2", into="p1")
+    passes = [Example(f"p{n}", {}, 1, "", None) for n in range(4)]
+
+    def label_after(*said):
+        failures = [Example(f"t{n}", {}, 0, text, None) for n, text in enumerate(said)]
+        seen = {failure.id: Sighting(failure.id, "commit") for failure in failures}
+        filing = PatternCommands(commands.registry, "extractor", SETTINGS, 1, seen)
+        extract_by_rule(filing, failures, {}, passes)
+        commands.registry = filing.registry
+        assert list(filing.registry.patterns) == ["p1", "p2"]
+        return filing.registry.patterns["p1"].label
+
+    assert [label_after(old, new, new), label_after(new, new), label_after(old)] == [old, new, new]

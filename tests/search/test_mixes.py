@@ -78,10 +78,10 @@ def test_an_edit_that_crashes_or_does_not_parse_is_dropped_at_once(project):
 
     entries = finish(project, patch("a", TIMEOUTS), patch("bad", crashes="all"), garbled)
 
-    assert verdicts(entries) == ["accepted", "invalid", "invalid"]
+    assert verdicts(entries) == ["accepted", "invalid", "screened"]
     assert "the agent fell over" in entries[1]["reason"]
     assert len(ran_with(project, "bad")) <= 10
-    assert "patch-garbled.json does not parse" in entries[2]["reason"]
+    assert "patch-garbled.json: does not parse" in entries[2]["reason"]
     assert entries[2]["cost"]["rollouts"] == 0
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
-_CLEARED += ("DOCKER_", "GITHUB_")
+_CLEARED += ("DOCKER_", "GITHUB_", "OPENAI_")
 _KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
 
 
@@ -26,6 +26,8 @@ def isolate(monkeypatch, folder):
         "GIT_CONFIG_NOSYSTEM": "1",
         "ANTHROPIC_API_KEY": "dummy",
         "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",
+        "OPENAI_API_KEY": "dummy",
+        "OPENAI_BASE_URL": "http://127.0.0.1:9/v1",
         "DOCKER_HOST": f"unix://{folder}/no-engine",
         "AWS_EC2_METADATA_DISABLED": "true",
         "NO_GCE_CHECK": "true",

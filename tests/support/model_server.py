@@ -1,4 +1,4 @@
-"""A stand-in for the hosted Messages API. It speaks the real streaming protocol on loopback."""
+"""A stand-in for the hosted models. It speaks both real streaming protocols on loopback."""
 
 import base64
 import json
@@ -7,6 +7,9 @@ import threading
 import zlib
 from collections import defaultdict, deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
+
+from support import chat_completions
 
 USAGE = {"input_tokens": 1000, "cache_creation_input_tokens": 1000, "cache_read_input_tokens": 1000}
 OUTPUT_TOKENS = 1000
@@ -15,6 +18,7 @@ PRICE = 0.0146
 
 _ROLES = {
     "You are improving": "proposer",
+    "You make one": "one_reply",
     "You analyse": "analyst",
     "You condense": "digest",
     "You review": "critic",
@@ -40,15 +44,17 @@ def calls(*tools, stop="tool_use"):
     return {"content": [thinking, *uses], "stop": stop}
 
 
-def fails(status, kind, code=None, **headers):
-    error = {"type": kind, "message": f"scripted {kind}"}
+def fails(status, kind, code=None, message=None, **headers):
+    """The code stands where either protocol has it."""
+    error = {"type": kind, "message": message or f"scripted {kind}"}
     if code:
-        error["details"] = {"error_code": code}
+        error |= {"code": code, "details": {"error_code": code}}
     return {"status": status, "error": error, "headers": headers}
 
 
 _DEFAULTS = {
     "proposer": calls(("submit", {"edits": []})),
+    "one_reply": says(""),
     "analyst": says({"failure_modes": ["Gives up early."], "capability_gaps": [], "habits": []}),
     "digest": says("It wandered."),
     "critic": says({"objections": []}),
@@ -68,30 +74,42 @@ class ModelServer(ThreadingHTTPServer):
         self.script = defaultdict(deque)
         self.requests = defaultdict(list)
         self.paths = []
+        self.keys = set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def will(self, role, *replies):
         self.script[role].extend(replies)
 
     def tool_results(self, turn):
-        return self.requests["proposer"][turn]["messages"][-1]["content"]
+        messages = self.requests["proposer"][turn]["messages"]
+        if messages[-1]["role"] != "tool":
+            return messages[-1]["content"]
+        return [*takewhile(lambda message: message["role"] == "tool", messages[::-1])][::-1]
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        system = request["system"][0]["text"]
+        is_chat = self.path == "/v1/chat/completions"
+        system = request["messages"][0]["content"] if is_chat else request["system"][0]["text"]
+        server.keys.add(self.headers["authorization"] or self.headers["x-api-key"])
         role = next(role for opening, role in _ROLES.items() if system.startswith(opening))
         server.requests[role].append(request)
         server.paths.append(self.path)
         reply = server.script[role].popleft() if server.script[role] else _DEFAULTS[role]
         reply = reply(request) if callable(reply) else reply
-        if role != "mini" and (problem := _invalid(request)):
+        if role != "mini" and (
+            problem := (chat_completions.invalid if is_chat else _invalid)(request)
+        ):
             reply = fails(400, f"invalid_request_error: {problem}")
         if "status" in reply:
             body = json.dumps({"type": "error", "error": reply["error"]}).encode()
             self._send(reply["status"], "application/json", body, reply["headers"])
+            return
+        if is_chat:
+            body = chat_completions.stream(request, reply, len(server.paths))
+            self._send(200, "text/event-stream", body)
             return
         events = list(_events(reply, len(server.paths)))
         if role == "mini":  # it does not stream

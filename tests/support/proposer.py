@@ -17,6 +17,10 @@ def contents(folder):
 
 
 seen = {"directory": contents(Path.cwd()), "beside_script": contents(Path(__file__).parents[1])}
+if (outside / "read_evidence").exists():
+    folder = Path(brief["evidence"])
+    seen["evidence_files"] = contents(folder)
+    seen["writable"] = [p.name for p in folder.rglob("*.*") if p.stat().st_mode & 0o222]
 with log.open("a") as file:
     file.write(json.dumps(brief | seen) + "\n")
 

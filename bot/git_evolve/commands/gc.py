@@ -4,6 +4,7 @@ import time
 
 from git_evolve.commands.common.loading import load_project
 from git_evolve.errors import OutageError
+from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git import refs
@@ -18,6 +19,9 @@ def collect(repo: Repository, days: float | None, progress: Progress) -> dict[st
     project = load_project(repo, repo.resolve("HEAD"))
     days = project.config.retention.days if days is None else days
     commit_leftovers(repo)  # they hold traces too
+    for kind in ("runs", "reviews"):
+        for folder in (repo.local / kind).glob("*/"):
+            SavedReplies.of(folder).expire(days)
     return {
         "days": days,
         "traces": expire_traces(repo, days),

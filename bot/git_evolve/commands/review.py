@@ -18,11 +18,10 @@ from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
 from git_evolve.project.setup_key import key_in_use
-from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest
+from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest, summarise
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.rules.acceptance import allowance
-from git_evolve.search.drafting import summarise
 from git_evolve.search.judging.background import background_of_branch, suite_name
 from git_evolve.search.judging.holds import sensitive
 from git_evolve.search.judging.pairing import first_unused_trial

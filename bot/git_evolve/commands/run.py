@@ -56,6 +56,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     publishing.publish(context.log, state.candidates)
     _follow(context)
     expire_traces(repo, project.config.retention.days)
+    context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
     loop.run(rounds)
     if context.job.remote:

@@ -91,6 +91,7 @@ class Proposer(Section):
     timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
     usd_per_call: float | None = Field(None, ge=0, examples=["usd_per_call: 0.5"])
     max_turns: int = Field(40, ge=1, examples=["max_turns: 40"])
+    max_rollouts: int = Field(6, ge=0, examples=["max_rollouts: 6"])
     sandbox: Sandbox | None = Field(None, examples=["sandbox: {image: node:22, network: true}"])
 
     @model_validator(mode="before")
@@ -160,6 +161,7 @@ class Config(Section):
     hooks: Hooks | None = Field(None, examples=["hooks: [lint-prompts]"])
     components: dict[str, Paths] = Field({}, examples=["components: {memory: [agent/notes/]}"])
     about: str = ""
+    instructions: str = Field("", examples=["instructions: Work on the tool descriptions first."])
     sandbox: Sandbox | None = Field(None, examples=["sandbox: {image: python:3.12-slim}"])
     sensitive: Sensitive = Field(Sensitive(), examples=["sensitive: [agent/billing/]"])
     redact: Redact = Field(Redact(), examples=["redact: {variables: [DATABASE_URL]}"])

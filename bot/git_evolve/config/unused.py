@@ -79,6 +79,8 @@ def _idle_in_config(config: Config) -> Iterator[Idle]:
         yield from _under("grader", _idle_in_grader(grader))
     if proposer := config.proposer:
         yield from _under("proposer", _idle_in_proposer(proposer))
+        if not (proposer.agent or proposer.command or proposer.model):
+            yield ["instructions"], "for the `search` proposer, which reads no text"
     yield from _under("model", _idle_in_model(config.model))
 
 
@@ -91,6 +93,8 @@ def _idle_in_grader(grader: Grader) -> Iterator[Idle]:
 
 
 def _idle_in_proposer(proposer: Proposer) -> Iterator[Idle]:
+    if proposer.agent or not proposer.model:
+        yield ["max_rollouts"], "unless the proposer is a `model`"
     if agent := proposer.agent:
         used = {"name", "price"} if agent == "codex" else {"name"}
         keys = (f"model.{key}" for key in Model.model_fields if key not in used)
@@ -109,7 +113,7 @@ def _idle_in_proposer(proposer: Proposer) -> Iterator[Idle]:
 
 def _idle_in_model(model: Model | None) -> Iterator[Idle]:
     if model and model.provider != "vertex":
-        keys = ["project", "region"] if model.provider == "anthropic" else ["project"]
+        keys = ["project"] if model.provider == "bedrock" else ["project", "region"]
         yield keys, f"with `provider: {model.provider}`"
 
 

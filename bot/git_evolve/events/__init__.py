@@ -7,6 +7,7 @@ from git_evolve.events.curriculum import (
     PatternMoved,
     PatternObserved,
     PatternRegistered,
+    PatternRelabelled,
     PatternsRated,
     PatternTagged,
     Reflected,
@@ -53,6 +54,7 @@ __all__ = [
     "PatternMoved",
     "PatternObserved",
     "PatternRegistered",
+    "PatternRelabelled",
     "PatternTagged",
     "PatternsRated",
     "ProofClosed",
@@ -83,7 +85,13 @@ FACTS = frozenset({"spent", "test_opened", "tested", "feedback", "set_aside", "p
 """The kinds that hold whichever clone's decisions stand."""
 
 RegistryEvent = (
-    PatternRegistered | PatternTagged | PatternsRated | PatternObserved | PatternMoved | Decided
+    PatternRegistered
+    | PatternRelabelled
+    | PatternTagged
+    | PatternsRated
+    | PatternObserved
+    | PatternMoved
+    | Decided
 )
 Event = (
     RegistryEvent

@@ -65,6 +65,15 @@ class PatternRegistered:
 
 
 @dataclass(frozen=True)
+class PatternRelabelled:
+    """A pattern gets a label that fits the failures that it has now."""
+
+    pattern: str
+    label: str
+    kind: Literal["pattern_relabelled"] = "pattern_relabelled"
+
+
+@dataclass(frozen=True)
 class PatternTagged:
     """Records that one failed trial shows a known failure pattern."""
 

@@ -85,7 +85,7 @@ class Proposed:
     reverts: int | None = None
     """The candidate that this one applies again, or undoes."""
     shown: tuple[str, ...] = ()
-    """Ids of the tasks in the proposer's brief."""
+    """Ids of the tasks in the proposer's brief, and of those that it is known to have read."""
     kind: Literal["proposed"] = "proposed"
 
 

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,20 +13,17 @@ from git_evolve.config import models
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.events import Spent
 from git_evolve.llm.reply import Reply, TransientError, Unusable
+from git_evolve.llm.saved_replies import SavedReplies
+from git_evolve.llm.transport import Call, Message, Request, Transport
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, digest
 from git_evolve.redaction import map_strings, redact, redact_secrets
-from git_evolve.store.locks import write_whole
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.pricing import Usage, price_of
 
-if TYPE_CHECKING:
-    from git_evolve.llm.transport import Transport
-
-Message = dict[str, Any]
 AnswerT = TypeVar("AnswerT", bound=BaseModel)
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
+_SHAPES_THE_REPLY = {"name", "provider", "base_url", "max_tokens", "effort"}
 _LONGEST_WAIT_SECONDS = 120
 _PAUSES = 5
 _HIDDEN_TOKENS = 1000
@@ -59,6 +55,15 @@ class Purpose:
     candidate: int | None = None
     attempt: int = 0
 
+    @property
+    def wants_new_sample(self) -> bool:
+        """Each draft should be another idea, even from the same brief."""
+        return self.account == "proposer"
+
+
+def _is_whole(reply: Reply) -> bool:
+    return reply.fault is None
+
 
 @dataclass
 class Model:
@@ -67,83 +72,71 @@ class Model:
     settings: models.Model
     ledger: Ledger
     progress: Progress
-    replies: Path | None = None
-    """Keeps replies until their round is journalled, so that a resumed step replays them."""
+    replies: SavedReplies | None = None
 
     def __post_init__(self) -> None:
         require_price(self.settings, self.ledger)
+        self.calls_tools = self.settings.tools
+        """It turns false when the model, or its server, proves unable to."""
+        self.has_called_a_tool = False
 
     def ask(
-        self,
-        purpose: Purpose,
-        system: str,
-        messages: Sequence[Message],
-        *,
-        tools: Sequence[Mapping[str, Any]] = (),
-        answer_schema: Mapping[str, Any] | None = None,
+        self, purpose: Purpose, request: Request, is_good: Callable[[Reply], bool] = _is_whole
     ) -> Reply:
+        """A reply that `is_good` also answers the same request later in the run."""
         paused: list[dict[str, Any]] = []
         for _ in range(_PAUSES):
-            turns = [*messages, {"role": "assistant", "content": paused}] if paused else messages
-            reply = self._replay_or_send(
-                purpose, self._request(system, turns, tools, answer_schema)
-            )
+            turns = [*request.messages, *[{"role": "assistant", "content": paused}] * bool(paused)]
+            reply = self._replay_or_send(purpose, replace(request, messages=turns), is_good)
             paused = [*paused, *reply.content]
             if reply.stop_reason != "pause_turn":
                 break
         return Reply(reply.stop_reason, paused, reply.refusal_category)
 
     def ask_for(
-        self, answer: type[AnswerT], purpose: Purpose, system: str, question: str
-    ) -> AnswerT | Unusable:
-        messages = [user_turn(question)]
-        reply = self.ask(purpose, system, messages, answer_schema=answer.model_json_schema())
-        if reply.fault:
-            return reply.fault
-        try:
-            # A server that ignores the schema may wrap the object in a code fence.
-            data = json.loads(re.sub(r"\A```\w*|```\Z", "", reply.text))
-            return answer.model_validate(map_strings(data, redact))
-        except (ValueError, ValidationError):
-            return Unusable("unreadable", "the reply was not the JSON that was asked for")
-
-    def _request(
         self,
+        answer: type[AnswerT],
+        purpose: Purpose,
         system: str,
-        messages: Sequence[Message],
-        tools: Sequence[Mapping[str, Any]],
-        answer_schema: Mapping[str, Any] | None,
-    ) -> dict[str, Any]:
-        settings = self.settings
-        output: dict[str, Any] = {"effort": settings.effort} if settings.effort else {}
-        if answer_schema:
-            output["format"] = {"type": "json_schema", "schema": answer_schema}
-        request = {
-            "model": settings.name,
-            "max_tokens": settings.max_tokens,
-            "system": [{"type": "text", "text": system, **_CACHED}],
-            # Only a conversation is read again; caching a single question would cost extra.
-            "messages": _cached_to_the_end(messages) if tools else list(messages),
-            "tools": list(tools),
-            "output_config": output,
-        }
-        return {key: value for key, value in request.items() if value}
+        question: str,
+        *,
+        clean: Callable[[str], str] = redact,
+    ) -> AnswerT | Unusable:
+        def read(reply: Reply) -> AnswerT | Unusable:
+            if reply.fault:
+                return reply.fault
+            try:
+                # A server that ignores the schema may wrap the object in a code fence.
+                data = json.loads(re.sub(r"\A```\w*|```\Z", "", reply.text))
+                return answer.model_validate(map_strings(data, clean))
+            except (ValueError, ValidationError):
+                return Unusable("unreadable", "the reply was not the JSON that was asked for")
 
-    def _replay_or_send(self, purpose: Purpose, request: dict[str, Any]) -> Reply:
-        saved = self.replies and self.replies / f"{digest(asdict(purpose), request)}.json"
-        if saved and saved.exists():
-            return Reply(**json.loads(saved.read_bytes()))
+        request = Request(system, [user_turn(question)], answer_schema=answer.model_json_schema())
+        return read(self.ask(purpose, request, lambda reply: isinstance(read(reply), answer)))
+
+    def _replay_or_send(
+        self, purpose: Purpose, request: Request, is_good: Callable[[Reply], bool]
+    ) -> Reply:
+        """Any reply is kept for its own purpose, so that a step that is resumed replays it."""
+        if (saved := self.replies) is None:
+            return self._send(purpose, request)
+        shared = digest(self.settings.model_dump(include=_SHAPES_THE_REPLY), asdict(request))
+        own, lasts = digest(shared, asdict(purpose)), not purpose.wants_new_sample
+        reply = saved.find(own, is_lasting=False)
+        if reply := reply or (saved.find(shared, is_lasting=True) if lasts else None):
+            return reply
         reply = self._send(purpose, request)
-        if saved:
-            saved.parent.mkdir(exist_ok=True)
-            write_whole(saved, json.dumps(asdict(reply)).encode())
+        lasts = lasts and is_good(reply)
+        saved.save(shared if lasts else own, reply, is_lasting=lasts)
         return reply
 
-    def _send(self, purpose: Purpose, request: dict[str, Any]) -> Reply:
+    def _send(self, purpose: Purpose, request: Request) -> Reply:
         settings, ledger = self.settings, self.ledger
 
-        def book(usage: Usage) -> None:
-            spend = Spend.of(price_of(settings, usage), tokens=usage.total)
+        def book(usage: Usage, reported: float | None) -> None:
+            usd = price_of(settings, usage) if settings.price or reported is None else reported
+            spend = Spend.of(usd, tokens=usage.total)
             ledger.book(Spent(purpose.account, spend, purpose.candidate))
             self.progress.show_spend(ledger.spent)
 
@@ -152,7 +145,7 @@ class Model:
             ledger.require_usd(self._ceiling(request), f"the {purpose.account}'s next model call")
             try:
                 seconds = min(settings.timeout_seconds, ledger.seconds_left)
-                return self._transport.send(request, seconds, book, ledger.meanwhile)
+                return self._transport.send(request, Call(seconds, book, ledger.meanwhile))
             except TransientError as error:
                 ledger.check_clock()
                 if attempt == settings.retries or error.retry_after_seconds > _LONGEST_WAIT_SECONDS:
@@ -165,29 +158,25 @@ class Model:
                 ledger.wait(max(backoff, error.retry_after_seconds))
                 attempt += 1
 
-    def _ceiling(self, request: Mapping[str, Any]) -> float:
+    def _ceiling(self, request: Request) -> float:
         """The most that a request can cost: no token is shorter than a byte."""
         if not self.ledger.caps_dollars:
             return 0
-        size = len(json.dumps(request, ensure_ascii=False).encode(errors="replace"))
+        size = len(json.dumps(asdict(request), ensure_ascii=False).encode(errors="replace"))
         usage = Usage(cache_write=size + _HIDDEN_TOKENS, output=self.settings.max_tokens)
         return price_of(self.settings, usage) or 0
 
     @cached_property
-    def _transport(self) -> "Transport":
-        from git_evolve.llm.transport import Transport
+    def _transport(self) -> Transport:
+        """Each SDK takes a second to import."""
+        if self.settings.provider == "openai":
+            from git_evolve.llm.openai_api import OpenAITransport
 
-        return Transport(self.settings)
+            return OpenAITransport(self.settings)
+        from git_evolve.llm.anthropic_api import AnthropicTransport
+
+        return AnthropicTransport(self.settings)
 
 
 def user_turn(*texts: str) -> Message:
     return {"role": "user", "content": [{"type": "text", "text": text} for text in texts]}
-
-
-def _cached_to_the_end(messages: Sequence[Message]) -> list[Message]:
-    """Marks the first block, which a round's drafts share, and the user's last."""
-    marked: list[Message] = json.loads(json.dumps(messages))
-    asked = [message for message in marked if message["role"] == "user"]
-    asked[0]["content"][0] |= _CACHED
-    asked[-1]["content"][-1] |= _CACHED
-    return marked

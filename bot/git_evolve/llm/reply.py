@@ -5,6 +5,11 @@ from typing import Any
 
 from git_evolve.events import ProposalOutcome
 
+_TOO_LONG = (
+    "the conversation outgrew the model's context window; a small model does better with "
+    "`tools: false`"
+)
+
 
 class TransientError(Exception):
     """A failed request that is worth sending again."""
@@ -46,7 +51,7 @@ class Reply:
             case "max_tokens":
                 return Unusable("truncated", "the reply was cut off; raise the model's max_tokens")
             case "model_context_window_exceeded":
-                return Unusable("truncated", "the conversation outgrew the model's context window")
+                return Unusable("truncated", _TOO_LONG)
             case "refusal":
                 category = f" ({self.refusal_category})" if self.refusal_category else ""
                 return Unusable("refused", f"the model refused{category}")

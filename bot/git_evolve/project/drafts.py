@@ -4,7 +4,7 @@ import os
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
@@ -62,6 +62,14 @@ class DraftFolder:
         # Git cannot store a pipe or a socket.
         stored = (path for path in found if path.is_symlink() or path.is_file())
         return sorted(path.relative_to(self.root).as_posix() for path in stored)
+
+    def texts(self) -> dict[str, str]:
+        """Of the files that are UTF-8 text."""
+        texts = {}
+        for path in (path for path in self.files() if not (self.root / path).is_symlink()):
+            with suppress(UnicodeError):
+                texts[path] = (self.root / path).read_bytes().decode()
+        return texts
 
     def escaped(self) -> list[str]:
         """What was written through `..`."""

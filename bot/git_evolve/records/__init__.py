@@ -9,6 +9,8 @@ from git_evolve.records.changes import (
     Finding,
     FindingKind,
     Phase,
+    Versions,
+    summarise,
 )
 from git_evolve.records.spend import Account, Spend, Step
 from git_evolve.records.trials import Harness, Measurement, Split, Task, Trial
@@ -59,6 +61,7 @@ __all__ = [
     "Task",
     "Trial",
     "Verdict",
+    "Versions",
     "as_text",
     "clipped",
     "counted",
@@ -67,5 +70,6 @@ __all__ = [
     "digest",
     "plain_text",
     "shorten",
+    "summarise",
     "without_controls",
 ]

@@ -1,14 +1,18 @@
 """Edits, their diffs, and what the critic finds in them."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from git_evolve.records.trials import Split
+from git_evolve.records.values import shorten
 
 FindingKind = Literal["leak", "gaming", "inert", "scope", "size", "secret", "review"]
 Phase = Literal["capability", "steering"]
+Versions = Mapping[str, tuple[str, str]]
+"""By path, the text of each changed file before and after. One that is absent is empty."""
 
 STRUCTURAL_COMPONENTS = ("client_tool", "skill", "memory", "subagent")
 STEERING_COMPONENTS = ("prompt", "skill", "memory")
@@ -101,3 +105,9 @@ class Finding:
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)
         return ": ".join(part for part in (self.kind, place, self.message) if part)
+
+
+def summarise(findings: Sequence[Finding]) -> str:
+    """One line for a note."""
+    more = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
+    return shorten(" ".join(str(findings[0]).split()), 400) + more

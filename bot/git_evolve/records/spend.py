@@ -6,8 +6,8 @@ from typing import Literal
 from git_evolve.records.values import counted
 
 Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
-Step = Literal["aim", "mix", "trace", "proof", "claim", "race", "harm", "prune"]
-"""What the default policy spends a rollout on. The last four are only in older journals."""
+Step = Literal["try", "aim", "mix", "trace", "proof", "claim", "race", "harm", "prune"]
+"""What a rollout is spent on. The last four are only in older journals."""
 
 
 @dataclass(frozen=True)

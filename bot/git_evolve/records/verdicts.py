@@ -52,6 +52,8 @@ class Verdict:
     """What a person should know, although it decided nothing."""
     sensitive: tuple[str, ...] = ()
     """What in the change a person must read."""
+    is_private: bool = False
+    """After its first colon, the reason quotes the runner on a task that proposers may not see."""
 
     @property
     def explanation(self) -> str:
@@ -83,6 +85,9 @@ class PastEdit:
     """The pattern that its round was aimed at."""
     stacked: bool = False
     """It waits for its proof, and the next candidate is built on it."""
+    trials: int | None = None
+    tasks: int | None = None
+    """How many of the edit's own trials its `comparison` rests on, and on how many tasks."""
 
     @property
     def won(self) -> bool:

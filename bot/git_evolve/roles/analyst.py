@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from git_evolve.llm.client import Model, Purpose, tagged, user_turn
 from git_evolve.llm.reply import Unusable
+from git_evolve.llm.transport import Request
 from git_evolve.records import Analysis, as_text, counted, shorten
 from git_evolve.redaction import redact
 from git_evolve.roles.brief import Evidence, Example
@@ -76,5 +77,5 @@ def _digested(model: Model, example: Example) -> str:
     if len(trace) <= _LONG_TRACE:
         return trace
     question = render_example("run", example, shorten(trace, _LONGEST_DIGESTED))
-    reply = model.ask(_PURPOSE, prompt("digest"), [user_turn(question)])
+    reply = model.ask(_PURPOSE, Request(prompt("digest"), [user_turn(question)]))
     return shorten(trace if reply.fault else f"(a summary) {redact(reply.text)}", _LONG_TRACE)

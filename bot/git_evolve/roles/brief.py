@@ -1,7 +1,8 @@
 """What a proposer is told, and what it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from git_evolve.events import Feedback, ProposalOutcome
@@ -49,6 +50,9 @@ class Brief:
     explore: Sequence[str]
     prune: Sequence[PruneTarget]
     diff_of: Callable[[Edit], str]
+    instructions: str = ""
+    withheld: Collection[str] = ()
+    """Ids of the evolve tasks that a proof needs the proposer not to have seen."""
     pattern: Mapping[str, Any] | None = None
     """The pulled pattern, with its `id`, `label` and earlier `attempts`."""
     phase: Phase | None = None
@@ -65,6 +69,7 @@ class Brief:
     def as_json(self) -> dict[str, Any]:
         first_with_diff = len(self.history) - _EDITS_WITH_DIFFS
         return {
+            "instructions": self.instructions,
             "max_edits": self.max_edits,
             "max_changed_lines": self.max_changed_lines,
             "target": self.pattern["label"] if self.pattern else None,
@@ -81,10 +86,10 @@ class Brief:
                 for each in self.feedback
             ],
             "history": [
-                self._describe(past, with_diff=False) | {"run": run} for run, past in self.inherited
+                self.describe(past, with_diff=False) | {"run": run} for run, past in self.inherited
             ]
             + [
-                self._describe(past, with_diff=index >= first_with_diff)
+                self.describe(past, with_diff=index >= first_with_diff)
                 for index, past in enumerate(self.history)
             ],
             "explore": list(self.explore),
@@ -92,14 +97,14 @@ class Brief:
                 {
                     "component": target.component,
                     "recent_gain": target.recent_gain,
-                    "kept": [self._describe(past, with_diff=True) for past in target.kept],
+                    "kept": [self.describe(past, with_diff=True) for past in target.kept],
                 }
                 for target in self.prune
             ],
             "objections": [finding.as_json() for finding in self.objections],
         }
 
-    def _describe(self, past: PastEdit, *, with_diff: bool) -> dict[str, Any]:
+    def describe(self, past: PastEdit, *, with_diff: bool) -> dict[str, Any]:
         comparison = past.comparison
         # A screened diff may hold what the critic keeps from proposers.
         shown = with_diff and past.outcome != "screened"
@@ -114,6 +119,10 @@ class Brief:
             "reason": past.reason,
             "won": past.won,
             "score_change": comparison and round(comparison.gain, 4),
+            "low": comparison and round(comparison.low, 4),
+            "high": comparison and round(comparison.high, 4),
+            "trials": past.trials,
+            "tasks": past.tasks,
             "token_change": comparison and comparison.tokens and round(comparison.tokens, 4),
             "predicted": list(past.edit.predicts),
             "predictions_met": predictions_met(past),
@@ -130,6 +139,31 @@ class Proposal:
     detail: str = ""
     exhausted: bool = False
     """The proposer has no idea left for this parent, so asking again is pointless."""
+    seen: Collection[str] = ()
+    """Ids of the tasks that it is known to have read, besides those of its brief."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The evidence folder, as it stands for one proposal."""
+
+    root: Path
+    files: Mapping[str, str | None]
+    """By path, the id of the task whose trace it is."""
+
+
+class Aids(Protocol):
+    """What a proposer may ask of the run while it drafts."""
+
+    most_rollouts: int
+
+    def evidence(self) -> Archive: ...
+
+    def faults(self) -> list[Finding]:
+        """What the draft now breaks, such as a file's syntax. It costs nothing."""
+
+    def try_on(self, ids: Sequence[str]) -> tuple[list[Example], str]:
+        """Runs the draft on these tasks. The text says why one has no result."""
 
 
 class Proposer(Protocol):
@@ -146,5 +180,5 @@ class Proposer(Protocol):
     def reserve(self) -> None:
         """Raise if the budget does not cover a call."""
 
-    def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         """Edit the files in `folder`, and declare the edits."""

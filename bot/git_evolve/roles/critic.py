@@ -1,6 +1,6 @@
 """The leakage critic. It reads a diff before any rollout, and fails closed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from git_evolve.config.policy import Policy
@@ -34,11 +34,12 @@ class Critic:
         edits: Sequence[Edit] = (),
         known: Sequence[Finding] = (),
         candidates: int = 1,
+        seen: Collection[str] = (),
     ) -> Screening:
         """Rules, then hooks, then the model. What one refuses, the next is not paid to read.
 
         `known` holds what is already wrong with the candidate's declaration. A merge of several
-        `candidates` may be as large as all of them.
+        `candidates` may be as large as all of them. `seen` names the tasks that its author read.
         """
         project = self.project
         changes = project.repo.objects.changes(parent, commit)
@@ -52,5 +53,5 @@ class Critic:
         if changes and not screening.findings:
             add(hooks.run_hooks(project, self.workspace, parent, commit, self.ledger.tick))
         if changes and not screening.findings and self.model and self.policy.critic.model_review:
-            add(model_review.review(self.model, purpose, project, commit, changes, edits))
+            add(model_review.review(self.model, purpose, project, commit, changes, edits, seen))
         return screening

@@ -1,6 +1,6 @@
 """The critic's second reader: a model, for what rules cannot see."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -13,7 +13,7 @@ from git_evolve.redaction import redact_json
 from git_evolve.roles.prompting import prompt
 from git_evolve.rules.screening.diff_parts import split_diff
 
-_SAMPLE_TASKS = 30
+_SAMPLE_TASKS, _MOST_TASKS = 30, 300
 _TASK_CHARACTERS = 800
 _CONTEXT_CHARACTERS = 120_000
 _PART_CHARACTERS = 60_000
@@ -41,9 +41,12 @@ def review(
     commit: str,
     changes: Sequence[FileChange],
     edits: Sequence[Edit],
+    seen: Collection[str],
 ) -> list[Finding]:
     # Its words go back to the proposer, so it sees no more of the tasks than a proposer may.
-    sample = sorted(project.suite.evolve, key=lambda task: task.key)[:_SAMPLE_TASKS]
+    seen = {*seen, *(task for edit in edits for task in edit.predicts)}
+    sample = sorted(project.suite.evolve, key=lambda task: (task.id not in seen, task.key))
+    sample = sample[: min(max(len(seen), _SAMPLE_TASKS), _MOST_TASKS)]
     declared = [
         {"component": e.component, "hypothesis": e.hypothesis, "files": e.files} for e in edits
     ]

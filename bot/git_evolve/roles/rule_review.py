@@ -8,17 +8,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from git_evolve.config.paths import PathSet, modules_of, script_of
-from git_evolve.errors import ConfigError
 from git_evolve.project.base import Project
-from git_evolve.project.task_files import is_task_file, read_rows
+from git_evolve.project.example_pool import read_pool
+from git_evolve.project.task_files import is_task_file
 from git_evolve.records import FileChange, Finding
+from git_evolve.redaction import redact
+from git_evolve.rules.diffs.syntax import new_syntax_error
 from git_evolve.rules.screening import diff_checks
+from git_evolve.rules.screening.frozen import check_frozen
 from git_evolve.rules.screening.gaming import OffLimits, check_gaming
 from git_evolve.rules.screening.inert import check_inert
 from git_evolve.rules.screening.leaks.index import LeakIndex
 from git_evolve.rules.screening.leaks.text import strings
 from git_evolve.rules.screening.repeats import repeats
 from git_evolve.rules.screening.secrets import check_secrets
+from git_evolve.rules.screening.templates import check_braces, check_placeholders
 from git_evolve.rules.steering.edit_budget import check_size
 from git_evolve.store.journal.waivers import read_waivers
 from git_evolve.store.state.run_state import RunState
@@ -49,7 +53,7 @@ class RuleReview:
         if is_long and refusals - read_waivers(self.project.repo).keys():
             found = list(check_secrets(changes))
         else:
-            found = self.search(parent, commit, changes)
+            found = self.search(parent, commit, changes) + self.check_intact(parent, commit)
         findings = [*diff_checks.check_scope(changes, self.project.harness), *found, *limits]
         return [diff_checks.name_finding(finding, changes) for finding in findings]
 
@@ -62,6 +66,17 @@ class RuleReview:
             *check_inert(inside, partial(self._read, commit), partial(self._mentions, commit)),
             *self._check_reverted(inside),
         ]
+
+    def check_intact(self, parent: str, commit: str) -> list[Finding]:
+        """What the change breaks: a frozen region, a file's syntax, or a template."""
+        objects, findings = self.project.repo.objects, list[Finding]()
+        versions = objects.versions(parent, commit, self._inside(objects.changes(parent, commit)))
+        for path, (old, new) in versions.items():
+            findings += check_frozen(path, old, new, may_freeze=self.run is None)
+            if error := new_syntax_error(path, *(objects.read(c, path) for c in (parent, commit))):
+                findings.append(Finding("review", path, None, f"does not parse: {redact(error)}"))
+        mentions = partial(self._mentions, commit)
+        return [*findings, *check_placeholders(versions), *check_braces(versions, mentions)]
 
     def check_content(self, parent: str, changes: Sequence[FileChange]) -> list[Finding]:
         """What no harness may hold, whoever wrote it."""
@@ -122,16 +137,8 @@ class RuleReview:
         return LeakIndex(self.project.suite.all, self._examples())
 
     def _examples(self) -> Iterator[str]:
-        """The pool, as the trusted base has it: a draft cannot add to it."""
-        pool = PathSet(self.project.config.tasks.examples)
         unseen = self.project.task_files - {self.project.config.tasks.evolve}
-        for path in (path for path in self.project.files if path in pool and path not in unseen):
-            try:
-                rows = read_rows(path, self.project.read(path) or b"")
-            except ConfigError:  # a pool need not be in the shape of tasks
-                yield from self._read(self.project.commit, path).splitlines()
-            else:
-                yield from strings([row.record for row in rows])
+        return strings([entries for _, entries, _ in read_pool(self.project, unseen)])
 
     @cached_property
     def _off_limits(self) -> OffLimits:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from git_evolve.records import Task
 from git_evolve.roles.brief import Example
-from git_evolve.search.briefing import Briefing
+from git_evolve.search.proposing.briefing import Briefing
 from git_evolve.trials.evaluator import MeasuredHarness
 
 _TASKS = 200

@@ -17,8 +17,8 @@ from git_evolve.roles.curriculum.tools import pattern_tools
 from git_evolve.rules.steering import arms
 from git_evolve.rules.steering.labels import particular_words
 from git_evolve.rules.steering.registry import Pattern
-from git_evolve.search.briefing import Briefing
 from git_evolve.search.contrast import Contrast
+from git_evolve.search.proposing.briefing import Briefing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.trials.evaluator import MeasuredHarness

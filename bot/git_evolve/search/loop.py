@@ -1,25 +1,24 @@
 """The one loop: choose tasks, brief, propose, screen, measure, judge, record, promote."""
 
 import itertools
-import shutil
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from git_evolve import events
 from git_evolve.config.policy import Policy
 from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError
+from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
-from git_evolve.records import Verdict, counted
+from git_evolve.records import Verdict, counted, summarise
 from git_evolve.roles.brief import Evidence
 from git_evolve.rules.steering.edit_budget import max_edits
 from git_evolve.search.announcing import announce
-from git_evolve.search.briefing import Briefing
-from git_evolve.search.drafting import Drafter, summarise
 from git_evolve.search.judging.background import background_in_run
 from git_evolve.search.judging.judge import Judge
 from git_evolve.search.parts import Case, Curriculum, Focus, Gate, Promoter
+from git_evolve.search.proposing.briefing import Briefing
+from git_evolve.search.proposing.drafting import Drafter
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.run_log import RunLog
@@ -49,8 +48,7 @@ class Loop:
     suite: str
     log: RunLog
     progress: Progress
-    replies: Path
-    """Where a model's replies are kept until their round has closed."""
+    replies: SavedReplies
 
     def __post_init__(self) -> None:
         self._state, self._ledger = self.log.state, self.evaluator.billing.ledger
@@ -95,7 +93,7 @@ class Loop:
                 self._try_candidates(opened, focus, parent, evidence)
             self.curriculum.learn(parent, focus, self._state.in_round(opened.round))
         moved = self.promoter.close(opened, partial(self._measure_made, opened, focus))
-        shutil.rmtree(self.replies, ignore_errors=True)
+        self.replies.end_round()
         return moved or not self.curriculum.is_spent(self.drafter.exhausted)
 
     def _open_round(self, parent: MeasuredHarness) -> tuple[events.RoundOpened, Focus, Evidence]:

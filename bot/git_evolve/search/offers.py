@@ -9,9 +9,9 @@ from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.roles.critic import Critic
-from git_evolve.search.briefing import Briefing
 from git_evolve.search.failure_patterns import PatternKeeper
 from git_evolve.search.parts import Curriculum, Gate, Promoter
+from git_evolve.search.proposing.briefing import Briefing
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger

@@ -12,7 +12,7 @@ from git_evolve.config.programs import Runner
 from git_evolve.events.search import PairsSplit
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.records import Harness, Measurement, Step, Task, Trial
+from git_evolve.records import Harness, Measurement, Step, Task, Trial, digest
 from git_evolve.rules.acceptance.limits import too_many_missing
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.store.journal.results import Result, Results, measurement_key
@@ -202,6 +202,11 @@ class MeasuredHarness:
 
     def spend_on(self, step: Step) -> Self:
         self.billing = replace(self.billing, step=step)
+        return self
+
+    def apart(self) -> Self:
+        """Its trials get a key of their own, where no gate looks. Call it before any is read."""
+        self.harness = replace(self.harness, key=digest(self.harness.key, "apart"))
         return self
 
     def details(self, trial: Trial) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from git_evolve.trials.protocol import Answer, Failure
 from git_evolve.trials.runners.jsonl import JsonLines
 from git_evolve.trials.scheduling.jobs import Job, Recipe
 
-_CREDENTIALS = ("ANTHROPIC_*", "AWS_*", "GOOGLE_*", "CLOUD_ML_*", "XDG_CONFIG_HOME")
+_CREDENTIALS = ("ANTHROPIC_*", "OPENAI_*", "AWS_*", "GOOGLE_*", "CLOUD_ML_*", "XDG_CONFIG_HOME")
 _REVISIONS: dict[Rule, int] = {"numeric": 1, "exact": 1, "contains": 1}
 """Raise a rule's number whenever it would score some output differently. See `regrading.py`."""
 FEEDBACK_CHARACTERS = 1000

@@ -5,8 +5,9 @@ from dataclasses import astuple, dataclass
 
 from git_evolve.config import models
 
-_PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
+_PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "openai": "openai"}
 # Anthropic's usual multiples of the input price, for a configured price that gives none.
+# A server that speaks OpenAI's protocol may give no discount.
 _CACHE_READ, _CACHE_WRITE = 0.1, 1.25
 
 
@@ -29,8 +30,9 @@ class Usage:
 
 def price_of(model: models.Model, usage: Usage) -> float | None:
     if price := model.price:
-        read = price.input * _CACHE_READ if price.cache_read is None else price.cache_read
-        write = price.input * _CACHE_WRITE if price.cache_write is None else price.cache_write
+        reading, writing = (1, 1) if model.provider == "openai" else (_CACHE_READ, _CACHE_WRITE)
+        read = price.input * reading if price.cache_read is None else price.cache_read
+        write = price.input * writing if price.cache_write is None else price.cache_write
         per_million = (
             usage.input * price.input
             + usage.output * price.output

@@ -18,6 +18,7 @@ FATES = ("accepted", "waiting", "turned down", "screened")
 RACED = "race"
 GRID_COLUMNS, GRID_ROWS, FOREST_ROWS = 60, 200, 40
 _STEPS = {
+    "try": "trying drafts",
     "aim": "finding failures",
     "mix": "mixes",
     "trace": "tracing faults",

@@ -5,11 +5,12 @@ from git_evolve.roles.critic import Critic
 from git_evolve.roles.proposers.choice import make_proposer
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.search import catalogue
-from git_evolve.search.briefing import Briefing
-from git_evolve.search.drafting import Drafter
 from git_evolve.search.judging.background import suite_name
 from git_evolve.search.loop import Loop
 from git_evolve.search.offers import Supplies
+from git_evolve.search.proposing.briefing import Briefing
+from git_evolve.search.proposing.drafting import Drafter
+from git_evolve.search.proposing.evidence_folder import EvidenceFolder
 from git_evolve.store.state.run_log import read_logs
 
 
@@ -23,12 +24,23 @@ def build_loop(context: Invocation) -> Loop:
         project, policy, workspace, ledger, model, RuleReview(project, log.state, others)
     )
     analyst = model if proposer.reads_analysis else None
-    briefing = Briefing(project, policy, log.state, context.seed, progress, analyst, others)
-    drafter = Drafter(
-        project, workspace, log, ledger, progress, policy.critic.repairs, proposer, critic
+    briefing = Briefing(
+        project, policy, log.state, context.seed, progress, analyst, others, log.results
     )
     gate = catalogue.build_gate(project, policy)
     evaluator = context.evaluator()
+    drafter = Drafter(
+        project,
+        workspace,
+        log,
+        ledger,
+        progress,
+        policy.critic.repairs,
+        proposer,
+        critic,
+        EvidenceFolder(briefing, evaluator),
+        gate.plan.rollouts_per_candidate + gate.plan.rollouts_for_proof,
+    )
     suite = suite_name(evaluator, gate.plan)
     _ = evaluator.backend  # a missing sandbox stops the run before it pays for a proposal
     supplies = Supplies(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
@@ -12,6 +11,7 @@ from git_evolve.config import models, schema
 from git_evolve.config.policy import Policy
 from git_evolve.config.programs import Runner
 from git_evolve.llm.client import Model, require_price
+from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import key_in_use
@@ -108,8 +108,8 @@ class Invocation:
         return build_gate(self.project, self.policy)
 
     @property
-    def replies(self) -> Path:
-        return self.log.local / "replies"
+    def replies(self) -> SavedReplies:
+        return SavedReplies.of(self.log.local)
 
     def model(self, settings: models.Model | None) -> Model | None:
         return Model(settings, self.ledger, self.progress, self.replies) if settings else None

@@ -1,6 +1,8 @@
 """The extractor: from failures to the patterns that they show."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from statistics import mode
 
 from pydantic import BaseModel, ConfigDict
 
@@ -45,7 +47,9 @@ def extract_by_rule(
 
     It may repeat the failures. A trial in it passed if it scored at least `pass_score`.
     """
-    labels = {pattern.label: pattern.id for pattern in commands.registry.patterns.values()}
+    known = commands.registry.patterns.values()
+    labels = {label: p.id for p in known for label in (*p.former_labels, p.label)}
+    wordings: dict[str, list[str]] = defaultdict(list)
     patterns = {gist(label): pattern for label, pattern in reversed(labels.items())}
     failed = [_outcome(failure, passed=False) for failure in failures]
     others = [_outcome(trial, passed=trial.score >= pass_score) for trial in context]
@@ -54,7 +58,12 @@ def extract_by_rule(
             if label.gist not in patterns:
                 patterns[label.gist] = commands.run("register", label=label.text)["id"]
             cause = statement.text[:_CAUSE_CHARACTERS]
-            commands.run("tag", pattern=patterns[label.gist], task=failure.id, cause=cause)
+            filed = commands.run("tag", pattern=patterns[label.gist], task=failure.id, cause=cause)
+            wordings[filed["id"]].append(label.text)
+    # Merged patterns have several wordings. The label follows the one that failures now have.
+    for name, texts in wordings.items():
+        if len(texts) > 1 and gist(commands.registry.patterns[name].label) not in map(gist, texts):
+            commands.run("relabel", pattern=name, label=mode(texts))
 
 
 def _outcome(trial: Example, *, passed: bool) -> Outcome:

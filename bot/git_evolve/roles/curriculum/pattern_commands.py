@@ -9,15 +9,16 @@ from git_evolve import events
 from git_evolve.config.parsing import suggest
 from git_evolve.config.policy import Curriculum
 from git_evolve.errors import ConfigError
+from git_evolve.llm.tool_loop import first_problem
 from git_evolve.records import Rating, Sighting, shorten
-from git_evolve.roles.proposers.declaration import OneLine, first_problem
+from git_evolve.roles.proposers.declaration import OneLine
 from git_evolve.rules.steering import arms
 from git_evolve.rules.steering.registry import Pattern, Registry
 
 READING = ("list", "show", "score", "scenarios", "history")
 MANIFESTS: dict[str, tuple[str, ...]] = {
     "proposer": READING,
-    "extractor": (*READING, "register", "tag"),
+    "extractor": (*READING, "register", "relabel", "tag"),
     "prioritizer": (*READING, "rate"),
     "controller": (*READING, "decide"),
     "person": (*READING, "register", "tag", "rate", "decide", "merge", "retire"),
@@ -72,6 +73,12 @@ class Register(_Arguments):
     """Register a new pattern. It becomes an arm once a failure is tagged with it."""
 
     label: OneLine = Field(description="The symptom, in words that fit any task.")
+
+
+class Relabel(_About):
+    """Give a pattern a new label, if its newer failures have outgrown the old one."""
+
+    label: OneLine = Field(description="The symptom, in words that fit all its failures.")
 
 
 class Tag(_About):
@@ -137,6 +144,7 @@ class PatternCommands:
             "scenarios": (Scenarios, self._scenarios),
             "history": (History, self._history),
             "register": (Register, self._register),
+            "relabel": (Relabel, self._relabel),
             "tag": (Tag, self._tag),
             "rate": (Rate, self._rate),
             "decide": (Decide, self._decide),
@@ -246,6 +254,12 @@ class PatternCommands:
             return self._summary(self.registry.resolve(known.id))
         pattern_id = self.registry.next_id
         return self._apply(events.PatternRegistered(pattern_id, label), pattern_id)
+
+    def _relabel(self, call: Relabel) -> dict[str, Any]:
+        pattern = self._find(call.pattern)
+        return self._apply(
+            events.PatternRelabelled(pattern.id, shorten(call.label, 200)), pattern.id
+        )
 
     def _tag(self, call: Tag) -> dict[str, Any]:
         pattern = self._find(call.pattern)

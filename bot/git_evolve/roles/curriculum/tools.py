@@ -35,6 +35,8 @@ def consult(
     model: Model, role: str, round_index: int, assignment: str, commands: PatternCommands
 ) -> bool:
     """Let a role use the commands. False if it did not finish, so that the rules fill in."""
+    if not model.calls_tools:
+        return False
     finished = []
 
     def finish(arguments: Mapping[str, Any]) -> str:

@@ -32,6 +32,7 @@ class AgentCall:
     prompt: str
     folder: str
     """Where the agent may leave files that are not edits."""
+    evidence: str
     usd: float | None
     """The most that it should spend."""
 
@@ -61,10 +62,12 @@ class Preset:
 
 
 def _claude_arguments(call: AgentCall) -> list[str]:
-    # Without --bare, it would run hooks and MCP servers that a harness's files name.
+    # Without --bare, it would run hooks and MCP servers that a harness's files name. With it, its
+    # only other tool is Bash.
     return [
         *("--bare", "-p", "--output-format", "json", "--no-session-persistence"),
-        *("--permission-mode", "acceptEdits", "--tools", "Read,Edit,Write,Glob,Grep"),
+        *("--permission-mode", "acceptEdits", "--tools", "Read,Edit"),
+        *("--add-dir", call.evidence),
         *call.flag("--max-turns", call.settings.max_turns),
         *call.flag("--max-budget-usd", call.usd),
         *call.flag("--model", call.model),
@@ -119,7 +122,7 @@ def _mini_arguments(call: AgentCall) -> list[str]:
         *("--config", "mini.yaml", "--config", f"agent.step_limit={call.settings.max_turns}"),
         # Its interactive agent answers a limit by asking for a higher one.
         *("--agent-class", "default"),
-        *call.flag("--cost-limit", call.usd),
+        *call.flag("--cost-limit", call.usd or 0),  # 0 lifts its own cap of $3
         *call.flag("--model", call.model),
         *("--task", call.prompt),
     ]

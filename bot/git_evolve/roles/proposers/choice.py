@@ -1,9 +1,8 @@
 """The proposer that the config asks for."""
 
-from pathlib import Path
-
 from git_evolve.config import schema
 from git_evolve.llm.client import Model
+from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.roles.brief import Proposer
@@ -21,7 +20,7 @@ def make_proposer(
     workspace: Workspace,
     ledger: Ledger,
     progress: Progress,
-    replies: Path | None = None,
+    replies: SavedReplies | None = None,
 ) -> Proposer:
     settings = project.config.proposer
     if settings is None:

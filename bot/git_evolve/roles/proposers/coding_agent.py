@@ -3,20 +3,25 @@
 import json
 import math
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
+from typing import Any
 
+from git_evolve.llm.client import tagged
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
-from git_evolve.roles.brief import Brief, Proposal
+from git_evolve.roles.brief import Aids, Brief, Proposal
 from git_evolve.roles.prompting import prompt
 from git_evolve.roles.proposers.agents import PRESETS, TRAJECTORY, AgentCall
 from git_evolve.roles.proposers.command import CommandProposer
 from git_evolve.roles.proposers.declaration import objects_in
 
 _BRIEF_FOLDER = "_evolve"
+_UNDECLARED = {"edits": None}
+"""An agent may have a tool to edit a file, and none to create one."""
 
 
 @dataclass
@@ -26,39 +31,45 @@ class CodingAgentProposer(CommandProposer):
     about: str = ""
     editable: tuple[str, ...] = ()
 
-    def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         preset, brief_folder = PRESETS[str(self.settings.agent)], folder.root / _BRIEF_FOLDER
-        instructions = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
-        call = AgentCall(
-            self.settings, f"{prompt('proposer')}\n{instructions}", _BRIEF_FOLDER, self._cap()
-        )
-        self._lay_out(brief, brief_folder)
+        evidence = aids.evidence().root
+        seen_at = self.backend.evidence_path(evidence)
+        tools = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
+        parts = [prompt("proposer"), tools, prompt("evidence")]
+        parts += [tagged("instructions", brief.instructions)] if brief.instructions else []
+        call = AgentCall(self.settings, "\n".join(parts), _BRIEF_FOLDER, seen_at, self._cap())
+        self._lay_out(brief, brief_folder, {"harness_files": folder.files(), "evidence": seen_at})
         env = [*preset.env, *self.settings.env]
-        finished = self._run(preset.command(call), env, folder, call.prompt)
+        finished = self._run(preset.command(call), env, folder, evidence, call.prompt)
         declaration, trajectory = (_read(brief_folder, name) for name in ("edits.json", TRAJECTORY))
         shutil.rmtree(brief_folder, ignore_errors=True)
         bill = preset.bill(call, finished.output, trajectory)
         self._book(brief.candidate, bill.usd, bill.tokens)
         problem = shorten(redact(bill.problem), 500)
         # It declares last, so what it has declared is whole even if it then met a limit.
-        if reply := next(objects_in(declaration.lstrip()), None):
+        reply = next(objects_in(declaration.lstrip()), None)
+        if reply and reply != _UNDECLARED:
             return self._declared(reply)
         if bill.is_cut_short:
             return Proposal("unfinished", detail=f"it met its limit ({problem})")
         if finished.status != 0 or problem:
             return self._failed(f"{finished.ending} ({problem})", finished)
-        return Proposal(
-            "unreadable", detail=f"it wrote no JSON object to {_BRIEF_FOLDER}/edits.json"
-        )
+        return Proposal("unreadable", detail=f"it declared nothing in {_BRIEF_FOLDER}/edits.json")
 
     def _cap(self) -> float | None:
         usd = min(self.settings.usd_per_call or math.inf, self.ledger.usd_available)
         return None if usd == math.inf else max(round(usd, 4), 0.0001)
 
-    def _lay_out(self, brief: Brief, brief_folder: Path) -> None:
-        facts = {"about_the_agent": self.about, "editable_paths": self.editable, **brief.as_json()}
+    def _lay_out(self, brief: Brief, brief_folder: Path, places: Mapping[str, object]) -> None:
+        facts: dict[str, Any] = {
+            "about_the_agent": self.about,
+            "editable_paths": self.editable,
+            **places,
+        }
+        facts |= brief.as_json()
         (brief_folder / "traces").mkdir(parents=True)
-        files = {"brief.json": facts}
+        files = {"brief.json": facts, "edits.json": _UNDECLARED}
         for kind in ("failures", "successes"):
             for number, example in enumerate(facts[kind], 1):
                 files[name := f"traces/{kind}-{number}.json"] = example["trace"]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,11 +11,12 @@ from pydantic import ValidationError
 from git_evolve.config import schema
 from git_evolve.config.fields import Command
 from git_evolve.events import Spent
+from git_evolve.llm.tool_loop import first_problem
 from git_evolve.progress import Progress
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import Spend, shorten
-from git_evolve.roles.brief import Brief, Proposal
-from git_evolve.roles.proposers.declaration import Declaration, amount, first_problem, objects_in
+from git_evolve.roles.brief import Aids, Brief, Proposal
+from git_evolve.roles.proposers.declaration import Declaration, amount, objects_in
 from git_evolve.trials.backends.backend import ProposerBackend
 from git_evolve.trials.backends.children import Finished, run_to_end
 from git_evolve.trials.ledger import Ledger
@@ -37,10 +39,12 @@ class CommandProposer:
         price = max(self.ledger.account("proposer").dearest, self.settings.usd_per_call or 0)
         self.ledger.require_usd(price, "the next proposal")
 
-    def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         assert self.settings.command is not None
-        stdin = f"{json.dumps(brief.as_json())}\n"
-        finished = self._run(self.settings.command, self.settings.env, folder, stdin)
+        evidence = aids.evidence().root
+        facts = brief.as_json() | {"evidence": self.backend.evidence_path(evidence)}
+        stdin = f"{json.dumps(facts)}\n"
+        finished = self._run(self.settings.command, self.settings.env, folder, evidence, stdin)
         *_, reply = None, *objects_in(finished.output)
         self._book(brief.candidate, amount(reply.get("usd")) if reply else None)
         if finished.status != 0 or reply is None:
@@ -49,9 +53,9 @@ class CommandProposer:
         return self._declared(reply)
 
     def _run(
-        self, command: Command, env: Sequence[str], folder: DraftFolder, stdin: str
+        self, command: Command, env: Sequence[str], folder: DraftFolder, evidence: Path, stdin: str
     ) -> Finished:
-        with self.backend.proposer(command, env, folder.root) as launch:
+        with self.backend.proposer(command, env, folder.root, evidence) as launch:
             seconds = self.settings.timeout_seconds
             return run_to_end(launch, stdin.encode(), seconds, self.ledger.tick)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from git_evolve.records import Edit, plain_text, shorten
 from git_evolve.redaction import redact, redact_secrets
@@ -43,11 +43,6 @@ class Declaration(BaseModel):
 
     edits: list[DeclaredEdit]
     usd: float | None = Field(None, ge=0, allow_inf_nan=False)
-
-
-def first_problem(invalid: ValidationError) -> str:
-    error = invalid.errors()[0]
-    return f"{'.'.join(map(str, error['loc'])) or 'the reply'}: {error['msg']}"
 
 
 def objects_in(text: str) -> Iterator[dict[str, Any]]:

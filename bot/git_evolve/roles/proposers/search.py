@@ -11,7 +11,7 @@ from git_evolve.config.schema import Search
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.records import STEERING_COMPONENTS, PastEdit
-from git_evolve.roles.brief import Brief, Proposal
+from git_evolve.roles.brief import Aids, Brief, Proposal
 from git_evolve.roles.proposers.moves import Move, drop_moves, set_move, setting_moves, undo_move
 from git_evolve.roles.proposers.settings_files import SettingError, read_setting, write_setting
 from git_evolve.rules.steering.exploration import kept_edits
@@ -52,7 +52,7 @@ class SearchProposer:
     def reserve(self) -> None:
         """It is free."""
 
-    def propose(self, brief: Brief, folder: DraftFolder) -> Proposal:
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         if brief.objections:
             return Proposal("no_edits", detail="the search cannot reword an edit")
         moves = list(self._moves(brief, folder))

@@ -1,39 +1,25 @@
-"""The model proposer's tools. They reach the draft's harness files and the shown traces only."""
+"""The model proposer's tools for editing. They reach the draft's harness files only."""
 
 import posixpath
-from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from git_evolve.llm.tool_loop import Tool, ToolError
+from git_evolve.llm.tool_loop import ToolError, tool
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.records import COMPONENTS, Edit, as_text
-from git_evolve.roles.brief import Brief
-from git_evolve.roles.proposers.declaration import DeclaredEdit, first_problem
+from git_evolve.records import COMPONENTS, Edit
+from git_evolve.roles.brief import Aids, Brief
+from git_evolve.roles.proposers.declaration import DeclaredEdit
+from git_evolve.roles.proposers.evidence_tools import Paged, page
 from git_evolve.rules.steering.edit_budget import check_declared, check_size
-
-_PAGE = 30_000
 
 
 class _File(BaseModel):
     path: str = Field(description="From the repository's root.")
 
 
-class _Paged(BaseModel):
-    offset: int = Field(0, ge=0, description="The character to start at, for a long text.")
-
-
-class ReadFile(_Paged, _File):
+class ReadFile(Paged, _File):
     """Read a harness file as it is now, with your changes."""
-
-
-class ReadTrace(_Paged):
-    """Read the full task and trace of one of the listed failures or successes."""
-
-    id: str
 
 
 class EditFile(_File):
@@ -66,50 +52,20 @@ class Submit(BaseModel):
 class Toolbox:
     """Carries out the model proposer's tool calls, and keeps them inside the harness."""
 
-    def __init__(self, brief: Brief, folder: DraftFolder) -> None:
-        self._brief = brief
-        self._folder = folder
+    def __init__(self, brief: Brief, folder: DraftFolder, aids: Aids) -> None:
+        self._brief, self._folder, self._aids = brief, folder, aids
         self.submitted: list[Edit] | None = None
-        actions: dict[str, tuple[type[BaseModel], Callable[[Any], str]]] = {
-            "read_file": (ReadFile, self._read_file),
-            "read_trace": (ReadTrace, self._read_trace),
-            "edit_file": (EditFile, self._edit_file),
-            "write_file": (WriteFile, self._write_file),
-            "delete_file": (DeleteFile, self._delete_file),
-            "restore_file": (RestoreFile, self._restore_file),
-            "submit": (Submit, self._submit),
-        }
         self.tools = {
-            name: Tool(shape, partial(self._call, shape, action), concludes=shape is Submit)
-            for name, (shape, action) in actions.items()
+            "read_file": tool(ReadFile, self._read_file),
+            "edit_file": tool(EditFile, self._edit_file),
+            "write_file": tool(WriteFile, self._write_file),
+            "delete_file": tool(DeleteFile, self._delete_file),
+            "restore_file": tool(RestoreFile, self._restore_file),
+            "submit": tool(Submit, self._submit, concludes=True),
         }
-
-    def _call(
-        self, shape: type[BaseModel], action: Callable[[Any], str], arguments: Mapping[str, Any]
-    ) -> str:
-        try:
-            return action(shape.model_validate(arguments))
-        except ValidationError as invalid:
-            raise ToolError(first_problem(invalid)) from None
-        except UnicodeError:
-            raise ToolError("That is not UTF-8 text.") from None
-        except OSError as error:
-            raise ToolError(f"{arguments.get('path')}: {error.strerror}.") from None
 
     def _read_file(self, call: ReadFile) -> str:
-        return _page(self._locate(call.path).read_bytes().decode(), call.offset)
-
-    def _read_trace(self, call: ReadTrace) -> str:
-        evidence = self._brief.evidence
-        runs = [
-            f"Score: {e.score}\nTask: {as_text(e.task)}\nFeedback: {e.feedback}\n"
-            f"Trace: {as_text(e.trace) or '(none was kept)'}"
-            for e in (*evidence.failures, *evidence.successes)
-            if e.id == call.id
-        ]
-        if not runs:
-            raise ToolError(f"'{call.id}' is not among the listed failures and successes.")
-        return _page("\n\n".join(dict.fromkeys(runs)), call.offset)
+        return page(self._locate(call.path).read_bytes().decode(), call.offset)
 
     def _edit_file(self, call: EditFile) -> str:
         file = self._locate(call.path)
@@ -121,7 +77,7 @@ class Toolbox:
         if text.find(old) != text.rfind(old):
             raise ToolError("`old` matches more than once, so nothing changed. Include more lines.")
         file.write_bytes(text.replace(old, new).encode())
-        return "Edited."
+        return self._checked("Edited.")
 
     def _write_file(self, call: WriteFile) -> str:
         file, content = self._locate(call.path), call.content.encode()
@@ -129,11 +85,11 @@ class Toolbox:
             raise ToolError(f"Git ignores {call.path}, so it would not be kept. Use another name.")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
-        return "Written."
+        return self._checked("Written.")
 
     def _delete_file(self, call: DeleteFile) -> str:
         self._locate(call.path).unlink()
-        return "Deleted."
+        return self._checked("Deleted.")
 
     def _restore_file(self, call: RestoreFile) -> str:
         self._locate(call.path)
@@ -156,6 +112,11 @@ class Toolbox:
         self.submitted = edits
         return "Submitted."
 
+    def _checked(self, done: str) -> str:
+        """A later call may mend a fault, so it fails none."""
+        faults = [f"{fault.path} {fault.message}" for fault in self._aids.faults()]
+        return "\n".join([f"{done} Mend this before you submit:", *faults]) if faults else done
+
     def _locate(self, path: str) -> Path:
         relative = posixpath.normpath(path)
         parts = relative.lower().split("/")
@@ -166,9 +127,3 @@ class Toolbox:
         if file.resolve() != file:
             raise ToolError(f"{path} is a link, which may lead outside the harness.")
         return file
-
-
-def _page(text: str, offset: int) -> str:
-    end = offset + _PAGE
-    more = f"\n[{len(text) - end:,} characters follow; read on with offset {end}]"
-    return (text[offset:end] or "(empty)") + (more if end < len(text) else "")

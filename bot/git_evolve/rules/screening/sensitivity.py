@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 
 from git_evolve.config.paths import PathSet, is_prose
 from git_evolve.config.safety import Sensitive
-from git_evolve.records import Edit, FileChange
+from git_evolve.records import Edit, FileChange, Versions
+from git_evolve.rules.screening.conduct import drops_rule_of_conduct
 from git_evolve.rules.screening.leaks.disguises import readings
 
 _NAMES = {
@@ -59,6 +60,7 @@ def sensitive_reasons(
     edits: Sequence[Edit],
     settings: Sensitive,
     homes: Mapping[str, Sequence[str]],
+    versions: Versions,
 ) -> list[str]:
     """A declaration can only add to what the diff shows. `homes` holds paths by component."""
     components = [*settings.components, *(["client_tool"] if "tools" in settings.rules else [])]
@@ -66,6 +68,8 @@ def sensitive_reasons(
     for change in changes:
         path = change.path
         found = [_WORDING[rule] for rule in _rules_met(change) if rule in settings.rules]
+        if "permissions" in settings.rules and drops_rule_of_conduct(path, *versions[path]):
+            found.append("removes or rewords a rule of conduct")
         found += ["is marked sensitive"] if path in marked else []
         found += [
             f"belongs to the component {name}"

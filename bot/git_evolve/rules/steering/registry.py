@@ -31,6 +31,7 @@ class Pattern:
     absences: int = 0
     """Pulls in a row at which it did not show."""
 
+    former_labels: tuple[str, ...] = ()
     seen_in: dict[str, None] = field(default_factory=dict)
     """The tasks of its sightings, in order."""
 
@@ -86,6 +87,10 @@ class Registry:
         match event:
             case events.PatternRegistered():
                 self.patterns[event.pattern] = Pattern(event.pattern, event.label)
+            case events.PatternRelabelled():
+                pattern = self.resolve(event.pattern)
+                pattern.former_labels += (pattern.label,)
+                pattern.label = event.label
             case events.PatternTagged():
                 _tag(self.resolve(event.pattern), event)
             case events.PatternsRated():

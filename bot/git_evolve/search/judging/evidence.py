@@ -29,4 +29,4 @@ def blame(parent: MeasuredHarness, what: str, measurement: Measurement) -> Excep
     if not parent.is_working():
         return outage("the candidate or its parent", measurement)
     cause = measurement.problem or next((t.feedback for t in measurement.all_trials), "")
-    return UnmeasurableError(f"{what}: {cause}")
+    return UnmeasurableError(f"{what}: {cause}", measurement.tasks)

@@ -10,9 +10,10 @@ from git_evolve.store.state.run_state import RunState
 
 
 def sensitive(project: Project, base: str, commit: str, edits: Sequence[Edit]) -> tuple[str, ...]:
-    changes = [c for c in project.repo.objects.changes(base, commit) if c.path in project.harness]
-    config = project.config
-    return tuple(sensitive_reasons(changes, edits, config.sensitive, config.components))
+    objects, config = project.repo.objects, project.config
+    changes = [c for c in objects.changes(base, commit) if c.path in project.harness]
+    versions = objects.versions(base, commit, changes)
+    return tuple(sensitive_reasons(changes, edits, config.sensitive, config.components, versions))
 
 
 def hold(project: Project, state: RunState, commit: str, verdict: Verdict) -> Verdict | None:

@@ -153,7 +153,7 @@ class Estimates:
                     state.registry.resolve(chosen.pattern).tasks if chosen.pattern else ()
                 )
             aimed[[row[task] for task in targets if task in row], column] = 1
-            shown[[row[task] for task in first.proposals[0].shown if task in row], column] = 1
+            shown[[row[task] for task in state.shown([first]) if task in row], column] = 1
         tagged = {task for pattern in state.registry.patterns.values() for task in pattern.tasks}
         surveyed = {s.task.id for s in self.seen if not s.trial.number and s.task.split == "evolve"}
         is_sorted = np.array([task in tagged or task in surveyed for task in row], dtype=float)

@@ -60,7 +60,8 @@ class Tracer:
 
     def trace_missing(self, run: MixRun, measured: Measurement) -> None:
         """Raises if nothing runs any more, so that an outage is blamed on no candidate."""
-        task = next(task for task in run.tasks if not measured.scores(task))
+        lacking = (task for task in run.tasks if not measured.scores(task))
+        task = min(lacking, key=lambda task: task.split != "evolve")
 
         def probe(mix: Mix, commit: str) -> Verdict | None:
             name = "a mix of candidates" if mix else "the current harness"
@@ -71,7 +72,7 @@ class Tracer:
             crash = next((trial.feedback for trial in found.all_trials if trial.crashed), None)
             if crash is None and not found.missing:
                 return None
-            return UnmeasurableError(f"has no result: {crash or found.problem}").verdict
+            return UnmeasurableError(f"has no result: {crash or found.problem}", [task]).verdict
 
         self.trace(run.mix, probe)
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from git_evolve import events
 from git_evolve.project.base import Project
-from git_evolve.rules.diffs.syntax import syntax_error
+from git_evolve.rules.diffs.syntax import new_syntax_error
 from git_evolve.rules.mixes.sets import Links, Mix, culprits
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
@@ -89,7 +89,6 @@ def broken_file(project: Project, old: str, new: str) -> str | None:
     """Says which changed file no longer parses, if one does not."""
     objects = project.repo.objects
     for path in objects.added(old, new):
-        error = syntax_error(path, objects.read(new, path))
-        if error and not syntax_error(path, objects.read(old, path)):
+        if error := new_syntax_error(path, objects.read(old, path), objects.read(new, path)):
             return f"{path} does not parse: {error}"
     return None

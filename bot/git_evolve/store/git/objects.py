@@ -9,7 +9,7 @@ from pygit2.enums import DiffOption, FileMode, ObjectType
 
 from git_evolve.config.prompt_blocks import prompt_lines
 from git_evolve.errors import GitError
-from git_evolve.records import FileChange
+from git_evolve.records import FileChange, Versions
 from git_evolve.rules.diffs.line_merge import merge_lines
 from git_evolve.rules.diffs.outline import headings_over
 
@@ -156,6 +156,12 @@ class Objects:
             diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
             last = self._last_diff = trees, [self._change(p) for p in diff if p is not None]
         return list(last[1])
+
+    def versions(self, old: str, new: str, changes: Iterable[FileChange]) -> Versions:
+        def text(tree: str, path: str) -> str:
+            return (self.read(tree, path) or b"").decode("utf-8-sig", "replace")
+
+        return {c.path: (text(old, c.path), text(new, c.path)) for c in changes}
 
     def differences(
         self, old: str | None, new: str | None, prefix: str = ""

@@ -29,7 +29,7 @@ class Workspace:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        path = self._new_folder()
+        path = self.new_folder()
         try:
             yield path
         finally:
@@ -54,7 +54,7 @@ class Workspace:
         """These files, with no `.git`. Asking again resets the same folder."""
         wanted = commit, frozenset(paths)
         if wanted not in self._copies:
-            self._copies[wanted] = self._new_folder()
+            self._copies[wanted] = self.new_folder()
             objects = self._repo.objects
             tree = objects.edit_tree(
                 commit, dict.fromkeys(objects.files(commit).keys() - wanted[1])
@@ -113,15 +113,15 @@ class Workspace:
     def _git(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> str:
         return self._repo.git(*_WHOLE, *arguments, stdin=stdin, env=env)
 
-    def _new_folder(self) -> Path:
-        """Git files a worktree under its folder's name, which is how `_clear` knows ours."""
+    def new_folder(self) -> Path:
+        """It lasts as long as the workspace. By its name, `_clear` knows a worktree for ours."""
         try:
             return Path(tempfile.mkdtemp(prefix=f"{self.root.name}-", dir=self.root))
         except FileNotFoundError:
             raise folder_deleted(self.root) from None
 
     def _added(self, commit: str, target: list[str]) -> Path:
-        path = self._new_folder()
+        path = self.new_folder()
         with worktrees_lock(self._repo):
             self._git("worktree", "add", "--quiet", "--no-checkout", "--detach", str(path), commit)
         _check_out(path, target)
@@ -130,7 +130,7 @@ class Workspace:
     def _recycled(self, target: list[str]) -> Path | None:
         if not self._spare_worktrees:
             return None
-        old, path = self._spare_worktrees.pop(), self._new_folder()
+        old, path = self._spare_worktrees.pop(), self.new_folder()
         try:
             path.rmdir()
             with worktrees_lock(self._repo):

@@ -134,7 +134,9 @@ class Results:
         return path.removeprefix(f"{_BASES}/").removesuffix(".jsonl")
 
     def basis(self, name: str) -> Basis | None:
-        records = self._journal.file(f"{_BASES}/{name}.jsonl") if self._journal and name else []
+        if waiting := self.cited.get(path := f"{_BASES}/{name}.jsonl"):
+            return _BASIS.validate_json(waiting)
+        records = self._journal.file(path) if self._journal and name else []
         return _BASIS.validate_python(records[0]) if records else None
 
     def bases(self) -> Iterable[Basis]:

@@ -1,5 +1,7 @@
 """A run's edits with what became of them, as proposers and the rules of RRSI read them."""
 
+from collections import Counter, defaultdict
+
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.records import PastEdit, Verdict
 from git_evolve.store.state.candidate import Candidate
@@ -26,6 +28,15 @@ def history(state: RunState) -> list[PastEdit]:
         if (v := _verdict(c)) and c.round != AUDIT_ROUND and c.number not in undoing
         for edit in c.edits
     ]
+
+
+def tasks_in_mixes(state: RunState) -> dict[int, Counter[str]]:
+    """By candidate and task, how many trials of mixes have had it switched on."""
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    for mixed in state.mixes:
+        for number in mixed.candidates:
+            counts[number].update(mixed.tasks)
+    return counts
 
 
 def _verdict(candidate: Candidate) -> Verdict | None:

@@ -266,7 +266,8 @@ class RunState:
 
     def shown(self, candidates: Iterable[Candidate]) -> set[str]:
         """Ids of the tasks that the proposers of these saw."""
-        return {task for c in candidates for task in self.versions(c)[0].proposals[0].shown}
+        drafts = (draft for c in candidates for draft in self.versions(c)[0].proposals)
+        return {task for draft in drafts for task in draft.shown}
 
     @property
     def held(self) -> list[Candidate]:

@@ -25,8 +25,11 @@ class ProposerBackend(Protocol):
     """A place where a proposer's program can run: this machine or Docker."""
 
     def proposer(
-        self, command: Command, env: Collection[str], draft: Path
+        self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> AbstractContextManager[Launch]: ...
+
+    def evidence_path(self, evidence: Path) -> str:
+        """Where the program finds that folder."""
 
 
 def proposer_files(project: Project) -> set[str]:

@@ -37,7 +37,12 @@ class LocalBackend:
             yield launch
 
     @contextmanager
-    def proposer(self, command: Command, env: Collection[str], draft: Path) -> Iterator[Launch]:
+    def proposer(
+        self, command: Command, env: Collection[str], draft: Path, evidence: Path
+    ) -> Iterator[Launch]:
         trusted = self.workspace.copy_of(self.project.commit, proposer_files(self.project))
         variables = {"PYTHONPATH": str(trusted)} | child_environment(env)
         yield OnHost("proposer", resolved(command, self.project, trusted), draft, variables)
+
+    def evidence_path(self, evidence: Path) -> str:
+        return str(evidence)

@@ -17,7 +17,8 @@ _NO_KEY = (
 )
 _NO_CREDIT = (
     r"credit balance is too low|insufficient[ _](?:quota|credits|balance|funds)\b|billing_error|"
-    r"credits are depleted|billing_(?:hard_limit_reached|not_active)|spend_limit_reached|"
+    r"credits are depleted|credit_balance_exhausted|"
+    r"billing_(?:hard_limit_reached|not_active)|spend_limit_reached|"
     r"reached your specified (?:workspace )?API usage limits"
 )
 _PROVIDER = re.compile(
@@ -116,7 +117,11 @@ def in_zero(said: str, tokens: float | None) -> str | None:
 
 def is_rate_limit(said: str) -> bool:
     """Whether an outage passes by waiting. An empty balance may also come with status 429."""
-    return bool(_RATE_LIMIT.search(said)) and not re.search(_NO_CREDIT, said, re.IGNORECASE)
+    return bool(_RATE_LIMIT.search(said)) and not is_lack_of_credit(said)
+
+
+def is_lack_of_credit(said: str) -> bool:
+    return bool(re.search(_NO_CREDIT, said, re.IGNORECASE))
 
 
 def _is_only_an_error(lines: list[str]) -> bool:

@@ -85,12 +85,13 @@ class Shares:
         surveyed = set(self.survey)
         others = (t for t in in_random_order(self.suite.judged, "panel") if t not in surveyed)
         size = max(int(self.search / self.policy.mixes.rollouts_per_task), len(self.survey))
-        kept_out = self._kept_out if self.is_steady else ()
-        return [task for task in (*self.survey, *others) if task not in kept_out][:size]
+        return [task for task in (*self.survey, *others) if task not in self.kept_out][:size]
 
-    @property
-    def _kept_out(self) -> set[Task]:
+    @cached_property
+    def kept_out(self) -> set[Task]:
         """A repeat would repeat the luck that chose the leaders, so their proof needs new tasks."""
+        if not self.is_steady:
+            return set()
         suite = self.suite
         size = max(int(len(suite.judged) * self.policy.mixes.kept_out_share), len(suite.dev))
         order = [

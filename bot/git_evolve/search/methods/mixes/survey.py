@@ -54,7 +54,8 @@ class Survey(Curriculum):
         )
 
     def aim(self, brief: Brief) -> Brief:
-        return self._keeper.aim(brief)
+        withheld = {task.id for task in self._study.funds.shares.kept_out if task.split == "evolve"}
+        return replace(self._keeper.aim(brief), withheld=withheld)
 
     def describe(self, opened: events.RoundOpened) -> str:
         chosen = self._state.batches[opened.round]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 
 from git_evolve.llm.client import Purpose
-from git_evolve.records import Task, Verdict
+from git_evolve.records import Task, Verdict, summarise
 from git_evolve.rules.acceptance.limits import check_must_pass
 from git_evolve.rules.mixes.sets import Mix
-from git_evolve.search.drafting import summarise
 from git_evolve.search.methods.mixes.study import Study
 
 
@@ -50,8 +49,9 @@ class Vetting:
             return None  # it was screened as it stands
         if mix not in self._screened:
             edits = [edit for number in sorted(mix) for edit in state.slots[number].edits]
+            purpose, seen = Purpose("critic", max(mix)), state.shown(state.slots[n] for n in mix)
             screening = self.study.given.critic.screen(
-                state.incumbent, commit, Purpose("critic", max(mix)), edits, candidates=len(mix)
+                state.incumbent, commit, purpose, edits, candidates=len(mix), seen=seen
             )
             found = screening.findings
             self._screened[mix] = Verdict("screened", summarise(found), "critic") if found else None

@@ -13,7 +13,13 @@ from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.backend import proposer_files, resolved
 from git_evolve.trials.backends.children import Launch
-from git_evolve.trials.backends.docker.containers import FILES, InSandbox, Sandbox, open_up
+from git_evolve.trials.backends.docker.containers import (
+    EVIDENCE,
+    FILES,
+    InSandbox,
+    Sandbox,
+    open_up,
+)
 from git_evolve.trials.backends.docker.contents import build_context, image_name, visible_files
 from git_evolve.trials.backends.provisions import copy_in, set_up
 
@@ -53,13 +59,19 @@ class DockerBackend:
             yield launch
 
     @contextmanager
-    def proposer(self, command: Command, env: Collection[str], draft: Path) -> Iterator[Launch]:
+    def proposer(
+        self, command: Command, env: Collection[str], draft: Path, evidence: Path
+    ) -> Iterator[Launch]:
         project = self._project
         paths = visible_files(project, self._sandbox.settings, project.commit).keys()
         with self._exported(project.commit, paths & proposer_files(project)) as files:
             open_up(files, 0o004)
             inside, variables = resolved(command, project, FILES), [f"PYTHONPATH={FILES}", *env]
-            yield InSandbox("proposer", inside, self._sandbox, files, variables, draft)
+            open_up(evidence, 0o004)
+            yield InSandbox("proposer", inside, self._sandbox, files, variables, draft, evidence)
+
+    def evidence_path(self, evidence: Path) -> str:
+        return EVIDENCE
 
     @contextmanager
     def _exported(self, commit: str, paths: Collection[str]) -> Iterator[Path]:

@@ -23,6 +23,7 @@ from git_evolve.trials.backends.environment import named_environment
 
 FILES = Path("/evolve/files")
 """Where a container finds the repository's files, read-only."""
+EVIDENCE = "/evolve/evidence"
 _INPUT, _WORK = "/evolve/input", "/work"
 _NOBODY = 65534
 _SETUP_FAILED, _KILLED = 125, 137
@@ -59,6 +60,7 @@ class InSandbox:
     """As in `evolve.yaml`."""
     folder: Path | None = None
     """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
+    evidence: Path | None = None
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Container(self, stdin, keep_open)
@@ -170,6 +172,8 @@ def _specification(launch: InSandbox, source: Path, keep_open: bool) -> dict[str
         Mount(_INPUT, str(source), "bind", read_only=True),
         *([Mount(_WORK, str(launch.folder), "bind")] if launch.folder else []),
     ]
+    if launch.evidence:
+        mounts.append(Mount(EVIDENCE, str(launch.evidence), "bind", read_only=True))
     enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
     environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
     start = 'exec "$@"' if keep_open else f'exec "$@" < {_INPUT}'

@@ -1,8 +1,10 @@
 """Turning a round's evidence and the run's history into a proposer's brief."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from typing import Any
 
 from git_evolve.config.policy import Policy
@@ -10,15 +12,24 @@ from git_evolve.events import RoundOpened
 from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.records import Analysis, Edit, Measurement, PastEdit, Task, Trial, derive_seed
+from git_evolve.records import (
+    Analysis,
+    Edit,
+    Measurement,
+    PastEdit,
+    Task,
+    Trial,
+    derive_seed,
+    summarise,
+)
 from git_evolve.redaction import redact_json
 from git_evolve.roles.analyst import analyse_by_rule, analyse_with_model
 from git_evolve.roles.brief import Brief, Evidence, Example
 from git_evolve.rules.screening.leaks.corpus import label_fields
 from git_evolve.rules.steering import exploration
 from git_evolve.rules.steering.evidence import hide_private, pick_trials
-from git_evolve.search.drafting import summarise
-from git_evolve.store.state.history import history
+from git_evolve.store.journal.results import Results
+from git_evolve.store.state.history import history, tasks_in_mixes
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import MeasuredHarness
 
@@ -36,6 +47,9 @@ class Briefing:
     progress: Progress
     analyst: Model | None
     other_runs: Sequence[RunState]
+    results: Results
+    _started: float = field(default_factory=time.time)
+    _counted: dict[str, Counter[str]] = field(default_factory=dict)
 
     def example(self, measured: MeasuredHarness, task: Task, trial: Trial) -> Example:
         return self.example_from(measured.details(trial), task, trial)
@@ -43,9 +57,15 @@ class Briefing:
     def example_from(self, details: Mapping[str, Any], task: Task, trial: Trial) -> Example:
         trace = details.get("trace")
         feedback, trace = hide_private([trial.feedback, trace], task, self._labels)
-        # What was stored before a pattern was added to the config is redacted now.
-        public, feedback, trace = redact_json([task.public, feedback, trace])
+        public, feedback = redact_json([task.public, feedback])
+        if trial.at <= self._started:  # it may have been stored under fewer rules for redaction
+            trace = redact_json(trace)
         return Example(task.id, public, trial.score or 0, feedback, trace)
+
+    def without_private(self, text: str, tasks: Sequence[Task]) -> str:
+        for task in tasks:
+            text = hide_private(text, task, self._labels)
+        return text
 
     def gather(self, parent: MeasuredHarness, measurement: Measurement) -> Evidence:
         example = partial(self.example, parent)
@@ -68,7 +88,7 @@ class Briefing:
     ) -> Brief:
         policy, state = self.policy, self.state
         rules = policy.steering
-        earlier = [_for_proposer(state, past) for past in history(state) if past.candidate < number]
+        earlier = [past for past in self._history(state) if past.candidate < number]
         settled = [past for past in earlier if past.round < opened.round]
         explores = stalled and slot >= policy.candidates - rules.explore_slots
         window = rules.prune_window
@@ -85,6 +105,7 @@ class Briefing:
             explore=exploration.untried_components(settled) if explores else [],
             prune=exploration.prune_targets(settled, opened.round, window) if window else [],
             diff_of=self.diff_of,
+            instructions=self.project.config.instructions,
             feedback=state.feedback[-_FEEDBACK:],
             inherited=self._inherited if rules.history else [],
         )
@@ -94,10 +115,10 @@ class Briefing:
         """Found by the harness's content, since a squash merge keeps no commit of the run."""
         project, start = self.project, self.state.start
         return [
-            (run.name, _for_proposer(run, past))
+            (run.name, past)
             for run in self.other_runs
             if any(run.line(tip) and project.same_harness(tip, start) for tip in run.tips)
-            for past in history(run)
+            for past in self._history(run)
         ]
 
     def diff_of(self, edit: Edit) -> str:
@@ -109,9 +130,29 @@ class Briefing:
     def _labels(self) -> set[str]:
         return label_fields(self.project.suite.all)
 
+    def _history(self, state: RunState) -> Iterator[PastEdit]:
+        """With what each figure rests on, and with no word of a task that is not to be seen."""
+        in_mixes = tasks_in_mixes(state)
+        for past in history(state):
+            candidate, found = state.slots[past.candidate], past.comparison
+            reason, trials = past.reason, None
+            if past.outcome == "screened":
+                reason = summarise([finding.for_proposer() for finding in candidate.findings or ()])
+            elif past.outcome == "invalid" and candidate.verdict and candidate.verdict.is_private:
+                reason = f"{reason.partition(':')[0]}, on a task that you are not shown"
+            elif past.outcome == "invalid":
+                reason = self._hidden(reason)
+            if found:
+                trials = in_mixes[past.candidate] if found.is_effect else self._cited(found.basis)
+            counts = (trials.total(), len(trials)) if trials else (None, None)
+            yield replace(past, reason=reason, trials=counts[0], tasks=counts[1])
 
-def _for_proposer(state: RunState, past: PastEdit) -> PastEdit:
-    if past.outcome != "screened":
-        return past
-    findings = state.slots[past.candidate].findings or ()
-    return replace(past, reason=summarise([finding.for_proposer() for finding in findings]))
+    @cached_property
+    def _hidden(self) -> Callable[[str], str]:
+        return cache(partial(self.without_private, tasks=self.project.suite.evolve))
+
+    def _cited(self, name: str) -> Counter[str] | None:
+        """By task, how many of the candidate's trials a comparison used."""
+        if name not in self._counted and (basis := self.results.basis(name)):
+            self._counted[name] = Counter({row.task: len(row.candidate) for row in basis.rows})
+        return self._counted.get(name)

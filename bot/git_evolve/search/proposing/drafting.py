@@ -9,13 +9,15 @@ from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
-from git_evolve.records import Edit, Finding, Spend, shorten
+from git_evolve.records import Edit, Finding, Spend
 from git_evolve.redaction import redact_secrets
 from git_evolve.roles.brief import Brief, Proposal, Proposer
 from git_evolve.roles.critic import Critic
 from git_evolve.rules.screening.diff_checks import LONGEST_DIFF, is_oversized
 from git_evolve.rules.screening.secrets import check_secrets
 from git_evolve.rules.steering.edit_budget import check_declared
+from git_evolve.search.proposing.aids import DraftAids
+from git_evolve.search.proposing.evidence_folder import EvidenceFolder
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
@@ -36,6 +38,9 @@ class Drafter:
     repairs: int
     proposer: Proposer
     critic: Critic
+    archive: EvidenceFolder
+    kept_back: int
+    """The rollouts that a candidate needs, and that trying its draft must leave."""
     exhausted: int = 0
     """How many times in a row the proposer has had no idea left."""
     _failures: int = 0
@@ -81,8 +86,10 @@ class Drafter:
         findings = list(draft.findings)
         if draft.kept:
             purpose = Purpose("critic", candidate.number, draft.attempt)
-            commit = str(draft.commit)
-            screening = self.critic.screen(candidate.parent, commit, purpose, draft.edits, findings)
+            commit, seen = str(draft.commit), self.log.state.shown([candidate])
+            screening = self.critic.screen(
+                candidate.parent, commit, purpose, draft.edits, findings, seen=seen
+            )
             findings = screening.findings
             for waiver in screening.waived:
                 self.progress.say(str(waiver))
@@ -95,13 +102,15 @@ class Drafter:
             self.ledger.book(Spent("proposer", Spend(proposals=1), number))
         self.progress.doing(f"{'repairing' if draft else 'drafting'} candidate {number}")
         with draft_folder(self.project, self.workspace, opened.parent, draft) as folder:
-            proposal = self.proposer.propose(brief, folder)
+            aids = DraftAids(self.archive, self.critic, self.kept_back, brief, folder)
+            proposal = self.proposer.propose(brief, folder, aids)
             event = Proposed(
                 opened.round, slot, number, brief.attempt, proposal.outcome, proposal.detail
             )
             if proposal.outcome == "drafted":
                 shown = (*brief.evidence.failures, *brief.evidence.successes)
-                event = replace(event, shown=tuple(sorted({example.id for example in shown})))
+                seen = {*proposal.seen, *(example.id for example in shown)}
+                event = replace(event, shown=tuple(sorted(seen)))
                 event = self._commit(event, brief, proposal.edits, folder)
         self.log.record(event)
         self.progress.show_spend(self.ledger.spent)
@@ -166,12 +175,6 @@ class Drafter:
         """An interrupted call that replays is one call, however often it is resumed."""
         booked = self.log.state.candidate_spend[number].proposals
         return self.proposer.replays and booked > attempt
-
-
-def summarise(findings: Sequence[Finding]) -> str:
-    """One line for a note."""
-    more = f" (and {len(findings) - 1} more)" if len(findings) > 1 else ""
-    return shorten(" ".join(str(findings[0]).split()), 400) + more
 
 
 def _is_abroad(path: str) -> bool:
