@@ -102,6 +102,30 @@ def test_a_model_that_calls_no_tool_drafts_in_one_reply_from_then_on(proposing, 
     told = json.dumps(server.requests["one_reply"][2])
     assert "it has no line" in told and "does not parse" in told
     assert len(server.requests["proposer"]) == 2
+    assert '"enum": ["", "You are a careful assistant.", ' in told
+
+
+def test_a_change_in_one_reply_that_crashes_or_repeats_another_is_asked_for_again(
+    proposing, server, model
+):
+    proposing.configure(proposer={"model": model | {"tools": False}})
+    worse, crash = one_change(new_text='{"solves": 3}'), one_change(new_text='{"crashes": "all"}')
+    server.will("one_reply", *map(says, (worse, worse, crash, one_change())))
+
+    entries = proposing.run(flags=("--rounds", "2"))
+
+    assert [entry["verdict"] for entry in entries] == ["rejected", "accepted"]
+    told = json.dumps(server.requests["one_reply"][-1])
+    assert "has been tried" in told and "the agent fell over" in told and "More reach" not in told
+
+
+def test_a_model_that_only_talks_until_it_is_cut_off_is_asked_in_the_other_way(proposing, server):
+    server.will("proposer", *[says("Well, first", "max_tokens")] * 3)
+    server.will("one_reply", says(one_change()))
+
+    status = proposing.json("run", "--rounds", "4")
+
+    assert status["proposals"] == {"truncated": 3, "drafted": 1}
 
 
 @only_openai
@@ -165,6 +189,7 @@ def test_the_model_roles_serve_the_default_policy(proposing, server, model):
         assert hidden not in json.dumps(server.requests)
 
 
+@pytest.mark.slow
 def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(
     proposing, server, provider
 ):

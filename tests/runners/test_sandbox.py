@@ -26,7 +26,8 @@ for request in map(json.loads, sys.stdin):
     print(json.dumps(reply | {"score": float("solved" in request["output"].split())}))
 """
 PROPOSER = r"""
-cat > /dev/null
+grep -q '"evidence": "/evolve/evidence"' && grep -q task-0 /evolve/evidence/traces.jsonl || exit 1
+touch /evolve/evidence/x && exit 1
 sed -i 's/-lt 1/-lt 4/' agent/agent.sh
 saw="$(id -u) $(grep -rl 'held[0-9]a' /work /evolve /tmp | wc -l) $(ls /sys/class/net)"
 echo '{"edits": [{"component": "config", "hypothesis": "'"$saw"'", "files": ["agent/agent.sh"]}]}'

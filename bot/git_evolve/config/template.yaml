@@ -13,6 +13,7 @@ $runner
 $grader
 # Or {model: claude-sonnet-5-5}, {agent: claude-code}, or {command: ./propose.sh}.
 proposer: {search: {}}
+# instructions: Work on the tool descriptions first.   # for any proposer but `search`
 
 # model: claude-sonnet-5-5   # analyst and critic; without it they are rule-based
 # sandbox: {image: python:3.12-slim, network: true}   # without it, candidates run as you

@@ -79,6 +79,7 @@ class Model:
         self.calls_tools = self.settings.tools
         """It turns false when the model, or its server, proves unable to."""
         self.has_called_a_tool = False
+        self.fruitless_attempts = 0
 
     def ask(
         self, purpose: Purpose, request: Request, is_good: Callable[[Reply], bool] = _is_whole

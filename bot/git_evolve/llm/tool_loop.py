@@ -16,7 +16,7 @@ from git_evolve.redaction import map_strings, redact, redact_secrets
 ShapeT = TypeVar("ShapeT", bound=BaseModel)
 
 _WARNING_TURNS = 3
-_FAILED_TURNS = 5
+_FAILED_TURNS, _FRUITLESS_ATTEMPTS = 5, 3
 _CARRY_ON = "You have not finished. Carry on with the tools."
 
 
@@ -79,7 +79,11 @@ def work(
         fault = _converse(model, purpose, system, assignment, tools, is_done, max_turns)
     except NoToolsError as error:
         fault = Unusable("unfinished", shorten(redact(str(error)), 300))
-    if fault and fault.outcome == "unfinished" and not model.has_called_a_tool:
+    if fault is None or model.has_called_a_tool or fault.outcome == "refused":
+        return fault
+    # A small model may talk until it is cut off, or have no room for the tools' descriptions.
+    model.fruitless_attempts += 1
+    if fault.outcome == "unfinished" or model.fruitless_attempts == _FRUITLESS_ATTEMPTS:
         model.calls_tools = False
         model.progress.warn(
             f"{model.settings.name} made no tool call that worked: {fault.detail}. It is offered "

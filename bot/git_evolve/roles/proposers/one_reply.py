@@ -1,7 +1,10 @@
 """Drafting in one structured reply, for a model that is poor at tool calls or has little room."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, Literal, cast
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
@@ -18,7 +21,8 @@ from git_evolve.roles.prompting import prompt
 from git_evolve.roles.proposers.declaration import DeclaredEdit, OneLine
 
 _FILE_CHARACTERS, _FAILURES, _EARLIER_EDITS = 16_000, 3, 10
-_TRIES = 3
+_TRIES, _MOST_CHOICES = 3, 250
+_DATA = (".jsonl", ".ndjson", ".csv", ".tsv", ".lock")
 _LIKENESS = 0.8
 
 
@@ -27,12 +31,12 @@ class _Change(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    cause: str = Field(max_length=400)
+    cause: str
     path: str
     old_line: str
     new_text: str
     component: str
-    hypothesis: OneLine = Field(max_length=400)
+    hypothesis: OneLine
 
 
 @dataclass
@@ -50,7 +54,7 @@ class OneReplyDrafter:
         self._restore()
         if not (files := self._files()):
             return Proposal("no_edits", detail="the harness has no text file to show the model")
-        shape, mistakes = _shape(tuple(files)), [str(each) for each in self.brief.objections]
+        shape, mistakes = _shape(files), [str(each) for each in self.brief.objections]
         for _ in range(_TRIES):
             question = self._question(files, mistakes)
             change = self.model.ask_for(
@@ -58,6 +62,8 @@ class OneReplyDrafter:
             )
             if isinstance(change, Unusable):
                 return Proposal(change.outcome, detail=change.detail)
+            homes = [path for path in files if change.old_line.strip() in _lines(files[path])]
+            change.path = homes[0] if homes and change.path not in homes else change.path
             try:
                 self._apply(change, files[change.path])
             except ToolError as error:
@@ -70,13 +76,19 @@ class OneReplyDrafter:
             "no_edits", detail=f"{_TRIES} changes did not fit; the last: {mistakes[-1]}"
         )
 
+    @cached_property
+    def _tried(self) -> list[str]:
+        """Their changed lines, since a small model would copy their hypotheses as its own."""
+        earlier = (p for p in self.brief.history[-_EARLIER_EDITS:] if p.outcome != "screened")
+        return [_changed_lines(self.brief.diff_of(past.edit)) for past in earlier]
+
     def _restore(self) -> None:
         for change in self.folder.changes():
             self.folder.restore(change.path)
 
     def _files(self) -> dict[str, str]:
         """As many as there is room for, prompts first and then the smallest."""
-        texts = self.folder.texts()
+        texts = {p: text for p, text in self.folder.texts().items() if not p.endswith(_DATA)}
         shown, room = dict[str, str](), _FILE_CHARACTERS
         for path in sorted(texts, key=lambda path: (not is_prose(path), len(texts[path]))):
             if len(texts[path]) <= room or not shown:
@@ -86,12 +98,9 @@ class OneReplyDrafter:
     def _question(self, files: dict[str, str], mistakes: list[str]) -> str:
         """What changes least comes first, for a server that caches the start of a prompt."""
         brief = self.brief
-        earlier = brief.history[-_EARLIER_EDITS:]
         parts = {
             "target": brief.pattern and brief.pattern["label"],
-            "earlier_edits": "\n".join(
-                f"{past.outcome}: {clipped(past.edit.hypothesis, 200)}" for past in earlier
-            ),
+            "already_tried": "\n".join(clipped(lines, 200) for lines in self._tried),
             "change_one_of_these_components": ", ".join(brief.explore),
             "why_your_last_change_was_refused": "\n".join(mistakes),
             "instructions": brief.instructions,
@@ -114,14 +123,41 @@ class OneReplyDrafter:
         (self.folder.root / change.path).write_bytes(changed.encode(errors="replace"))
         if faults := self.aids.faults():
             raise ToolError(faults[0].message)
+        if _changed_lines("".join(each.patch for each in self.folder.changes())) in self._tried:
+            raise ToolError("that very change has been tried")
+        if not is_prose(change.path) and (crash := self._crash()):
+            raise ToolError(f"the agent then crashed: {clipped(crash[-200:], 200)}")
+
+    def _crash(self) -> str:
+        """One rollout here saves several later, and leaves time for another idea."""
+        with suppress(ToolError):  # no rollout is left, or the critic is yet to object
+            return self.aids.try_on([each.id for each in self.brief.evidence.failures[:1]])[1]
+        return ""
 
 
-def _shape(paths: tuple[str, ...]) -> type[_Change]:
-    """A server that enforces the schema then cannot name a file or a part that is not there."""
+def _shape(files: dict[str, str]) -> type[_Change]:
+    """Where a server enforces the schema, the model can name only what is there.
+
+    A line is not checked on arrival, since a rough copy of one will do.
+    """
     one_of = cast(Any, Literal)
+    lines: list[Any] = list(dict.fromkeys(["", *(ln for t in files.values() for ln in _lines(t))]))
+    choice = Field(json_schema_extra={"enum": lines} if len(lines) <= _MOST_CHOICES else None)
     return create_model(
-        "Change", __base__=_Change, path=one_of[paths], component=one_of[COMPONENTS]
+        "Change",
+        __base__=_Change,
+        path=one_of[tuple(files)],
+        old_line=(str, choice),
+        component=one_of[COMPONENTS],
     )
+
+
+def _changed_lines(patch: str) -> str:
+    return " ".join(" ".join(re.findall(r"(?m)^[-+](?![-+]{2} ).*", patch)).split())
+
+
+def _lines(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, text.splitlines())))
 
 
 def _failure(example: Example) -> str:
