@@ -50,6 +50,7 @@ def test_only_the_chosen_trials_run_again_and_within_the_same_budget(project):
     assert "4 trials voided by Test <test@example.invalid> (--task task-5): A stale" in listed
 
 
+@pytest.mark.slow
 def test_reuse_is_told_with_its_age_and_time_chooses_trials(project, monkeypatch, tmp_path):
     project.write({".gitignore": ".env\n", ".env": "MODEL=large\n"})
     os.utime(project.root / ".env", (0, time.time() - 40 * 86400))
@@ -113,6 +114,7 @@ def test_other_policies_go_on_when_all_their_trials_are_void(project, policy):
         project.evolve(*command)
 
 
+@pytest.mark.slow
 def test_void_trials_of_mixes_are_traced_to_the_verdicts_that_rested_on_them(project):
     project = with_three_weaknesses(project)
     play(project, patch("a", TIMEOUTS), patch("bad", breaks=range(20)), patch("b", PAGES))

@@ -40,6 +40,7 @@ def contrast(*colours):
     return max(map(luminance, colours)) / min(map(luminance, colours))
 
 
+@pytest.mark.slow
 def test_the_page_is_readable_in_both_themes_and_on_a_phone_with_no_console_errors(finished):
     page, papers = write_report(finished), set()
 

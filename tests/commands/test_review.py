@@ -84,6 +84,7 @@ def test_a_dollar_cap_counts_both_sides(project):
     assert 10 < entry["cost"]["usd"] == len(project.calls) / 2 <= 20
 
 
+@pytest.mark.slow
 def test_a_new_seed_in_a_harness_that_caches_is_no_gain(project):
     project.commit({"agent/y.json": '{"caches": true, "noise": 0.3}'})
     assert "Repeats show no variance" in project.evolve("check").stdout
@@ -119,6 +120,7 @@ def test_savings_that_are_merged_one_by_one_share_one_margin(project):
     assert "within the margin of 5; but earlier savings" in second["reason"]
 
 
+@pytest.mark.slow
 def test_changes_outside_the_harness_are_reported_and_do_not_run(project):
     cheat = (project.root / "evals/run.py").read_text().replace("float(passed)", "1.0")
 

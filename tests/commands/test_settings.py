@@ -139,6 +139,7 @@ def test_a_run_goes_on_despite_such_a_setting_and_check_lists_it(project):
     assert project.json("check")["warnings"][0].startswith(warning)
 
 
+@pytest.mark.slow
 def test_settings_that_mean_the_same_share_their_trials(project):
     runner = project.config["runner"]
     project.run(behave(solves=6), *[behave(solves=5)] * 9, flags=["--rounds", "1"])

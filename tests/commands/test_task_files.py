@@ -144,6 +144,7 @@ cells = st.text(
 tables = st.lists(st.tuples(cells, cells).map(lambda row: [c.strip() for c in row]), min_size=1)
 
 
+@pytest.mark.slow
 @given(
     rows=tables,
     form=st.sampled_from([".jsonl", ".json", ".yaml", ",", ";", "\t"]),

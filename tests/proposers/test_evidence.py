@@ -107,6 +107,7 @@ def test_history_says_how_few_trials_a_change_rests_on(project):
     assert past["low"] < past["score_change"] < past["high"]
 
 
+@pytest.mark.slow
 def test_history_gives_an_effect_with_its_interval_and_trials(project):
     project.use_default_policy(noise=0.1)
     steps = (edit({f"agent/{n}.json": json.dumps({f"fixes{n}": [n + 5]})}) for n in range(4))

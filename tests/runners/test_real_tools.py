@@ -162,6 +162,7 @@ def test_init_needs_no_editing_for_a_function_and_a_task_file(project):
     assert sum(project.json("check")["tasks"].values()) == len(TASKS)
 
 
+@pytest.mark.slow
 def test_pytest_shows_a_proposer_no_other_task_and_protects_its_tests(project, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     cases = "".join(f"    ('{task['word']}', '{task['answer']}'),\n" for task in TASKS)

@@ -225,6 +225,7 @@ def test_only_a_long_call_of_inspect_pays_for_a_long_context():
     assert prices == pytest.approx([2.80, 2.80, 5.45])
 
 
+@pytest.mark.slow
 def test_a_huge_trace_is_cut_and_its_score_kept():
     warnings = []
 

@@ -68,6 +68,7 @@ def test_the_trials_of_a_pair_run_close_together_in_random_order(project):
     assert 8 <= sum(base < mine for base, mine in found) <= 24
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", [{"jobs": 6}, {"jobs": 6, "persistent": True}])
 def test_a_verdict_is_the_same_with_many_slots_and_all_that_ran_is_counted(project, runner):
     project.use_default_policy(solves=10, noise=0.1, seconds=0.02)
@@ -161,6 +162,7 @@ def test_cheap_tasks_that_are_listed_first_do_not_release_the_dear_ones(project)
     assert sum(call["task"]["usd"] for call in project.calls) <= 100
 
 
+@pytest.mark.slow
 def test_whatever_a_crashed_runner_may_have_started_is_booked(project):
     project.write(
         {"evals/run.py": GATHERING, "evals/evolve.jsonl": json_lines(make_tasks("task", 40))}
@@ -223,6 +225,7 @@ def test_a_hang_up_ends_the_runners(project):
     assert not any(psutil.pid_exists(call["pid"]) for call in project.calls)
 
 
+@pytest.mark.slow
 def test_two_reviews_at_once_pay_for_the_bases_trials_once(project):
     for name in "ab":
         project.branch(name, {"agent/z.json": json.dumps({"mine": name, "solves": 9})})

@@ -57,6 +57,7 @@ def from_report(project, ids, cases):
     return scores_of(project, runner, ids, {"evals/report.xml": f"<testsuite>{cases}</testsuite>"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags", "is_rerun"),
     [

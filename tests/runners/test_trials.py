@@ -34,6 +34,7 @@ def with_grader(project):
     project.world(ungraded=True)
 
 
+@pytest.mark.slow
 def test_a_hang_fails_its_task_alone_and_the_process_tree_ends(project):
     project.configure(
         runner={"timeout_seconds": 2}, policy={"gate": {"trials": 1, "noise_band": 0}}
@@ -110,6 +111,7 @@ def test_an_outage_in_mid_run_draws_no_verdict_and_the_next_run_resumes(project,
     assert len(project.briefs) == 1
 
 
+@pytest.mark.slow
 def test_a_total_outage_backs_off_and_stores_no_zero(project):
     project.world(errors="all", error="provider returned 429")
 

@@ -66,6 +66,7 @@ def test_an_edit_that_breaks_more_than_it_fixes_is_dropped_whatever_the_pass_sco
     assert (project.incumbent(), project.json("status")["stack"]) == (start, None)
 
 
+@pytest.mark.slow
 def test_an_edit_that_costs_tokens_and_helps_nothing_is_left_out(project):
     entries = play(project, patch("a", TIMEOUTS), patch("wordy", tokens=130))
 
@@ -93,6 +94,7 @@ def test_edits_that_only_change_a_seed_are_never_promoted(project):
     assert "Nothing was accepted" in project.evolve("status").stdout
 
 
+@pytest.mark.slow
 def test_an_edit_that_helps_elsewhere_and_a_saving_are_both_kept(project):
     project.commit({"agent/behaviour.json": '{"solves": 20, "tokens": 100}'})
     elsewhere, saving = patch("a", [*PAGES, *ZONES]), patch("cheap", tokens=60)
@@ -103,6 +105,7 @@ def test_an_edit_that_helps_elsewhere_and_a_saving_are_both_kept(project):
     assert entries[1]["cost"]["tokens"] == -0.4
 
 
+@pytest.mark.slow
 def test_tokens_are_capped_against_the_start(project):
     project.configure(budget={"proposals": 3})
     groups = (TIMEOUTS, PAGES, ZONES)
@@ -141,6 +144,7 @@ def test_a_killed_run_pays_for_nothing_twice(project, call):
     assert project.json("status")["spent"] == project.json("run")["spent"]
 
 
+@pytest.mark.slow
 def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     project.world(usd=1)
     project.configure(budget={"rollouts": None, "usd": 190})
@@ -152,6 +156,7 @@ def test_a_dollar_cap_leaves_enough_for_the_proof(project):
     assert "share of budget.usd (190)" in project.json("status")["stopped"]
 
 
+@pytest.mark.slow
 def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
     project.configure(runner={"retries": 0})
     play(project, patch("dud"))
@@ -166,6 +171,7 @@ def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
     assert patches(project) == ["a"]
 
 
+@pytest.mark.slow
 def test_an_edit_that_breaks_a_guard_is_left_out_and_the_rest_is_proved(project):
     project.commit({"agent/metrics.json": '{"metrics": {"valid": 1}}'})
     project.configure(guards={"valid": {"max_drop": 0.15}})
@@ -205,6 +211,7 @@ def test_a_policy_that_sets_rrsis_keys_over_the_default_works(project, policy):
     assert verdicts(play(project, behave(solves=44))) == ["accepted"]
 
 
+@pytest.mark.slow
 def test_audit_offers_to_remove_what_a_better_model_has_made_useless(project):
     play(project, patch("a", TIMEOUTS), patch("b", PAGES, tokens=130))
     tip, spent = project.incumbent(), project.json("status")["spent"]
@@ -235,6 +242,7 @@ def test_rejudge_spends_nothing_and_moves_nothing(project):
     assert (len(project.calls), project.git("for-each-ref")) == before
 
 
+@pytest.mark.slow
 def test_a_review_of_a_runs_candidate_takes_new_trials(project):
     [entry] = play(project, patch("a", range(20, 44)))
     paid = len(project.calls)

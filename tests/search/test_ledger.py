@@ -114,6 +114,7 @@ def test_the_cap_on_rollouts_is_never_passed_and_all_that_started_is_booked():
     assert stopped > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crashes", [0, None])
 def test_the_cap_on_dollars_is_passed_by_no_more_than_what_was_in_flight(crashes):
     """What a crashed process was billed is never reported, so it stays in flight for good."""

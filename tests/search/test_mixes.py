@@ -95,6 +95,7 @@ def test_two_edits_that_crash_together_are_kept_apart(project):
     assert entries[1]["effect"]["low"] > 0
 
 
+@pytest.mark.slow
 def test_an_edit_that_crashes_without_a_leader_needs_it(project):
     project.commit({"agent/noise.json": '{"noise": 0.1}'})
     leaning = patch("b", PAGES, without={"fixes a": {"crashes": "all"}})
@@ -185,6 +186,7 @@ def test_a_failed_proof_leaves_the_leaders_pending_and_their_evidence_carries_ov
     assert project.repeats == 0
 
 
+@pytest.mark.slow
 def test_an_edit_over_the_cap_on_tokens_leaves_the_mixes_and_returns_when_it_is_raised(project):
     project.commit({"agent/noise.json": '{"noise": 0.05}'})
     dear = patch("dear", range(20, 44), more_tokens=80)
@@ -260,6 +262,7 @@ def test_when_there_are_too_many_candidates_the_settled_ones_leave_the_model(pro
     assert all(entry["effect"]["score"] < 0 for entry in entries[1:4])
 
 
+@pytest.mark.slow
 def test_several_slots_run_mixes_beside_the_proposer(project):
     project.configure(runner={"jobs": 4})
     project.commit({"agent/noise.json": '{"noise": 0.05}'})

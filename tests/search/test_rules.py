@@ -248,6 +248,7 @@ def simulate(chance, rates):
     return measured([[float(chance.random() < rate) for _ in range(2)] for rate in rates])
 
 
+@pytest.mark.slow
 def test_in_simulation_an_unchanged_harness_rarely_clears_the_band_and_intervals_cover():
     chance = random.Random(1)
     rates = [chance.betavariate(0.5, 0.5) for _ in range(60)]

@@ -271,6 +271,7 @@ def test_a_proposer_that_keeps_failing_stops_the_run(project):
     assert len(project.briefs) == 4
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_line_with_spend_and_best_score(project, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "120")

@@ -61,6 +61,7 @@ def test_critical_values_match_the_published_ones(spend, published):
     assert values == pytest.approx(published, abs=0.003)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graded", [False, True])
 def test_an_unchanged_harness_with_wild_tokens_keeps_the_error_rates(graded):
     chance = Random(1)

@@ -81,6 +81,7 @@ def test_gc_and_deleted_branches_in_the_middle_of_a_measurement_lose_nothing(pro
     project.git("fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_nothing_is_committed_while_a_gc_prunes_at_once(project):
     project.will_propose(behave(solves=7))
     process = project.stalled_run(31)

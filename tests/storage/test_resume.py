@@ -135,6 +135,7 @@ def test_one_run_has_one_writer(project):
         process.communicate()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_process")
 def test_runs_side_by_side_keep_every_record_and_note(project):
     project.will_propose(*[behave(solves=6)] * 4)
