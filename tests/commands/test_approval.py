@@ -116,7 +116,7 @@ def test_the_default_policy_promotes_the_harmless_part_of_a_stack_and_holds_the_
     steps = [with_tool(range(4, 22)), fixing("care", range(22, 40))]
     steps[0]["edits"][0]["predicts"], steps[1]["edits"][0]["predicts"] = ["task-4"], ["task-22"]
 
-    *_, care, tool = project.run(*steps, flags=["--rounds", "2"])
+    tool, care = project.run(*steps, flags=["--rounds", "2"])
 
     assert (care["verdict"], tool["verdict"]) == ("accepted", "held")
     assert files_on_branch(project) == ["agent/care.json"]
@@ -208,7 +208,7 @@ def test_a_round_that_was_under_way_cannot_bring_a_reverted_edit_back(project):
 
 
 @pytest.mark.slow
-def test_a_pending_stack_is_rebuilt_without_the_reverted_edit(project):
+def test_a_pending_edit_goes_on_without_the_reverted_edit(project):
     project.use_default_policy(40)
     small = fixing("care", [39])
     small["edits"][0]["predicts"] = ["task-39"]
@@ -217,6 +217,7 @@ def test_a_pending_stack_is_rebuilt_without_the_reverted_edit(project):
 
     project.evolve("revert")
 
-    stack = project.json("status")["stack"]
-    assert project.git("rev-parse", f"{stack['commit']}^") == project.incumbent()
-    assert project.git("diff", "--name-only", "main", stack["branch"]) == "agent/care.json"
+    before = len(project.calls)
+    assert project.run(flags=["--rounds", "1"])[1]["verdict"] == "pending"
+    mixed = {key for call in project.calls[before:] for key in call["agent"]}
+    assert "fixes_care" in mixed and "fixes_refunds" not in mixed

@@ -212,7 +212,10 @@ def test_a_rollout_that_a_rule_has_graded_is_never_paid_for_again(project):
     assert len(project.calls) == 21
 
 
-def test_a_hang_up_ends_the_runners(project):
+def test_a_hang_up_ends_the_runners(project, request):
+    # Under `nohup`, the command would inherit that hang-ups are ignored.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    request.addfinalizer(lambda: signal.signal(signal.SIGHUP, inherited))
     project.branch("mine", {"agent/z.json": "{}"})
     project.world(stall_at_call=3)
     process = project.start("review", "mine", "--base", "main")

@@ -20,6 +20,7 @@ PROGRAM = [sys.executable, "-m", "git_evolve"]
 PROMPT = "You are a careful assistant.\n"
 # Read at import, before each test's home is moved: pip needs the machine's index settings.
 PIP_ENV = {n: os.environ[n] for n in os.environ if not n.startswith(("ANTHROPIC", "CLAUDE"))}
+PIP_ENV["PIP_COMPILE"] = "0"  # compiling every dependency takes most of an installation
 
 
 def make_tasks(prefix, count):
