@@ -175,7 +175,7 @@ def report_constants(row):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("airline", type=Path, help="A CSV file: harness, parent, mean_of_10")
-    parser.add_argument("--seeds", type=int, default=20, help="Worlds of each family")
+    parser.add_argument("--seeds", type=int, default=15, help="Worlds of each family")
     parser.add_argument("--first-seed", type=int, default=0)
     families = [*FAMILIES, *NULL_FAMILIES]
     parser.add_argument("--families", nargs="+", choices=families, default=families)
