@@ -93,7 +93,8 @@ def to_first_proposal(folder, tasks):
 
 def packed(folder, policy, tasks, **budget):
     project = make(folder, tasks, policy, **({"budget": budget} if budget else {}))
-    status = project.json("run")
+    project.start("run").communicate()  # it takes longer than a test's command may
+    status = project.json("status")
     trials, candidates = status["spent"]["rollouts"], sum(status["verdicts"].values())
     subprocess.run(["git", "gc", "--quiet"], cwd=project.root, check=True)
     return trials, candidates, journal_bytes(project.root) / trials
