@@ -1,7 +1,6 @@
 """Anthropic's Messages API, directly or on Bedrock or Vertex."""
 
 import json
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,15 +59,12 @@ class AnthropicTransport:
             raise
 
     def _stream(self, request: Request, call: Call) -> Reply:
-        deadline = time.monotonic() + call.seconds
         message = None
         with self._client.messages.stream(**self._body(request), timeout=call.seconds) as stream:
             try:
                 for _ in stream:
                     message = stream.current_message_snapshot
-                    call.meanwhile()
-                    if time.monotonic() > deadline:
-                        raise TransientError("the reply took too long")
+                    call.tick()
             finally:
                 if message:
                     call.book(_usage(message), None)

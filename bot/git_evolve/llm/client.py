@@ -87,7 +87,8 @@ class Model:
         """A reply that `is_good` also answers the same request later in the run."""
         paused: list[dict[str, Any]] = []
         for _ in range(_PAUSES):
-            turns = [*request.messages, *[{"role": "assistant", "content": paused}] * bool(paused)]
+            begun = [{"role": "assistant", "content": paused}] if paused else []
+            turns = [*request.messages, *begun]
             reply = self._replay_or_send(purpose, replace(request, messages=turns), is_good)
             paused = [*paused, *reply.content]
             if reply.stop_reason != "pause_turn":

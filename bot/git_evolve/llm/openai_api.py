@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,15 +66,12 @@ class OpenAITransport:
         return refused(self._model, status, said, headers)
 
     def _stream(self, request: Request, call: Call) -> Reply:
-        deadline, body = time.monotonic() + call.seconds, self._body(request)
-        answer = _Answer()
+        body, answer = self._body(request), _Answer()
         with self._client.chat.completions.create(**body, timeout=call.seconds) as stream:
             try:
                 for chunk in _chunks(stream):
                     answer.add(chunk)
-                    call.meanwhile()
-                    if time.monotonic() > deadline:
-                        raise TransientError("the reply took too long")
+                    call.tick()
             finally:
                 if answer.has_begun:
                     call.book(answer.usage(body), answer.reported.get("cost"))

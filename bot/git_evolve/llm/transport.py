@@ -1,8 +1,9 @@
 """What a provider's API is asked, and what each kind of refusal means for a run."""
 
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from git_evolve.config import models
@@ -48,6 +49,13 @@ class Call:
     book: Callable[[Usage, float | None], None]
     """Gets the usage, and the price if the provider names one. A broken stream is billed too."""
     meanwhile: Callable[[], None]
+    _started: float = field(default_factory=time.monotonic)
+
+    def tick(self) -> None:
+        """Call after each piece of the stream."""
+        self.meanwhile()
+        if time.monotonic() > self._started + self.seconds:
+            raise TransientError("the reply took too long")
 
 
 class Transport(Protocol):

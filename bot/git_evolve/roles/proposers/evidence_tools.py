@@ -94,19 +94,19 @@ class EvidenceTools:
         return page(self._text(path), call.offset)
 
     def _search(self, call: SearchEvidence) -> str:
-        paths, matches = self._under(call.path), self._matches(call)
-        lines = []
+        paths = self._under(call.path)
+        matches, lines = self._matches(call.text, paths), []
         for path, excerpt in islice(matches, _MATCHES):
             self._note(path)
             lines.append(f"{path}: {excerpt}")
         count = len(lines) + sum(1 for _ in matches)
         return "\n".join([f"{count:,} of {len(paths):,} files hold it.", *lines])
 
-    def _matches(self, call: SearchEvidence) -> Iterator[tuple[str, str]]:
+    def _matches(self, sought: str, paths: list[str]) -> Iterator[tuple[str, str]]:
         """Traces are JSON, in which a quotation mark or a line break is escaped."""
-        spellings = {call.text, as_text([call.text])[2:-2]}
+        spellings = {sought, as_text([sought])[2:-2]}
         wanted = re.compile("|".join(map(re.escape, sorted(spellings))), re.IGNORECASE)
-        for path in self._under(call.path):
+        for path in paths:
             if found := wanted.search(text := self._text(path)):
                 around = text[max(found.start() - _EXCERPT, 0) : found.end() + _EXCERPT]
                 yield path, " ".join(around.split())
