@@ -194,6 +194,10 @@ def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(
     proposing, server, provider
 ):
     nothing = calls(("submit", {"edits": []}))
+    # Only Anthropic reports an overflow in a reply, which is then paid for.
+    outgrown, paid = says("Half", "model_context_window_exceeded"), 11
+    if provider == "openai":
+        outgrown, paid = fails(413, "request_too_large"), 10
     server.will(
         "proposer",
         calls(IMPROVE),
@@ -201,7 +205,7 @@ def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(
         says("", "refusal", stop_details={"type": "refusal", "category": "frontier_llm"}),
         says(""),
         nothing,
-        fails(413, "request_too_large"),
+        outgrown,
         says("{", "schema_enforcement_failed"),
         nothing,
         calls(IMPROVE),
@@ -222,7 +226,7 @@ def test_a_cut_off_refused_or_empty_reply_makes_no_candidate_but_is_paid_for(
     }
     category = " (frontier_llm)" if provider == "anthropic" else ""
     assert f"the model refused{category}" in done.stderr
-    assert status["spent"]["usd"] == pytest.approx(10 * PRICE)
+    assert status["spent"]["usd"] == pytest.approx(paid * PRICE)
     assert proposing.git("branch", "--list", "candidate/*") == ""
 
 
@@ -240,7 +244,7 @@ def test_rate_limits_overload_and_broken_streams_are_retried(proposing, server):
     [entry] = proposing.run()
 
     assert entry["verdict"] == "accepted"
-    assert PRICE < entry["cost"]["usd"] < 4 * PRICE  # the broken streams' input is billed too
+    assert PRICE < entry["cost"]["usd"] < 3 * PRICE  # the broken streams' input is billed too
 
 
 @pytest.mark.slow
