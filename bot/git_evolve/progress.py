@@ -26,6 +26,9 @@ class Progress(Protocol):
     def show_slots(self, busy: int, slots: int, seconds_left: float) -> None:
         """The time is infinite while nothing tells it."""
 
+    def paid(self, spend: Spend) -> None:
+        """One payment of this command."""
+
     def show_spend(self, spend: Spend) -> None: ...
 
     def show_best(self, score: float) -> None: ...
@@ -50,6 +53,9 @@ class Silent:
         pass
 
     def show_slots(self, busy: int, slots: int, seconds_left: float) -> None:
+        pass
+
+    def paid(self, spend: Spend) -> None:
         pass
 
     def show_spend(self, spend: Spend) -> None:

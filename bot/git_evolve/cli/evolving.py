@@ -53,8 +53,9 @@ def run(
     from git_evolve.store.git.remote import Remote
     from git_evolve.views.status import describe_status, status
 
-    flag = "" if name == "main" else f" --name {name}"
-    on_interrupt(f"Every finished rollout is saved; `git evolve run{flag}` resumes.")
+    config_file = open_repository().config_file
+    flags = config_file.flags_for(name)
+    on_interrupt(f"Every finished rollout is saved; `git evolve run{flags}` resumes.")
     with show_progress() as progress:
         repo = open_repository()
         job = Job(minutes, usd, Remote(repo, remote) if remote else None)

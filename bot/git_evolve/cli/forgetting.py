@@ -35,7 +35,7 @@ def forget(
     A trial must meet every condition given; --commit and --task may be repeated. It names the
     verdicts that rested on those trials. Without a condition, it lists what has been voided.
     """
-    from git_evolve.commands import forget as forgetting
+    from git_evolve.commands.decisions import forget as forgetting
 
     repo, choice = open_repository(), forgetting.Choice(since, before, commits, tasks)
     if str(choice):

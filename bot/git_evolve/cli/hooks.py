@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from git_evolve.cli.output import echo, open_repository
+from git_evolve.cli.output import echo, given_config, open_repository
 
 if TYPE_CHECKING:
+    from git_evolve.commands.hook import Scope
     from git_evolve.store.journal.waivers import Screening
 
 
@@ -25,7 +26,7 @@ def pre_commit() -> None:
     from git_evolve.commands.hook import screen_staged
 
     index = os.environ.get("GIT_INDEX_FILE")  # opening the repository clears it
-    screening = screen_staged(open_repository(), Path(index).resolve() if index else None)
+    screening = screen_staged(open_repository(), _scope(), Path(index).resolve() if index else None)
     click.get_current_context().exit(_show(screening))
 
 
@@ -42,9 +43,16 @@ def pre_push(remote: str | None, url: str | None) -> None:
     for ref, new, old in _pushes():
         if problem := refusal(repo, ref, new, old):
             echo(f"{problem} `git push --no-verify` skips this check.", err=True)
-        found = new is not None and _show(screen_push(repo, remote, ref, new, old))
+        found = new is not None and _show(screen_push(repo, _scope(), remote, ref, new, old))
         refused |= found or bool(problem)
     click.get_current_context().exit(refused)
+
+
+def _scope() -> "Scope":
+    from git_evolve.commands.hook import Scope
+
+    only = open_repository().config_file if given_config() else None
+    return Scope(only, lambda text: echo(f"warning: {text}", err=True))
 
 
 def _pushes() -> Iterator[tuple[str, str | None, str | None]]:

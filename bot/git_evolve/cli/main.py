@@ -20,7 +20,7 @@ from git_evolve.cli import (
     reading,
     sharing,
 )
-from git_evolve.cli.output import echo
+from git_evolve.cli.output import config_option, echo
 from git_evolve.errors import EvolveError, OutageError
 
 INTERRUPTED = 130
@@ -99,3 +99,7 @@ for _command in (
     hooks.hook,
 ):
     main.add_command(_command)
+    if _command not in (getting_started.demo, getting_started.schema):
+        for _leaf in getattr(_command, "commands", {"": _command}).values():
+            _leaf.params.append(config_option)
+main.params.append(config_option)

@@ -9,19 +9,58 @@ from typing import TYPE_CHECKING
 
 import click
 
+from git_evolve.errors import ConfigError
+
 if TYPE_CHECKING:
     from git_evolve.store.git.repository import Repository
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-name_option = click.option(
-    "--name", default="main", show_default=True, metavar="RUN", help="The name of the run."
+config_option = click.Option(
+    ["--config"],
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    is_eager=True,
+    expose_value=False,
+    callback=lambda context, _, path: path and context.meta.update(config=path),
+    help="Use this config.  [default: the nearest evolve.yaml, from this folder up]",
 )
+
+
+def given_config() -> Path | None:
+    return click.get_current_context().meta.get("config")
 
 
 def open_repository() -> "Repository":
     from git_evolve.store.git.repository import Repository
 
-    return Repository(Path.cwd())
+    shared = click.get_current_context().meta
+    if "repository" not in shared:
+        shared["repository"] = Repository(Path.cwd(), given_config())
+    repo: Repository = shared["repository"]
+    return repo
+
+
+def run_named(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    """The callback of an option that names a run. Each config has runs of its own."""
+    if name is None:
+        return None
+    config_file = open_repository().config_file
+    if not config_file.owns(full := config_file.qualified(name)):
+        raise ConfigError(
+            f"'{name}' cannot name a run of {config_file.path}. Use letters, digits and single "
+            "dashes; for another config's run, pass --config."
+        )
+    return full
+
+
+name_option = click.option(
+    "--name",
+    default="main",
+    show_default=True,
+    metavar="RUN",
+    callback=run_named,
+    help="The name of the run.",
+)
 
 
 def printable(text: str) -> str:

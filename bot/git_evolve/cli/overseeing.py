@@ -32,7 +32,7 @@ def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
     was measured, it is applied again and measured first.
     """
     from git_evolve.cli.progress import show_progress
-    from git_evolve.commands import approve as approving
+    from git_evolve.commands.decisions import approve as approving
     from git_evolve.views.log import candidate_entry, describe_entry
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
@@ -57,7 +57,7 @@ def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -
     It adds new commits to the run's branch, and rewrites no history.
     """
     from git_evolve.cli.progress import show_progress
-    from git_evolve.commands import revert as reverting
+    from git_evolve.commands.decisions import revert as reverting
     from git_evolve.views.log import candidate_entry, describe_entry
 
     with show_progress() as progress:
@@ -78,7 +78,7 @@ def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> No
 
     ID is what `git evolve screen` prints after the finding. Without an ID, it lists the waivers.
     """
-    from git_evolve.commands import waive as waiving
+    from git_evolve.commands.decisions import waive as waiving
     from git_evolve.store.journal.waivers import read_waivers
 
     repo = open_repository()

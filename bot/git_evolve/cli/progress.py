@@ -22,6 +22,8 @@ class PlainProgress:
     """Prints progress as plain lines, for a log file or a pipe."""
 
     def __init__(self) -> None:
+        self.cost = Spend()
+        """What this command has paid for."""
         self._warned: set[str] = set()
         self._activity = "starting"
         self._steps = self._done = 0
@@ -57,6 +59,9 @@ class PlainProgress:
         if 0 < seconds_left < math.inf:
             self._slots += f" | about {_duration(seconds_left)} left"
         self._changed()
+
+    def paid(self, spend: Spend) -> None:
+        self.cost += spend
 
     def show_spend(self, spend: Spend) -> None:
         self._spend = spend

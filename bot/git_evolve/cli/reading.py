@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from git_evolve.cli.output import echo, json_option, name_option, open_repository, report
+from git_evolve.cli.output import echo, json_option, name_option, open_repository, report, run_named
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -24,7 +24,7 @@ def status(name: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--name", "--run", metavar="RUN", help="List only this run.")
+@click.option("--name", "--run", metavar="RUN", callback=run_named, help="List only this run.")
 @click.option(
     "--verdict", multiple=True, metavar="VERDICT", help="List only entries with this verdict."
 )
@@ -78,7 +78,10 @@ def log(
 @click.command()
 @click.argument("candidate")
 @click.option(
-    "--name", metavar="RUN", help="The run that the candidate's number refers to.  [default: main]"
+    "--name",
+    metavar="RUN",
+    callback=run_named,
+    help="The run that the candidate's number refers to.  [default: main]",
 )
 @json_option
 def show(candidate: str, name: str | None, as_json: bool) -> None:

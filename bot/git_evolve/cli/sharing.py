@@ -2,7 +2,7 @@
 
 import click
 
-from git_evolve.cli.output import json_option, name_option, open_repository, report
+from git_evolve.cli.output import json_option, name_option, open_repository, report, run_named
 
 _remote_option = click.option(
     "--remote", default="origin", show_default=True, metavar="NAME", help="The git remote to use."
@@ -66,7 +66,7 @@ def pr(name: str, remote: str, base: str | None, each: tuple[str, ...], as_json:
 
 @click.command(hidden=True)
 @click.argument("mode", type=click.Choice(["evolve", "review", "sync"]))
-@click.option("--name", envvar="EVOLVE_NAME", default="main")
+@click.option("--name", envvar="EVOLVE_NAME", default="main", callback=run_named)
 @click.option("--minutes", envvar="EVOLVE_MINUTES", type=click.FloatRange(0, min_open=True))
 @click.option("--usd", envvar="EVOLVE_USD", type=click.FloatRange(0))
 @click.option("--rounds", envvar="EVOLVE_ROUNDS", type=click.IntRange(0))

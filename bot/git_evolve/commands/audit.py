@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from git_evolve import events
+from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.errors import BudgetSpentError
 from git_evolve.progress import Progress
@@ -19,6 +20,7 @@ from git_evolve.trials.evaluator import Evaluator
 def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, list[Candidate]]:
     """The removals, each with its verdict. An interrupted audit goes on where it stopped."""
     with reopen_run(repo, name, progress) as context:
+        follow_own_branch(context)  # the model may be named in a harness file that has changed
         project = context.project
         state, evaluator = context.log.state, context.evaluator_aside(project.config.runner)
         removals = _interrupted(state) or _make_removals(context, evaluator)

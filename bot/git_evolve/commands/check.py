@@ -7,8 +7,7 @@ from typing import Any
 
 from git_evolve.commands.common.files_in_use import FilesInUse
 from git_evolve.commands.common.loading import choose_policy, load_project
-from git_evolve.config.parsing import Document
-from git_evolve.config.schema import FILE_NAME, Config
+from git_evolve.config.schema import read_config
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.events import Spent
 from git_evolve.events.search import PairsSplit
@@ -97,8 +96,8 @@ def list_tasks(source: Repository | Path, progress: Progress) -> list[dict[str, 
 def _open_working_copy(workspace: Workspace, repo: Repository, progress: Progress) -> Project:
     """What `copy` names stays out of git's objects, even if git does not ignore it."""
     copied: list[str] = []
-    if (file := repo.root / FILE_NAME).is_file():
-        config = Document.parse(FILE_NAME, file.read_bytes()).validate(Config)
+    if (file := repo.root / repo.config_file.path).is_file():
+        config, _ = read_config(repo.config_file, file.read_bytes())
         copied = config.runner.copied + (config.grader.copied if config.grader else [])
     return load_project(repo, workspace.working_copy(but=copied), progress, fresh=True)
 

@@ -66,7 +66,9 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         result["suite"] = plan.tasks_file or "heldout"
         result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
         result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
-        earlier = (test for state in read_logs(repo, "runs") for test in state.tests)
+        earlier = (
+            test for state in read_logs(repo, "runs", with_discarded=True) for test in state.tests
+        )
         is_new = evaluator.billing.ledger.spent != Spend()
         result["looks"] = is_new + sum(test.result["suite"] == result["suite"] for test in earlier)
         if is_new:
@@ -137,7 +139,9 @@ def _tasks(project: Project, path: str | None) -> Sequence[Task]:
                 ("tasks",), "has no held-out tasks. Add `heldout: FILE`, or pass --tasks FILE."
             )
         return suite.heldout
-    content = read_from_disk(Path(path)) or project.read_tasks(path)
+    content = read_from_disk(Path(path)) or project.read_tasks(
+        project.repo.config_file.rooted(path)
+    )
     if content is None:
         raise ConfigError(f"--tasks: there is no file {path}. Check the path.")
     tasks = project.task_source.read(path, content, "heldout")

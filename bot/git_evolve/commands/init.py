@@ -8,8 +8,8 @@ from string import Template
 import yaml
 
 from git_evolve.commands.schema import json_schema
+from git_evolve.config.location import FILE_NAME
 from git_evolve.config.programs import SELF_SCORING
-from git_evolve.config.schema import FILE_NAME
 from git_evolve.project.detection import Detector, Found
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes

@@ -61,8 +61,10 @@ def review(
     with job.synced(progress):
         stored, tasks = Results(repo, Journal(repo)), project.suite.judged
         setup = key_in_use(project, project.config.runner, stored, [fork], tasks)
+        timed = ["seconds"] * (project.config.cost == "seconds")  # earlier trials may be untimed
         # A reworded or rebased commit is the same review, and costs nothing more.
-        name = digest(harnesses, setup, sorted(task.key for task in tasks), seed)
+        name = digest(harnesses, setup, sorted(task.key for task in tasks), seed, *timed)
+        name = repo.config_file.qualified(name)
         with (
             RunLog.writing(repo, name, "reviews") as log,
             open_workspace(repo) as workspace,
@@ -103,7 +105,15 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
     before, after = project.harness_files(fork), project.harness_files(commit)
     kept = copy_harnesses(project.repo, commit, before, after) if verdict.comparison else None
     return events.Reviewed(
-        commit, fork, request.harnesses, verdict, edits, tuple(findings), outside, kept
+        commit,
+        fork,
+        request.harnesses,
+        verdict,
+        edits,
+        tuple(findings),
+        outside,
+        kept,
+        project.repo.config_file.path,
     )
 
 

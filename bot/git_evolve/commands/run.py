@@ -1,10 +1,11 @@
 """Starting or resuming a run."""
 
 from git_evolve.commands.common.assembly import build_loop
-from git_evolve.commands.common.following import follow
+from git_evolve.commands.common.following import branch_to_follow, follow, follow_own_branch
 from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
+from git_evolve.commands.common.still_applies import what_still_applies
 from git_evolve.commands.sync import OvertakenError
 from git_evolve.config.policy import policy_name
 from git_evolve.errors import GitError
@@ -51,10 +52,16 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     if repo.has_uncommitted_work():
         progress.warn(f"Uncommitted work is ignored: the run uses HEAD, {project.commit[:7]}.")
     if not state.start:
-        _refuse_foreign_branch(project, state.branch)
+        publishing.publish(context.log, [])
+        _refuse_foreign_branch(project, state)
+    earlier = state.settings
     _record_settings(context, policy_flag)
     publishing.publish(context.log, state.candidates)
+    before = state.incumbent
     _follow(context)
+    if earlier:
+        for line in what_still_applies(context, earlier.base, before):
+            progress.say(line)
     expire_traces(repo, project.config.retention.days)
     context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
@@ -64,12 +71,12 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
 
 
 def _follow(context: Invocation) -> None:
-    """Without a remote, HEAD may be any branch that someone is trying out, so it is not merged."""
     if (remote := context.job.remote) is None:
-        _warn_if_left_behind(context)
+        follow_own_branch(context)
         return
     state = context.log.state
-    if pushed := remote.theirs(f"refs/heads/{state.branch}"):
+    pushed = remote.theirs(f"refs/heads/{state.branch}")
+    if pushed and pushed not in state.discarded_tips:
         follow(context, pushed, is_needed=True)
     follow(context, context.project.commit)
 
@@ -84,32 +91,21 @@ def _record_settings(context: Invocation, policy_flag: str | None) -> None:
         policy_flag=policy_flag,
         policy=context.policy.model_dump(),
         budget=context.ledger.budget.model_dump(exclude_defaults=True),
+        config=context.project.repo.config_file.path,
+        cost=config.cost,
+        follows=branch_to_follow(context.project.repo, earlier),
     )
     if settings != earlier:
         context.log.record(settings)
 
 
-def _warn_if_left_behind(context: Invocation) -> None:
-    project, state = context.project, context.log.state
-    incumbents = {
-        *state.tips,
-        *(c.commit for c in state.candidates if c.is_kept and c.commit),
-    }
-    if project.harness_at(project.commit).key not in {
-        project.harness_at(c).key for c in incumbents
-    }:
-        context.progress.warn(
-            f"The harness at HEAD has changes that {state.branch} lacks, and this run goes on "
-            "without them. Merge them in with --remote, or start another run with --name."
-        )
-
-
-def _refuse_foreign_branch(project: Project, branch: str) -> None:
+def _refuse_foreign_branch(project: Project, state: RunState) -> None:
     """A run's branch without its journal: starting afresh would pay for everything again."""
-    patterns = (f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
-    if found := project.repo.git("for-each-ref", "--format=%(refname:short)", *patterns):
+    patterns = (f"refs/heads/{state.branch}", f"refs/remotes/*/{state.branch}")
+    listed = project.repo.git("for-each-ref", "--format=%(objectname) %(refname:short)", *patterns)
+    if found := [row[41:] for row in listed.splitlines() if row[:40] not in state.discarded_tips]:
         raise GitError(
-            f"{found.splitlines()[0]} exists, but this clone has no journal of its run. Fetch it "
+            f"{found[0]} exists, but this clone has no journal of its run. Fetch it "
             "with `git evolve sync`, or pass another --name."
         )
     for name in ("evolve", "candidate"):

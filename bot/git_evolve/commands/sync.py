@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from git_evolve.config.parsing import Document
 from git_evolve.config.safety import Retention
-from git_evolve.config.schema import FILE_NAME, Config
+from git_evolve.config.schema import read_config
 from git_evolve.errors import EvolveError, GitError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.redaction import redact
@@ -21,7 +20,7 @@ from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import notes, publishing, reviewed
 from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
 from git_evolve.store.state.outgoing import refuse_secrets
-from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs
+from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
 _ATTEMPTS, _ATTEMPTS_WITHOUT_NEWS = 20, 3
@@ -62,7 +61,8 @@ def sync(
             return synced
         refuse_secrets(remote, filter(None, moves.values()))
         try:
-            remote.push(moves, forced=[ref for ref in moves if ref.startswith(TRACES)])
+            replaced = [ref for ref in moves if ref.startswith(TRACES)]
+            remote.push(moves, forced=[*replaced, *_of_discarded_runs(remote)])
         except GitError as error:
             theirs = [remote.theirs(ref) for ref in moves]
             failures, seen, cause = failures + 1 if theirs == seen else 1, theirs, error
@@ -111,7 +111,7 @@ def _withdraw_branches(log: RunLog, before: RunState) -> None:
                 repo, f"refs/heads/{publishing.branch_of(log.name, candidate)}", candidate.commit
             )
     tip = repo.objects.ref(ref := f"refs/heads/{before.branch}")
-    if tip in before.tips and before.branch not in refs.checked_out(repo):
+    if tip in before.tips and log.state.start and before.branch not in refs.checked_out(repo):
         refs.swap(repo, ref, log.state.incumbent, tip)
 
 
@@ -120,8 +120,8 @@ def _take_in_traces(remote: Remote) -> None:
     for ref in remote.refs_under(TRACES):
         traces.take_in(repo, ref, str(remote.theirs(ref)))
     retention = Retention()
-    if content := repo.objects.read(repo.resolve("HEAD"), FILE_NAME):
-        retention = Document.parse(FILE_NAME, content).validate(Config).retention
+    if content := repo.objects.read(repo.resolve("HEAD"), repo.config_file.path):
+        retention = read_config(repo.config_file, content)[0].retention
     expire_traces(repo, retention.days)
 
 
@@ -136,15 +136,28 @@ def _outgoing(
         )
     moves = {ref: repo.objects.ref(ref) for ref in (journal.REF, notes.REF)}
     moves |= {f"refs/heads/{name}": commit for name, commit in branches.items()}
-    for state in read_logs(repo, "runs"):
+    for state in read_logs(repo, "runs", of_any_config=True):
         # From the journal, so that a commit that someone made on the local branch stays here.
         if state.start and _may_move(remote, state, progress):
             moves[f"refs/heads/{state.branch}"] = state.incumbent
-    moves = {ref: commit for ref, commit in moves.items() if commit}
+    known = {ref: commit for ref, commit in moves.items() if commit}
+    moves = dict.fromkeys(_of_discarded_runs(remote)) | known
     if remote.with_traces:
-        known = {*repo.objects.refs_under(TRACES), *remote.refs_under(TRACES)}
-        moves |= {ref: repo.objects.ref(ref) for ref in sorted(known)}
+        traced = {*repo.objects.refs_under(TRACES), *remote.refs_under(TRACES)}
+        moves |= {ref: repo.objects.ref(ref) for ref in sorted(traced)}
     return {ref: commit for ref, commit in moves.items() if commit != remote.theirs(ref)}
+
+
+def _of_discarded_runs(remote: Remote) -> list[str]:
+    """The remote's branches that still hold one. They are deleted, or given to the new run."""
+    names = run_names(remote.repo, of_any_config=True)
+    states = (RunLog(remote.repo, name).state for name in names)
+    return [
+        ref
+        for state in states
+        if remote.theirs(ref := f"refs/heads/{state.branch}")
+        in state.discarded_tips - {*state.tips}
+    ]
 
 
 def _may_move(remote: Remote, state: RunState, progress: Progress) -> bool:
@@ -153,7 +166,7 @@ def _may_move(remote: Remote, state: RunState, progress: Progress) -> bool:
         # One that was deleted there, as after a merge, stays so until the run has moved on.
         known = remote.theirs(journal.REF)
         return not known or RunLog(repo, state.name, tip=known).state.incumbent != state.incumbent
-    if repo.is_ancestor(theirs, state.incumbent):
+    if theirs in state.discarded_tips or repo.is_ancestor(theirs, state.incumbent):
         return True
     progress.warn(
         f"{state.branch} on {remote.name} has commits that the journal lacks, and is not pushed. "

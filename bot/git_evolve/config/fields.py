@@ -1,20 +1,33 @@
 """The kinds of value that `evolve.yaml` takes, with their shorter spellings."""
 
-import posixpath
 import shlex
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, GetJsonSchemaHandler, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    GetJsonSchemaHandler,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import CoreSchema
 
+from git_evolve.config.location import rooted
 from git_evolve.config.parsing import Section
 
 
-def _inside_repository(path: str) -> str:
-    normal = posixpath.normpath(path)
-    if not path or normal.startswith(("/", "../", "~")) or normal == "..":
-        raise ValueError(f"'{path}' is not in the repository. Give a path from its root.")
+def _from_root(path: str, info: ValidationInfo) -> str:
+    """The context is the folder of the file that is being read."""
+    normal = rooted(info.context or "", path)
+    if not path or path.startswith("~") or normal.startswith(("/", "../")) or normal == "..":
+        start = f"{info.context}/" if info.context else "its root"
+        raise ValueError(f"'{path}' is not in the repository. Give a path from {start}.")
     return normal
+
+
+def _as_written(path: str, info: ValidationInfo) -> str:
+    _from_root(path, info)
+    return rooted("", path)
 
 
 def _as_list(value: object) -> object:
@@ -47,7 +60,10 @@ def _as_command(value: object) -> object:
 _Words = str | list[str]
 _Scalar = str | float | bool | None
 
-RepoPath = Annotated[str, AfterValidator(_inside_repository)]
+RepoPath = Annotated[str, AfterValidator(_from_root)]
+"""Written from the config's folder, and held from the repository's root."""
+LocalPath = Annotated[str, AfterValidator(_as_written)]
+"""For a command to use, so it is held as it is written."""
 Paths = Annotated[list[RepoPath], BeforeValidator(_as_list, _Words)]
 Names = Annotated[list[str], BeforeValidator(_as_list, _Words)]
 Ids = Annotated[list[str], BeforeValidator(_as_ids, str | int | list[str | int])]

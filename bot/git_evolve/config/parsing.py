@@ -3,7 +3,7 @@
 import difflib
 import typing
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import yaml
@@ -44,17 +44,19 @@ class Document:
     root: yaml.Node | None
     prefix: tuple[str, ...] = ()
     """Where `data` sits in the file."""
+    folder: str = ""
+    """Where its paths start."""
 
     @classmethod
-    def parse(cls, name: str, content: bytes) -> "Document":
-        return cls(name, *load_yaml(name, decode(name, content, _MEGABYTES)))
+    def parse(cls, name: str, content: bytes, folder: str = "") -> "Document":
+        return cls(name, *load_yaml(name, decode(name, content, _MEGABYTES)), folder=folder)
 
     def inside(self, key: str, data: Any) -> "Document":
-        return Document(self.name, data, self.root, (*self.prefix, key))
+        return replace(self, data=data, prefix=(*self.prefix, key))
 
     def validate(self, schema: type[SectionT]) -> SectionT:
         try:
-            return schema.model_validate(self.data)
+            return schema.model_validate(self.data, context=self.folder)
         except ValidationError as invalid:
             # A misspelt key also makes the right one missing; the spelling is the cause.
             error = min(invalid.errors(), key=lambda e: e["type"] != "extra_forbidden")

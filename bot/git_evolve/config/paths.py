@@ -1,6 +1,5 @@
 """Which repository paths a setting speaks of."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,6 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
+
+from git_evolve.config.location import rooted
 
 _SHELL_WORD = re.compile(r"""(?:[^\s'"\\|&;<>()]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+""")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".go")
@@ -40,13 +41,13 @@ def as_shell(command: str | list[str]) -> str:
     return command.strip() if isinstance(command, str) else shlex.join(command)
 
 
-def named_paths(command: str | list[str], files: Collection[str]) -> list[str]:
-    """The files and folders that a command names, in order, `python -m` modules included."""
+def named_paths(command: str | list[str], files: Collection[str], folder: str) -> list[str]:
+    """The files and folders that a command in `folder` names, `python -m` modules included."""
     named, previous = [], ""
     for word in words_of(command):
         module = word.replace(".", "/")
-        options = [f"{module}.py", f"{module}/__main__.py"] if previous == "-m" else [_path(word)]
-        named += [path for path in options if _exists(path, files)]
+        options = [f"{module}.py", f"{module}/__main__.py"] if previous == "-m" else [word]
+        named += [path for each in options if _exists(path := _path(each, folder), files)]
         previous = word
     return named
 
@@ -65,35 +66,36 @@ def values_of(command: str | list[str], *flags: str) -> list[str]:
     ]
 
 
-def script_of(command: str | list[str], files: Collection[str]) -> str | None:
+def script_of(command: str | list[str], files: Collection[str], folder: str) -> str | None:
     """The repository file that a command executes, as opposed to those it takes as data."""
-    program = _path(next(words_of(command), ""))
+    program = _path(next(words_of(command), ""), folder)
     scripts = (
         path
-        for path in named_paths(command, files)
+        for path in named_paths(command, files, folder)
         if path in files and (path == program or path.endswith(_SCRIPT_SUFFIXES))
     )
     return next(scripts, None)
 
 
-def missing_script(command: str | list[str], files: Collection[str]) -> str | None:
+def missing_script(command: str | list[str], files: Collection[str], folder: str) -> str | None:
     """A script that a plain `./x` or `python x.py` command needs and `files` lacks."""
     words = list(words_of(command))
     for index, word in enumerate(words[:2]):
         is_script = word.endswith(_SCRIPT_SUFFIXES) if index else word.startswith("./")
-        if is_script and not re.search(r"^[/~]|[$*=]", word) and _path(word) not in files:
-            return word
+        if is_script and not re.search(r"^[/~]|[$*=]", word) and _path(word, folder) not in files:
+            return _path(word, folder) if folder else word
     return None
 
 
 def resolve_against(
-    command: str | list[str], root: Path, wanted: Callable[[str], bool]
+    command: str | list[str], folder: str, root: Path, wanted: Callable[[str], bool]
 ) -> str | list[str]:
     """Point the words that name a `wanted` path at its copy under `root`."""
 
     def resolve(word: str) -> str:
         option, equals, _ = word.rpartition("=")
-        return f"{option}{equals}{root / _path(word)}" if wanted(_path(word)) else word
+        path = _path(word, folder)
+        return f"{option}{equals}{root / path}" if wanted(path) else word
 
     def resolve_quoted(match: re.Match[str]) -> str:
         word = _unquote(match[0])
@@ -114,8 +116,10 @@ def _unquote(word: str) -> str:
     return "".join(shlex.split(word))
 
 
-def _path(word: str) -> str:
-    return posixpath.normpath(word.rpartition("=")[2])
+def _path(word: str, folder: str) -> str:
+    """Empty for a word such as `.`, which names no part of the folder."""
+    path = rooted(folder, word.rpartition("=")[2])
+    return "" if path == folder else path
 
 
 def _exists(path: str, files: Collection[str]) -> bool:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from git_evolve.config.parsing import Document, Section, suggest
+from git_evolve.records import CostMeasure
 
 ReadFile = Callable[[str], bytes | None]
 
@@ -89,6 +90,12 @@ class Gate(Section):
     run_error_rate: float = Field(0.1, gt=0, lt=1)
     margin: float = Field(0.05, ge=0, lt=1)
     max_rollouts: int = Field(480, ge=2)
+    _cost: CostMeasure = PrivateAttr("tokens")
+
+    @property
+    def cost(self) -> CostMeasure:
+        """What the keys above that speak of tokens apply to. It comes from `evolve.yaml`."""
+        return self._cost
 
 
 class Mixes(Section):
@@ -139,6 +146,11 @@ class Policy(Section):
         if self.rounds is None and self.rollouts_per_task is None:
             raise ValueError("would never end. Set `rounds` or `rollouts_per_task`.")
         return self
+
+    def paying_in(self, cost: CostMeasure) -> Self:
+        gate = self.gate.model_copy()
+        gate._cost = cost
+        return self.model_copy(update={"gate": gate})
 
 
 @dataclass(frozen=True)

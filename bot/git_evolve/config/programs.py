@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from git_evolve.config.fields import Command, Paths, RepoPath, Shorthand, Variables
+from git_evolve.config.fields import Command, LocalPath, Paths, Shorthand, Variables
 from git_evolve.config.models import Model
 
 GIVEN_TASKS = ("jsonl", "function", "per_task")
@@ -47,9 +47,10 @@ class Runner(Program):
     command: Command = Field(examples=["command: python evals/run.py"])
     function: str | None = Field(None, examples=["function: agent.main:answer"])
     score: str | None = Field(None, examples=["score: printed"])
-    report: RepoPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
+    report: LocalPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
     options: dict[str, JsonValue] = Field({}, examples=["options: {suite: small}"])
     persistent: bool | None = Field(None, examples=["persistent: true"])
+    check_files: bool = Field(True, examples=["check_files: false"])
     usd_per_rollout: float | None = Field(None, ge=0, examples=["usd_per_rollout: 0.25"])
 
     @model_validator(mode="before")

@@ -5,12 +5,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from git_evolve.config.fields import Command, Ids, Names, Paths, RepoPath, Shorthand, Variables
+from git_evolve.config.location import ConfigFile
 from git_evolve.config.models import Model
-from git_evolve.config.parsing import Location, Section
+from git_evolve.config.parsing import Document, Location, Section
 from git_evolve.config.programs import Grader, Runner
 from git_evolve.config.safety import Redact, Retention, Sandbox, Sensitive
-
-FILE_NAME = "evolve.yaml"
+from git_evolve.records import CostMeasure
 
 
 class Shares(Section):
@@ -154,6 +154,7 @@ class Config(Section):
     grader: Grader | None = Field(None, examples=["grader: {exact: answer}"])
     proposer: Proposer | None = Field(None, examples=["proposer: {command: ./propose.sh}"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
+    cost: CostMeasure = Field("tokens", examples=["cost: usd"])
     policy: Any = "default"
     """Checked as a policy, once what it extends is known."""
     budget: Budget = Field(Budget(), examples=["budget: {rollouts: 1400, usd: 500}"])
@@ -190,3 +191,8 @@ class Config(Section):
         own = proposer.sandbox if proposer else None
         given = {("sandbox",): self.sandbox, ("proposer", "sandbox"): own}
         return {location: sandbox for location, sandbox in given.items() if sandbox}
+
+
+def read_config(file: ConfigFile, content: bytes) -> tuple[Config, Document]:
+    document = Document.parse(file.path, content, file.folder)
+    return document.validate(Config), document

@@ -12,9 +12,9 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from string import Template
 
+from git_evolve.config.location import FILE_NAME
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
-from git_evolve.config.schema import FILE_NAME
 from git_evolve.demo import data
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.progress import Progress

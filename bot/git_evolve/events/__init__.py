@@ -13,7 +13,15 @@ from git_evolve.events.curriculum import (
     Reflected,
 )
 from git_evolve.events.mixes import Clashed, Mixed, Needs, Reapplied
-from git_evolve.events.people import Approved, Feedback, Followed, Moved, Reverted, SetAside
+from git_evolve.events.people import (
+    Approved,
+    Discarded,
+    Feedback,
+    Followed,
+    Moved,
+    Reverted,
+    SetAside,
+)
 from git_evolve.events.search import (
     Configured,
     Judged,
@@ -42,6 +50,7 @@ __all__ = [
     "Clashed",
     "Configured",
     "Decided",
+    "Discarded",
     "Event",
     "Examined",
     "Feedback",
@@ -119,6 +128,7 @@ Event = (
     | Reviewed
     | Approved
     | Reverted
+    | Discarded
     | Moved
     | Followed
     | Feedback

@@ -33,6 +33,15 @@ class Reverted:
 
 
 @dataclass(frozen=True)
+class Discarded:
+    """A person sets the run aside. The events after this one are of a new run with its name."""
+
+    by: str
+    reason: str
+    kind: Literal["discarded"] = "discarded"
+
+
+@dataclass(frozen=True)
 class Moved:
     """A person's decision moves the evolution branch forward, between rounds."""
 

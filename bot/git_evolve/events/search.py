@@ -6,6 +6,7 @@ from typing import Any, Literal
 from git_evolve.records import (
     Account,
     Analysis,
+    CostMeasure,
     Edit,
     Finding,
     Spend,
@@ -29,6 +30,10 @@ class Configured:
     """What `--policy` said; it holds until another is given."""
     policy: dict[str, Any]
     budget: dict[str, Any]
+    config: str = "evolve.yaml"
+    cost: CostMeasure = "tokens"
+    follows: str | None = None
+    """The user's branch, whose later commits the run takes in."""
     kind: Literal["configured"] = "configured"
 
 
@@ -215,6 +220,7 @@ class Reviewed:
     not_measured: tuple[str, ...]
     kept: str | None = None
     """A copy of the measured harness, on a copy of the base's. The branch itself is not kept."""
+    config: str = "evolve.yaml"
     kind: Literal["reviewed"] = "reviewed"
 
 

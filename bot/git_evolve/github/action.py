@@ -9,7 +9,7 @@ from git_evolve.commands.common.job import Job
 from git_evolve.commands.run import run
 from git_evolve.commands.screen import screen_by_rules
 from git_evolve.commands.sync import sync
-from git_evolve.config.schema import FILE_NAME
+from git_evolve.config.location import FILE_NAME
 from git_evolve.errors import EvolveError
 from git_evolve.github import reports, workflow
 from git_evolve.github.access import client_for, take_token

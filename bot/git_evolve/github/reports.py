@@ -61,7 +61,7 @@ def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
     since = max((candidate.number for candidate in merged), default=0)
     refused = ("rejected", "screened", "inconclusive", "invalid")
     tried = [e for c, e in entries.items() if c.number > since and e["verdict"] in refused]
-    name = "" if state.name == "main" else f" --name {state.name}"
+    name = state.flags
     flags = dict.fromkeys(flag for c in kept for flag in entries[c].get("flags", ()))
     caveat = (
         "Edits that were tested together show the same score and tokens, which are for all of them "

@@ -8,12 +8,15 @@ from typing import Any
 
 from git_evolve import redaction
 from git_evolve.config import paths
+from git_evolve.config.fields import Command
+from git_evolve.config.location import configs_among
 from git_evolve.config.parsing import Document, suggest
 from git_evolve.config.policy import Layer, Policy, merge_layers, read_layers
-from git_evolve.config.schema import FILE_NAME, Budget, Config
+from git_evolve.config.schema import Budget, Config, read_config
 from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
 from git_evolve.project.checks import NO_TASKS, ConfigChecks
+from git_evolve.project.imports import import_folders
 from git_evolve.project.placements import Placements
 from git_evolve.project.suite import Listing, Suite, TaskSource, load_suite
 from git_evolve.project.task_files import Content
@@ -36,16 +39,17 @@ class Project:
         self.commit = commit
         self._lister = lister
         self.files = repo.objects.files(commit)
-        if (content := self.read(FILE_NAME)) is None:
+        self.folder = repo.config_file.folder
+        """Where the config's commands run. All other paths here start at the repository's root."""
+        if (content := self.read(repo.config_file.path)) is None:
             raise ConfigError(self._no_config())
-        self.document = Document.parse(FILE_NAME, content)
-        self.config = self.document.validate(Config)
+        self.config, self.document = read_config(repo.config_file, content)
         self.checks = ConfigChecks(self.config, self.document, repo.root)
         redaction.configure(**self.config.redact.model_dump())
         self._policy_files: set[str] = set()
         source = self.document.inside("policy", self.config.policy)
         self._own_layers = read_layers(source, self._read_policy)
-        self.policy = merge_layers(self._own_layers)
+        self.policy = merge_layers(self._own_layers).paying_in(self.config.cost)
         folders = [path for path in self.config.tasks.paths if path not in self.files]
         self.harness = _Editable(paths.PathSet(self.config.harness), self._protected(), folders)
         self._own_harness = {p: entry for p, entry in self.files.items() if p in self.harness}
@@ -73,7 +77,9 @@ class Project:
     def _tasks_at(self, commit: str, config: Config) -> list[Task]:
         if config.runner.holds_tasks:  # only running the tool at that commit would tell
             return []
-        source = TaskSource(config.private, graded_as_text=config.graded_as_text)
+        source = TaskSource(
+            config.private, None, None, config.graded_as_text, self.repo.config_file
+        )
         files = {path: self.read_tasks(path, commit) for path in config.tasks.paths}
         return [
             t
@@ -85,7 +91,7 @@ class Project:
     def task_files(self) -> set[str]:
         """Every file that holds tasks, whether `tasks` names it or the runner's tool keeps it."""
         named = paths.PathSet(self.config.tasks.paths)
-        kept = tool_files.suite_files(self.config.runner, self.files, self.read)
+        kept = tool_files.suite_files(self.config.runner, self.files, self.read, self.folder)
         return kept | {path for path in self.files if path in named}
 
     @cached_property
@@ -95,13 +101,16 @@ class Project:
         if not (listing or config.tasks.file or config.tasks.evolve):
             problem = f"{NO_TASKS}. A {config.runner.kind} runner cannot list its own."
             raise self.document.error(("tasks",), problem)
-        return TaskSource(config.private, listing, config.tasks.id, config.graded_as_text)
+        return TaskSource(
+            config.private, listing, config.tasks.id, config.graded_as_text, self.repo.config_file
+        )
 
     def policy_layers(self, name: str | None) -> list[Layer]:
         """The config's, or those of `--policy`, which may name a file that is not committed."""
 
         def read(path: str) -> bytes | None:
-            return self.read(path) or (Path(path).read_bytes() if Path(path).is_file() else None)
+            committed = self.read(self.repo.config_file.rooted(path))
+            return committed or (Path(path).read_bytes() if Path(path).is_file() else None)
 
         return read_layers(Document("--policy", name, None), read) if name else self._own_layers
 
@@ -155,15 +164,20 @@ class Project:
         return {**config, "repos": repos}
 
     @cached_property
-    def trusted_commands(self) -> list[str | list[str]]:
-        """Those that decide the score, or what is measured."""
+    def import_folders(self) -> list[str]:
+        return import_folders(self.files, self._own_harness, self.folder)
+
+    @cached_property
+    def trusted_commands(self) -> list[tuple[Command, str]]:
+        """Those that decide the score, or what is measured, each with the folder it runs in."""
         config = self.config
         # With a separate grader the runner scores nothing, and may well be the agent itself.
         scorer = config.grader.command if config.grader else tool_files.what_runs(config.runner)
         given = (scorer, config.proposer.command if config.proposer else None)
-        commands = [command for command in given if command]
+        commands = [(command, self.folder) for command in given if command]
         repos = self.hooks_config["repos"] if self.hooks_config else []
-        return commands + [shlex.split(h.get("entry", "")) for r in repos for h in r["hooks"]]
+        entries = (shlex.split(hook.get("entry", "")) for repo in repos for hook in repo["hooks"])
+        return [*commands, *((entry, "") for entry in entries)]
 
     def _harness_files_at(self, commit: str) -> dict[str, Entry]:
         changed = self.repo.objects.differences(self.commit, commit)
@@ -208,7 +222,9 @@ class Project:
         """Files that stay the base's even inside `harness`, since they decide the score."""
         config = self.config
         scorer = config.grader or config.runner
-        scripts = filter(None, (paths.script_of(c, self.files) for c in self.trusted_commands))
+        scripts = filter(
+            None, (paths.script_of(c, self.files, at) for c, at in self.trusted_commands)
+        )
         hooks = [config.hooks.config] if config.hooks else []
         # Where `depends` and `harness` overlap, the narrower of the two has the file.
         harness = paths.PathSet(config.harness)
@@ -218,7 +234,7 @@ class Project:
         depends = (path for path in self.files if path in needed)
         dockerfiles = filter(None, (sandbox.dockerfile for sandbox in config.sandboxes.values()))
         fixed = {
-            FILE_NAME,
+            self.repo.config_file.path,
             *config.tasks.paths,
             *self.task_files,
             *self._policy_files,
@@ -227,16 +243,23 @@ class Project:
         return {*fixed, *scripts, *hooks, *depends}
 
     def _read_policy(self, path: str) -> bytes | None:
-        self._policy_files.add(path)
+        self._policy_files.add(path := self.repo.config_file.rooted(path))
         return self.read(path)
 
     def _no_config(self) -> str:
-        if (self.repo.root / FILE_NAME).exists():
+        file = self.repo.config_file
+        if (self.repo.root / file.path).exists():
             return (
-                f"{FILE_NAME} is not in commit {self.commit[:7]}, "
+                f"{file.path} is not in commit {self.commit[:7]}, "
                 "from which the config is read. Commit it."
             )
-        return f"There is no {FILE_NAME} at the repository's root. `git evolve init` writes one."
+        where = f"{file.path} at the repository's root" if file.is_root else file.path
+        if others := ", ".join(other.path for other in configs_among(self.files)):
+            return (
+                f"There is no {where}. Run this in an agent's folder, or pass --config with one "
+                f"of: {others}."
+            )
+        return f"There is no {where}. `git evolve init` writes one."
 
 
 class _Editable:

@@ -66,7 +66,7 @@ class ConfigChecks:
             # What `setup` builds or `copy` brings is rightly not committed.
             is_provided = getattr(program, "setup", None) or getattr(program, "copied", None)
             command = None if is_provided else getattr(program, "command", None)
-            if command and (script := paths.missing_script(command, files)):
+            if command and (script := paths.missing_script(command, files, self.document.folder)):
                 raise self.not_committed((key, "command"), script)
 
     def check_fields(self, suite: Suite) -> None:

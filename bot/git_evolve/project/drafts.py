@@ -34,6 +34,8 @@ class DraftFolder:
 
     def __init__(self, project: Project, workspace: Workspace, parent: str, root: Path) -> None:
         self.root = root
+        self.start = project.folder
+        """Where in it a proposer's program starts."""
         self.harness = project.harness
         self._project = project
         self._objects = project.repo.objects
@@ -48,6 +50,7 @@ class DraftFolder:
         changed = set(self._objects.differences(self._parent, commit))
         paths = [path for path in self._original | changed if self._is_file(commit, path)]
         self._workspace.export(commit, paths, self.root)
+        (self.root / self.start).mkdir(parents=True, exist_ok=True)
 
     def restore(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)

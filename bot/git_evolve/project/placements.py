@@ -9,16 +9,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
-from git_evolve.config.parsing import Document
-from git_evolve.config.schema import FILE_NAME, Config
+from git_evolve.config.schema import Config, read_config
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.project.identity import id_anchors, identities
 from git_evolve.records import Task, digest
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, segment
 from git_evolve.store.state.run_log import read_logs, run_names
-
-_FOLDER = "placements"
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,8 @@ class Placements:
         """`tasks_at` reads the task files that a commit's config names."""
         self._repo, self._tasks_at = repo, tasks_at
         self._unsaved: list[Placement] = []
+        label = repo.config_file.label
+        self._folder = f"configs/{label}/placements" if label else "placements"
 
     def settle(self, tasks: Sequence[Task], *, keep_ids: bool) -> list[tuple[Task, str]]:
         """Each task with its lot. With `keep_ids`, one that a run knows by a hash stays so."""
@@ -74,13 +73,13 @@ class Placements:
 
     def save(self) -> None:
         if self._unsaved:
-            files = segment(_FOLDER, map(asdict, self._unsaved))
+            files = segment(self._folder, map(asdict, self._unsaved))
             Journal(self._repo).append(files, "Place new tasks")
             self._unsaved = []
 
     @cached_property
     def _stored(self) -> list[Placement]:
-        records = Journal(self._repo).read(_FOLDER)
+        records = Journal(self._repo).read(self._folder)
         return sorted((Placement(**record) for record in records), key=lambda each: each.at)
 
     def _of_first_release(self, today: Sequence[Task]) -> list[Placement]:
@@ -95,12 +94,13 @@ class Placements:
         return self._stored
 
     def _tasks_of_runs(self) -> Iterator[Sequence[Task]]:
-        objects, runs = self._repo.objects, read_logs(self._repo, "runs")
+        objects, runs = self._repo.objects, read_logs(self._repo, "runs", with_discarded=True)
+        file = self._repo.config_file
         bases = dict.fromkeys(base for run in runs for base in run.measured_commits)
         for base in sorted(filter(objects.exists, bases), key=objects.time_of):
             with suppress(ConfigError, GitError):
-                written = Document.parse(FILE_NAME, objects.read(base, FILE_NAME) or b"")
-                if tasks := self._tasks_at(base, written.validate(Config)):
+                config, _ = read_config(file, objects.read(base, file.path) or b"")
+                if tasks := self._tasks_at(base, config):
                     yield tasks
 
 

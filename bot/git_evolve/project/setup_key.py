@@ -11,11 +11,10 @@ from git_evolve.config import paths
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Grader, Program, Runner
 from git_evolve.config.safety import Sandbox
-from git_evolve.config.schema import FILE_NAME
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.records import Task, digest
-from git_evolve.store.journal.results import Results, measurement_key
+from git_evolve.store.journal.results import Results, key_suffix, measurement_key
 
 _DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
 _DESCRIBED_OR_PACING |= {
@@ -25,6 +24,7 @@ _DESCRIBED_OR_PACING |= {
     "model",
     "copied",
     "persistent",
+    "check_files",
 }
 _TIMEOUT: int = Program.model_fields["timeout_seconds"].default
 ProgramT = TypeVar("ProgramT", Runner, Grader)
@@ -85,7 +85,7 @@ def _plain(program: ProgramT) -> ProgramT:
 
 
 def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandbox | None) -> str:
-    inputs = tool_files.other_inputs(runner, project.files, project.read)
+    inputs = tool_files.other_inputs(runner, project.files, project.read, project.folder)
     described = _describe(project, runner, tool_files.what_runs(runner), inputs)
     if grader:
         described += _describe(project, grader, grader.command or [], set())
@@ -94,19 +94,26 @@ def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandb
     if sandbox:
         limits = sandbox.model_dump(exclude_defaults=True)
         described += [limits, project.files.get(sandbox.dockerfile or "")]
-    return digest(described, sorted(project.config.private) if grader else [])
+    key = digest(described, sorted(project.config.private) if grader else [])
+    return key + key_suffix(project.folder)
 
 
 def _describe(
     project: Project, program: Runner | Grader, runs: Command, more: set[str]
 ) -> list[object]:
     commands = (runs, program.setup or [])
-    given = [path for command in commands for path in paths.named_paths(command, project.files)]
+    given = [
+        path
+        for command in commands
+        for path in paths.named_paths(command, project.files, project.folder)
+    ]
     named = paths.PathSet(given + program.depends)
     files = {
         path: entry
         for path, entry in project.files.items()
-        if (path in more or path in named) and path not in project.harness and path != FILE_NAME
+        if (path in more or path in named)
+        and path not in project.harness
+        and path != project.repo.config_file.path
     }
     described = [program.command, sorted(program.env), program.timeout_seconds, files]
     # Keys that are left at their defaults add nothing, so a new key voids no stored result.

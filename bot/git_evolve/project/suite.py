@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from git_evolve.config.location import ConfigFile
 from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
@@ -57,10 +58,13 @@ class TaskSource:
     listing: Listing | None = None
     id_field: str | None = None
     graded_as_text: Sequence[str] = ()
+    config_file: ConfigFile = field(default_factory=ConfigFile)
     warnings: list[str] = field(default_factory=list)
     """Grows as files are read."""
 
     def read(self, name: str, content: Content, split: Split) -> list[Task]:
+        if self.config_file.folder and not isinstance(content, bytes):
+            name = self.config_file.local(name)  # a task's `path` is for the runner to open
         tasks = self._tasks(read_rows(name, content, self.warnings.append), split, self.id_field)
         if self.listing is None:
             return tasks

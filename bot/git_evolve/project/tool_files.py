@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection
 
+from git_evolve.config.location import rooted
 from git_evolve.config.parsing import Document
 from git_evolve.config.paths import PathSet, named_paths, values_of, words_of
 from git_evolve.config.programs import Runner
@@ -25,45 +26,52 @@ def what_runs(runner: Runner) -> str | list[str]:
     return ["python", "-m", module, f"{path}/__init__.py", f"src/{path}.py"]
 
 
-def suite_files(runner: Runner, files: Collection[str], read: Read) -> set[str]:
+def suite_files(runner: Runner, files: Collection[str], read: Read, folder: str) -> set[str]:
     """Those in which a tool keeps its tasks and their scoring. No candidate may edit them."""
-    named = named_paths(runner.command, files)
+    named = named_paths(runner.command, files, folder)
     match runner.kind:
         case "pytest":
-            tests = {path for path in _under(named or ["."], files) if _PYTEST_FILE.search(path)}
-            return tests | set(filter(_PYTEST_SETTINGS.search, files))
+            tests = {path for path in _under(named or [folder], files) if _PYTEST_FILE.search(path)}
+            settings = set(filter(_PYTEST_SETTINGS.search, files))
+            above = {
+                path for path in settings if folder in _under([posixpath.dirname(path)], [folder])
+            }
+            return tests | above | _under([folder, *named], settings)
         case "harbor":
-            return _under(values_of(runner.command, "-p", "--path"), files)
+            return _given(runner, files, folder, "-p", "--path")
         case "inspect":
-            solvers = {path.partition("@")[0] for path in values_of(runner.command, "--solver")}
-            scripts = _scripts(runner, files) - solvers
+            solvers = {_script(word, folder) for word in values_of(runner.command, "--solver")}
+            scripts = _scripts(runner, files, folder) - solvers
             return scripts.union(*(_datasets(path, read(path), files) for path in scripts))
         case "promptfoo":
-            configs = promptfoo_configs(runner, files)
-            given = _under(values_of(runner.command, "-t", "--tests"), files)
+            configs = promptfoo_configs(runner, files, folder)
+            given = _given(runner, files, folder, "-t", "--tests")
             return given.union(configs, *(_promptfoo_tests(c, read(c), files) for c in configs))
         case "junit":
             return {path for path in _under(named, files) if re.search("test|spec|eval", path)}
     return set()
 
 
-def other_inputs(runner: Runner, files: Collection[str], read: Read) -> set[str]:
+def other_inputs(runner: Runner, files: Collection[str], read: Read, folder: str) -> set[str]:
     """Beyond what its command names: the tool's data and helpers, as far as they can be told."""
-    suite = suite_files(runner, files, read)
+    suite = suite_files(runner, files, read, folder)
     if runner.kind == "promptfoo":
         return suite.union(
-            *(mentioned(c, read(c), files) for c in promptfoo_configs(runner, files))
+            *(mentioned(c, read(c), files) for c in promptfoo_configs(runner, files, folder))
         )
     if runner.kind in ("pytest", "inspect"):
-        named = [path for path in named_paths(runner.command, files) if path in suite]
-        scripts = _scripts(runner, files) if runner.kind == "inspect" else named
-        return suite | _under(set(map(posixpath.dirname, scripts)) - {""}, files)
+        named = [path for path in named_paths(runner.command, files, folder) if path in suite]
+        scripts = _scripts(runner, files, folder) if runner.kind == "inspect" else named
+        return suite | _under(set(map(posixpath.dirname, scripts)) - {"", folder}, files)
     return suite
 
 
-def promptfoo_configs(runner: Runner, files: Collection[str]) -> set[str]:
-    given = _under(values_of(runner.command, "-c", "--config"), files)
-    return given or set(filter(_PROMPTFOO_CONFIG.fullmatch, files))
+def promptfoo_configs(runner: Runner, files: Collection[str], folder: str) -> set[str]:
+    split = (posixpath.split(path) for path in files)
+    usual = (
+        rooted(at, name) for at, name in split if at == folder and _PROMPTFOO_CONFIG.fullmatch(name)
+    )
+    return _given(runner, files, folder, "-c", "--config") or set(usual)
 
 
 def promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
@@ -94,14 +102,18 @@ def _datasets(path: str, content: bytes | None, files: Collection[str]) -> set[s
     return set(filter(is_task_file, mentioned(path, calls, files)))
 
 
-def _scripts(runner: Runner, files: Collection[str]) -> set[str]:
+def _scripts(runner: Runner, files: Collection[str], folder: str) -> set[str]:
     """Inspect's task files, which may be named as `file.py@task`."""
-    return {path for word in words_of(runner.command) if (path := _script(word)) in files}
+    return {path for word in words_of(runner.command) if (path := _script(word, folder)) in files}
 
 
-def _script(word: str) -> str:
-    path = posixpath.normpath(word.partition("@")[0])
+def _script(word: str, folder: str) -> str:
+    path = rooted(folder, word.partition("@")[0])
     return path if path.endswith(".py") else ""
+
+
+def _given(runner: Runner, files: Collection[str], folder: str, *flags: str) -> set[str]:
+    return _under([rooted(folder, path) for path in values_of(runner.command, *flags)], files)
 
 
 def _under(paths: Collection[str], files: Collection[str]) -> set[str]:

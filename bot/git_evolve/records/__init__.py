@@ -13,7 +13,15 @@ from git_evolve.records.changes import (
     summarise,
 )
 from git_evolve.records.spend import Account, Spend, Step
-from git_evolve.records.trials import Harness, Measurement, Split, Task, Trial
+from git_evolve.records.trials import (
+    COST_MEASURES,
+    CostMeasure,
+    Harness,
+    Measurement,
+    Split,
+    Task,
+    Trial,
+)
 from git_evolve.records.values import (
     as_text,
     clipped,
@@ -32,18 +40,21 @@ from git_evolve.records.verdicts import (
     Outcome,
     PastEdit,
     Rating,
+    Shift,
     Sighting,
     Verdict,
 )
 
 __all__ = [
     "COMPONENTS",
+    "COST_MEASURES",
     "FROM_MIXES",
     "STEERING_COMPONENTS",
     "STRUCTURAL_COMPONENTS",
     "Account",
     "Analysis",
     "Comparison",
+    "CostMeasure",
     "Edit",
     "FileChange",
     "Finding",
@@ -54,6 +65,7 @@ __all__ = [
     "PastEdit",
     "Phase",
     "Rating",
+    "Shift",
     "Sighting",
     "Spend",
     "Split",

@@ -9,6 +9,8 @@ from typing import Any, Literal
 from git_evolve.records.values import digest
 
 Split = Literal["evolve", "dev", "heldout"]
+CostMeasure = Literal["tokens", "usd", "seconds"]
+COST_MEASURES: tuple[CostMeasure, ...] = ("tokens", "usd", "seconds")
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Trial:
     crashed: bool = False
     revision: int = 0
     """That of the built-in grading rule which scored it."""
+    seconds: float | None = None
+
+    def cost(self, measure: CostMeasure) -> float | None:
+        return {"tokens": self.tokens, "usd": self.usd, "seconds": self.seconds}[measure]
 
     @property
     def outcome(self) -> tuple[float | None, float | None, str]:
@@ -110,7 +116,10 @@ class Measurement:
     @property
     def tokens(self) -> float | None:
         """Mean tokens per trial, or None if the runner reports none."""
-        return _mean([t.tokens for t in self.all_trials if t.tokens is not None])
+        return self.cost("tokens")
+
+    def cost(self, measure: CostMeasure) -> float | None:
+        return _mean([cost for t in self.all_trials if (cost := t.cost(measure)) is not None])
 
     def metric(self, name: str) -> float | None:
         return _mean([t.metrics[name] for t in self.all_trials if name in t.metrics])

@@ -4,11 +4,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from git_evolve.records.changes import Edit
+from git_evolve.records.trials import CostMeasure
 
 Outcome = Literal[
     "accepted", "pending", "rejected", "inconclusive", "lost", "screened", "held", "invalid"
 ]
 FROM_MIXES = "mixes"
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How a cost or a metric of the runner's differs between two harnesses."""
+
+    name: str
+    change: float
+    """Relative for a cost, and absolute for a metric."""
+    interval: tuple[float, float] | None = None
+    means: tuple[float, float] | None = None
+    """For one rollout of the base and of the candidate. A regression over mixes gives none."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,30 @@ class Comparison:
     token_interval: tuple[float, float] | None = None
     basis: str = ""
     """Names the journal's list of the trials that these figures came from, or is `FROM_MIXES`."""
+    measure: CostMeasure = "tokens"
+    """The cost that the verdict was reached by."""
+    costs: tuple[Shift, ...] = ()
+    """In dollars and in seconds, where they are known."""
+    metrics: tuple[Shift, ...] = ()
+
+    def shift_in(self, measure: CostMeasure) -> Shift | None:
+        if measure == "tokens" and self.tokens is not None:
+            return Shift(measure, self.tokens, self.token_interval)
+        return next((shift for shift in self.costs if shift.name == measure), None)
+
+    def change_in(self, measure: CostMeasure) -> float | None:
+        return shift.change if (shift := self.shift_in(measure)) else None
+
+    @property
+    def cost(self) -> float | None:
+        """The relative change in `measure`."""
+        return self.change_in(self.measure)
+
+    @property
+    def saves(self) -> bool:
+        """The whole interval of `cost` is below zero."""
+        shift = self.shift_in(self.measure)
+        return bool(shift and shift.interval and shift.interval[1] < 0)
 
     @property
     def gain(self) -> float:

@@ -144,7 +144,7 @@ class RuleReview:
     def _off_limits(self) -> OffLimits:
         project, config = self.project, self.project.config
         command = config.grader.command if config.grader else None
-        grader = script_of(command, project.files) if command else None
+        grader = script_of(command, project.files, project.folder) if command else None
         harness = project.harness_files(project.commit)
         pool = PathSet(config.tasks.examples)
         readable = [*harness, *(p for p in project.files if p in pool and p != config.tasks.evolve)]
@@ -154,19 +154,22 @@ class RuleReview:
         files = sorted({*named, *filter(is_task_file, project.task_files if is_data else ())})
         homes = {*map(posixpath.dirname, files), *set(config.tasks.paths) - set(named)}
         folders = {f for f in homes if f and not any(p.startswith(f"{f}/") for p in readable)}
+        folders = set(map(project.repo.config_file.local, folders)) - {"."}
         files += [grader] if grader else []
         tasks = project.suite.all if config.runner.kind == "promptfoo" else ()
         filled = sorted({name for task in tasks for name in task.private} - {"assert"})
         return OffLimits(files, folders, config.private, self._trusted_imports(), filled)
 
     def _trusted_imports(self) -> dict[str, set[str]]:
-        """Python looks for a module beside the script first or, with `-m`, at the root."""
+        """Python looks for a module beside the script first or, with `-m`, where it runs."""
         imports: dict[str, set[str]] = defaultdict(set)
-        for command in self.project.trusted_commands:
-            script, modules = script_of(command, self.project.files), modules_of(command)
+        for command, start in self.project.trusted_commands:
+            script, modules = script_of(command, self.project.files, start), modules_of(command)
             if modules or (script and script.endswith(".py")):
-                folder = "." if modules else posixpath.dirname(str(script)) or "."
+                folder = (start if modules else posixpath.dirname(str(script))) or "."
                 source = self._read(self.project.commit, script) if script else ""
                 names = (n for found in _IMPORT.findall(source) for n in "".join(found).split(","))
                 imports[folder] |= {re.split(r"[ .]", n.strip())[0] for n in (*names, *modules)}
+        for folder in self.project.import_folders:  # they come before Python's own modules
+            imports.setdefault(folder, set())
         return imports

@@ -39,8 +39,9 @@ def saved_listing(project: Project) -> Listing | None:
 
 
 def _saved_at(project: Project) -> Path:
-    tree = project.repo.objects.tree_of(project.commit)
-    return project.repo.local / "listings" / f"{tree}.json"
+    repo = project.repo
+    tree = repo.objects.tree_of(project.commit)
+    return repo.local / "listings" / repo.config_file.label / f"{tree}.json"
 
 
 def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:

@@ -42,6 +42,7 @@ class Answer:
     feedback: str = ""
     trace: Any = None
     metrics: Mapping[str, float] = field(default_factory=dict)
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,9 @@ def read_result(
         return Failure.outage(f"the result only passes on an error: {said}", tokens, usd)
     metrics = message.get("metrics")
     named = metrics.items() if isinstance(metrics, dict) else ()
+    numbers = {redact(name): float(value) for name, value in named if _is_number(value)}
+    # A runner that was written before there was a field for it may have a metric of that name.
+    seconds = abs(numbers["seconds"]) if "seconds" in numbers else amount("seconds")
     return Answer(
         None if score is None else float(score),
         message.get("output"),
@@ -129,7 +133,8 @@ def read_result(
         usd,
         feedback,
         redact_json(_bounded(message.get("trace"), warn)),
-        {redact(name): float(value) for name, value in named if _is_number(value)},
+        numbers,
+        None if seconds is None else float(f"{seconds:.4g}"),
     )
 
 

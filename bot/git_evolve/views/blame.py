@@ -76,12 +76,15 @@ def _changes(
     def touches(edits: Sequence[Edit]) -> bool:
         return any(paths.intersection(edit.files) for edit in edits)
 
-    for state in sorted(read_logs(repo, "reviews"), key=lambda state: state.updated_at):
+    for state in sorted(
+        read_logs(repo, "reviews", of_any_config=True), key=lambda state: state.updated_at
+    ):
         if (review := state.review) and review.verdict.comparison and touches(review.edits):
             base, tip = versions_of(repo, review) or ("", None)
             commits = repo.git("rev-list", f"{base}..{tip}").split() if tip else []
             yield tip, commits, review.edits, partial(_of_review, state)
-    made = [(state, c) for state in read_logs(repo, "runs") for c in state.candidates]
+    runs = read_logs(repo, "runs", of_any_config=True, with_discarded=True)
+    made = [(state, c) for state in runs for c in state.candidates]
     stacks = Counter(candidate.comparison for _, candidate in made if candidate.is_kept)
     for state, c in sorted(made, key=lambda each: (each[1].is_kept, each[1].judged_at)):
         if c.commit and touches(c.edits):

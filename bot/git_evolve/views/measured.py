@@ -24,7 +24,10 @@ class Measured:
         self._keys: dict[str, dict[str, None]] = {}
         for base, commits in log.state.measured_commits.items():
             with suppress(ConfigError):
-                self._from_base(Project(log.repo, base, saved_listing), commits)
+                self._from_base(
+                    Project(log.repo.for_config(log.state.config_file), base, saved_listing),
+                    commits,
+                )
 
     def _from_base(self, project: Project, commits: set[str]) -> None:
         setups = known_keys(project, project.config.runner)

@@ -115,7 +115,7 @@ def _flags(state: RunState) -> list[dict[str, Any]]:
 
 
 def _for_a_person(state: RunState, facts: dict[str, Any]) -> str:
-    name = "" if state.name == "main" else f" --name {state.name}"
+    name = state.flags
     lines = [f"Look at candidate {each['candidate']}: {each['flag']}." for each in facts["flags"]]
     for held in facts["held"]:
         lines += [
@@ -130,7 +130,7 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if state.rounds and state.score is None:
         return "The branch has not been measured since a person changed it."
     if state.line(state.incumbent):
-        name = "" if state.name == "main" else f" --name {state.name}"
+        name = state.flags
         caveat = "The score is optimistic, since the same tasks were used to choose the edits."
         if _promotions(state):
             caveat = "The gain held on new trials, but of the tasks used to choose the edits."

@@ -5,16 +5,47 @@ from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch
 from git_evolve.project.base import Project
 from git_evolve.search.reapplying import lost
+from git_evolve.store.git.refs import BOT_BRANCHES, refuse_if_checked_out
+from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_state import RunState
 
 _COMMITS_SEARCHED = _PATHS_SEARCHED = 200
 
 
-def follow(context: Invocation, theirs: str, *, is_needed: bool = False) -> None:
+def branch_to_follow(repo: Repository, earlier: events.Configured | None) -> str | None:
+    """The user's branch that the run started on or, once that is deleted, the one they are on."""
+    current = repo.git("branch", "--show-current")
+    # Older runs recorded none, and are taken to belong to the repository's main branch.
+    known = (
+        [earlier.follows] if earlier and earlier.follows else ["main", "master"] if earlier else []
+    )
+    standing = (branch for branch in known if repo.objects.ref(f"refs/heads/{branch}"))
+    return next(standing, None if not current or current.startswith(BOT_BRANCHES) else current)
+
+
+def follow_own_branch(context: Invocation) -> None:
+    """Any other branch may be one that someone is only trying out, so it is not merged."""
+    project, state = context.project, context.log.state
+    repo, own = project.repo, branch_to_follow(project.repo, state.settings)
+    if own and repo.objects.ref(f"refs/heads/{own}") == project.commit:
+        follow(context, project.commit, is_lazy=True)
+        return
+    known = (*state.tips, *(c.commit for c in state.candidates if c.is_kept and c.commit))
+    if not any(project.same_harness(project.commit, commit) for commit in known):
+        context.progress.warn(
+            f"The harness at HEAD has changes that {state.branch} lacks, and this goes on without "
+            f"them. The run follows {own or 'a branch'}, so switch to that, or start another run "
+            "here with --name."
+        )
+
+
+def follow(
+    context: Invocation, theirs: str, *, is_needed: bool = False, is_lazy: bool = False
+) -> None:
     """Merge `theirs` into the evolution branch.
 
     A move ends the open round and breaks up the leaders' branch, so one that leaves the harness as
-    it is waits until there is neither.
+    it is waits until there is neither. With `is_lazy`, such a move is not made at all.
     """
     project, state = context.project, context.log.state
     repo, objects, ours = project.repo, project.repo.objects, state.incumbent
@@ -22,7 +53,7 @@ def follow(context: Invocation, theirs: str, *, is_needed: bool = False) -> None
         return
     fork, taken = repo.merge_base(ours, theirs), taken_tip(project, state, theirs)
     is_needed |= taken is not None or not project.same_harness(fork, theirs)
-    if not is_needed and (state.open_round or state.stack):
+    if not is_needed and (is_lazy or state.open_round or state.stack):
         return
     # After a squash or a rebase, git's own merge base is from before the edits that both have.
     base = project.with_harness_of(fork, taken) if taken else fork
@@ -36,6 +67,7 @@ def follow(context: Invocation, theirs: str, *, is_needed: bool = False) -> None
     if not repo.is_ancestor(ours, theirs):
         message = f"Merge {theirs[:7]} into {state.branch}\n"
         tip = repo.commit(tree or objects.tree_of(theirs), ours, message, merged=theirs)
+    refuse_if_checked_out(repo, state.branch)
     held = (state.ahead(str(candidate.commit)) for candidate in state.held)
     merged = (c for g in held if _contains(project, tip, g[0].parent, str(g[-1].commit)) for c in g)
     decisions: list[events.Event] = [

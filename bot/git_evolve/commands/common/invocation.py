@@ -40,6 +40,7 @@ class Invocation:
     job: Job = field(default_factory=Job)
 
     def __post_init__(self) -> None:
+        self.log.at_payment = self.progress.paid
         for warning in self.project.task_source.warnings:
             self.progress.warn(warning)
 

@@ -22,7 +22,7 @@ def load_project(
 def choose_policy(project: Project, name: str | None, warn: Callable[[str], None]) -> Policy:
     """The one that `--policy` names, or else the config's. Warns of settings without effect."""
     layers = project.policy_layers(name)
-    policy = merge_layers(layers)
+    policy = merge_layers(layers).paying_in(project.config.cost)
     read = _check_parts(policy, layers).reads(policy)
     for warning in (
         *unused_in_config(project.config, project.document),

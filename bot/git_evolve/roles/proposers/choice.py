@@ -37,8 +37,8 @@ def make_proposer(
             progress,
         )
         if settings.agent:
-            config = project.config
-            return CodingAgentProposer(*parts, about=config.about, editable=tuple(config.harness))
+            editable = tuple(map(project.repo.config_file.local, project.config.harness))
+            return CodingAgentProposer(*parts, about=project.config.about, editable=editable)
         return CommandProposer(*parts)
     if settings.model:
         model = Model(settings.model, ledger, progress, replies)

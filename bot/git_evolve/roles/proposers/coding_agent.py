@@ -2,6 +2,7 @@
 
 import json
 import math
+import posixpath
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,14 +33,18 @@ class CodingAgentProposer(CommandProposer):
     editable: tuple[str, ...] = ()
 
     def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
-        preset, brief_folder = PRESETS[str(self.settings.agent)], folder.root / _BRIEF_FOLDER
+        preset, brief_folder = (
+            PRESETS[str(self.settings.agent)],
+            folder.root / folder.start / _BRIEF_FOLDER,
+        )
         evidence = aids.evidence().root
         seen_at = self.backend.evidence_path(evidence)
         tools = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
         parts = [prompt("proposer"), tools, prompt("evidence")]
         parts += [tagged("instructions", brief.instructions)] if brief.instructions else []
         call = AgentCall(self.settings, "\n".join(parts), _BRIEF_FOLDER, seen_at, self._cap())
-        self._lay_out(brief, brief_folder, {"harness_files": folder.files(), "evidence": seen_at})
+        files = [posixpath.relpath(f"/{path}", f"/{folder.start}") for path in folder.files()]
+        self._lay_out(brief, brief_folder, {"harness_files": files, "evidence": seen_at})
         env = [*preset.env, *self.settings.env]
         finished = self._run(preset.command(call), env, folder, evidence, call.prompt)
         declaration, trajectory = (_read(brief_folder, name) for name in ("edits.json", TRAJECTORY))
@@ -50,7 +55,7 @@ class CodingAgentProposer(CommandProposer):
         # It declares last, so what it has declared is whole even if it then met a limit.
         reply = next(objects_in(declaration.lstrip()), None)
         if reply and reply != _UNDECLARED:
-            return self._declared(reply)
+            return self._declared(reply, folder)
         if bill.is_cut_short:
             return Proposal("unfinished", detail=f"it met its limit ({problem})")
         if finished.status != 0 or problem:

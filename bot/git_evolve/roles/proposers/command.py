@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from git_evolve.config import schema
 from git_evolve.config.fields import Command
+from git_evolve.config.location import rooted
 from git_evolve.events import Spent
 from git_evolve.llm.tool_loop import first_problem
 from git_evolve.progress import Progress
@@ -50,7 +51,7 @@ class CommandProposer:
         if finished.status != 0 or reply is None:
             cause = 'did not end its output with a JSON object such as {"edits": []}'
             return self._failed(finished.ending if finished.status != 0 else cause, finished)
-        return self._declared(reply)
+        return self._declared(reply, folder)
 
     def _run(
         self, command: Command, env: Sequence[str], folder: DraftFolder, evidence: Path, stdin: str
@@ -68,13 +69,21 @@ class CommandProposer:
             )
         self.ledger.book(Spent("proposer", Spend.of(usd, tokens=tokens), candidate))
 
-    def _declared(self, reply: dict[str, Any]) -> Proposal:
+    def _declared(self, reply: dict[str, Any], folder: DraftFolder) -> Proposal:
         try:
             edits = [edit.as_edit() for edit in Declaration.model_validate(reply).edits]
         except ValidationError as invalid:
             return Proposal("unreadable", detail=f"in its reply, {first_problem(invalid)}")
+        edits = [replace(e, files=tuple(_from_root(p, folder) for p in e.files)) for e in edits]
         return Proposal("drafted" if edits else "no_edits", edits)
 
     def _failed(self, cause: str, finished: Finished) -> Proposal:
         log = f": {shorten(finished.log, 1000)}" if finished.log else ""
         return Proposal("failed", detail=f"it {cause}{log}")
+
+
+def _from_root(path: str, folder: DraftFolder) -> str:
+    """A program may name a file from where it was started, or by its path in the repository."""
+    from_start = rooted(folder.start, path)
+    is_known = path in folder.harness and not (folder.root / from_start).exists()
+    return path if is_known else from_start

@@ -38,7 +38,10 @@ def background_of_branch(
     project: Project, fork: str, commit: str, edits: Sequence[Edit], suite: str
 ) -> Background:
     """For a review. A run's own candidates are judged as their run judges them."""
-    runs, reviews = read_logs(project.repo, "runs"), read_logs(project.repo, "reviews")
+    runs, reviews = (
+        read_logs(project.repo, "runs", with_discarded=True),
+        read_logs(project.repo, "reviews"),
+    )
     shown = [task.id for task in project.suite.evolve]  # a person may have read them all
     for run in runs:
         line = run.line(commit)

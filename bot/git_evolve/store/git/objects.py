@@ -44,6 +44,10 @@ class Objects:
     def has_commits(self) -> bool:
         return not self._repository.head_is_unborn
 
+    @property
+    def head(self) -> str | None:
+        return str(self._repository.head.target) if self.has_commits else None
+
     def exists(self, object_id: str) -> bool:
         return object_id in self._repository
 

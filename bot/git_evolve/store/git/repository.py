@@ -1,5 +1,6 @@
 """The user's repository: git's own commands for refs and files, pygit2 for objects."""
 
+import copy
 import errno
 import os
 import re
@@ -10,10 +11,13 @@ from contextlib import suppress
 from functools import partial
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import Self
 
 import git
 import pygit2
+from pygit2.enums import Option
 
+from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.records import plain_text
 from git_evolve.redaction import redact
@@ -63,7 +67,8 @@ def _require_room(error: str, folder: Path) -> None:
 class Repository:
     """The user's git repository, through which the bot runs git's commands."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, config: Path | None = None) -> None:
+        """It works for the given config, or else for the nearest one from `folder` up."""
         try:
             where = ("--path-format=absolute", "--show-toplevel", "--git-common-dir")
             root, common = run_git(folder, "rev-parse", *where).splitlines()
@@ -75,6 +80,8 @@ class Repository:
         self._settings: dict[tuple[str, ...], str] = {}
         self.local = Path(common, "evolve")
         """Locks, and results that wait for their commit."""
+        # Git has just checked `safe.directory`, and libgit2 would not see it in the environment.
+        pygit2.option(Option.SET_OWNER_VALIDATION, False)
         try:
             opened = pygit2.Repository(root)
         except pygit2.GitError as error:
@@ -84,6 +91,34 @@ class Repository:
             ) from None
         promisor = _promisor(opened.config)
         self.objects = Objects(opened, partial(self._fetch, promisor) if promisor else None)
+        self.config_file = self._named(folder, config) if config else self._nearest(folder)
+
+    def for_config(self, config_file: ConfigFile) -> Self:
+        other = copy.copy(self)
+        other.config_file = config_file
+        return other
+
+    def configs_at(self, commit: str) -> list[ConfigFile]:
+        return configs_among(self.git("ls-tree", "-rz", "--name-only", commit).split("\0"))
+
+    def _nearest(self, folder: Path) -> ConfigFile:
+        here = folder.resolve()
+        places = (place for place in (here, *here.parents) if self.root in place.parents)
+        paths = ((place / FILE_NAME).relative_to(self.root).as_posix() for place in places)
+        return ConfigFile(next(filter(self._has, paths), FILE_NAME))
+
+    def _named(self, folder: Path, given: Path) -> ConfigFile:
+        """From the working directory or else, as the bot's own advice spells it, from the root."""
+        places = [(start / given).resolve() for start in (folder, self.root)]
+        files = [place / FILE_NAME if place.is_dir() else place for place in places]
+        if not files[0].is_relative_to(self.root):
+            raise ConfigError(f"--config: {given} is outside this repository. Run this in its own.")
+        paths = [f.relative_to(self.root).as_posix() for f in files if f.is_relative_to(self.root)]
+        return ConfigFile(next(filter(self._has, paths), paths[0]))
+
+    def _has(self, path: str) -> bool:
+        """A sparse checkout may lack a file that is committed."""
+        return (self.root / path).is_file() or bool(self.objects.entry(self.objects.head, path))
 
     def git(
         self,

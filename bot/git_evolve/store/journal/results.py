@@ -17,7 +17,7 @@ from git_evolve.records import Harness, Trial, digest
 from git_evolve.rules.stats.basis import Basis
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, segment, traces
-from git_evolve.store.journal.voids import Void, read_voids, void_segment
+from git_evolve.store.journal.voids import Void, read_voids, suffix_of, void_segment
 
 _TRIAL = TypeAdapter(Trial)
 _BASIS = TypeAdapter(Basis)
@@ -155,14 +155,24 @@ class Results:
 
 
 def expire_traces(repo: Repository, days: float) -> int:
+    """Only this config's, since another may keep its traces longer."""
+
     def trials(key: str) -> Iterable[Trial]:
         return Results(repo, Journal(repo)).journalled(key)
 
-    return traces.expire(repo, time.time() - days * 86_400, trials)
+    def is_own(key: str) -> bool:
+        return suffix_of(key) == key_suffix(repo.config_file.folder)
+
+    return traces.expire(repo, time.time() - days * 86_400, trials, is_own)
 
 
 def measurement_key(harness: Harness, setup_key: str) -> str:
-    return digest(harness.key, setup_key)
+    return digest(harness.key, setup_key) + suffix_of(setup_key)
+
+
+def key_suffix(folder: str) -> str:
+    """Ends the keys of a config that is not at the root, so that its trials can be told apart."""
+    return f"-{digest(folder)[:6]}" if folder else ""
 
 
 def trial_segments(results: list[Result]) -> dict[str, bytes]:

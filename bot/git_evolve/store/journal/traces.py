@@ -47,13 +47,19 @@ def take_in(repo: Repository, ref: str, theirs: str) -> None:
     refs.swap(repo, ref, theirs, ours)
 
 
-def expire(repo: Repository, before: float, trials: Callable[[str], Iterable[Trial]]) -> int:
-    """Drop the traces of trials older than `before`, and count them. `trials` takes a key."""
+def expire(
+    repo: Repository,
+    before: float,
+    trials: Callable[[str], Iterable[Trial]],
+    wanted: Callable[[str], bool],
+) -> int:
+    """Drop the traces of trials older than `before`, and count them. Both functions take a key."""
     objects, dropped = repo.objects, 0
     for ref in objects.refs_under(TRACES):
-        if (tip := objects.ref(ref)) is None or _since(repo, tip) > before:
+        key = ref.rpartition("/")[2]
+        if not wanted(key) or (tip := objects.ref(ref)) is None or _since(repo, tip) > before:
             continue
-        times = {_path(trial): trial.at for trial in trials(ref.rpartition("/")[2])}
+        times = {_path(trial): trial.at for trial in trials(key)}
         # One that the journal does not know yet was saved with the commit.
         ages = {path: times.get(path, objects.time_of(tip)) for path in objects.files(tip)}
         old = [path for path, at in ages.items() if at <= before]

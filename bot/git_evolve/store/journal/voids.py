@@ -21,7 +21,7 @@ class Void:
 
     at: int
     """Microseconds."""
-    cause: Literal["person", "collapse", "grader"]
+    cause: Literal["person", "collapse", "grader", "wrong_files"]
     reason: str
     until: int
     since: int = 0
@@ -37,6 +37,8 @@ class Void:
     """Only those that an earlier revision of the grader's rule has scored."""
     chosen: str = ""
     """The conditions, as the person gave them."""
+    suffix: str = ""
+    """A void that names no key and no trial covers only the keys that end so: one agent's."""
 
     def covers(self, key: str, trial: Trial) -> bool:
         return self.since <= trial.at <= self.until and self.concerns(key, trial)
@@ -45,7 +47,7 @@ class Void:
         """Whether it would cover that trial, had it run at another time."""
         keys, tasks, trials = self._sets
         return (
-            (not keys or key in keys)
+            (key in keys if keys else bool(trials) or suffix_of(key) == self.suffix)
             and (not tasks or trial.task in tasks)
             and (not trials or (key, trial.task, trial.number) in trials)
             and (self.revision is None or trial.revision < self.revision)
@@ -54,6 +56,10 @@ class Void:
     @cached_property
     def _sets(self) -> tuple[set[str], set[str], set[tuple[str, str, int]]]:
         return set(self.keys), set(self.tasks), set(self.trials)
+
+
+def suffix_of(key: str) -> str:
+    return "".join(key.partition("-")[1:])
 
 
 _VOID = TypeAdapter(Void)

@@ -55,8 +55,8 @@ def merge_journal(repo: Repository, theirs: str | None, own: str | None = None) 
                 if name != own:
                     locks.enter_context(run_lock(repo, name))
                 before, after = RunLog(repo, name).state, RunLog(repo, name, tip=theirs).state
-                has_other_start = bool(before.start) and before.start != after.start
-                if _decides(files, aside) or before.start != after.start:
+                has_other_start = before.first_start not in ("", after.first_start)
+                if _decides(files, aside) or before.first_start != after.first_start:
                     merged.moved.add(name)
                     if has_other_start or _decides(local[name], aside):
                         merged.overtaken[name] = before
@@ -95,7 +95,7 @@ def _set_aside(
 
 
 def _own_candidates(ours: RunState, theirs: RunState) -> Iterator[events.SetAside]:
-    known = {candidate.commit for candidate in theirs.slots.values()}
+    known = {c.commit for run in (*theirs.discarded, theirs) for c in run.slots.values()}
     for candidate in ours.candidates:
         if (verdict := candidate.verdict) and candidate.commit and candidate.commit not in known:
             if verdict.outcome in ("accepted", "pending", "held"):

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from git_evolve import events
 from git_evolve.store.git import refs
+from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
+from git_evolve.store.state.run_state import RunState
 
 _ABOUT_ONE = events.Judged | events.Reverted | events.Reapplied
 
@@ -32,6 +34,10 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
     `new` candidates were made outside a round, and get their branches now.
     """
     repo, state = log.repo, log.state
+    if state.discarded:
+        _clear_discarded(repo, state)
+    if not state.start:
+        return
     described: dict[str, dict[str, object]] = {}
     for candidate in candidates:
         if candidate.commit and candidate.verdict:
@@ -48,3 +54,19 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
     described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
     notes.write(repo, described)
     refs.fast_forward(repo, state.branch, state.incumbent)
+
+
+def _clear_discarded(repo: Repository, state: RunState) -> None:
+    """Free the names of their branches. The journal keeps the commits."""
+    tip = repo.objects.ref(ref := f"refs/heads/{state.branch}")
+    if tip is None or tip in state.tips or tip not in state.discarded_tips:
+        return
+    refs.refuse_if_checked_out(repo, state.branch)
+    in_use = refs.checked_out(repo)
+    for old in state.discarded:
+        for candidate in old.candidates:
+            if candidate.commit and (branch := branch_of(state.name, candidate)) not in in_use:
+                refs.delete(repo, f"refs/heads/{branch}", candidate.commit)
+        if tip in old.tips and old.incumbent != old.start:
+            refs.swap(repo, f"refs/heads/{old.branch}", old.incumbent, None)
+    refs.delete(repo, ref, tip)

@@ -19,7 +19,7 @@ def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str
         return f"The remote's {branch} has commits that this clone lacks. Fetch them first."
     if old and not repo.is_ancestor(old, new):
         return f"This would rewind {branch}. To undo a promotion, use `git evolve revert`."
-    if name not in run_names(repo):
+    if name not in run_names(repo, of_any_config=True):
         return (
             f"This clone has no journal of the run '{name}' to account for {branch}. Fetch it with "
             "`git evolve sync`, or use another branch name."

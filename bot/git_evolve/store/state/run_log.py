@@ -9,14 +9,16 @@ from typing import Any, Literal, Self, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from git_evolve import events, interrupts
+from git_evolve.config.location import SEPARATOR, WORD, own_name
 from git_evolve.errors import ConfigError, GitError
+from git_evolve.records import Spend
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import REF, Journal, parse, segment
 from git_evolve.store.journal.results import Result, Results, trial_segments
 from git_evolve.store.journal.write_ahead import AnyEvent, Line, Stamped, WriteAhead
 from git_evolve.store.locks import locked
 from git_evolve.store.state import snapshots
-from git_evolve.store.state.run_state import RunState
+from git_evolve.store.state.run_state import DISCARDED, RunState
 from git_evolve.store.state.snapshots import Snapshot
 
 _EVENT: TypeAdapter[events.Event] = TypeAdapter(AnyEvent, config={"defer_build": True})
@@ -44,12 +46,25 @@ LogKind = Literal["runs", "reviews"]
 """A review is logged like a run, under a name that follows from what it compares."""
 
 
-def run_names(repo: Repository, log_kind: LogKind = "runs") -> list[str]:
-    return Journal(repo).folders(log_kind)
+def run_names(
+    repo: Repository, log_kind: LogKind = "runs", *, of_any_config: bool = False
+) -> list[str]:
+    names = Journal(repo).folders(log_kind)
+    return [name for name in names if of_any_config or repo.config_file.owns(name)]
 
 
-def read_logs(repo: Repository, log_kind: LogKind, *, but: str | None = None) -> list[RunState]:
-    return [RunLog(repo, name, log_kind).state for name in run_names(repo, log_kind) if name != but]
+def read_logs(
+    repo: Repository,
+    log_kind: LogKind,
+    *,
+    but: str | None = None,
+    of_any_config: bool = False,
+    with_discarded: bool = False,
+) -> list[RunState]:
+    names = run_names(repo, log_kind, of_any_config=of_any_config)
+    states = [RunLog(repo, name, log_kind).state for name in names if name != but]
+    discarded = [old for state in states if with_discarded for old in state.discarded]
+    return [*discarded, *(state for state in states if state.start or not state.discarded)]
 
 
 def set_aside_paths(journal: Journal, name: str) -> set[str]:
@@ -83,9 +98,12 @@ class RunLog:
         self, repo: Repository, name: str, log_kind: LogKind = "runs", *, tip: str | None = None
     ) -> None:
         self.repo = repo
-        self.name = _checked(name)
+        self.name = name
+        name, _, life = name.partition(DISCARDED)
+        self._lasting_name = _checked(name)
         self.local = repo.local / log_kind / name
         self.at_checkpoint: Callable[[], None] | None = None
+        self.at_payment: Callable[[Spend], None] = lambda spend: None
         self._journal = Journal(repo, tip)
         self._folder = f"{log_kind}/{name}"
         self._ahead = WriteAhead(self.local / "write-ahead.jsonl")
@@ -100,6 +118,9 @@ class RunLog:
             self.results.add(result)
         read = self._read_journal(tree, tip is None)
         self.state, self._clock = read.state, read.clock
+        if life:
+            earlier = (old for old in self.state.discarded if old.name == self.name)
+            self.state = next(earlier, RunState(self.name))
 
     @classmethod
     @contextmanager
@@ -119,8 +140,11 @@ class RunLog:
 
     def require_started(self) -> Self:
         if not self.state.start:
-            others = ", ".join(run_names(self.repo))
-            fix = f"Pass --name with one of: {others}." if others else "`git evolve run` starts it."
+            fix = "`git evolve run` starts it."
+            if others := ", ".join(own_name(run.name) for run in read_logs(self.repo, "runs")):
+                fix = f"Pass --name with one of: {others}."
+            elif run_names(self.repo, of_any_config=True):
+                fix += " `git evolve runs` lists the runs of every config."
             raise ConfigError(f"There is no run named '{self.name}'. {fix}")
         return self
 
@@ -145,6 +169,7 @@ class RunLog:
             if result:
                 self.results.add(result)
             self.state.apply(spent, line.at / 1e6)
+        self.at_payment(spent.spend)
 
     def commit(self) -> None:
         """Move the write-ahead file into git. Doing so twice, after a crash, adds nothing."""
@@ -160,8 +185,8 @@ class RunLog:
     def _read_journal(self, tree: str | None, is_ours: bool) -> Snapshot:
         """The committed events, from the last snapshot on, and then those that are staged."""
         objects, journal, path = self.repo.objects, self._journal, self.local / "snapshot"
-        aside = journal.tree_of(f"{ASIDE}/{self.name}")
-        empty = Snapshot(RunState(self.name), aside=aside)
+        aside = journal.tree_of(f"{ASIDE}/{self._lasting_name}")
+        empty = Snapshot(RunState(self._lasting_name), aside=aside)
         for read in (snapshots.load(path) if is_ours else None, empty):
             if not read or read.aside != aside or (read.tree and not objects.exists(read.tree)):
                 continue
@@ -186,7 +211,7 @@ class RunLog:
 
     def _standing(self, files: dict[str, list[Any]]) -> list[dict[str, Any]]:
         """The records that count, oldest first."""
-        aside = set_aside_paths(self._journal, self.name) if files else set()
+        aside = set_aside_paths(self._journal, self._lasting_name) if files else set()
         records = (
             # The numbers of a clone that was overtaken belong to other candidates now.
             record | {"candidate": None} if path in aside and "candidate" in record else record
@@ -222,7 +247,9 @@ def _replay(read: Snapshot, records: list[dict[str, Any]]) -> None:
 
 
 def _checked(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", name) or name.endswith(".lock"):
+    if re.fullmatch(rf".+{DISCARDED}\d+", name):
+        raise ConfigError(f"The run '{name}' is discarded, so it can only be read.")
+    if not re.fullmatch(f"({WORD}{SEPARATOR})?{WORD}", name) or name.endswith(".lock"):
         raise ConfigError(f"'{name}' cannot name a run. Use letters, digits and single dashes.")
     return name
 

@@ -7,10 +7,14 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from git_evolve import events
-from git_evolve.records import Account, Spend, Verdict
+from git_evolve.config.location import ConfigFile
+from git_evolve.records import Account, CostMeasure, Spend, Verdict
 from git_evolve.rules.steering.registry import Registry
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.state.candidate import Candidate, Stage
+
+DISCARDED = "@"
+"""The first run named `main` to be discarded is known as `main@1` from then on."""
 
 
 @dataclass
@@ -82,6 +86,9 @@ class RunState:
     updated_at: float = 0
     restarts: list[int] = field(default_factory=lambda: [0])
     """Rounds before which a person reverted or edited the harness, so that older scores lapse."""
+    discarded: list["RunState"] = field(default_factory=list)
+    """The earlier runs of this name, oldest first."""
+    discard: events.Discarded | None = None
 
     def apply(self, event: events.Event, at: float) -> None:
         self.updated_at = at
@@ -167,6 +174,10 @@ class RunState:
                 self.set_aside.append(event)
             case events.Stopped():
                 self.stopped = event.reason
+            case events.Discarded():
+                name = f"{self.name}{DISCARDED}{len(self.discarded) + 1}"
+                old = replace(self, name=name, discarded=[], discard=event)
+                vars(self).update(vars(RunState(self.name, discarded=[*self.discarded, old])))
         if isinstance(event, events.RegistryEvent):
             self.registry.apply(event)
 
@@ -232,6 +243,29 @@ class RunState:
         return self.settings is not None and self.settings.policy["gate"]["kind"] == "sequential"
 
     @property
+    def config_file(self) -> ConfigFile:
+        recorded = self.settings or self.review
+        return ConfigFile(recorded.config) if recorded else ConfigFile()
+
+    @property
+    def flags(self) -> str:
+        """What a command needs in order to work on this run, with a space before it."""
+        return self.config_file.flags_for(self.name)
+
+    @property
+    def cost(self) -> CostMeasure:
+        return self.settings.cost if self.settings else "tokens"
+
+    @property
+    def first_start(self) -> str:
+        """That of the first run which had this name."""
+        return self.discarded[0].start if self.discarded else self.start
+
+    @property
+    def discarded_tips(self) -> set[str]:
+        return {tip for old in self.discarded for tip in old.tips}
+
+    @property
     def branch(self) -> str:
         return EVOLUTION + self.name
 
@@ -289,10 +323,10 @@ class RunState:
         return self.ahead(commit)
 
     def growth(self, commit: str) -> float:
-        """The relative change in tokens from the run's start to `commit`."""
+        """The relative change in cost from the run's start to `commit`."""
         # The candidates of a proved stack share its comparison, which counts once.
         steps = (found for found, _ in groupby(c.comparison for c in self.line(commit)) if found)
-        return math.prod(1 + (step.tokens or 0) for step in steps) - 1
+        return math.prod(1 + (step.change_in(self.cost) or 0) for step in steps) - 1
 
     def versions(self, candidate: Candidate) -> list[Candidate]:
         """The candidate that first made these edits, then each that applied them again."""

@@ -10,6 +10,7 @@ from git_evolve.config.paths import PathSet, named_paths, resolve_against
 from git_evolve.config.programs import Program
 from git_evolve.project.base import Project
 from git_evolve.trials.backends.children import Launch
+from git_evolve.trials.backends.environment import Entrance
 
 
 class RunnerBackend(Protocol):
@@ -32,6 +33,10 @@ class ProposerBackend(Protocol):
         """Where the program finds that folder."""
 
 
+def entrance(project: Project) -> Entrance:
+    return Entrance(project.folder, project.import_folders)
+
+
 def proposer_files(project: Project) -> set[str]:
     """The base's files but for the tasks, so that none lies beside the proposer's script.
 
@@ -40,7 +45,8 @@ def proposer_files(project: Project) -> set[str]:
     files, proposer = set(project.files) - project.task_files, project.config.proposer
     if not project.config.runner.holds_tasks:
         return files
-    named = PathSet(named_paths(proposer.command, files) if proposer and proposer.command else ())
+    command = proposer.command if proposer and proposer.command else []
+    named = PathSet(named_paths(command, files, project.folder))
     return {path for path in files if path in named}
 
 
@@ -48,4 +54,4 @@ def resolved(command: Command, project: Project, trusted: Path) -> Command:
     def is_trusted(path: str) -> bool:
         return path in project.files and path not in project.harness
 
-    return resolve_against(command, trusted, is_trusted)
+    return resolve_against(command, project.folder, trusted, is_trusted)

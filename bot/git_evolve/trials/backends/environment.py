@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 # PYTHONPATH is left out: it could make a runner import the user's checkout, not the candidate.
 _ON_HOST = (
@@ -15,6 +17,27 @@ _ON_HOST = (
 )
 _OF_THE_JOB = re.compile(r"GITHUB_(?:ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)|ACTIONS_\w+")
 """With these, a child could steer a workflow's later steps. No glob passes them on."""
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """Where in a checkout a command starts, and where its Python finds that checkout's code."""
+
+    folder: str = ""
+    imports: Sequence[str] = ()
+
+    def python_path(self, root: Path, env: Iterable[str]) -> list[str]:
+        """It goes before what is installed. A PYTHONPATH that the config sets is left as it is."""
+        is_set = any(entry.startswith("PYTHONPATH=") for entry in env)
+        return [] if is_set else [str(root / folder) for folder in self.imports]
+
+    def environment(self, root: Path, env: Sequence[str]) -> dict[str, str]:
+        variables = child_environment(env)
+        if path := self.python_path(root, env):
+            variables["PYTHONPATH"] = os.pathsep.join(
+                filter(None, [*path, variables.get("PYTHONPATH")])
+            )
+        return variables
 
 
 def child_environment(extra: Iterable[str]) -> dict[str, str]:

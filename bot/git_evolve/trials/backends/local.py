@@ -9,11 +9,12 @@ from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
-from git_evolve.trials.backends.backend import proposer_files, resolved
+from git_evolve.trials.backends.backend import entrance, proposer_files, resolved
 from git_evolve.trials.backends.children import Launch
 from git_evolve.trials.backends.environment import child_environment
 from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.backends.provisions import copy_in, set_up
+from git_evolve.trials.backends.reads import ReadWatch
 
 
 @dataclass
@@ -30,7 +31,9 @@ class LocalBackend:
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
     ) -> Iterator[Launch]:
         with self.workspace.worktree(commit, branch) as folder:
-            launch = OnHost(role, command, folder, child_environment(program.env))
+            env = entrance(self.project).environment(folder, program.env)
+            reads = ReadWatch.start(folder, self.project.harness_files(commit))
+            launch = OnHost(role, command, folder / self.project.folder, env, reads)
             copy_in(self.project.repo.root, program.copied, folder)
             if program.setup:
                 set_up(replace(launch, command=program.setup), program.timeout_seconds, self.tick)
@@ -41,8 +44,9 @@ class LocalBackend:
         self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> Iterator[Launch]:
         trusted = self.workspace.copy_of(self.project.commit, proposer_files(self.project))
-        variables = {"PYTHONPATH": str(trusted)} | child_environment(env)
-        yield OnHost("proposer", resolved(command, self.project, trusted), draft, variables)
+        variables = {"PYTHONPATH": str(trusted / self.project.folder)} | child_environment(env)
+        folder = draft / self.project.folder
+        yield OnHost("proposer", resolved(command, self.project, trusted), folder, variables)
 
     def evidence_path(self, evidence: Path) -> str:
         return str(evidence)

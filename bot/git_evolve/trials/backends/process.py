@@ -15,6 +15,7 @@ import psutil
 
 from git_evolve.errors import folder_deleted
 from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
+from git_evolve.trials.backends.reads import ReadWatch
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class OnHost:
     command: str | list[str]
     folder: Path
     env: Mapping[str, str]
+    reads: ReadWatch | None = None
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Process(self, stdin, keep_open)

@@ -11,7 +11,7 @@ from git_evolve.config.programs import Program
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
-from git_evolve.trials.backends.backend import proposer_files, resolved
+from git_evolve.trials.backends.backend import entrance, proposer_files, resolved
 from git_evolve.trials.backends.children import Launch
 from git_evolve.trials.backends.docker.containers import (
     EVIDENCE,
@@ -21,6 +21,7 @@ from git_evolve.trials.backends.docker.containers import (
     open_up,
 )
 from git_evolve.trials.backends.docker.contents import build_context, image_name, visible_files
+from git_evolve.trials.backends.environment import Entrance
 from git_evolve.trials.backends.provisions import copy_in, set_up
 
 
@@ -48,7 +49,9 @@ class DockerBackend:
         paths = visible_files(self._project, self._sandbox.settings, commit)
         with self._exported(commit, paths) as files:
             copy_in(self._project.repo.root, program.copied, files)
-            launch = InSandbox(role, command, self._sandbox, files, program.env)
+            launch = InSandbox(
+                role, command, self._sandbox, files, program.env, entrance=entrance(self._project)
+            )
             open_up(files, 0o004)
             if program.setup:
                 set_up(
@@ -66,9 +69,21 @@ class DockerBackend:
         paths = visible_files(project, self._sandbox.settings, project.commit).keys()
         with self._exported(project.commit, paths & proposer_files(project)) as files:
             open_up(files, 0o004)
-            inside, variables = resolved(command, project, FILES), [f"PYTHONPATH={FILES}", *env]
+            inside, variables = (
+                resolved(command, project, FILES),
+                [f"PYTHONPATH={FILES / project.folder}", *env],
+            )
             open_up(evidence, 0o004)
-            yield InSandbox("proposer", inside, self._sandbox, files, variables, draft, evidence)
+            yield InSandbox(
+                "proposer",
+                inside,
+                self._sandbox,
+                files,
+                variables,
+                draft,
+                evidence,
+                Entrance(project.folder),
+            )
 
     def evidence_path(self, evidence: Path) -> str:
         return EVIDENCE

@@ -2,11 +2,12 @@
 
 import os
 import select
+import shlex
 import socket
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +20,7 @@ from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
 from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
 from git_evolve.trials.backends.docker import engine
-from git_evolve.trials.backends.environment import named_environment
+from git_evolve.trials.backends.environment import Entrance, named_environment
 
 FILES = Path("/evolve/files")
 """Where a container finds the repository's files, read-only."""
@@ -61,6 +62,7 @@ class InSandbox:
     folder: Path | None = None
     """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
     evidence: Path | None = None
+    entrance: Entrance = field(default_factory=Entrance)
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Container(self, stdin, keep_open)
@@ -175,6 +177,10 @@ def _specification(launch: InSandbox, source: Path, keep_open: bool) -> dict[str
     if launch.evidence:
         mounts.append(Mount(EVIDENCE, str(launch.evidence), "bind", read_only=True))
     enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
+    if inside := launch.entrance.folder:
+        enter += f" && mkdir -p ./{shlex.quote(inside)} && cd ./{shlex.quote(inside)}"
+    if path := ":".join(launch.entrance.python_path(Path(_WORK), launch.env)):
+        enter += f' && export PYTHONPATH={shlex.quote(path)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
     environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
     start = 'exec "$@"' if keep_open else f'exec "$@" < {_INPUT}'
     return {

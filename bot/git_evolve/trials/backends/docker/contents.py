@@ -6,7 +6,6 @@ from pathlib import Path
 
 from git_evolve.config.paths import PathSet, named_paths, script_of
 from git_evolve.config.safety import Sandbox
-from git_evolve.config.schema import FILE_NAME
 from git_evolve.project.base import Project
 from git_evolve.project.tool_files import what_runs
 from git_evolve.records import digest
@@ -34,7 +33,7 @@ def visible_files(project: Project, settings: Sandbox, commit: str) -> dict[str,
     """All but the tasks, if they arrive on standard input, and what only the grader needs."""
     config = project.config
     tasks = [] if config.runner.holds_tasks else config.tasks.paths
-    hidden = PathSet([FILE_NAME, *tasks, *settings.hide])
+    hidden = PathSet([project.repo.config_file.path, *tasks, *settings.hide])
     copies = {project.files[path].id for path in tasks if path in project.files}
     of_grader = _grader_files(project)
     return {
@@ -48,8 +47,10 @@ def _grader_files(project: Project) -> set[str]:
     runner, grader = project.config.runner, project.config.grader
     if grader is None or grader.command is None:
         return set()
-    shared = {*named_paths(what_runs(runner), project.files), *runner.depends}
-    own = PathSet({*named_paths(grader.command, project.files), *grader.depends} - shared)
+    shared = {*named_paths(what_runs(runner), project.files, project.folder), *runner.depends}
+    own = PathSet(
+        {*named_paths(grader.command, project.files, project.folder), *grader.depends} - shared
+    )
     files = {p for p in project.files if p in own and p not in shared and p not in project.harness}
-    script = script_of(grader.command, project.files)
+    script = script_of(grader.command, project.files, project.folder)
     return files | ({script} - shared if script else set())

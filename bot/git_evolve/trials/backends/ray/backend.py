@@ -20,6 +20,7 @@ from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
+from git_evolve.trials.backends.backend import entrance
 from git_evolve.trials.backends.children import POLL_SECONDS, Child, Launch, cannot_start
 from git_evolve.trials.backends.docker.contents import build_context, image_name, visible_files
 from git_evolve.trials.backends.environment import named_environment
@@ -65,6 +66,7 @@ class RayBackend:
             sandbox=sandbox,
             image=image_name(project, sandbox) if sandbox else "",
             context=context,
+            entrance=entrance(project),
         )
         try:
             yield _OnWorkers(role, site, cluster, self._progress)

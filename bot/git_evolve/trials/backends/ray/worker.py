@@ -19,7 +19,7 @@ from git_evolve.errors import EvolveError, OutageError
 from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
 from git_evolve.trials.backends.children import POLL_SECONDS, Child, Launch, wait_for_output
-from git_evolve.trials.backends.environment import child_environment
+from git_evolve.trials.backends.environment import Entrance
 from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.backends.provisions import set_up
 
@@ -62,6 +62,7 @@ class Site:
     image: str
     context: Parcel | None
     """What the sandbox's image is built from."""
+    entrance: Entrance
 
 
 @dataclass(frozen=True)
@@ -151,20 +152,25 @@ def _launch(site: Site) -> Launch:
     home = _home(site.owner)
     home.mkdir(mode=0o700, exist_ok=True)
     files, ready = home / site.name / "files", home / site.name / "ready"
-    launch: Any = OnHost(site.role, site.command, files, child_environment(site.env))
+    env = site.entrance.environment(files, site.env)
+    launch: Any = OnHost(site.role, site.command, files / site.entrance.folder, env)
     if site.sandbox:
         from git_evolve.trials.backends.docker.containers import InSandbox, open_up
 
         with locked(home / "image.lock"):
             sandbox = _sandbox(site.sandbox.model_dump_json(), site.image, site.context, home)
-        launch = InSandbox(site.role, site.command, sandbox, files, site.env)
+        launch = InSandbox(
+            site.role, site.command, sandbox, files, site.env, entrance=site.entrance
+        )
     with locked(home / site.name / "lock"):
         if not ready.exists():
             _unpack(site.tree, home, files)
+            (files / site.entrance.folder).mkdir(parents=True, exist_ok=True)
             if site.sandbox:
                 open_up(files, 0o004)
             if site.setup:
-                set_up(replace(launch, command=site.setup, folder=files), site.timeout_seconds)
+                folder = files if site.sandbox else launch.folder
+                set_up(replace(launch, command=site.setup, folder=folder), site.timeout_seconds)
             ready.touch()
     return launch  # type: ignore[no-any-return]
 

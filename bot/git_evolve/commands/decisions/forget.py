@@ -15,7 +15,7 @@ from git_evolve.records import Trial
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal
-from git_evolve.store.journal.results import Results
+from git_evolve.store.journal.results import Results, key_suffix
 from git_evolve.store.journal.voids import Void, void_segment
 from git_evolve.store.state.run_log import commit_leftovers, read_logs
 from git_evolve.store.state.run_state import RunState
@@ -62,6 +62,7 @@ def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> di
         tuple(sorted(keys)),
         tuple(sorted(tasks)),
         chosen=redact_secrets(str(choice)),
+        suffix=key_suffix(repo.config_file.folder),
     )
     trials = _covered(results, void, results.voids)
     # Later trials must stand, but a stored one may be dated ahead by a faster clock.
@@ -82,7 +83,7 @@ def forgotten(repo: Repository) -> Iterator[dict[str, Any]]:
 
 
 def _states(repo: Repository) -> list[RunState]:
-    return [*read_logs(repo, "runs"), *read_logs(repo, "reviews")]
+    return [*read_logs(repo, "runs", with_discarded=True), *read_logs(repo, "reviews")]
 
 
 def _covered(results: Results, void: Void, earlier: Sequence[Void]) -> dict[Place, int]:

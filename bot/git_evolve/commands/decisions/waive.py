@@ -28,10 +28,10 @@ def waive(repo: Repository, name: str, reason: str, *, withdraw: bool) -> Waiver
 
 
 def _journalled(repo: Repository, name: str) -> Finding:
-    findings = [
-        f for run in read_logs(repo, "runs") for c in run.candidates for f in c.findings or ()
-    ]
-    findings += [f for log in read_logs(repo, "reviews") if log.review for f in log.review.findings]
+    runs = read_logs(repo, "runs", of_any_config=True)
+    reviews = read_logs(repo, "reviews", of_any_config=True)
+    findings = [f for run in runs for c in run.candidates for f in c.findings or ()]
+    findings += [f for log in reviews if log.review for f in log.review.findings]
     for finding in findings:
         if name and finding.id == name:
             return finding
