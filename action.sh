@@ -7,4 +7,5 @@ token=$EVOLVE_TOKEN
 for name in $(compgen -e); do
   if [[ -n $token && ${!name} == *"$token"* ]]; then unset "$name"; fi
 done
-exec "$RUNNER_TEMP/git-evolve/bin/git-evolve" action "$1" <<< "$token"
+exec "$RUNNER_TEMP/git-evolve/bin/git-evolve" action "$1" \
+  ${EVOLVE_CONFIG:+--config "$EVOLVE_CONFIG"} <<< "$token"

@@ -9,8 +9,13 @@ inputs:
   token:
     description: Pushes the bot's refs, and writes pull requests, comments and checks.
     default: ${{ github.token }}
+  config:
+    description: The agent's evolve.yaml, if it is not the one at the repository's root.
   minutes:
     description: The most time that this job spends.
+  queue-minutes:
+    description: The most time for a review in a merge queue. Keep it below the queue's timeout.
+    default: "45"
   usd:
     description: The most dollars that this job spends.
   name:
@@ -57,6 +62,9 @@ outputs:
   report:
     description: The path of the run's report, which is also uploaded as an artifact.
     value: ${{ steps.work.outputs.report }}
+  bundle:
+    description: The path of the records that could not be pushed, which are also an artifact.
+    value: ${{ steps.rescue.outputs.bundle }}
 
 runs:
   using: composite
@@ -79,8 +87,10 @@ runs:
       env:
         EVOLVE_TOKEN: ${{ inputs.token }}
         EVOLVE_MODE: ${{ inputs.mode }}
+        EVOLVE_CONFIG: ${{ inputs.config }}
         EVOLVE_NAME: ${{ inputs.name }}
         EVOLVE_MINUTES: ${{ inputs.minutes }}
+        EVOLVE_QUEUE_MINUTES: ${{ inputs.queue-minutes }}
         EVOLVE_USD: ${{ inputs.usd }}
         EVOLVE_ROUNDS: ${{ inputs.rounds }}
         EVOLVE_EACH: ${{ inputs.each }}
@@ -96,15 +106,25 @@ runs:
       continue-on-error: true
       uses: actions/upload-artifact@v7
       with:
-        name: git-evolve-report-${{ inputs.name }}
+        name: git-evolve-report-${{ steps.work.outputs.run }}
         path: ${{ steps.work.outputs.report }}
         overwrite: true
 
     # A cancelled step gets ten seconds, which may be too few for its own last push.
     - name: Push what was paid for
+      id: rescue
       if: cancelled() || failure()
       shell: bash
       env:
         EVOLVE_TOKEN: ${{ inputs.token }}
+        EVOLVE_CONFIG: ${{ inputs.config }}
         EVOLVE_TRACES: ${{ inputs.traces }}
       run: exec bash "$GITHUB_ACTION_PATH/action.sh" sync
+
+    # An upload has credentials of its own, so it works after the token has expired.
+    - name: Upload what could not be pushed
+      if: always() && steps.rescue.outputs.bundle != ''
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.rescue.outputs.artifact }}
+        path: ${{ steps.rescue.outputs.bundle }}

@@ -1,7 +1,12 @@
 """Starting or resuming a run."""
 
 from git_evolve.commands.common.assembly import build_loop
-from git_evolve.commands.common.following import branch_to_follow, follow, follow_own_branch
+from git_evolve.commands.common.following import (
+    branch_to_follow,
+    follow,
+    follow_own_branch,
+    follow_pushed,
+)
 from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
@@ -33,7 +38,7 @@ def run(
     project, job = load_project(repo, repo.resolve("HEAD"), progress), job or Job()
     try:
         with (
-            job.synced(progress),
+            job.synced(progress, name),
             open_run(project, name, progress, policy, seed, job) as context,
             job.pushing(context.log, progress),
         ):
@@ -67,17 +72,14 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     progress.show_spend(context.ledger.spent)
     loop.run(rounds)
     if context.job.remote:
-        follow(context, project.commit)
+        _follow(context)
 
 
 def _follow(context: Invocation) -> None:
     if (remote := context.job.remote) is None:
         follow_own_branch(context)
         return
-    state = context.log.state
-    pushed = remote.theirs(f"refs/heads/{state.branch}")
-    if pushed and pushed not in state.discarded_tips:
-        follow(context, pushed, is_needed=True)
+    follow_pushed(context, remote)
     follow(context, context.project.commit)
 
 

@@ -1,29 +1,39 @@
-"""`sync`: exchange the journal, the notes and the evolution branches with a remote."""
+"""`sync`: exchange the journal, the notes and the evolution branches with a remote.
+
+The journal is pushed first and alone. That push decides between two clones that have continued one
+run, so a branch follows only once the remote has the decisions that moved it.
+"""
 
 import random
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from git_evolve.config.safety import Retention
 from git_evolve.config.schema import read_config
-from git_evolve.errors import EvolveError, GitError, OutageError
+from git_evolve.errors import GitError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.redaction import redact
 from git_evolve.store import journal
 from git_evolve.store.git import refs
-from git_evolve.store.git.refs import TRACES
+from git_evolve.store.git.refs import EVOLUTION, TRACES
 from git_evolve.store.git.remote import Remote
-from git_evolve.store.journal import traces
+from git_evolve.store.git.remote_errors import RuleError
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.journal import Journal, traces
+from git_evolve.store.journal.owed import owed_refs, record_owed
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import notes, publishing, reviewed
+from git_evolve.store.state.bundles import read_bundle
 from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
 from git_evolve.store.state.outgoing import refuse_secrets
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
 _ATTEMPTS, _ATTEMPTS_WITHOUT_NEWS = 20, 3
+
+_Moves = dict[str, str | None]
 
 
 class OvertakenError(Exception):
@@ -37,6 +47,17 @@ class Synced:
     moved: set[str] = field(default_factory=set)
     set_aside: set[str] = field(default_factory=set)
     pushed: list[str] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+    """By ref, the remote's rule and what to do about it."""
+    due: set[str] = field(default_factory=set)
+    """Evolution branches that the remote is to get anew, now that it has their journal."""
+
+    def require(self, *wanted: str) -> None:
+        """Raise if one of these refs was refused."""
+        if reasons := dict.fromkeys(self.refused[ref] for ref in wanted if ref in self.refused):
+            raise RuleError(
+                f"{' '.join(reasons)} The journal is pushed, so nothing is paid for twice."
+            )
 
 
 def sync(
@@ -46,36 +67,94 @@ def sync(
     push: bool = True,
     own: str | None = None,
     branches: Mapping[str, str] | None = None,
+    probe: bool = False,
 ) -> Synced:
-    """`branches` are pushed as well. Raises OvertakenError if the run named `own` has moved."""
-    synced, failures, seen = Synced(), 0, None
-    commit_leftovers(remote.repo)
-    for _ in range(_ATTEMPTS):
-        remote.fetch()
-        merged = _take_in(remote, progress, own)
-        if own in merged.moved:
-            raise OvertakenError
-        synced.moved |= merged.moved
-        synced.set_aside |= merged.overtaken.keys()
-        if not push or not (moves := _outgoing(remote, progress, branches or {})):
-            return synced
-        refuse_secrets(remote, filter(None, moves.values()))
+    """`branches` are pushed as well. Raises OvertakenError if the run named `own` has moved.
+
+    With `probe`, the journal is pushed even if it has no news, since a dry run meets no rule.
+    """
+    repo, synced, failures, seen = remote.repo, Synced(), 0, None
+    commit_leftovers(repo)
+    cause = "The remote keeps changing."
+    try:
+        for _ in range(_ATTEMPTS):
+            remote.fetch()
+            merged = _take_in(remote, progress, own)
+            if own in merged.moved:
+                raise OvertakenError
+            synced.moved |= merged.moved
+            synced.set_aside |= merged.overtaken.keys()
+            if not push:
+                return synced
+            if probe and journal.REF not in synced.pushed:
+                _give_news(remote)
+            moves = _outgoing(remote, progress, branches or {}, synced)
+            try:
+                _push(remote, moves, synced)
+            except GitError as error:
+                theirs = [remote.theirs(ref) for ref in moves]
+                failures, seen, cause = failures + 1 if theirs == seen else 1, theirs, str(error)
+                if failures == _ATTEMPTS_WITHOUT_NEWS:
+                    break
+                time.sleep(random.uniform(0, 0.5))
+            else:
+                if not _record_owed(remote, synced):
+                    return synced
+    finally:
+        if synced.due:
+            _record_owed(remote, synced)
+    raise OutageError(f"{redact(cause)}\nNothing is lost here; `git evolve sync` tries again.")
+
+
+def take_in_bundle(remote: Remote, path: Path, progress: Progress) -> Synced:
+    """The remote's records come first, since what it has decided stands."""
+    repo, synced = remote.repo, sync(remote, progress, push=False)
+    its_journal, its_notes = read_bundle(remote, path)
+    merged = merge_journal(repo, its_journal, is_bundle=True)
+    merge_notes(repo, its_notes)
+    for name in sorted(merged.too_late):
+        progress.warn(
+            f"The run '{name}' has gone on since the bundle was made, so the bundle's decisions "
+            "are set aside. Its trials and spend are kept."
+        )
+    for name in sorted(merged.moved | merged.too_late):
+        _publish(RunLog(repo, name), progress)
+    return Synced(synced.moved | merged.moved, synced.set_aside | merged.too_late)
+
+
+def _give_news(remote: Remote) -> None:
+    repo, message = remote.repo, "A job begins"
+    if (tip := repo.objects.ref(journal.REF)) is None:
+        Journal(repo).append({}, message)
+    elif tip == remote.theirs(journal.REF):
+        same = repo.objects.add_commit(repo.objects.tree_of(tip), [tip], message)
+        refs.swap(repo, journal.REF, same, tip)
+
+
+def _push(remote: Remote, moves: _Moves, synced: Synced) -> None:
+    """A rule that refuses any other ref than the journal keeps out only that one."""
+    refuse_secrets(remote, filter(None, moves.values()))
+    if journal.REF in moves:
+        remote.push({journal.REF: moves[journal.REF]})
+        synced.pushed += [] if journal.REF in synced.pushed else [journal.REF]
+    evolving = (ref for ref in moves if ref.startswith(f"refs/heads/{EVOLUTION}") and moves[ref])
+    synced.due |= {ref for ref in evolving if not remote.theirs(ref)}
+    traced = [ref for ref in moves if ref.startswith(TRACES)]
+    others = [[ref] for ref in moves if ref != journal.REF and ref not in traced]
+    forced = {*traced, *(_of_discarded_runs(remote) if others else ())}
+    for group in filter(None, (*others, traced)):
         try:
-            replaced = [ref for ref in moves if ref.startswith(TRACES)]
-            remote.push(moves, forced=[*replaced, *_of_discarded_runs(remote)])
-        except GitError as error:
-            theirs = [remote.theirs(ref) for ref in moves]
-            failures, seen, cause = failures + 1 if theirs == seen else 1, theirs, error
-            if failures == _ATTEMPTS_WITHOUT_NEWS:
-                break
-            time.sleep(random.uniform(0, 0.5))
+            remote.push({ref: moves[ref] for ref in group}, sorted(forced.intersection(group)))
+        except RuleError as error:
+            synced.refused |= dict.fromkeys(group, str(error))
         else:
-            synced.pushed = list(moves)
-            return synced
-    raise OutageError(
-        f"{redact(str(cause))}\nNothing is lost here; `git evolve sync` tries again. In GitHub "
-        "Actions, the job needs `contents: write`, and no ruleset may keep it from evolve/*."
-    )
+            synced.pushed += [ref for ref in group if ref not in synced.pushed]
+
+
+def _record_owed(remote: Remote, synced: Synced) -> bool:
+    """So that any clone pushes them later. True if the journal has thereby changed."""
+    concerned = synced.due | owed_refs(remote.repo)
+    return record_owed(remote.repo, {ref: not remote.theirs(ref) for ref in concerned})
 
 
 def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
@@ -90,20 +169,24 @@ def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
                 "is set aside. Its trials and spend are kept. Repeat any `approve` or `revert`."
             )
             _withdraw_branches(log, before)
-        waiting = (*log.state.stack[-1:], *log.state.held)
-        notes.write(repo, {c.commit: notes.describe_set_aside(c) for c in log.state.set_aside})
-        try:
-            publishing.publish(log, log.state.candidates)
-            publishing.publish(log, waiting, new=True)
-        except GitError as error:
-            progress.warn(str(error))
+        _publish(log, progress)
     if remote.with_traces:
         _take_in_traces(remote)
     return merged
 
 
+def _publish(log: RunLog, progress: Progress) -> None:
+    waiting = (*log.state.stack[-1:], *log.state.held)
+    notes.write(log.repo, {c.commit: notes.describe_set_aside(c) for c in log.state.set_aside})
+    try:
+        publishing.publish(log, log.state.candidates)
+        publishing.publish(log, waiting, new=True)
+    except GitError as error:
+        progress.warn(str(error))
+
+
 def _withdraw_branches(log: RunLog, before: RunState) -> None:
-    """They were never pushed, since a push is all or nothing."""
+    """They were never pushed, since the remote did not take the journal that moved them."""
     repo, standing = log.repo, {candidate.commit for candidate in log.state.candidates}
     for candidate in before.candidates:
         if candidate.commit and candidate.commit not in standing:
@@ -126,26 +209,29 @@ def _take_in_traces(remote: Remote) -> None:
 
 
 def _outgoing(
-    remote: Remote, progress: Progress, branches: Mapping[str, str]
-) -> dict[str, str | None]:
+    remote: Remote, progress: Progress, branches: Mapping[str, str], synced: Synced
+) -> _Moves:
     repo = remote.repo
     for commit in reviewed.drop_branches(repo, remote.theirs(journal.REF), remote.name):
         progress.say(
             f"The reviewed commit {commit[:7]} is not pushed with its review. "
             f"It stays here, as {reviewed.LOCAL}/{commit}."
         )
-    moves = {ref: repo.objects.ref(ref) for ref in (journal.REF, notes.REF)}
+    moves, due = {notes.REF: repo.objects.ref(notes.REF)}, synced.due | owed_refs(repo)
     moves |= {f"refs/heads/{name}": commit for name, commit in branches.items()}
     for state in read_logs(repo, "runs", of_any_config=True):
         # From the journal, so that a commit that someone made on the local branch stays here.
-        if state.start and _may_move(remote, state, progress):
+        if state.start and _may_move(remote, state, progress, due):
             moves[f"refs/heads/{state.branch}"] = state.incumbent
+    # Read last, so that it has all that a live run has decided meanwhile.
+    moves[journal.REF] = repo.objects.ref(journal.REF)
     known = {ref: commit for ref, commit in moves.items() if commit}
-    moves = dict.fromkeys(_of_discarded_runs(remote)) | known
+    moves = known | {ref: None for ref in _of_discarded_runs(remote) if ref not in known}
     if remote.with_traces:
         traced = {*repo.objects.refs_under(TRACES), *remote.refs_under(TRACES)}
         moves |= {ref: repo.objects.ref(ref) for ref in sorted(traced)}
-    return {ref: commit for ref, commit in moves.items() if commit != remote.theirs(ref)}
+    changed = (ref for ref, commit in moves.items() if commit != remote.theirs(ref))
+    return {ref: moves[ref] for ref in changed if ref not in synced.refused}
 
 
 def _of_discarded_runs(remote: Remote) -> list[str]:
@@ -160,41 +246,26 @@ def _of_discarded_runs(remote: Remote) -> list[str]:
     ]
 
 
-def _may_move(remote: Remote, state: RunState, progress: Progress) -> bool:
-    repo, theirs = remote.repo, remote.theirs(f"refs/heads/{state.branch}")
+def _may_move(remote: Remote, state: RunState, progress: Progress, due: set[str]) -> bool:
+    repo, theirs = remote.repo, remote.theirs(ref := f"refs/heads/{state.branch}")
     if theirs is None:
         # One that was deleted there, as after a merge, stays so until the run has moved on.
-        known = remote.theirs(journal.REF)
-        return not known or RunLog(repo, state.name, tip=known).state.incumbent != state.incumbent
-    if theirs in state.discarded_tips or repo.is_ancestor(theirs, state.incumbent):
+        if ref in due or not (known := remote.theirs(journal.REF)):
+            return True
+        return RunLog(repo, state.name, tip=known).state.incumbent != state.incumbent
+    if not is_changed_by_people(repo, state, theirs):
         return True
     progress.warn(
-        f"{state.branch} on {remote.name} has commits that the journal lacks, and is not pushed. "
-        f"`git evolve run --remote {remote.name}` takes them in."
+        f"Someone has changed {state.branch} on {remote.name}, so it is not pushed. "
+        f"`git evolve run{state.flags} --remote {remote.name}` takes that change in."
     )
     return False
 
 
-@contextmanager
-def pushing(
-    log: RunLog, remote: Remote | None, seconds: float, progress: Progress
-) -> Iterator[None]:
-    """Push what the log holds, every so many seconds, so that a lost machine costs little."""
-    last = time.monotonic()
-
-    def push() -> None:
-        nonlocal last
-        if remote is None or time.monotonic() - last < seconds:
-            return
-        log.commit()
-        try:
-            sync(remote, progress, own=log.name)
-        except EvolveError as error:
-            progress.warn(f"Progress is not pushed yet. {error}")
-        last = time.monotonic()
-
-    log.at_checkpoint = push
-    try:
-        yield
-    finally:
-        log.at_checkpoint = None
+def is_changed_by_people(repo: Repository, state: RunState, theirs: str) -> bool:
+    """Whether the remote's evolution branch has gained commits, or lost some that it was given."""
+    if theirs in state.discarded_tips - {*state.tips}:
+        return False
+    if not repo.is_ancestor(theirs, state.incumbent):
+        return theirs not in state.discarded_tips
+    return state.last_offered is not None and not repo.is_ancestor(state.last_offered, theirs)

@@ -19,6 +19,7 @@ from git_evolve.events.people import (
     Feedback,
     Followed,
     Moved,
+    Offered,
     Reverted,
     SetAside,
 )
@@ -59,6 +60,7 @@ __all__ = [
     "Mixed",
     "Moved",
     "Needs",
+    "Offered",
     "PairsSplit",
     "PatternMoved",
     "PatternObserved",
@@ -90,7 +92,9 @@ __all__ = [
 AUDIT_ROUND = -1
 """The removals that `audit` offers belong to no round."""
 
-FACTS = frozenset({"spent", "test_opened", "tested", "feedback", "set_aside", "pairs_split"})
+FACTS = frozenset(
+    {"spent", "test_opened", "tested", "feedback", "offered", "set_aside", "pairs_split"}
+)
 """The kinds that hold whichever clone's decisions stand."""
 
 RegistryEvent = (
@@ -131,6 +135,7 @@ Event = (
     | Discarded
     | Moved
     | Followed
+    | Offered
     | Feedback
     | SetAside
     | Stopped

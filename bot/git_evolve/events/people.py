@@ -26,9 +26,12 @@ class Reverted:
     """A person has undone `candidate` with the candidate `undo`. Its edits are never made again."""
 
     candidate: int
-    undo: int
+    undo: int | None
+    """None if there was nothing to undo, as for a held candidate."""
     by: str
     reason: str
+    only: tuple[str, ...] = ()
+    """The commits of the edits that were undone, if the candidate has others that stay."""
     kind: Literal["reverted"] = "reverted"
 
 
@@ -61,7 +64,18 @@ class Followed:
     """The tip of the run whose content `theirs` had already, by a squash or a rebase."""
     keeps_edits: bool
     """False after a conflict, which the user's side wins whole."""
+    is_own_branch: bool = False
+    """`theirs` is where a person has put the remote's evolution branch."""
     kind: Literal["followed"] = "followed"
+
+
+@dataclass(frozen=True)
+class Offered:
+    """This pull request has shown `commit`, so what it lacks later, a person has dropped."""
+
+    number: int
+    commit: str
+    kind: Literal["offered"] = "offered"
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,29 @@
-"""The action's two jobs: evolve and offer the result, or review a change."""
+"""The action's steps: evolve and offer the result, review a change, or save what was paid for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from git_evolve.commands import review as reviewing
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.run import run
-from git_evolve.commands.screen import screen_by_rules
 from git_evolve.commands.sync import sync
-from git_evolve.config.location import FILE_NAME
-from git_evolve.errors import EvolveError
+from git_evolve.errors import EvolveError, GitError, OutageError
 from git_evolve.github import reports, workflow
 from git_evolve.github.access import client_for, take_token
 from git_evolve.github.client import Client
 from git_evolve.github.pulls import open_pulls
-from git_evolve.github.verdicts import Conclusion, post_check, post_comment
+from git_evolve.github.review_job import ReviewJob
 from git_evolve.progress import Progress
-from git_evolve.records import Finding
-from git_evolve.store.git.refs import BOT_BRANCHES
+from git_evolve.store import journal
 from git_evolve.store.git.remote import Remote, token_environment
+from git_evolve.store.git.remote_errors import RuleError
 from git_evolve.store.git.repository import Repository
-from git_evolve.store.state.run_log import RunLog, read_logs
+from git_evolve.store.state.bundles import has_unpushed, write_bundle
+from git_evolve.store.state.run_log import RunLog, commit_leftovers
+from git_evolve.store.state.run_state import RunState
+
+_WAITS = (1, 2, 4, 8, 15, 30)
+_BUNDLE = "git-evolve.bundle"
 
 
 @dataclass
@@ -36,106 +38,74 @@ class Action:
     def start(cls, repo: Repository, progress: Progress, *, traces: bool) -> "Action":
         token = take_token(repo)
         env = token_environment(workflow.variable("GITHUB_SERVER_URL"), token)
-        remote = Remote(repo, "origin", traces, env)
+        remote = Remote(repo, "origin", traces, env, _WAITS)
         return cls(remote, client_for(remote, token, progress), progress)
 
     def evolve(self, name: str, job: Job, rounds: int | None, each: Sequence[str]) -> None:
         repo = self.remote.repo
-        pulls = open_pulls(self.client, self.remote, None, name, each)
-        before = RunLog(repo, name).state
-        state = run(repo, name, self.progress, rounds=rounds, job=replace(job, remote=self.remote))
-        offer = pulls.publish()
-        workflow.add_summary(offer["description"])
-        page = Path(workflow.variable("RUNNER_TEMP"), f"git-evolve-report-{name}.html")
-        promoted = set(state.applied(state.incumbent)) - set(before.applied(before.incumbent))
-        workflow.set_outputs(
-            {
-                "verdict": "accepted" if promoted else "held" if state.held else "inconclusive",
-                "commit": state.incumbent,
-                "pull-request": offer["number"],
-                "rollouts": state.spent.rollouts - before.spent.rollouts,
-                "usd": round(state.spent.usd - before.spent.usd, 6),
-            }
-        )
-        if state.start:
-            from git_evolve.views.page import write_page  # a review has no use for matplotlib
-
-            workflow.set_outputs({"report": write_page(RunLog(repo, name), page)})
-
-    def review(self, job: Job, reuse_hours: float, *, require_gain: bool) -> tuple[bool, list[str]]:
-        """Whether the change passes, and the workflow commands to print."""
-        change, repo = workflow.change_to_review(), self.remote.repo
-        self.remote.fetch(change.head)
-        base = self.remote.commit_of(change.base)
-        workflow.set_outputs({"commit": change.head, "pull-request": change.number})
-        if not repo.objects.entry(base, FILE_NAME):
-            _unmeasured("unmeasured", f"The base has no `{FILE_NAME}` yet; nothing was reviewed.\n")
-            return True, []
-        sync(self.remote, self.progress, push=False)
-        if workflow.is_untrusted():
-            findings = screen_by_rules(repo, change.head, base).findings
-            _unmeasured("screened" if findings else "unmeasured", reports.fork_summary(findings))
-            return not findings, [workflow.error_command(finding) for finding in findings]
-        if verdict := _verdict_of_run(repo, change):
-            _unmeasured(verdict, f"This is the bot's own pull request, which is {verdict}.\n")
-            return verdict == "accepted", []
         try:
-            job = replace(job, remote=self.remote)
-            entry = reviewing.review(
-                repo, change.head, base, self.progress, job=job, reuse_hours=reuse_hours
-            )
+            pulls = open_pulls(self.client, self.remote, None, name, each)
+            before = RunLog(repo, name).state
+            run(repo, name, self.progress, rounds=rounds, job=replace(job, remote=self.remote))
+            pulls.take_answers()  # a reviewer may have answered in these hours
+            offer = pulls.publish()
         except EvolveError as error:
-            self._report(change, "failure", "could not measure", reports.failure(error), [])
+            workflow.add_summary(reports.failure("stopped", error))
             raise
-        return self._conclude(change, entry, require_gain) != "failure", []
+        workflow.add_summary(offer["description"])
+        log = RunLog(repo, name)
+        workflow.set_outputs(_outputs(before, log.state) | {"pull-request": offer["number"]})
+        from git_evolve.views.page import write_page  # a review has no use for matplotlib
 
-    def _conclude(
-        self, change: workflow.Change, entry: reports.Entry, require_gain: bool
-    ) -> Conclusion:
-        verdict, cost = entry["verdict"], entry["cost"]
-        workflow.set_outputs({"verdict": verdict, "rollouts": cost["rollouts"], "usd": cost["usd"]})
-        conclusion: Conclusion = "success" if verdict == "accepted" else "failure"
-        is_unchanged = entry["reason"].startswith(reviewing.UNCHANGED.reason)
-        if verdict == "inconclusive" and (is_unchanged or (entry["score"] and not require_gain)):
-            conclusion = "neutral"
-        findings = [Finding(**finding) for finding in entry["findings"]]
-        title, body = f"{verdict}: {entry['reason']}", reports.review_comment(entry)
-        self._report(change, conclusion, title, body, findings, is_quiet=is_unchanged)
-        return conclusion
+        page = Path(workflow.variable("RUNNER_TEMP"), f"git-evolve-report-{name}.html")
+        workflow.set_outputs({"run": name, "report": write_page(log, page)})
+
+    def review(
+        self, job: Job, reuse_hours: float, queue_minutes: float | None, *, require_gain: bool
+    ) -> tuple[bool, list[str]]:
+        """Whether the change passes, and the workflow commands to print."""
+        change = workflow.change_to_review()
+        if change.is_queued and queue_minutes:
+            job = replace(job, minutes=min(job.minutes or queue_minutes, queue_minutes))
+        reviewer = ReviewJob(self.remote, self.client, change)
+        return reviewer.run(job, reuse_hours, require_gain=require_gain)
 
     def rescue(self) -> None:
-        """After a failure or a cancellation, push what the job has paid for."""
-        if not workflow.is_untrusted():
+        """After a failure or a cancellation, push what the job has paid for, or else bundle it."""
+        commit_leftovers(self.remote.repo)
+        if workflow.outsider() or not has_unpushed(self.remote):
+            return
+        # First, since this step may itself be cut short while it waits for the remote.
+        artifact = self._leave_bundle()
+        try:
             sync(self.remote, self.progress)
+        except EvolveError as error:
+            self.progress.warn(str(error))
+            is_secret = isinstance(error, RuleError) and error.is_about_secret
+            if is_secret or not isinstance(error, OutageError | GitError):
+                self.progress.warn("No bundle is left, since it could publish a secret.")
+            elif has_unpushed(self.remote):
+                advice = reports.bundle_advice(artifact, _BUNDLE)
+                self.progress.say(advice)
+                workflow.add_summary(f"\n{advice}\n")
+                return
+        workflow.set_outputs({"bundle": "", "artifact": ""})
 
-    def _report(
-        self,
-        change: workflow.Change,
-        conclusion: Conclusion,
-        title: str,
-        body: str,
-        findings: Sequence[Finding],
-        *,
-        is_quiet: bool = False,
-    ) -> None:
-        workflow.add_summary(body)
-        post_check(self.client, change.head, conclusion, title, body, findings)
-        if change.number:
-            post_comment(self.client, change.number, body, only_update=is_quiet)
+    def _leave_bundle(self) -> str:
+        """Returns the artifact's name, which no other job or attempt has."""
+        repo, path = self.remote.repo, Path(workflow.variable("RUNNER_TEMP"), _BUNDLE)
+        write_bundle(self.remote, path)
+        parts = ("git-evolve-unpushed", repo.config_file.label, repo.resolve(journal.REF)[:12])
+        artifact = "-".join(filter(None, parts))
+        workflow.set_outputs({"bundle": path, "artifact": artifact})
+        return artifact
 
 
-def _unmeasured(verdict: str, summary: str) -> None:
-    workflow.add_summary(summary)
-    workflow.set_outputs({"verdict": verdict, "rollouts": 0})
-
-
-def _verdict_of_run(repo: Repository, change: workflow.Change) -> str | None:
-    """A second opinion would cost rollouts, and could turn a hold into a pass."""
-    if not (change.branch or "").startswith(BOT_BRANCHES):
-        return None
-    for state in read_logs(repo, "runs"):
-        if any(candidate.commit == change.head for candidate in state.held):
-            return "held"
-        if change.head in (*state.tips, *(c.commit for c in state.line(state.incumbent))):
-            return "accepted"
-    return None
+def _outputs(before: RunState, state: RunState) -> dict[str, object]:
+    promoted = set(state.applied(state.incumbent)) - set(before.applied(before.incumbent))
+    return {
+        "verdict": "accepted" if promoted else "held" if state.held else "inconclusive",
+        "commit": state.incumbent,
+        "rollouts": state.spent.rollouts - before.spent.rollouts,
+        "usd": round(state.spent.usd - before.spent.usd, 6),
+    }

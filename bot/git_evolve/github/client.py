@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 
@@ -22,6 +23,8 @@ _SETTING = (
     "Turn on Settings > Actions > General > "
     '"Allow GitHub Actions to create and approve pull requests".'
 )
+
+Pull = dict[str, Any]
 
 
 class RefusedError(ConfigError):
@@ -42,6 +45,7 @@ class Client:
     token: str = field(repr=False)
     progress: Progress
     _last_write: float = -_SECONDS_BETWEEN_WRITES
+    _writers: dict[str, bool] = field(default_factory=dict)
 
     def pages(self, path: str, **query: str) -> Iterator[Any]:
         """Each item of a list. A later page is asked for only when it is needed."""
@@ -54,6 +58,27 @@ class Client:
                 raise OutageError(
                     f"GitHub's next page is not under {self.api_url}. Correct that URL."
                 )
+
+    def pulls_from(self, branch: str, state: str = "all") -> Iterator[Pull]:
+        """Newest first. Not every server heeds the filter, and a fork may use the same name."""
+        head = f"{self.repository.partition('/')[0]}:{branch}"
+        for pull in self.pages("/pulls", state=state, head=head):
+            source = (pull["head"].get("repo") or {}).get("full_name", "")
+            if pull["head"]["ref"] == branch and source.lower() == self.repository.lower():
+                yield pull
+
+    def may_write(self, login: str) -> bool:
+        """Everyone may read a public repository, so that tells nothing."""
+        if login not in self._writers:
+            url = self._url(f"/collaborators/{quote(login, safe='')}/permission")
+            try:
+                level = self._send("GET", url).json().get("permission")
+            except RefusedError as refusal:
+                if refusal.status not in (403, 404):
+                    raise
+                level = None
+            self._writers[login] = level in ("admin", "write")
+        return self._writers[login]
 
     def write(self, method: str, path: str, body: Mapping[str, Any]) -> Any:
         time.sleep(max(self._last_write + _SECONDS_BETWEEN_WRITES - time.monotonic(), 0))

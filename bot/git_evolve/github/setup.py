@@ -5,10 +5,13 @@ import re
 from importlib import metadata, resources
 from string import Template
 
+from git_evolve.config.location import ConfigFile
 from git_evolve.errors import ConfigError
+from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.repository import Repository
 
 _LOCAL_ACTION = "./.github/actions/git-evolve"
+_ACTION_FILES = ("action.yml", "action.sh", "pyproject.toml", "bot")
 
 
 def write_workflows(repo: Repository, action: str | None) -> list[str]:
@@ -16,26 +19,57 @@ def write_workflows(repo: Repository, action: str | None) -> list[str]:
     action = action or _installed_from() or _LOCAL_ACTION
     if not re.fullmatch(r"\./[\w./-]*|[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise ConfigError(f"--action: '{action}' is neither OWNER/REPO@COMMIT nor a ./path.")
-    # The newer `$/path` is not known to actionlint, nor to every server.
-    uses = f"{action} # zizmor: ignore[self-repository]" if action.startswith("./") else action
-    done = []
+    config, done = repo.config_file, []
+    blanks = _blanks(config, action)
     for source in sorted(resources.files(__package__).joinpath("workflows").iterdir(), key=str):
-        path = f".github/workflows/{source.name}"
-        if (target := repo.root / path).exists():
+        name = source.name if config.is_root else source.name.replace(".", f".{config.label}.")
+        if (target := repo.root / (path := f".github/workflows/{name}")).exists():
             done.append(f"{path} exists, and is left as it is.")
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(Template(source.read_text("utf-8")).safe_substitute(action=uses), "utf-8")
+        target.write_text(Template(source.read_text("utf-8")).safe_substitute(blanks), "utf-8")
         done.append(f"Wrote {path}.")
-    if action == _LOCAL_ACTION:
-        done.append(
-            f"They use the action at {action}: copy git-evolve's files there, or change `uses` to "
-            "OWNER/REPO@COMMIT."
-        )
     return [
         *done,
+        *filter(None, [_what_is_missing(repo, action)]),
         "Add your agent's setup and secrets to both, and let Actions open pull requests.",
     ]
+
+
+def _blanks(config: ConfigFile, action: str) -> dict[str, str]:
+    if "${{" in config.path:
+        raise ConfigError(f"A workflow would evaluate the path {config.path}. Rename its folder.")
+    # The newer `$/path` is not known to actionlint, nor to every server.
+    uses = f"{action} # zizmor: ignore[self-repository]" if action.startswith("./") else action
+    own = {
+        "title": f" ({config.label})",
+        "group": f"/{config.label}",
+        "config": f", config: {json.dumps(config.path, ensure_ascii=False)}",
+    }
+    branch = EVOLUTION + config.qualified("main")
+    return {"action": uses, "branch": branch} | (dict.fromkeys(own, "") if config.is_root else own)
+
+
+def _what_is_missing(repo: Repository, action: str) -> str | None:
+    """Whatever would keep a job from finding the action."""
+    if not action.startswith("./"):
+        return (
+            f"They use {action}. If that repository is private, share it with this one under its "
+            "Settings > Actions > General > Access."
+        )
+    folder = repo.root / action
+    if absent := [name for name in _ACTION_FILES if not (folder / name).exists()]:
+        return (
+            f"They cannot run yet: they use the action at {action}, which lacks "
+            f"{', '.join(absent)}. Copy git-evolve's files there and commit them, or change `uses` "
+            "to OWNER/REPO@COMMIT."
+        )
+    if folder.resolve() != repo.root.resolve() and (folder / ".git").exists():
+        return (
+            f"{action} is a repository of its own, which a job's checkout leaves empty. Delete its "
+            ".git, or make it a submodule and give actions/checkout `submodules: true`."
+        )
+    return None
 
 
 def _installed_from() -> str | None:

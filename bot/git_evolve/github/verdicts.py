@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from git_evolve.config.location import ConfigFile
 from git_evolve.github.client import Client, RefusedError
 from git_evolve.records import Finding, shorten
 
-CHECK = "git-evolve"
-_MARKER = "<!-- git-evolve -->"
 _ANNOTATIONS_AT_ONCE, _ANNOTATIONS = 50, 500
 
 Conclusion = Literal["success", "neutral", "failure"]
 
 
-def post_comment(client: Client, number: int, body: str, *, only_update: bool) -> None:
+def check_name(config: ConfigFile) -> str:
+    return "git-evolve" if config.is_root else f"git-evolve ({config.label})"
+
+
+def post_comment(
+    client: Client, config: ConfigFile, number: int, body: str, *, only_update: bool
+) -> None:
     """Anyone can paste the marker, so the author must be us too."""
-    body = f"{_MARKER}\n{body}"
+    marker = f"<!-- {check_name(config)} -->"
+    body = f"{marker}\n{body}"
     for comment in client.pages(f"/issues/{number}/comments"):
-        if (comment.get("body") or "").startswith(_MARKER) and _is_ours(client, comment["user"]):
+        if (comment.get("body") or "").startswith(marker) and _is_ours(client, comment["user"]):
             if comment["body"].strip() != body.strip():
                 client.write("PATCH", f"/issues/comments/{comment['id']}", {"body": body})
             return
@@ -33,6 +39,7 @@ def _is_ours(client: Client, user: dict[str, Any] | None) -> bool:
 
 def post_check(
     client: Client,
+    config: ConfigFile,
     commit: str,
     conclusion: Conclusion,
     title: str,
@@ -44,14 +51,15 @@ def post_check(
     report, size = {"title": shorten(title, 200), "summary": summary}, _ANNOTATIONS_AT_ONCE
     starts = range(0, len(marks) or 1, size)
     first, *rest = (report | {"annotations": marks[start : start + size]} for start in starts)
-    check = {"name": CHECK, "head_sha": commit, "status": "completed", "conclusion": conclusion}
+    name = check_name(config)
+    check = {"name": name, "head_sha": commit, "status": "completed", "conclusion": conclusion}
     try:
         made = client.write("POST", "/check-runs", check | {"output": first})
     except RefusedError as refusal:
         if refusal.status not in (403, 404, 405):
             raise
         state = "failure" if conclusion == "failure" else "success"
-        status = {"state": state, "context": CHECK, "description": title[:140]}
+        status = {"state": state, "context": name, "description": title[:140]}
         try:
             client.write("POST", f"/statuses/{commit}", status)
         except RefusedError:

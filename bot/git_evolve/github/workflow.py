@@ -5,10 +5,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from git_evolve.errors import ConfigError
 from git_evolve.records import Finding
+
+Outsider = Literal["fork", "dependabot"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Change:
     """A commit, or a ref of the remote."""
     number: int | None = None
     branch: str | None = None
+    outsider: Outsider | None = None
+    is_queued: bool = False
 
 
 def variable(name: str) -> str:
@@ -28,13 +32,15 @@ def variable(name: str) -> str:
     return value
 
 
-def is_untrusted() -> bool:
-    """Whether the job has no secrets, and a token that only reads."""
-    if os.environ.get("GITHUB_ACTOR") == "dependabot[bot]":
-        return True
-    pull = _event().get("pull_request")
-    source = pull and (pull["head"].get("repo") or {}).get("full_name")
-    return bool(pull) and source != variable("GITHUB_REPOSITORY")
+def outsider() -> Outsider | None:
+    """Whose job this is, if it has no secrets. A fork's token only reads, whatever it asks for."""
+    event = _event()
+    if pull := event.get("pull_request"):
+        source = (pull["head"].get("repo") or {}).get("full_name")
+        if source != variable("GITHUB_REPOSITORY"):
+            return "fork"
+    is_dependabot = os.environ.get("GITHUB_ACTOR") == "dependabot[bot]"
+    return "dependabot" if is_dependabot and "merge_group" not in event else None
 
 
 def _event() -> Any:
@@ -49,13 +55,15 @@ def change_to_review() -> Change:
             "secrets. Use `on: pull_request`."
         )
     if pull := event.get("pull_request"):
-        return Change(pull["head"]["sha"], pull["base"]["sha"], pull["number"], pull["head"]["ref"])
+        head = pull["head"]
+        return Change(head["sha"], pull["base"]["sha"], pull["number"], head["ref"], outsider())
     if group := event.get("merge_group"):
-        return Change(group["head_sha"], group["base_sha"])
+        return Change(group["head_sha"], group["base_sha"], is_queued=True)
     default = f"refs/heads/{event.get('repository', {}).get('default_branch', 'main')}"
     is_on_default = os.environ.get("GITHUB_REF") == default
     before = event.get("before", "") if is_on_default else ""
-    return Change(variable("GITHUB_SHA"), before if before.strip("0") else default)
+    base = before if before.strip("0") else default
+    return Change(variable("GITHUB_SHA"), base, outsider=outsider())
 
 
 def set_outputs(outputs: Mapping[str, object]) -> None:

@@ -116,7 +116,7 @@ class RuleReview:
         objects = self.project.repo.objects
         for run in filter(None, (self.run, *self.other_runs)):
             for candidate in run.withdrawn:
-                commits = dict.fromkeys(edit.commit for edit in candidate.edits)
+                commits = dict.fromkeys(edit.commit for edit in candidate.reverted_edits)
                 if any(
                     repeats(changes, objects.changes(objects.parents_of(c)[0], c)) for c in commits
                 ):

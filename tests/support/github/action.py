@@ -94,14 +94,14 @@ class Job:
         for index, step in enumerate(self.action["runs"]["steps"]):
             stopped = bool(self.status or self.cancelled)
             due = {"": not stopped, "always()": True, "cancelled() || failure()": stopped}
-            if output := re.fullmatch(r"(\S+) != ''", step.get("if", "")):
-                due[output[0]] = not stopped and self.context.get(output[1])
+            if output := re.fullmatch(r"(always\(\) && )?(\S+) != ''", step.get("if", "")):
+                due[output[0]] = (output[1] or not stopped) and self.context.get(output[2])
             if not due[step.get("if", "").strip("${} ")]:
                 continue
             if "uses" in step:
                 assert step["uses"].startswith("actions/upload-artifact@")
                 name, path = (self._expand(step["with"][key]) for key in ("name", "path"))
-                self.artifacts[name] = Path(path).read_text()
+                self.artifacts[name] = Path(path).read_text(errors="replace")
             else:
                 assert step["shell"] == "bash"
                 self._step(index, step, cancel_when, signal)

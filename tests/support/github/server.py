@@ -10,7 +10,7 @@ import secrets
 import subprocess
 import tempfile
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -69,9 +69,9 @@ class GitHubServer(ThreadingHTTPServer):
         self.comments, self.reviews, self.inline = {}, {}, {}
         self.checks, self.statuses, self.requests, self.violations = [], [], [], []
         self.page_size, self.validated = 100, 0
+        self.permissions, self.has_expired, self.git_outages = {}, False, 0
         self._pulls, self._failures = [], []
-        self._ids, self._seconds = itertools.count(1001), itertools.count()
-        self._started, self._lock = datetime.now(UTC), threading.RLock()
+        self._ids, self._lock = itertools.count(1001), threading.RLock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self):
@@ -143,8 +143,7 @@ class GitHubServer(ThreadingHTTPServer):
         self._failures += [(method, path_regex, (status, message, headers))] * times
 
     def _now(self):
-        """Never the same second twice, so that events have an order."""
-        return f"{self._started + timedelta(seconds=next(self._seconds)):%Y-%m-%dT%H:%M:%SZ}"
+        return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
     def _new(self, **fields):
         now = self._now()
@@ -230,6 +229,9 @@ class GitHubServer(ThreadingHTTPServer):
                 comment = _find(itertools.chain(*self.comments.values()), "id", identity)
                 comment.update(body=body["body"], updated_at=self._now())
                 return comment
+            case "GET", "collaborators", login, "permission":
+                level = self.permissions.get(login, "read")  # which a public repository gives all
+                return {"permission": level, "role_name": level, "user": None}
             case "POST", "check-runs":
                 check = {"id": next(self._ids), "status": "queued", "conclusion": None}
                 check |= {"name": body["name"], "head_sha": self._commit(body["head_sha"])}
@@ -252,7 +254,9 @@ class GitHubServer(ThreadingHTTPServer):
             if failure[0] == method and re.search(failure[1], path):
                 self._failures.remove(failure)
                 raise _Refusal(*failure[2])
-        _require(token in (self.token, self.read_token), "Bad credentials", 401)
+        _require(
+            token in (self.token, self.read_token) and not self.has_expired, "Bad credentials", 401
+        )
         _require(method == "GET" or token == self.token, _FORBIDDEN, 403)
         _require(isinstance(body, dict), "Problems parsing JSON", 400)
         try:
@@ -314,7 +318,10 @@ class _Handler(BaseHTTPRequestHandler):
         )
         if len(self.headers.get_all("authorization", [])) > 1:
             return self._send(400, b'Duplicate header: "Authorization"', {})
-        if secret not in (write, read):
+        if server.git_outages:
+            server.git_outages -= 1
+            return self._send(503, b"Service Unavailable", {})
+        if secret not in (write, read) or server.has_expired:
             return self._send(401, b"Bad credentials", {"WWW-Authenticate": 'Basic realm="GitHub"'})
         if secret == read and "git-receive-pack" in self.path:
             return self._send(403, b"Write access to repository not granted.", {})

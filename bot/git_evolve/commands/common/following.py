@@ -1,11 +1,15 @@
 """Carrying a run on from the user's branch, after that has moved or has merged the run's work."""
 
 from git_evolve import events
+from git_evolve.commands.common.dropped import has_change
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch
+from git_evolve.commands.common.withdrawing import withdraw_dropped
+from git_evolve.commands.sync import is_changed_by_people
 from git_evolve.project.base import Project
 from git_evolve.search.reapplying import lost
 from git_evolve.store.git.refs import BOT_BRANCHES, refuse_if_checked_out
+from git_evolve.store.git.remote import Remote
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_state import RunState
 
@@ -39,8 +43,23 @@ def follow_own_branch(context: Invocation) -> None:
         )
 
 
+def follow_pushed(context: Invocation, remote: Remote) -> None:
+    """Take in what people have added to the remote's evolution branch, or dropped from it."""
+    project, state = context.project, context.log.state
+    repo, theirs = project.repo, remote.theirs(f"refs/heads/{state.branch}")
+    if not theirs or not is_changed_by_people(repo, state, theirs):
+        return
+    withdraw_dropped(context, theirs, state.last_offered)
+    if repo.is_ancestor(theirs, state.incumbent):
+        context.log.record(
+            events.Followed(theirs, state.incumbent, None, False, is_own_branch=True)
+        )
+    else:
+        follow(context, theirs, is_own_branch=True)
+
+
 def follow(
-    context: Invocation, theirs: str, *, is_needed: bool = False, is_lazy: bool = False
+    context: Invocation, theirs: str, *, is_own_branch: bool = False, is_lazy: bool = False
 ) -> None:
     """Merge `theirs` into the evolution branch.
 
@@ -52,7 +71,7 @@ def follow(
     if repo.is_ancestor(theirs, ours):
         return
     fork, taken = repo.merge_base(ours, theirs), taken_tip(project, state, theirs)
-    is_needed |= taken is not None or not project.same_harness(fork, theirs)
+    is_needed = is_own_branch or taken is not None or not project.same_harness(fork, theirs)
     if not is_needed and (is_lazy or state.open_round or state.stack):
         return
     # After a squash or a rebase, git's own merge base is from before the edits that both have.
@@ -69,10 +88,15 @@ def follow(
         tip = repo.commit(tree or objects.tree_of(theirs), ours, message, merged=theirs)
     refuse_if_checked_out(repo, state.branch)
     held = (state.ahead(str(candidate.commit)) for candidate in state.held)
-    merged = (c for g in held if _contains(project, tip, g[0].parent, str(g[-1].commit)) for c in g)
+    merged = (
+        c for g in held if has_change(objects, g[0].parent, str(g[-1].commit), tip) for c in g
+    )
     decisions: list[events.Event] = [
         *(events.Judged(c.number, lost(c, "a person merged it")) for c in merged),
-        events.Followed(theirs, tip, taken, keeps_edits=tree is not None),
+        # What the pull request's own branch holds is not merged yet.
+        events.Followed(
+            theirs, tip, None if is_own_branch else taken, tree is not None, is_own_branch
+        ),
     ]
     move_branch(context, tip, state.score if project.same_harness(ours, tip) else None, decisions)
     context.progress.say(f"{state.branch} goes on from {theirs[:7]}.")
@@ -100,9 +124,6 @@ def _took(project: Project, theirs: str, tip: str) -> bool:
     paths = (f":(literal){path}" for path in changed[:_PATHS_SEARCHED])
     span = ("--first-parent", f"-n{_COMMITS_SEARCHED}", f"{since}..{theirs}")
     commits = repo.git("rev-list", *span, "--", *paths).split()
-    return any(project.same_harness(c, tip) or _contains(project, c, since, tip) for c in commits)
-
-
-def _contains(project: Project, commit: str, old: str, new: str) -> bool:
-    objects = project.repo.objects
-    return objects.carry(old, new, commit) == objects.tree_of(commit)
+    return any(
+        project.same_harness(c, tip) or has_change(repo.objects, since, tip, c) for c in commits
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from git_evolve import events
 from git_evolve.commands.common.moving import move_branch, open_started
+from git_evolve.commands.common.withdrawing import standing
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict
@@ -40,33 +41,24 @@ def revert(
             decisions += [undo, events.Judged(undo.candidate, verdict)]
             decisions.append(events.Reverted(target.number, undo.candidate, person, reason))
         move_branch(context, tip, None, decisions)
-        return state, [state.slots[c.reverted.undo] for c in targets if c.reverted]
-
-
-def _standing(state: RunState) -> dict[int, Candidate]:
-    """What the bot promoted and nothing has undone, by the candidate that first made the edits."""
-    applied, found = state.applied(state.incumbent), {}
-    for candidate in state.line(state.incumbent):
-        first = state.versions(candidate)[0]
-        prunes = first.proposals[0].reverts or any(e.move.startswith("revert") for e in first.edits)
-        if first.number in applied or (prunes and candidate.comparison and not candidate.reverted):
-            found[first.number] = candidate
-    return found
+        return state, [
+            state.slots[c.reverted.undo] for c in targets if c.reverted and c.reverted.undo
+        ]
 
 
 def _in_force(state: RunState, candidate: Candidate) -> Candidate:
-    if found := _standing(state).get(state.versions(candidate)[0].number):
+    if found := standing(state).get(state.versions(candidate)[0].number):
         return found
-    numbers = ", ".join(str(c.number) for c in _standing(state).values()) or "none"
+    numbers = ", ".join(str(c.number) for c in standing(state).values()) or "none"
     why = "is reverted already" if candidate.reverted else f"is not in force on {state.branch}"
     raise ConfigError(f"Candidate {candidate.number} {why}. These can be reverted: {numbers}.")
 
 
 def _last_promotion(state: RunState) -> list[Candidate]:
-    standing = _standing(state).values()
+    in_force = standing(state).values()
     for older, newer in zip(state.tips[-2::-1], state.tips[::-1], strict=False):
         gained = set(state.line(newer)) - set(state.line(older))
-        if found := [candidate for candidate in standing if candidate in gained]:
+        if found := [candidate for candidate in in_force if candidate in gained]:
             return found
     raise ConfigError(f"{state.branch} holds no promotion to revert. `git evolve log` shows why.")
 
@@ -75,7 +67,7 @@ def _conflict(state: RunState, target: Candidate) -> GitError:
     files = {path for edit in target.edits for path in edit.files}
     later = (
         str(c.number)
-        for c in _standing(state).values()
+        for c in standing(state).values()
         if c.number > target.number and any(files & set(edit.files) for edit in c.edits)
     )
     return GitError(

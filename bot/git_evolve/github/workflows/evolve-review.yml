@@ -1,8 +1,8 @@
-name: Evolve review
+name: Evolve review$title
 on: [pull_request, merge_group]
 permissions: {}
 concurrency:
-  group: git-evolve-review-${{ github.ref }}
+  group: git-evolve-review$group-${{ github.ref }}
   cancel-in-progress: true
 jobs:
   review:
@@ -18,6 +18,6 @@ jobs:
       # Install what your runner needs here.
       - id: review
         uses: $action
-        with: {mode: review, minutes: 100} # and usd: 50, if your runner reports its cost
+        with: {mode: review, minutes: 100$config} # and usd: 50, if your runner reports its cost
         # env:
         #   ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -1,15 +1,15 @@
-name: Evolve
+name: Evolve$title
 on:
   schedule: [{cron: "17 3 * * 1"}]
   workflow_dispatch:
 permissions: {}
-concurrency: {group: git-evolve}
+concurrency: {group: git-evolve$group}
 jobs:
   evolve:
     runs-on: ubuntu-latest
     timeout-minutes: 330
     permissions:
-      contents: write # the journal, the notes and evolve/main
+      contents: write # the journal, the notes and $branch
       pull-requests: write
       checks: write
     steps:
@@ -18,6 +18,6 @@ jobs:
       # Install what your runner needs here.
       - id: evolve
         uses: $action
-        with: {mode: evolve, minutes: 300} # and usd: 50, if your runner reports its cost
+        with: {mode: evolve, minutes: 300$config} # and usd: 50, if your runner reports its cost
         # env:
         #   ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

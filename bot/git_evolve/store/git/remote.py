@@ -1,13 +1,16 @@
 """A remote's copy of the bot's refs. It is fetched beside ours, and never over them."""
 
 import base64
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.redaction import redact
+from git_evolve.store.git import refs
 from git_evolve.store.git.objects import BOT_EMAIL
 from git_evolve.store.git.refs import TRACES
+from git_evolve.store.git.remote_errors import is_passing, refusal
 from git_evolve.store.git.repository import Repository
 
 # Globs, since an exact refspec for a ref that is missing fails the whole fetch.
@@ -23,6 +26,8 @@ class Remote:
     with_traces: bool = False
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Credentials, which only git's own processes get."""
+    waits: Sequence[float] = ()
+    """The seconds between attempts, while the remote is down."""
 
     def __post_init__(self) -> None:
         if self.name not in (known := self.repo.git("remote").split()):
@@ -34,7 +39,7 @@ class Remote:
         return self.repo.git("remote", "get-url", self.name)
 
     def theirs(self, ref: str) -> str | None:
-        """Where the remote had `ref` when it was last fetched."""
+        """Where the remote had `ref` when it was last fetched or pushed."""
         return self.repo.objects.ref(self._copy(ref))
 
     def refs_under(self, prefix: str) -> list[str]:
@@ -50,7 +55,7 @@ class Remote:
             options.append("--unshallow")
             wanted.append("HEAD")  # so that there is something to deepen
         try:
-            self.repo.git("fetch", "--quiet", *options, self.name, *wanted, env=self._env)
+            self._git("fetch", "--quiet", *options, self.name, *wanted)
         except GitError as error:
             raise OutageError(
                 f"{redact(str(error))}\nCheck the remote '{self.name}' and your access to it; in "
@@ -76,30 +81,40 @@ class Remote:
         if not (commits := unknown(tips)):
             return []
         # A clone need not track every branch that the remote has.
-        advertised = self.repo.git("ls-remote", self.name, env=self._env).splitlines()
+        advertised = self._git("ls-remote", self.name).splitlines()
         theirs = [f"^{row[:40]}" for row in advertised if self.repo.objects.exists(row[:40])]
         return unknown([*commits, *theirs])
 
-    def require_push(self) -> None:
-        """Before anything is paid for that a lost machine could then take with it."""
-        try:
-            self.repo.git("push", "--dry-run", self.name, "HEAD:refs/evolve/probe", env=self._env)
-        except GitError as error:
-            raise ConfigError(
-                f"{redact(str(error))}\nThis needs to push to '{self.name}'. In GitHub Actions, "
-                "give the job `contents: write`."
-            ) from None
-
     def push(self, moves: Mapping[str, str | None], forced: Sequence[str] = ()) -> None:
-        """All or nothing. None deletes a ref; one that is `forced` must be where it was fetched."""
+        """All or nothing. None deletes a ref; one that is `forced` must be where it was fetched.
+
+        A GitError may be a lost race, whereas a RefusalError would come again.
+        """
         leases = (f"--force-with-lease={ref}:{self.theirs(ref) or ''}" for ref in forced)
         refspecs = (f"{commit or ''}:{ref}" for ref, commit in moves.items())
         options = ("--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", *leases)
         tips = [commit for ref, commit in moves.items() if commit and ref.startswith("refs/heads/")]
         if tips and any(self.repo.local.parent.glob("lfs/objects/*/*/*")):
             # Git LFS would do this in its pre-push hook, and no hook runs here.
-            self.repo.git("lfs", "push", self.name, *tips, env=self._env)
-        self.repo.git("push", *options, self.name, *refspecs, env=self._env)
+            self._git("lfs", "push", self.name, *tips)
+        self._git("push", *options, self.name, *refspecs, ref=next(iter(moves)))
+        for ref, commit in moves.items():
+            if commit:
+                refs.swap(self.repo, self._copy(ref), commit, self.theirs(ref))
+            elif old := self.theirs(ref):
+                refs.delete(self.repo, self._copy(ref), old)
+
+    def _git(self, *arguments: str, ref: str | None = None) -> str:
+        waits = iter(self.waits)
+        while True:
+            try:
+                return self.repo.git(*arguments, env=self._env)
+            except GitError as error:
+                if refused := refusal(str(error), self.name, ref):
+                    raise refused from None
+                if not is_passing(str(error)) or (wait := next(waits, None)) is None:
+                    raise
+            time.sleep(wait)
 
     @property
     def _env(self) -> dict[str, str]:

@@ -95,6 +95,16 @@ class Candidate:
         return (self.draft or self.proposals[0]).edits
 
     @property
+    def reverted_edits(self) -> tuple[Edit, ...]:
+        if self.reverted is None:
+            return ()
+        return tuple(e for e in self.edits if e.commit in (self.reverted.only or [e.commit]))
+
+    @property
+    def standing_edits(self) -> tuple[Edit, ...]:
+        return tuple(edit for edit in self.edits if edit not in self.reverted_edits)
+
+    @property
     def origin(self) -> int | None:
         """The candidate that this one cherry-picks or reverts."""
         return self.proposals[0].picks or self.proposals[0].reverts

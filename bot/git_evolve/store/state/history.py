@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from git_evolve.events import AUDIT_ROUND
-from git_evolve.records import PastEdit, Verdict
+from git_evolve.records import Edit, PastEdit, Verdict
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 
@@ -25,8 +25,9 @@ def history(state: RunState) -> list[PastEdit]:
             c in stacked,
         )
         for c in state.slots.values()
-        if (v := _verdict(c)) and c.round != AUDIT_ROUND and c.number not in undoing
+        if (c.verdict or c.reverted) and c.round != AUDIT_ROUND and c.number not in undoing
         for edit in c.edits
+        if (v := _verdict(c, edit))
     ]
 
 
@@ -39,8 +40,8 @@ def tasks_in_mixes(state: RunState) -> dict[int, Counter[str]]:
     return counts
 
 
-def _verdict(candidate: Candidate) -> Verdict | None:
-    if candidate.reverted is None:
+def _verdict(candidate: Candidate, edit: Edit) -> Verdict | None:
+    if candidate.reverted is None or edit not in candidate.reverted_edits:
         return candidate.verdict
     reason = f"a person reverted it, so do not propose it again. {candidate.reverted.reason}"
     return Verdict("rejected", reason.strip(), "reverted")

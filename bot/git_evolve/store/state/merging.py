@@ -2,7 +2,8 @@
 
 Journals merge by union. But a run is one sequence of decisions, so where both sides have carried
 one on, the remote's decisions stand. Ours are set aside: their files stay, their trials and spend
-count, and their candidates stay on record, but they move nothing.
+count, and their candidates stay on record, but they move nothing. A bundle is the other way round:
+its decisions never reached the remote, so ours stand.
 """
 
 from collections import defaultdict
@@ -35,9 +36,13 @@ class Merged:
     """The runs that the remote has carried on."""
     overtaken: dict[str, RunState] = field(default_factory=dict)
     """Those whose local decisions were set aside, as they were before."""
+    too_late: set[str] = field(default_factory=set)
+    """Those whose decisions in a bundle were set aside."""
 
 
-def merge_journal(repo: Repository, theirs: str | None, own: str | None = None) -> Merged:
+def merge_journal(
+    repo: Repository, theirs: str | None, own: str | None = None, *, is_bundle: bool = False
+) -> Merged:
     """`own` names the run whose lock this process holds."""
     objects = repo.objects
     while True:
@@ -57,8 +62,13 @@ def merge_journal(repo: Repository, theirs: str | None, own: str | None = None) 
                 before, after = RunLog(repo, name).state, RunLog(repo, name, tip=theirs).state
                 has_other_start = before.first_start not in ("", after.first_start)
                 if _decides(files, aside) or before.first_start != after.first_start:
+                    is_contested = has_other_start or _decides(local[name], aside)
+                    if is_contested and is_bundle:
+                        merged.too_late.add(name)
+                        marks |= _set_aside(repo, after, before, set(files) - aside)
+                        continue
                     merged.moved.add(name)
-                    if has_other_start or _decides(local[name], aside):
+                    if is_contested:
                         merged.overtaken[name] = before
                         marks |= _set_aside(repo, before, after, set(local[name]) - aside)
             tip = theirs

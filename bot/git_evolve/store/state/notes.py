@@ -37,8 +37,9 @@ def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
     if approval := candidate.approval:
         note |= {"approved_by": approval.by, "approved_tree": approval.tree}
         note |= {"approved_because": approval.reason} if approval.reason else {}
-    if candidate.reverted:
-        note["reverted"] = f"by {candidate.reverted.by}, with candidate {candidate.reverted.undo}"
+    if undone := candidate.reverted:
+        how = f", with candidate {undone.undo}" if undone.undo else ""
+        note["reverted"] = f"{'in part ' if undone.only else ''}by {undone.by}{how}"
     return note
 
 

@@ -47,6 +47,10 @@ class RunState:
     taken: list[str] = field(default_factory=list)
     """Tips whose content the user's branch has, although not their commits."""
     feedback: list[events.Feedback] = field(default_factory=list)
+    offered: dict[int, str] = field(default_factory=dict)
+    """By its number, the tip that each pull request from the evolution branch was last given."""
+    last_offered: str | None = None
+    """The newest of those, until a person's change to the remote's branch has been taken in."""
     set_aside: list[events.SetAside] = field(default_factory=list)
     score: float | None = None
     """The incumbent's."""
@@ -168,6 +172,9 @@ class RunState:
             case events.Followed():
                 self.bridges |= {event.tip: self.incumbent} if event.keeps_edits else {}
                 self.taken += [event.taken] if event.taken else []
+                self.last_offered = None if event.is_own_branch else self.last_offered
+            case events.Offered() if event.commit in self.tips:
+                self.offered[event.number] = self.last_offered = event.commit
             case events.Feedback():
                 self.feedback.append(event)
             case events.SetAside():

@@ -1,0 +1,184 @@
+"""What reviewers have done with the bot's pull requests, and what follows from it for the run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from git_evolve.commands.common.dropped import has_change
+from git_evolve.commands.common.following import follow_pushed
+from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.commands.common.withdrawing import (
+    Withdrawal,
+    dropped_from,
+    in_force,
+    last_shown,
+    withdraw,
+)
+from git_evolve.commands.sync import is_changed_by_people
+from git_evolve.errors import OutageError
+from git_evolve.events import Feedback
+from git_evolve.github.client import Client, Pull
+from git_evolve.github.unmerged import to_merge
+from git_evolve.project.base import Project
+from git_evolve.records import Edit, shorten
+from git_evolve.redaction import redact
+from git_evolve.store.git.remote import Remote
+from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.run_state import RunState
+
+_TRUSTED = ("OWNER", "MEMBER", "COLLABORATOR")
+"""Anyone can comment on a public repository, and a proposer does as it is told."""
+_RECENT = 5
+
+
+@dataclass
+class Answers:
+    """Records reviewers' words for the proposer, and withdraws the edits that they turned down."""
+
+    client: Client
+    remote: Remote
+    project: Project
+    """At the tip of the user's branch."""
+
+    def take(self, state: RunState, singles: Mapping[str, Candidate]) -> None:
+        """`singles` are the candidates that may have a pull request of their own, by branch."""
+        repo, branches = self.project.repo, (state.branch, *singles)
+        recent = [list(islice(self.client.pulls_from(branch), _RECENT)) for branch in branches]
+        said = {p["number"]: list(self._feedback(state, p)) for pulls in recent for p in pulls}
+        # An older one was replaced by the newest, whose fate is the answer.
+        ended = [pulls[0] for pulls in recent if pulls and self._has_news(state, pulls[0], said)]
+        pushed = self.remote.theirs(f"refs/heads/{state.branch}")
+        if not (
+            ended or any(said.values()) or (pushed and is_changed_by_people(repo, state, pushed))
+        ):
+            return
+        with reopen_run(repo, state.name, self.client.progress) as context:
+            follow_pushed(context, self.remote)
+            for pull in ended:
+                single = singles.get(pull["head"]["ref"])
+                self._settle(
+                    context, pull, single.number if single else None, said.pop(pull["number"])
+                )
+            if rest := [feedback for each in said.values() for feedback in each]:
+                context.log.record(*rest)
+
+    def _has_news(self, state: RunState, pull: Pull, said: Mapping[int, list[Feedback]]) -> bool:
+        """It is newly closed, or was merged as something else than it was offered."""
+        if not pull["merged_at"]:
+            return any(feedback.verdict == "closed" for feedback in said[pull["number"]])
+        head = pull["head"]["sha"]
+        is_as_offered = head == state.offered.get(pull["number"], head) and head in state.tips
+        return pull["head"]["ref"] == state.branch and not is_as_offered and self._is_here(head)
+
+    def _settle(
+        self, context: Invocation, pull: Pull, single: int | None, said: Sequence[Feedback]
+    ) -> None:
+        state, number = context.log.state, pull["number"]
+        shown = state.slots[single].commit if single else self._shown(state, pull)
+        asked = None
+        if shown and pull["merged_at"]:
+            head = pull["head"]["sha"]
+            dropped = dropped_from(self.project, state, shown, head)
+            reason = f"It was taken out of pull request {number} before the merge."
+            asked = Withdrawal(self._not_in_base(dropped), reason, shown, head)
+        elif shown:
+            held = {candidate for candidate in state.candidates if candidate.stage is Stage.HELD}
+            line = (
+                c for c in to_merge(self.project, state, shown) if c in held.union(in_force(state))
+            )
+            own = {c: c.standing_edits for c in line if single in (None, c.number) or c in held}
+            fork = self.project.repo.merge_base(shown, self.project.commit)
+            reason = f"Pull request {number} was closed without a merge."
+            asked = Withdrawal(self._not_in_base(own), reason, shown, fork)
+        if asked and asked.edits:
+            withdraw(context, asked, said)
+        elif said:
+            context.log.record(*said)
+
+    def _shown(self, state: RunState, pull: Pull) -> str | None:
+        head, offered = pull["head"]["sha"], state.offered.get(pull["number"])
+        return last_shown(self.project, state, head, offered) if self._is_here(head) else offered
+
+    def _not_in_base(
+        self, edits: Mapping[Candidate, Sequence[Edit]]
+    ) -> dict[Candidate, Sequence[Edit]]:
+        """A person may have picked some of them into their branch by hand."""
+        objects, base = self.project.repo.objects, self.project.commit
+
+        def is_absent(edit: Edit) -> bool:
+            return not has_change(objects, objects.parents_of(edit.commit)[0], edit.commit, base)
+
+        left = {candidate: list(filter(is_absent, own)) for candidate, own in edits.items()}
+        return {candidate: own for candidate, own in left.items() if own}
+
+    def _is_here(self, commit: str) -> bool:
+        """GitHub keeps a pull request's commits after its branch is deleted."""
+        if not self.project.repo.objects.exists(commit):
+            with suppress(OutageError):
+                self.remote.fetch(commit)
+        return self.project.repo.objects.exists(commit)
+
+    def _feedback(self, state: RunState, pull: Pull) -> Iterator[Feedback]:
+        number, commit = pull["number"], pull["head"]["sha"]
+        known = {feedback.source for feedback in state.feedback}
+        closed = {(feedback.source, feedback.commit) for feedback in state.feedback}
+        is_closed = pull["state"] == "closed"
+        if pull["merged_at"] or (is_closed and (f"closed {number}", commit) in closed):
+            return
+        if number not in state.offered and not self._is_of_this_run(state, commit):
+            return
+        shown = commit if commit in state.by_commit else self._shown(state, pull)
+        about = to_merge(self.project, state, shown) if shown else []
+        edits = tuple(edit.hypothesis for candidate in about for edit in candidate.standing_edits)
+        for review in self.client.pages(f"/pulls/{number}/reviews"):
+            source = f"review {review['id']}"
+            if (
+                review["state"] == "CHANGES_REQUESTED"
+                and source not in known
+                and _is_since_discard(state, review.get("submitted_at"))
+                and self._is_trusted(review, number)
+            ):
+                remarks = (
+                    f"{remark['path']}: {remark['body']}"
+                    for remark in self.client.pages(f"/pulls/{number}/comments")
+                    if remark["pull_request_review_id"] == review["id"]
+                )
+                words = _joined([review["body"], *remarks])
+                yield Feedback(source, "changes_requested", commit, edits, words)
+        if is_closed:
+            comments = list(self.client.pages(f"/issues/{number}/comments"))[::-1]
+            recent = (c for c in comments if _is_since_discard(state, c.get("created_at")))
+            last = islice((c.get("body") for c in recent if self._is_trusted(c, number)), _RECENT)
+            yield Feedback(f"closed {number}", "closed", commit, edits, _joined([*last][::-1]))
+
+    def _is_of_this_run(self, state: RunState, commit: str) -> bool:
+        """A discarded run had the same branch, and so its pull requests are found too."""
+        if not state.discarded:
+            return True
+        own = (str(candidate.commit) for candidate in (*state.line(state.incumbent), *state.held))
+        return self._is_here(commit) and any(self.project.repo.is_ancestor(c, commit) for c in own)
+
+    def _is_trusted(self, item: dict[str, Any], number: int) -> bool:
+        """To a job's token, a private member of the organisation looks like a stranger."""
+        if not (user := item.get("user")) or user.get("type") == "Bot":
+            return False
+        if item.get("author_association") in _TRUSTED or self.client.may_write(user["login"]):
+            return True
+        self.client.progress.warn(
+            f"What {user['login']} wrote on pull request {number} is not passed to the proposer, "
+            "since they have no write access."
+        )
+        return False
+
+
+def _is_since_discard(state: RunState, when: str | None) -> bool:
+    if not (state.discarded and when):
+        return True
+    return datetime.fromisoformat(when).timestamp() >= int(state.discarded[-1].updated_at)
+
+
+def _joined(remarks: Sequence[str | None]) -> str:
+    return shorten(redact("\n".join(filter(None, remarks))), 3000)
