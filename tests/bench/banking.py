@@ -29,7 +29,7 @@ def play(root, tasks, policy, seed):
         commit(root, files)
     repo = prepare(root, DemoPlan(tasks, HELD_OUT, None, policy, None, seed), Quiet())
     spent = run(repo, "main", Quiet(), seed=seed).spent
-    result = test(repo, "main", TestPlan(trials=1), Quiet())
+    result = test(repo, "main", TestPlan("evolve/main", trials=1), Quiet())
     return {
         "before": result["score"]["base"],
         "gain": 100 * (result["score"]["candidate"] - result["score"]["base"]),

@@ -35,7 +35,7 @@ def play(root, url, proposals, tools):
     config["budget"] = {"rollouts": ROLLOUTS, "proposals": proposals}
     commit(root, {"evolve.yaml": yaml.safe_dump(config, sort_keys=False)})
     repo = prepare(root, plan, Quiet())
-    return run(repo, "main", Spoken()), test(repo, "main", TestPlan(), Spoken())
+    return run(repo, "main", Spoken()), test(repo, "main", TestPlan("evolve/main"), Spoken())
 
 
 def main():

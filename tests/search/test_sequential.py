@@ -126,8 +126,8 @@ def test_one_runaway_trial_neither_hides_a_saving_nor_makes_one():
     usual = [100 + n for n in range(30)]
     halved = [count / 2 for count in usual]
 
-    assert paired.tokens(pairs(usual, [1e8, *halved[1:]])).change < -0.45
-    assert paired.tokens(pairs([1e8, *usual[1:]], usual)).change > -0.02
+    assert paired.cost(pairs(usual, [1e8, *halved[1:]]), "tokens").change < -0.45
+    assert paired.cost(pairs([1e8, *usual[1:]], usual), "tokens").change > -0.02
 
 
 @pytest.mark.parametrize(("drop", "outcome"), [(0.05, "accepted"), (0.15, "rejected")])

@@ -59,7 +59,8 @@ def _describe_new(entry: dict[str, Any]) -> str:
     lines = [f"{done} {counted(entry['trials'], 'trial')}.", *_resting(entry)]
     if entry["verdicts"] and entry["recorded"]:
         lines.append(
-            "No verdict or branch has changed. Repeat a `git evolve review` to judge it anew; "
+            "No verdict or branch has changed.\n"
+            "Next: repeat a `git evolve review` to judge it anew; "
             "`git evolve audit` measures a run's accepted edits again."
         )
     return "\n".join(lines)

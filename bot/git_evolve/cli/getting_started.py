@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from git_evolve.cli.output import echo, json_option, on_interrupt, open_repository, report
+from git_evolve.cli.output import (
+    conclude,
+    echo,
+    json_option,
+    on_interrupt,
+    open_repository,
+    report,
+)
 
 
 @click.command()
@@ -106,11 +113,18 @@ def check(as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import check as checking
+    from git_evolve.views.endings import ending
     from git_evolve.views.reports import describe_check
 
     with show_progress() as progress:
         result = checking.check(open_repository(), progress)
     report(result, describe_check(result), as_json)
+    config = open_repository().config_file
+    advice = (
+        f"commit {config.path}. Then `git evolve run{config.flag}` searches, and "
+        f"`git evolve review BRANCH --base main{config.flag}` judges a change of yours."
+    )
+    conclude(ending("The config works.", progress.cost, advice), as_json)
 
 
 @click.command()

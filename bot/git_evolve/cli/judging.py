@@ -1,9 +1,12 @@
-"""`review`, `rejudge` and `audit`."""
+"""`review`, `rejudge`, `audit` and `remeasure`."""
 
 import click
 
 from git_evolve.cli.output import (
+    advise,
+    conclude,
     echo,
+    exit_with_verdict,
     json_option,
     name_option,
     on_interrupt,
@@ -57,6 +60,7 @@ def review(
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import review as reviewing
+    from git_evolve.views import endings
     from git_evolve.views.reports import describe_review
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
@@ -71,6 +75,8 @@ def review(
             reuse_hours=reuse_hours,
         )
     report(entry, describe_review(entry), as_json)
+    flag = open_repository().config_file.flag
+    conclude(endings.of_review(entry, head, flag, progress.cost), as_json)
     statuses = {
         "accepted": 0,
         "inconclusive": int(require_gain),
@@ -96,8 +102,10 @@ def rejudge(name: str, policy: str | None, as_json: bool) -> None:
         entries = list(rejudging.rejudge(open_repository(), name, policy, progress.warn))
     for entry in entries:
         report(entry, describe_rejudged(entry), as_json)
-    advice = "These trials also chose the candidates; `git evolve review` judges one on new trials."
-    echo(advice if entries else "The run has measured no candidate.", err=True)
+    caveat = "This cost nothing, and changed nothing. These trials also chose the candidates."
+    echo(caveat if entries else "The run has measured no candidate.", err=True)
+    flags = open_repository().config_file.flags_for(name)
+    advise(f"`git evolve remeasure NUMBER{flags}` judges a candidate on new trials.", as_json)
 
 
 @click.command()
@@ -111,13 +119,34 @@ def audit(name: str, as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import audit as auditing
+    from git_evolve.views import endings
     from git_evolve.views.log import candidate_entry
     from git_evolve.views.reports import describe_removal
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
     with show_progress() as progress:
         state, removals = auditing.audit(open_repository(), name, progress)
-    for entry in (candidate_entry(state, removal) for removal in removals):
+    for entry in (entries := [candidate_entry(state, removal) for removal in removals]):
         report(entry, describe_removal(entry), as_json)
     if not state.applied(state.incumbent):
         echo(f"{state.branch} holds no edit to audit.", err=True)
+    conclude(endings.of_audit(state, entries, progress.cost), as_json)
+
+
+@click.command()
+@click.argument("candidate")
+@name_option
+@json_option
+def remeasure(candidate: str, name: str, as_json: bool) -> None:
+    """Check and measure a candidate again, such as an inconclusive one.
+
+    CANDIDATE is a number, a branch or a commit. It is applied to the run's branch as that is now,
+    and judged on new trials. If it passes, it is accepted.
+    """
+    from git_evolve.cli.progress import show_progress
+    from git_evolve.commands.decisions import remeasure as remeasuring
+
+    on_interrupt("Every finished rollout is saved; the same command resumes.")
+    with show_progress() as progress:
+        state, result = remeasuring.remeasure(open_repository(), name, candidate, progress)
+    exit_with_verdict(state, result, progress.cost, as_json, also_fine=("inconclusive", "held"))

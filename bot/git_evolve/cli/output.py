@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from git_evolve.errors import ConfigError
+from git_evolve.errors import ConfigError, OutageError
 
 if TYPE_CHECKING:
+    from git_evolve.records import Spend
     from git_evolve.store.git.repository import Repository
+    from git_evolve.store.state.candidate import Candidate
+    from git_evolve.store.state.run_state import RunState
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 config_option = click.Option(
@@ -80,6 +83,34 @@ def echo(text: str, *, err: bool = False) -> None:
 
 def report(data: object, text: str, as_json: bool) -> None:
     echo(json.dumps(data) if as_json else text)
+
+
+def conclude(ending: str, as_json: bool, *, err: bool = False) -> None:
+    """`err` is for a command whose output may be piped, or used as a path."""
+    if not as_json:
+        echo(ending if err else f"\n{ending}", err=err)
+
+
+def advise(advice: str, as_json: bool) -> None:
+    """The ending of a command that costs nothing, and whose output says what happened."""
+    conclude(f"Next: {advice}", as_json, err=True)
+
+
+def exit_with_verdict(
+    state: "RunState",
+    candidate: "Candidate",
+    paid: "Spend",
+    as_json: bool,
+    also_fine: tuple[str, ...] = (),
+) -> None:
+    from git_evolve.views import endings
+    from git_evolve.views.log import candidate_entry, describe_entry
+
+    entry = candidate_entry(state, candidate)
+    report(entry, describe_entry(entry), as_json)
+    conclude(endings.of_candidate(open_repository(), state, entry, paid), as_json)
+    statuses = dict.fromkeys(("accepted", *also_fine), 0) | {"invalid": OutageError.exit_status}
+    click.get_current_context().exit(statuses.get(entry["verdict"], 1))
 
 
 def on_interrupt(advice: str) -> None:

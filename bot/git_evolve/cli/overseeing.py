@@ -1,16 +1,19 @@
-"""`approve`, `revert`, `waive` and `gc`."""
+"""`approve`, `revert`, `discard`, `waive` and `gc`."""
 
 import click
 
 from git_evolve.cli.output import (
+    advise,
+    conclude,
     echo,
+    exit_with_verdict,
     json_option,
     name_option,
     on_interrupt,
     open_repository,
     report,
+    run_named,
 )
-from git_evolve.errors import OutageError
 
 _reason_option = click.option(
     "--reason",
@@ -33,17 +36,13 @@ def approve(candidate: str, name: str, reason: str, as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands.decisions import approve as approving
-    from git_evolve.views.log import candidate_entry, describe_entry
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
     with show_progress() as progress:
         state, result = approving.approve(open_repository(), name, candidate, reason, progress)
-    entry = candidate_entry(state, result)
-    report(entry, describe_entry(entry), as_json)
-    if entry["verdict"] == "held":
+    if result in state.held:
         echo(f"Its files differ from those approved. Read and approve {result.number}.", err=True)
-    statuses = {"accepted": 0, "invalid": OutageError.exit_status}
-    click.get_current_context().exit(statuses.get(entry["verdict"], 1))
+    exit_with_verdict(state, result, progress.cost, as_json)
 
 
 @click.command()
@@ -58,12 +57,34 @@ def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands.decisions import revert as reverting
+    from git_evolve.records import counted
+    from git_evolve.views.endings import ending
     from git_evolve.views.log import candidate_entry, describe_entry
 
     with show_progress() as progress:
         state, reverts = reverting.revert(open_repository(), name, candidates, reason, progress)
     for entry in (candidate_entry(state, candidate) for candidate in reverts):
         report(entry, describe_entry(entry), as_json)
+    happened = f"{state.branch} has new commits that undo {counted(len(reverts), 'candidate')}."
+    advice = f"`git merge {state.branch}` undoes it on your branch too, if you had merged it."
+    conclude(ending(happened, None, advice), as_json)
+
+
+@click.command()
+@click.argument("run", callback=run_named)
+@_reason_option
+@json_option
+def discard(run: str, reason: str, as_json: bool) -> None:
+    """Set a run aside, so that its name can start afresh.
+
+    Nothing is deleted: it can still be read as RUN@1, and its trials are still reused.
+    """
+    from git_evolve.commands.decisions import discard as discarding
+    from git_evolve.views.endings import of_discard
+    from git_evolve.views.runs import run_entry
+
+    old = discarding.discard(open_repository(), run, reason)
+    report(run_entry(old), of_discard(old), as_json)
 
 
 @click.command()
@@ -85,6 +106,7 @@ def waive(finding: str | None, reason: str, withdraw: bool, as_json: bool) -> No
     if finding:
         waiver = waiving.waive(repo, finding, reason, withdraw=withdraw)
         report(waiver.as_json(), f"{finding} counts again." if withdraw else str(waiver), as_json)
+        advise("repeat the `review`, or use `git evolve remeasure` on a run's candidate.", as_json)
         return
     if reason or withdraw:
         raise click.UsageError("Give the ID that `git evolve screen` prints after the finding.")

@@ -1,12 +1,24 @@
-"""`status`, `log`, `show`, `blame` and `report`: reading the evidence."""
+"""`status`, `runs`, `log`, `show`, `blame` and `report`: reading the evidence."""
 
+import json
 import os
+import shlex
 from itertools import groupby, islice
 from pathlib import Path
 
 import click
 
-from git_evolve.cli.output import echo, json_option, name_option, open_repository, report, run_named
+from git_evolve.cli.output import (
+    advise,
+    conclude,
+    echo,
+    given_config,
+    json_option,
+    name_option,
+    open_repository,
+    report,
+    run_named,
+)
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -18,9 +30,29 @@ def status(name: str, as_json: bool) -> None:
     """Show a run's current score, its verdicts and what it spent."""
     from git_evolve.store.state.run_log import RunLog
     from git_evolve.views import status as view
+    from git_evolve.views.endings import next_for_run
 
     state = RunLog(open_repository(), name).require_started().state
     report(facts := view.status(state), view.describe_status(state, facts), as_json)
+    conclude(f"Next: {next_for_run(open_repository(), state)}", as_json)
+
+
+@click.command()
+@json_option
+def runs(as_json: bool) -> None:
+    """List the runs, with what each has gained and spent.
+
+    At the repository's root, it lists those of every config.
+    """
+    from git_evolve.views.runs import describe_runs, list_runs, run_entry
+
+    repo = open_repository()
+    states = list_runs(repo, of_any_config=repo.config_file.is_root and not given_config())
+    if not states:
+        echo("There are no runs yet. `git evolve run` starts one.", err=True)
+        return
+    echo("\n".join(json.dumps(run_entry(s)) for s in states) if as_json else describe_runs(states))
+    advise(f"`git evolve status{states[0].flags}` says more of the newest.", as_json)
 
 
 @click.command()
@@ -73,6 +105,8 @@ def log(
         return
     for entry in entries:
         report(entry, describe_entry(entry), as_json)
+    if states:
+        advise("`git evolve show COMMIT` prints one of them in full.", as_json)
 
 
 @click.command()
@@ -83,16 +117,25 @@ def log(
     callback=run_named,
     help="The run that the candidate's number refers to.  [default: main]",
 )
+@click.option("--task", metavar="ID", help="Print both sides' output and trace for this task.")
 @json_option
-def show(candidate: str, name: str | None, as_json: bool) -> None:
+def show(candidate: str, name: str | None, task: str | None, as_json: bool) -> None:
     """Show a candidate's verdict, the figures behind it, and its diff.
 
     CANDIDATE is a number, RUN/NUMBER, a branch or a commit. A reviewed commit will do too.
     """
     from git_evolve.views import show as view
+    from git_evolve.views.task_changes import describe_sides
 
+    if task is not None:
+        sides = view.show_task(open_repository(), name, candidate, task)
+        report(sides, describe_sides(sides), as_json)
+        return
     entry = view.show(open_repository(), name, candidate)
     report(entry, view.describe_shown(entry), as_json)
+    if entry["changed_tasks"]:
+        task = shlex.quote(entry["changed_tasks"][0]["id"])
+        advise(f"add `--task {task}` to see what both sides did on a task.", as_json)
 
 
 @click.command()
@@ -138,3 +181,4 @@ def write_report(name: str, output: Path | None, trials: Path | None, as_json: b
     page = write_page(run, output or run.repo.local / f"report-{name}.html")
     written = {"page": str(page), "trials": str(trials.absolute()) if trials else None}
     report({"run": name} | written, "\n".join(filter(None, written.values())), as_json)
+    advise("open that page in a browser.", as_json)

@@ -1,12 +1,14 @@
 """`check`: does the working copy's config work, what will a run cost, and what can it detect?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from git_evolve.commands.common.files_in_use import FilesInUse
 from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.commands.common.readiness import missing_variables, require_credentials
+from git_evolve.config.policy import Policy
 from git_evolve.config.schema import read_config
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.events import Spent
@@ -19,6 +21,7 @@ from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.records import Spend, Task, Trial, as_text, counted
 from git_evolve.roles.proposers.choice import make_proposer
+from git_evolve.rules.stats.reach import GAINS, reach, smallest_gain_of
 from git_evolve.search.catalogue import build_gate
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
@@ -43,6 +46,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             make_proposer(project, workspace, ledger, progress)
         for model in filter(None, (config.model, config.judge)):
             require_price(model, ledger)
+        require_credentials(project, ledger, progress)
         trial, spend, steady, doubts = _try_a_task(project, workspace, progress)
     forecast = build_gate(project, policy).forecast(steady=bool(steady))
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
@@ -56,6 +60,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             "score": trial.score,
             "tokens": trial.tokens,
             "usd": spend.known_usd,
+            "seconds": trial.seconds,
         },
         "expected": {
             "baseline": baseline,
@@ -66,11 +71,35 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             "usd": None if spend.known_usd is None else rollouts * spend.known_usd,
         },
         "smallest_gain": forecast.smallest_gain,
+        "reach": _reach(project, policy, spend.known_usd, is_steady=bool(steady)),
+        "config": repo.config_file.path,
         "repeats_vary": not steady,
         "warnings": unused
         + project.task_source.warnings
         + doubts
+        + list(missing_variables(project))
         + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
+    }
+
+
+def _reach(
+    project: Project, policy: Policy, price: float | None, *, is_steady: bool
+) -> dict[str, Any]:
+    """What one review and one test can show, and what smaller gains would take."""
+    suite, budget = project.suite, project.config.budget
+    rollouts = policy.gate.max_rollouts if budget.rollouts is None else budget.rollouts
+    if budget.usd is not None and price:
+        rollouts = min(rollouts, int(budget.usd / price))
+    pairs = min(rollouts // 2, len(suite.judged)) if is_steady else rollouts // 2
+    needs = (reach(gain, len(suite.judged), is_steady=is_steady) for gain in GAINS)
+
+    def priced(rollouts: int) -> dict[str, float | None]:
+        return {"rollouts": rollouts, "usd": None if price is None else round(rollouts * price, 6)}
+
+    return {
+        "review": {"smallest_gain": smallest_gain_of(pairs), **priced(2 * pairs)},
+        "test": {"smallest_gain": smallest_gain_of(len(suite.heldout))} if suite.heldout else None,
+        "gains": [asdict(each) | priced(each.rollouts) for each in needs],
     }
 
 
@@ -109,14 +138,15 @@ def _try_a_task(
 
     Really runs them every time, and stores nothing: the working copy is no commit.
     """
-    config, log = project.config, _Unstored(Results(project.repo, None))
+    config, log = project.config, _Unstored(Results(project.repo, None), progress)
     # Only the dollar cap is kept: a budget that is too small is reported, not refused.
     ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=log.keep)
     billing = Billing(ledger, config.runner.usd_per_rollout)
     key = setup_key(project, config.runner)
-    evaluator = Evaluator(project, workspace, config.runner, key, log, billing, progress, 0, 0)
+    runner = config.runner.model_copy(update={"check_files": False})  # it has a stronger check
+    evaluator = Evaluator(project, workspace, runner, key, log, billing, progress, 0, 0)
     with evaluator.open(project.commit, "the working copy") as measured:
-        once = config.runner.model_copy(update={"retries": 0})
+        once = runner.model_copy(update={"retries": 0})
         in_use = FilesInUse(replace(evaluator, runner=once), measured)
         for task in project.suite.evolve[:_FIRST_TRIES]:
             measurement = measured.measure([task], range(1))
@@ -133,7 +163,11 @@ def _try_a_task(
         price = Spend.of(ledger.spent.known_usd, rollouts=1)
         steady = _identical_repeats(measured, project.suite.evolve)
         try:
-            doubts = in_use.check(task, trial, is_steady=bool(steady))
+            doubts = (
+                in_use.check(task, trial, is_steady=bool(steady))
+                if config.runner.check_files
+                else []
+            )
         except BudgetSpentError:
             doubts = ["The budget left no room to prove that the harness's files are what runs."]
     return trial, price, steady, doubts
@@ -142,6 +176,7 @@ def _try_a_task(
 @dataclass
 class _Unstored:
     results: Results
+    progress: Progress
     split_pairs: tuple[()] = ()
 
     def record(self, *new: PairsSplit) -> None:
@@ -151,6 +186,7 @@ class _Unstored:
         """Nothing is committed."""
 
     def keep(self, spent: Spent, result: Result | None) -> None:
+        self.progress.paid(spent.spend)
         if result:
             self.results.add(result)
 
@@ -210,7 +246,7 @@ def _warnings(
                 "grader.contains also finds a short answer inside a longer word, as 'no' in "
                 "'know'. Add `whole_words: true`."
             )
-    if trial.tokens is None:
+    if trial.tokens is None and config.cost == "tokens":
         warnings.append("The runner reports no `tokens`, so nothing holds back their growth.")
     if not config.proposer:
         warnings.append("There is no `proposer`, which `run` needs.")

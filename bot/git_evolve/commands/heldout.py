@@ -17,11 +17,14 @@ from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.suite import refuse_overlap
 from git_evolve.project.task_files import read_from_disk
-from git_evolve.records import Measurement, Spend, Task, digest
+from git_evolve.records import Comparison, Measurement, Spend, Task, digest
 from git_evolve.rules.stats import statistics
+from git_evolve.rules.stats.shifts import with_shifts
 from git_evolve.search.judging.pairing import Pairing
 from git_evolve.store.git.repository import Repository
+from git_evolve.store.state import notes
 from git_evolve.store.state.run_log import read_logs
+from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.backends.provisions import SetupError
 from git_evolve.trials.evaluator import MeasuredHarness
 
@@ -43,6 +46,10 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         project, state = context.project, context.log.state
         tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
         commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
+        if not plan.revision and project.same_harness(state.start, commit):
+            return _nothing_to_compare(state, plan, tasks, runner)
+        if not plan.revision and len(state.restarts) > 1:
+            progress.warn(f"{state.branch} also holds changes by people, which this measures too.")
         evaluator = context.evaluator_aside(runner, tasks)
         with (
             evaluator.open(state.start, "the run's start") as base,
@@ -74,6 +81,28 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         if is_new:
             context.log.record(Tested(comparison, result))
         return result
+
+
+def _nothing_to_compare(
+    state: RunState, plan: TestPlan, tasks: Sequence[Task], runner: Runner
+) -> dict[str, Any]:
+    """It has every key of a result, so that a script which tests after each run goes on."""
+    side = {"low": None, "high": None, "tokens": None, "missing": 0}
+    return {
+        "reason": "nothing has been accepted, so the harness is the one that the run started from",
+        "tasks": len(tasks),
+        "trials": 0,
+        "score": {"base": None, "candidate": None, "low": 0, "high": 0},
+        "cost": {"tokens": None, "rollouts": 0, "usd": 0},
+        "base": side,
+        "candidate": side,
+        "start": state.start,
+        "commit": state.incumbent,
+        "suite": plan.tasks_file or "heldout",
+        "runner": redaction.map_strings(runner.command, redaction.redact_secrets),
+        "base_twice": None,
+        "looks": 0,
+    }
 
 
 def _measure(
@@ -110,6 +139,8 @@ def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, An
 
 def _result(before: Measurement, after: Measurement) -> dict[str, Any]:
     low, high = statistics.unseen_gain_interval(before, after)
+    sides = [(before.trials[task.key], after.trials[task.key]) for task in before.tasks]
+    shifts = with_shifts(Comparison(before.score, after.score, low, high, None), sides)
     trials = before.all_trials + (after.all_trials if after != before else [])
     spend = sum((Spend.of(trial.usd, rollouts=1) for trial in trials), Spend())
     return {
@@ -117,13 +148,13 @@ def _result(before: Measurement, after: Measurement) -> dict[str, Any]:
         "trials": before.repeats,
         "score": {"base": before.score, "candidate": after.score, "low": low, "high": high},
         "cost": {
-            "tokens": statistics.token_change(before, after),
+            "tokens": statistics.cost_change(before, after, "tokens"),
             "rollouts": spend.rollouts,
             "usd": spend.known_usd,
         },
         "base": _side(before),
         "candidate": _side(after),
-    }
+    } | notes.describe_shifts(shifts)
 
 
 def _side(measurement: Measurement) -> dict[str, Any]:

@@ -30,9 +30,10 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, measurement_key
+from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state import notes
 from git_evolve.store.state.reviewed import copy_harnesses, versions_of
-from git_evolve.store.state.run_log import RunLog, read_logs
+from git_evolve.store.state.run_log import RunLog, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
@@ -76,9 +77,21 @@ def review(
             reviewed = _review(context, request)
             if reviewed != log.state.review:
                 log.record(reviewed)
-            if not notes.write_review(repo, reviewed, log.state.spent):
+            if not notes.write_review(
+                repo, [*_of_other_configs(repo, commit), (reviewed, log.state.spent)]
+            ):
                 progress.say(f"{commit[:7]} keeps the note that its run gave it.")
-            return notes.review_entry(reviewed, log.state.spent)
+            changed = changed_tasks(log.results, reviewed.verdict.comparison)
+            tasks_entry = {"changed_tasks": [task.as_json() for task in changed]}
+            return notes.review_entry(reviewed, log.state.spent) | tasks_entry
+
+
+def _of_other_configs(repo: Repository, commit: str) -> list[tuple[events.Reviewed, Spend]]:
+    """The latest review of this commit under each."""
+    names = set(run_names(repo, "reviews", of_any_config=True)) - set(run_names(repo, "reviews"))
+    states = sorted((RunLog(repo, n, "reviews").state for n in names), key=lambda s: s.updated_at)
+    found = ((s.review, s.spent) for s in states if s.review and s.review.commit == commit)
+    return list({review.config: (review, spent) for review, spent in found}.values())
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def tour(repo: Repository, plan: DemoPlan, progress: Progress) -> tuple[dict[str
     )
     progress.say(planted)
     state = run(repo, _RUN, progress, seed=plan.seed)
-    result = test(repo, _RUN, TestPlan(), progress)
+    result = test(repo, _RUN, TestPlan(state.branch), progress)
     patterns = use_registry(repo, _RUN, "list")
     history = ("log", "--notes=evolve", "--format=medium", state.branch)
     parts = [

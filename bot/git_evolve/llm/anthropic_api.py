@@ -30,6 +30,14 @@ class AnthropicTransport:
         except (anthropic.AnthropicError, ValueError) as error:
             raise no_credentials(model, error) from None
 
+    def require_credentials(self) -> None:
+        """A cloud's own library finds its credentials only when it signs a request."""
+        client = self._client
+        if isinstance(client, anthropic.Anthropic) and not (
+            client.api_key or client.auth_token or client.credentials
+        ):
+            raise no_credentials(self._model, LookupError("no API key is set"))
+
     def send(self, request: Request, call: Call) -> Reply:
         try:
             return self._stream(request, call)

@@ -81,6 +81,10 @@ class Model:
         self.has_called_a_tool = False
         self.fruitless_attempts = 0
 
+    def require_credentials(self) -> None:
+        """As far as that can be told without a request."""
+        self._transport.require_credentials()
+
     def ask(
         self, purpose: Purpose, request: Request, is_good: Callable[[Reply], bool] = _is_whole
     ) -> Reply:

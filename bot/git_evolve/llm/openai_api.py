@@ -39,6 +39,9 @@ class OpenAITransport:
         except openai.OpenAIError as error:
             raise no_credentials(model, error) from None
 
+    def require_credentials(self) -> None:
+        """The SDK has asked for them already."""
+
     def send(self, request: Request, call: Call) -> Reply:
         try:
             return self._stream(request, call)

@@ -61,6 +61,8 @@ class Call:
 class Transport(Protocol):
     """Sends one request through a provider's SDK, and turns its errors into ours."""
 
+    def require_credentials(self) -> None: ...
+
     def send(self, request: Request, call: Call) -> Reply: ...
 
 

@@ -34,6 +34,7 @@ from git_evolve.records.values import (
     without_controls,
 )
 from git_evolve.records.verdicts import (
+    COST_NOUNS,
     FROM_MIXES,
     Analysis,
     Comparison,
@@ -48,6 +49,7 @@ from git_evolve.records.verdicts import (
 __all__ = [
     "COMPONENTS",
     "COST_MEASURES",
+    "COST_NOUNS",
     "FROM_MIXES",
     "STEERING_COMPONENTS",
     "STRUCTURAL_COMPONENTS",

@@ -10,6 +10,7 @@ Outcome = Literal[
     "accepted", "pending", "rejected", "inconclusive", "lost", "screened", "held", "invalid"
 ]
 FROM_MIXES = "mixes"
+COST_NOUNS = {"tokens": "tokens", "usd": "dollars", "seconds": "seconds"}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,16 @@ from typing import Any, Protocol
 from git_evolve.events import Feedback, ProposalOutcome
 from git_evolve.llm.tool_loop import Tool
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.records import Analysis, Edit, Finding, PastEdit, Phase, shorten
+from git_evolve.records import (
+    Analysis,
+    Comparison,
+    CostMeasure,
+    Edit,
+    Finding,
+    PastEdit,
+    Phase,
+    shorten,
+)
 from git_evolve.rules.steering.exploration import PruneTarget, predictions_met
 
 _EDITS_WITH_DIFFS = 20
@@ -51,6 +60,7 @@ class Brief:
     prune: Sequence[PruneTarget]
     diff_of: Callable[[Edit], str]
     instructions: str = ""
+    cost: CostMeasure = "tokens"
     withheld: Collection[str] = ()
     """Ids of the evolve tasks that a proof needs the proposer not to have seen."""
     pattern: Mapping[str, Any] | None = None
@@ -70,6 +80,7 @@ class Brief:
         first_with_diff = len(self.history) - _EDITS_WITH_DIFFS
         return {
             "instructions": self.instructions,
+            "cost": self.cost,
             "max_edits": self.max_edits,
             "max_changed_lines": self.max_changed_lines,
             "target": self.pattern["label"] if self.pattern else None,
@@ -124,10 +135,18 @@ class Brief:
             "trials": past.trials,
             "tasks": past.tasks,
             "token_change": comparison and comparison.tokens and round(comparison.tokens, 4),
+            **_other_cost(comparison),
             "predicted": list(past.edit.predicts),
             "predictions_met": predictions_met(past),
             "broken": comparison and list(comparison.broken[:20]),
         }
+
+
+def _other_cost(comparison: Comparison | None) -> dict[str, float]:
+    """`usd_change` or `seconds_change`, if that is what an edit must pay for."""
+    if comparison is None or comparison.measure == "tokens" or comparison.cost is None:
+        return {}
+    return {f"{comparison.measure}_change": round(comparison.cost, 4)}
 
 
 @dataclass(frozen=True)

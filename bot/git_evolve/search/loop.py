@@ -10,7 +10,7 @@ from git_evolve.config.policy import Policy
 from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
-from git_evolve.records import Verdict, counted, summarise
+from git_evolve.records import COST_NOUNS, Verdict, counted, summarise
 from git_evolve.roles.brief import Evidence
 from git_evolve.rules.steering.edit_budget import max_edits
 from git_evolve.search.announcing import announce
@@ -74,7 +74,8 @@ class Loop:
                     reason, is_final = "the proposer has nothing left to try", True
                     break
         except _NothingFailsError:
-            reason = f"{_ALL_PASS}; add harder ones, or pass `--rounds N` to save tokens"
+            saving = f"to save {COST_NOUNS[self.policy.gate.cost]}"
+            reason = f"{_ALL_PASS}; add harder ones, or pass `--rounds N` {saving}"
         except BudgetSpentError as spent:
             reason, is_final = _explain(spent), not spent.is_pause
             self._salvage_round(spent)
@@ -145,7 +146,7 @@ class Loop:
         if (
             measured.score == 1
             and self._is_insistent
-            and (is_on_dev or measured.tokens is not None)
+            and (is_on_dev or measured.cost(self.policy.gate.cost) is not None)
         ):
             self.progress.warn(f"{_ALL_PASS.capitalize()}, so no edit can raise the score.")
             return False

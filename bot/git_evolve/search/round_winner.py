@@ -103,6 +103,6 @@ class RoundWinner(Promoter):
 
 
 def _standing(candidate: Candidate) -> tuple[float, float]:
-    """The higher score wins; between equals, the fewer tokens."""
+    """The higher score wins; between equals, the cheaper."""
     assert candidate.comparison is not None
-    return round(candidate.comparison.candidate, 9), -(candidate.comparison.tokens or 0)
+    return round(candidate.comparison.candidate, 9), -(candidate.comparison.cost or 0)

@@ -24,6 +24,7 @@ from git_evolve.trials.grading import open_grader, revision_of
 from git_evolve.trials.missing import outage
 from git_evolve.trials.outages.checking import ZeroCheck
 from git_evolve.trials.outages.split_pairs import SplitPair, begun_anew
+from git_evolve.trials.own_files import OwnFiles
 from git_evolve.trials.protocol import Failure, Request, Wanted
 from git_evolve.trials.regrading import regrade
 from git_evolve.trials.reuse import report_reuse
@@ -84,6 +85,10 @@ class Evaluator:
             len(self.project.suite.evolve),
             lambda: self.scheduler.abort(),
         )
+
+    @cached_property
+    def own_files(self) -> OwnFiles:
+        return OwnFiles(self.progress.warn, is_settled=not self.runner.check_files)
 
     @property
     def results(self) -> Results:
@@ -306,10 +311,13 @@ class MeasuredHarness:
                 unfinished.popleft()
             return not unfinished
 
-        zeros = self.evaluator.zero_check
-        self.evaluator.scheduler.wait(lambda: is_done() or zeros.has_collapse)
+        zeros, files = self.evaluator.zero_check, self.evaluator.own_files
+        self.evaluator.scheduler.wait(lambda: is_done() or zeros.has_collapse or files.is_refuted)
         if zeros.has_collapse:
             zeros.check(self)
+        if files.is_refuted:
+            self.evaluator.scheduler.abort()
+            files.refuse(self.evaluator.results)
         crashed = [planned for planned in awaited if planned.has_crashed]
         self.has_crashed = bool(crashed)
         fault = next((p.job.order.fault for p in awaited if p.job.order.fault), None)
@@ -323,10 +331,23 @@ class MeasuredHarness:
         if fault:
             raise fault
         self.billing.require_price(self._rollouts.prices)
+        self._require_cost()
         failed = {p.job.request: p.job.failure for p in awaited if p.job.failure}
         return dict(
             sorted(failed.items(), key=lambda item: item[1].kind in ("suspect", "bystander"))
         )
+
+    def _require_cost(self) -> None:
+        """Or an edit would pay for nothing. A runner need not report tokens, the default."""
+        project = self.evaluator.project
+        cost = project.config.cost
+        if (
+            cost != "tokens"
+            and (answers := self._answers)
+            and all(trial.cost(cost) is None for trial in answers)
+        ):
+            problem = f"the runner reports no `{cost}`. Add it to its results, or remove this key."
+            raise project.document.error(("cost",), problem)
 
     def _keep_unawaited(self) -> None:
         """Trials that ran past a decision are stored, and so is a crash among them."""
@@ -374,7 +395,11 @@ class MeasuredHarness:
         opened = evaluator.backend.open("runner", runner, tool.command, overlay, self.branch)
         wanted: Wanted = "output" if is_graded else "score"
         launch, warn = self.stack.enter_context(opened), evaluator.progress.warn
-        return Recipe(launch, tool, wanted, warn, takes_whole_share=runner.holds_tasks)
+        is_timed = evaluator.project.config.cost == "seconds" and runner.kind in (
+            "jsonl",
+            "per_task",
+        )
+        return Recipe(launch, tool, wanted, warn, runner.holds_tasks, is_timed)
 
     @cached_property
     def _rollouts(self) -> Rollouts:
@@ -395,6 +420,7 @@ class MeasuredHarness:
             prices,
             evaluator.results,
             evaluator.zero_check.watch,
+            evaluator.own_files,
             enter(share_trials(project.repo, self.key)) if self.is_shared else None,
         )
         self.stack.callback(self._keep_unawaited)

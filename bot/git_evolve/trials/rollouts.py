@@ -22,6 +22,7 @@ from git_evolve.trials.grading import (
 )
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.outages.collapse import Watch
+from git_evolve.trials.own_files import OwnFiles
 from git_evolve.trials.protocol import Answer, Failure, Request
 from git_evolve.trials.scheduling.jobs import Client, Job, Order, Recipe
 from git_evolve.trials.scheduling.scheduler import Scheduler
@@ -96,6 +97,7 @@ class Rollouts:
     """What each answered rollout of this harness has cost."""
     results: Results
     watch: Watch
+    own_files: OwnFiles
     shared: SharedTrials | None = None
 
     def __post_init__(self) -> None:
@@ -155,14 +157,18 @@ class Rollouts:
             return
         trial = self._trial(request, outcome)
         details = {} if outcome.trace is None else {"trace": outcome.trace}
-        # A redacted output would be graded wrongly, so one that needs redacting is not saved.
-        if self.grader and redact_json(outcome.output) == outcome.output:
+        # A redacted output would be graded wrongly, so it is saved only for people to read.
+        shown = redact_json(outcome.output)
+        if self.grader and shown == outcome.output:
             details["output"] = outcome.output
+        elif shown is not None:
+            details["redacted_output"] = shown
         if self.grader and self.grader.rule:
             trial = graded_by_rule(trial, self.grader, request.task, outcome.output)
         result = Result(self.key, trial, details)
         self._book(planned, "agent", spend, result)
         self.prices.append(usd)
+        self.own_files.see(getattr(self.recipe.launch, "reads", None), self.key, trial)
         if self._grades:
             self._queue_grade(planned, (request.task, request.trial), result, outcome.output)
         else:
@@ -231,6 +237,7 @@ class Rollouts:
             shorten(answer.feedback, FEEDBACK_CHARACTERS),
             answer.metrics,
             revision=revision_of(self.grader),
+            seconds=answer.seconds,
         )
         return self.results.dated_after_voids(self.key, trial)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
-from git_evolve.records import Comparison, Trial, Verdict, counted
+from git_evolve.records import COST_NOUNS, Comparison, Trial, Verdict, counted
 from git_evolve.rules.acceptance.rulings import exceeds, tokens_paid_for
 from git_evolve.rules.stats.basis import Basis, Recomputed, recompute
 from git_evolve.store.journal.results import Results
@@ -27,7 +27,9 @@ def arithmetic(results: Results, verdict: Verdict) -> dict[str, Any]:
     if (basis := results.basis(recorded.basis)) is None:
         return facts
     try:
-        found = recompute(basis, *map(results.trials, basis.keys))
+        found = recompute(
+            basis, results.trials(basis.keys[0]), results.trials(basis.keys[1]), recorded.measure
+        )
     except KeyError:
         return facts
     return facts | {"recomputed": _figures(basis, found) | {"agrees": _agree(found, recorded)}}
@@ -56,7 +58,7 @@ def _scores(trials: list[Trial]) -> list[float | None]:
 
 def _agree(found: Recomputed, recorded: Comparison) -> bool:
     def figures(of: Comparison) -> list[float]:
-        return [of.base, of.candidate, of.low, of.high, of.tokens or 0]
+        return [of.base, of.candidate, of.low, of.high, of.tokens or 0, of.cost or 0]
 
     both = zip(figures(found.comparison), figures(recorded), strict=True)
     return all(math.isclose(a, b, abs_tol=1e-6) for a, b in both)
@@ -73,14 +75,17 @@ def _checks(found: Comparison, limits: Mapping[str, float]) -> Iterator[tuple[st
     if "margin" in limits:
         is_gain, margin = exceeds(found.low, 0), limits["margin"]
         yield f"the interval's low end, {found.low * 100:+.1f}, is above zero", is_gain
-        if not is_gain and found.token_interval and found.token_interval[1] < 0:
+        if not is_gain and found.saves:
             within = f"is within a saving's margin of {margin * 100:g}"
             yield f"{found.low * 100:+.1f} {within}", not exceeds(-margin, found.low)
-    if is_gain and found.tokens is not None:
+    if is_gain and (cost := found.cost) is not None:
         free, rate = limits["free_tokens"], limits["tokens_per_gain"]
         allowed = tokens_paid_for(found.gain, free, rate)
         paid = f"{free:.0%} + {rate:g} x {found.gain:.1%} = {allowed:.0%}"
-        yield f"{found.tokens:+z.0%} tokens is within {paid}", not exceeds(found.tokens, allowed)
+        yield (
+            f"{cost:+z.0%} {COST_NOUNS[found.measure]} is within {paid}",
+            not exceeds(cost, allowed),
+        )
 
 
 def describe_arithmetic(facts: dict[str, Any]) -> list[str]:

@@ -30,7 +30,7 @@ def write_trials(log: RunLog, path: Path) -> None:
     ):
         if is_csv:
             writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow((*_COLUMNS, "time", "feedback", "metrics", "mix"))
+            writer.writerow((*_COLUMNS, "time", "feedback", "metrics", "mix", "seconds"))
             writer.writerows(map(_cell, row.values()) for row in _rows(log))
         else:
             file.writelines(f"{json.dumps(row)}\n" for row in _rows(log))
@@ -54,6 +54,7 @@ def _rows(log: RunLog) -> Iterator[dict[str, Any]]:
             "feedback": trial.feedback,
             "metrics": dict(trial.metrics),
             "mix": list(mix),
+            "seconds": trial.seconds,
         }
 
 

@@ -12,6 +12,7 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.lookup import patterns_of
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.costs import describe_costs
 
 _BY_HAND = ("approved_by", "reverted")
 
@@ -108,6 +109,7 @@ def describe_entry(entry: dict[str, Any]) -> str:
     lines = [*describe_edits(entry), entry["reason"]]
     if (effect := entry.get("effect")) and "its own effect" not in entry["reason"]:
         lines.append(f"its own effect: {describe_effect(effect)}")
+    lines += describe_costs(entry)
     lines += [f"flag: {flag}" for flag in entry.get("flags", ())]
     lines += [f"sensitive: {reason}" for reason in entry.get("sensitive", ())]
     lines += [f"{key.replace('_', ' ')} {entry[key]}" for key in _BY_HAND if key in entry]

@@ -7,20 +7,25 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from git_evolve.records import counted, without_controls
+from git_evolve.records import counted, shorten, without_controls
+from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.locks import write_whole
+from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views import charts, figures
+from git_evolve.views.costs import describe_costs
 from git_evolve.views.export import require_folder
 from git_evolve.views.log import candidate_entry, describe_effect, interval, listed
 from git_evolve.views.measured import Measured
 from git_evolve.views.status import conclusion, status
+from git_evolve.views.task_changes import readable, some
 
 _CANDIDATES, _PATTERNS, _BARS = 500, 30, 12
+_TASKS, _TRACE_CHARACTERS = 40, 4000
 
 
-def write_page(log: RunLog, path: Path) -> Path:
+def write_page(log: RunLog, path: Path, *, with_traces: bool = True) -> Path:
     require_folder(path)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("git_evolve.views"),
@@ -30,8 +35,8 @@ def write_page(log: RunLog, path: Path) -> Path:
         lstrip_blocks=True,
     )
     templates.filters |= {"counted": counted, "interval": interval, "listed": listed}
-    templates.filters["effect"] = describe_effect
-    page = templates.get_template("report.html").render(_contents(log))
+    templates.filters |= {"effect": describe_effect, "costs": describe_costs, "excerpt": _excerpt}
+    page = templates.get_template("report.html").render(_contents(log) | _changes(log, with_traces))
     write_whole(path, without_controls(page).encode())
     return path.absolute()
 
@@ -89,11 +94,41 @@ def _contents(log: RunLog) -> dict[str, Any]:
         "yields": yields,
         "money": money,
         "candidates": [
-            candidate_entry(state, c) | {"fate": figures.fate(c.verdict)}
+            candidate_entry(state, c)
+            | {"fate": figures.fate(c.verdict), "changes": _own_changes(c)}
             for c in reversed(state.candidates[-_CANDIDATES:])
             if c.verdict
         ],
     }
+
+
+def _changes(log: RunLog, with_traces: bool) -> dict[str, Any]:
+    """For the last accepted change or, if there is none, the last that was compared at all."""
+    state = log.state
+    compared = [c for c in state.candidates if c.comparison and not c.comparison.is_effect]
+    accepted = [c for c in state.line(state.incumbent) if c in compared]
+    if not (last := max(accepted or compared, key=lambda c: (c.judged_at, c.number), default=None)):
+        return {"changes": None}
+    tasks = changed_tasks(log.results, last.comparison)
+    return {
+        "changes": {
+            "of": [c.number for c in compared if c.comparison == last.comparison],
+            "entry": candidate_entry(state, last),
+            "count": len(tasks),
+            "tasks": [(task, task.with_trials(log.results)) for task in tasks[:_TASKS]],
+            "with_traces": with_traces,
+        }
+    }
+
+
+def _own_changes(candidate: Candidate) -> list[str]:
+    found = candidate.own_comparison
+    named = (("fixed", found.fixed), ("broken", found.broken)) if found else ()
+    return [f"{kind}: {some(tasks)}" for kind, tasks in named if tasks]
+
+
+def _excerpt(value: object) -> str:
+    return shorten(readable(value), _TRACE_CHARACTERS)
 
 
 def _last_test(state: RunState) -> dict[str, Any] | None:

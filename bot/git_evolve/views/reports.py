@@ -3,9 +3,9 @@
 from typing import Any
 
 from git_evolve.records import Finding, as_text, counted, shorten
+from git_evolve.views.costs import describe_costs, describe_spent
 from git_evolve.views.log import describe_entry, interval, name_of
-
-_LISTED = 8
+from git_evolve.views.task_changes import describe_changes, some
 
 
 def describe_check(result: dict[str, Any]) -> str:
@@ -19,7 +19,7 @@ def describe_check(result: dict[str, Any]) -> str:
     tasks = ", ".join(f"{count} {split}" for split, count in result["tasks"].items())
     return "\n".join(
         [
-            f"evolve.yaml is valid: {counted(result['harness_files'], 'harness file')}; "
+            f"{result['config']} is valid: {counted(result['harness_files'], 'harness file')}; "
             f"tasks: {tasks}.",
             f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}.",
             f"Expected spend: {counted(expected['rollouts'], 'rollout')}, {dollars}.",
@@ -28,9 +28,34 @@ def describe_check(result: dict[str, Any]) -> str:
             f"{counted(expected['candidates'], 'candidate')}. Model calls come on top.",
             f"Smallest detectable gain: at most {result['smallest_gain'] * 100:.1f} points; "
             "less if your agent's results vary little between repeats.",
+            *_describe_reach(result),
             *(f"Warning: {warning}" for warning in result["warnings"]),
         ]
     )
+
+
+def _describe_reach(result: dict[str, Any]) -> list[str]:
+    reach, tasks = result["reach"], result["tasks"]
+    judged = counted(tasks["evolve"] + tasks["dev"], "task")
+    review = (
+        f"{reach['review']['smallest_gain'] * 100:.0f} points ({describe_spent(reach['review'])})"
+    )
+    lines = [f"That is for a whole run. On these {judged}, one review can show {review}."]
+    if reach["test"]:
+        gain, heldout = (
+            reach["test"]["smallest_gain"] * 100,
+            counted(tasks["heldout"], "held-out task"),
+        )
+        lines.append(f"On the {heldout}, `test` can show {gain:.0f} points.")
+    for each in reach["gains"]:
+        trials = f"{counted(each['trials'], 'trial')} of each task, or " if each["trials"] else ""
+        lines.append(
+            f"  To show {each['gain'] * 100:2.0f} points: {trials}{each['tasks']:,} tasks run once "
+            f"({describe_spent(each)})."
+        )
+    if result["repeats_vary"]:
+        return [*lines, "More trials speak only of these tasks; more tasks, of unseen ones too."]
+    return [*lines, "As repeats do not vary, fixing about six tasks and breaking none is enough."]
 
 
 def describe_task(entry: dict[str, Any]) -> str:
@@ -40,6 +65,8 @@ def describe_task(entry: dict[str, Any]) -> str:
 
 def describe_test(result: dict[str, Any]) -> str:
     score = result["score"]
+    if score["base"] is None:
+        return f"{result['reason'].capitalize()}."
     suite = "held-out tasks" if result["suite"] == "heldout" else f"tasks of {result['suite']}"
     lines = [f"{result['tasks']} {suite}, {counted(result['trials'], 'trial')} each; 90% intervals"]
     for label, side, commit in (("before", "base", "start"), ("after", "candidate", "commit")):
@@ -54,6 +81,7 @@ def describe_test(result: dict[str, Any]) -> str:
         meaning = f"a {'gain' if score['low'] > 0 else 'loss'} whose interval excludes zero"
     change = (score["candidate"] - score["base"]) * 100
     lines.append(f"  change {change:+.1f} ({interval(score)}): {meaning}")
+    lines += [f"  {line}" for line in describe_costs(result)]
     if twice := result["base_twice"]:
         lines += [
             f"Running the 'before' harness twice and keeping each task's better result scores "
@@ -75,14 +103,14 @@ def describe_review(entry: dict[str, Any]) -> str:
     cost, lines = entry["cost"], [describe_entry(entry)]
     if bounds := entry.get("token_interval"):
         lines.append(f"tokens: {bounds['low']:+z.0%} to {bounds['high']:+z.0%}")
-    lists = {key: entry.get(key) for key in ("fixed", "broken", "not_measured")}
-    lines += [f"{key.replace('_', ' ')}: {_some(names)}" for key, names in lists.items() if names]
+    lines += describe_changes(entry["changed_tasks"])
+    if left_out := entry.get("not_measured"):
+        lines.append(f"not measured: {some(left_out)}")
     findings = [Finding(**finding) for finding in entry["findings"]]
     lines += map(str, findings[1:])
     if waivable := [finding.id for finding in findings if finding.id]:
-        lines.append(f"ids, for `git evolve waive`: {_some(waivable)}")
-    dollars = "" if cost["usd"] is None else f", ${cost['usd']:,.2f}"
-    return "\n    ".join([*lines, f"spent: {counted(cost['rollouts'], 'rollout')}{dollars}"])
+        lines.append(f"ids, for `git evolve waive`: {some(waivable)}")
+    return "\n    ".join([*lines, f"spent: {describe_spent(cost)}"])
 
 
 def describe_rejudged(entry: dict[str, Any]) -> str:
@@ -116,10 +144,5 @@ def describe_collected(result: dict[str, Any]) -> str:
     if result["containers"]:
         lines.append(f"Removed {counted(result['containers'], 'leftover container')}.")
     return "\n".join(
-        [*lines, "Git will free the disk space later. To free it now, run `git gc --prune=now`."]
+        [*lines, "Git frees the disk space later.\nNext: `git gc --prune=now` frees it at once."]
     )
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more

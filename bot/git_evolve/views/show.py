@@ -3,21 +3,26 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from itertools import dropwhile
 from typing import Any
 
+from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError
 from git_evolve.records import Finding, Verdict, counted
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
+from git_evolve.store.journal.task_changes import changed_tasks, compared_tasks
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.lookup import as_number, find_candidate, last_audit, owner_of
 from git_evolve.store.state.reviewed import versions_of
-from git_evolve.store.state.run_log import RunLog, run_names
-from git_evolve.store.state.run_state import RunState
+from git_evolve.store.state.run_log import RunLog, read_logs, run_names
+from git_evolve.store.state.run_state import DISCARDED, RunState
 from git_evolve.views.arithmetic import arithmetic, describe_arithmetic
+from git_evolve.views.costs import describe_spent
 from git_evolve.views.log import candidate_entry, describe_effect, describe_entry, reviewed_entry
 from git_evolve.views.reports import describe_audit
+from git_evolve.views.task_changes import describe_changes, tasks_of
 
 _STAGES = {
     "own": "Its own trials",
@@ -28,25 +33,60 @@ _STAGES = {
 
 
 def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
+    log, candidate = _find(repo, name, given)
+    return _of_candidate(log, candidate) if candidate else _of_review(log)
+
+
+def show_task(repo: Repository, name: str | None, given: str, task: str) -> dict[str, Any]:
+    """A dev task may share its id with an evolve task, and is then named as `ID (dev)`."""
+    log, candidate = _find(repo, name, given)
+    if candidate:
+        compared = tasks_of(log, candidate)[0]
+    else:
+        assert log.state.review is not None
+        compared = compared_tasks(log.results, log.state.review.verdict.comparison)
+    by_id = {f"{each.id} (dev)": each for each in compared if each.split == "dev"}
+    by_id |= {each.id: each for each in sorted(compared, key=lambda each: each.split)}
+    if task not in by_id:
+        fix = (
+            suggest(task, {each.id for each in compared})
+            if compared
+            else "It was compared on none."
+        )
+        raise ConfigError(f"--task: {given} has no trials of both sides on a task '{task}'. {fix}")
+    return by_id[task].with_trials(log.results)
+
+
+def _find(repo: Repository, name: str | None, given: str) -> tuple[RunLog, Candidate | None]:
     """A number is of the run `name`. A commit is looked for in every run, and then in reviews."""
-    names = run_names(repo)
-    run, _, number = given.rpartition("/")
-    if as_number(number) is not None and (not run or run in names):
-        log = RunLog(repo, run or name or "main").require_started()
-        return _of_candidate(log, find_candidate(repo, log.state, number))
-    reviews = [RunLog(repo, each, "reviews") for each in run_names(repo, "reviews")]
+    qualified, (run, _, number) = repo.config_file.qualified, given.rpartition("/")
+    known = run_names(repo, of_any_config=True)
+    named = [each for each in (qualified(run), run) if each.partition(DISCARDED)[0] in known]
+    if as_number(number) is not None and (named or not run):
+        log = RunLog(repo, named[0] if named else name or qualified("main")).require_started()
+        return log, find_candidate(repo, log.state, number)
+    runs = read_logs(repo, "runs", of_any_config=True, with_discarded=True)
+    names = [state.name for state in runs if state.start]
+    reviews = [
+        RunLog(repo, each, "reviews") for each in run_names(repo, "reviews", of_any_config=True)
+    ]
     commit = _resolve(repo, given, (log.state.review.commit for log in reviews if log.state.review))
     for each in [name] if name else names:
         log = RunLog(repo, each).require_started()
         if candidate := owner_of(log.state, commit):
-            return _of_candidate(log, candidate)
+            return log, candidate
     own = (log for log in reviews if log.state.review and log.state.review.commit == commit)
-    if newest := max(own, key=lambda log: log.state.updated_at, default=None):
-        return _of_review(newest)
+    if newest := max(own, key=partial(_fitness, repo), default=None):
+        return newest, None
     raise ConfigError(
         f"'{given}' is not a candidate or a reviewed commit. `git evolve log` lists them, and "
         "`git evolve sync` fetches those of other clones. After a squash, try `git evolve blame`."
     )
+
+
+def _fitness(repo: Repository, log: RunLog) -> tuple[bool, float]:
+    """Of one commit's reviews, this config's newest is shown."""
+    return repo.config_file.owns(log.name), log.state.updated_at
 
 
 def _resolve(repo: Repository, given: str, reviewed: Iterable[str]) -> str:
@@ -72,6 +112,7 @@ def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
     return candidate_entry(state, candidate) | {
         "fixed": list(found.fixed if found else ()),
         "broken": list(found.broken if found else ()),
+        "changed_tasks": [task.as_json() for task in tasks_of(log, candidate)[1]],
         "evidence": _evidence(log, stages),
         "mixes": _mixes(state, candidate),
         "audits": [candidate_entry(state, removal) for removal in audits if removal],
@@ -84,6 +125,9 @@ def _of_review(log: RunLog) -> dict[str, Any]:
     assert review is not None
     versions = versions_of(log.repo, review)
     return reviewed_entry(log.state) | {
+        "changed_tasks": [
+            t.as_json() for t in changed_tasks(log.results, review.verdict.comparison)
+        ],
         "evidence": _evidence(log, {"review": review.verdict}),
         "mixes": None,
         "audits": [],
@@ -115,20 +159,18 @@ def _diff(repo: Repository, parent: str, commit: str | None) -> str | None:
 
 
 def describe_shown(entry: dict[str, Any]) -> str:
-    cost = entry["cost"]
     facts = {
         "branch": entry["branch"],
         "built on": entry["parent"] and f"candidate {entry['parent']}",
         "origin": entry.get("origin"),
         "patterns": ", ".join(entry["patterns"]),
-        "fixed": ", ".join(entry["fixed"]),
-        "broken": ", ".join(entry["broken"]),
-        "spent": counted(cost["rollouts"], "rollout")
-        + ("" if cost["usd"] is None else f", ${cost['usd']:,.2f}"),
     }
-    parts = [
-        describe_entry(entry) + _indented(f"{key}: {text}" for key, text in facts.items() if text)
-    ]
+    stages = {stage["of"] for stage in entry["evidence"]}
+    whose = "with the edits that it was tested with, " * ("stack" in stages)
+    whose = "in mixes, " if stages == {"effect"} else whose
+    lines = [f"{key}: {text}" for key, text in facts.items() if text]
+    lines += [whose + line for line in describe_changes(entry["changed_tasks"])]
+    parts = [describe_entry(entry) + _indented([*lines, f"spent: {describe_spent(entry['cost'])}"])]
     if entry["findings"]:
         parts.append("Findings" + _indented(str(Finding(**each)) for each in entry["findings"]))
     for stage in entry["evidence"]:

@@ -14,8 +14,8 @@ from git_evolve.views.log import interval
 
 _RULES = {
     "floor": "scored clearly below the best so far",
-    "cost": "gained too little for the added tokens",
-    "total_cost": "passed the cap on token growth",
+    "cost": "gained too little for the added cost",
+    "total_cost": "passed the cap on growth in cost",
     "within_noise": "gained no more than chance could explain",
     "greedy": "scored no higher",
     "batch": "did not improve on the tasks of their round",
@@ -26,7 +26,7 @@ _RULES = {
     "harm": "lost more score than chance could explain",
     "harm_check": "broke other tasks",
     "no_variance": "changed too few tasks to tell from luck",
-    "margin": "saved tokens, but could lose too much score together with earlier savings",
+    "margin": "cost less, but could lose too much score together with earlier savings",
     "must_pass": "failed a must-pass task",
     "conflict": "conflicted",
     "guard": "broke a limit under `guards`",

@@ -1,24 +1,17 @@
 """Proving that the candidate's files are what runs, and not a copy that is installed elsewhere."""
 
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 from git_evolve.errors import ConfigError
 from git_evolve.records import Task, Trial, as_text
 from git_evolve.store.git.objects import Entry
 from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
+from git_evolve.trials.own_files import CODE, FIX
 
-_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".go", ".rs", ".java")
 _MARK = "git_evolve_canary"
 _LINK = 0o120000
-_FIX = (
-    "The runner probably uses a copy that is installed, or that lies in your checkout, as after "
-    "`pip install -e .`. Start it as `python -m evals.run`, or set `runner.env: [PYTHONPATH=.]`, "
-    "or install the worktree with `runner.setup`; and load files by relative paths."
-)
 
 
 @dataclass
@@ -34,14 +27,12 @@ class FilesInUse:
     def __post_init__(self) -> None:
         project, launch = self.evaluator.project, self.measured.recipe.launch
         self._files = project.harness_files(project.commit)
-        self._folder = launch.folder if isinstance(launch, OnHost) else None
-        for path in self._watched().values():
-            os.utime(path, (0, path.stat().st_mtime))
+        self._reads = launch.reads if isinstance(launch, OnHost) else None
 
     def check(self, task: Task, trial: Trial, *, is_steady: bool) -> list[str]:
         """Call after a rollout of `task`. Returns warnings, or raises if no file had an effect."""
-        read = {name for name, path in self._watched().items() if path.stat().st_atime}
-        code = {name for name in self._files if name.endswith(_CODE)}
+        read = self._reads.read if self._reads else set()
+        code = {name for name in self._files if name.endswith(CODE)}
         if code & read or (code and self._matters(code, task, trial, is_steady)):
             return []
         rest = self._files.keys() - code
@@ -53,13 +44,9 @@ class FilesInUse:
                 ]
             raise ConfigError(
                 f"The harness's files had no effect: task '{task.id}' ran as before with them "
-                f"broken, so no candidate could score differently. {_FIX}"
+                f"broken, so no candidate could score differently. {FIX}"
             )
-        return [f"The harness's code, such as {min(code)}, had no effect. {_FIX}"] if code else []
-
-    def _watched(self) -> dict[str, Path]:
-        paths = {name: self._folder / name for name in self._files} if self._folder else {}
-        return {name: path for name, path in paths.items() if path.is_file()}
+        return [f"The harness's code, such as {min(code)}, had no effect. {FIX}"] if code else []
 
     def _matters(self, names: Collection[str], task: Task, before: Trial, is_steady: bool) -> bool:
         project = self.evaluator.project
@@ -77,6 +64,6 @@ class FilesInUse:
     def _broken(self, name: str) -> Entry:
         """Code does not parse, since an import passes over a missing file. Others do not open."""
         objects = self.evaluator.project.repo.objects
-        if name.endswith(_CODE):
+        if name.endswith(CODE):
             return Entry(objects.add_blob(f"){_MARK}(\n".encode()).id, self._files[name].mode)
         return Entry(objects.add_blob(name.rpartition("/")[2].encode()).id, _LINK)

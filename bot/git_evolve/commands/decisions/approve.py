@@ -5,15 +5,14 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch, open_started
-from git_evolve.errors import BudgetSpentError, ConfigError, GitError
+from git_evolve.commands.decisions.second_try import apply_again, judge_anew
+from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.progress import Progress
-from git_evolve.records import Verdict, counted
+from git_evolve.records import Verdict
 from git_evolve.redaction import redact_secrets
-from git_evolve.search.judging.background import background_in_run, suite_name
 from git_evolve.search.judging.holds import hold
-from git_evolve.search.judging.pairing import check_safety, first_unused_trial
-from git_evolve.search.parts import Match
-from git_evolve.search.reapplying import lost, reapply, slot_between_rounds
+from git_evolve.search.judging.pairing import check_safety
+from git_evolve.search.reapplying import lost
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
@@ -100,8 +99,7 @@ def _apply_again(
 ) -> Candidate:
     """The branch has moved, so the approved tree would undo what it has gained."""
     state, group = context.log.state, context.log.state.ahead(str(held.commit))
-    again = _interrupted(state, held) or _pick(context, evaluator, group, approval)
-    terms = next(p.terms for p in reversed(state.proofs) if p.terms.commit == again.commit)
+    again, terms = apply_again(context, evaluator, group, approval)
     verdict = _judge_again(context, evaluator, held, again, terms)
     if verdict.outcome == "accepted" and not _has_same_files(context, group, again):
         verdict = hold(context.project, state, terms.commit, verdict) or verdict
@@ -131,49 +129,8 @@ def _judge_again(
         # Only files outside the harness have moved, so this is the harness that was measured.
         refusal = _check_new_safety_tasks(context, evaluator, held)
         return refusal or replace(held.verdict, outcome="accepted")
-    context.progress.say(
-        f"{state.branch} has moved since candidate {held.number} was measured. Applied again as "
-        f"candidate {again.number}, it is measured in at most {counted(terms.rollouts, 'rollout')}."
-    )
-    with (
-        evaluator.open(terms.base, "the current harness", candidate=again.number) as base,
-        evaluator.open(terms.commit, f"candidate {again.number}", candidate=again.number) as tip,
-    ):
-        suite = suite_name(evaluator, context.gate.plan)
-        background = background_in_run(state, terms.base, state.ahead(terms.commit), suite)
-        match = Match(terms, base, tip)
-        return context.judge.on_new_trials(context.gate.comparer, match, background)
-
-
-def _interrupted(state: RunState, held: Candidate) -> Candidate | None:
-    open_terms = {p.terms.commit for p in state.proofs if p.terms.base == state.incumbent}
-    picks = (c for c in state.slots.values() if c.origin == held.number and not c.verdict)
-    return next((candidate for candidate in picks if candidate.commit in open_terms), None)
-
-
-def _pick(
-    context: Invocation, evaluator: Evaluator, group: list[Candidate], approval: events.Approved
-) -> Candidate:
-    state, ledger = context.log.state, evaluator.billing.ledger
-    picks, tip = list[events.Proposed](), state.incumbent
-    for candidate in group:
-        picks.append(
-            reapply(
-                context.project, state.name, slot_between_rounds(state, len(picks)), candidate, tip
-            )[0]
-        )
-        if not (tip := picks[-1].commit or ""):
-            raise GitError(
-                f"Candidate {candidate.number} conflicts with what {state.branch} has gained, or "
-                f"adds nothing to it. Merge {publishing.branch_of(state.name, group[-1])} into a "
-                "branch of your own, and judge that with `git evolve review`."
-            )
-    ledger.require_rollouts(2, "a comparison")
-    gate, first = context.policy.gate, first_unused_trial(evaluator, [state.incumbent, tip])
-    rollouts = int(min(ledger.rollouts_left, gate.max_rollouts))
-    terms = events.ProofOpened(state.incumbent, tip, "", first, rollouts, gate.error_rate)
-    context.log.record(approval, *picks, terms)
-    return state.slots[picks[-1].candidate]
+    context.progress.say(f"{state.branch} has moved since candidate {held.number} was measured.")
+    return judge_anew(context, evaluator, again, terms)
 
 
 def _has_same_files(context: Invocation, group: list[Candidate], again: Candidate) -> bool:

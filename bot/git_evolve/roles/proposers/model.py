@@ -62,7 +62,9 @@ class ModelProposer:
     def _assignment(self, brief: Brief, folder: DraftFolder, aids: Aids) -> str:
         facts = brief.as_json()
         files = (f"{p} ({(folder.root / p).lstat().st_size:,} bytes)" for p in folder.files())
-        limits = {key: facts[key] for key in ("max_edits", "max_changed_lines", "noise_band")}
+        limits = {
+            key: facts[key] for key in ("max_edits", "max_changed_lines", "noise_band", "cost")
+        }
         parts = {
             "instructions": brief.instructions,
             "harness_files": "\n".join(files),

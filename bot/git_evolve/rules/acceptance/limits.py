@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from git_evolve.config.policy import Gate
 from git_evolve.config.schema import Guard
-from git_evolve.records import Measurement, Task, Trial
+from git_evolve.records import COST_NOUNS, Measurement, Task, Trial
 from git_evolve.rules.acceptance.rulings import Ruling, exceeds
 
 
@@ -40,14 +41,13 @@ def check_must_pass(trials: Iterable[tuple[Task, Trial]], pass_score: float) -> 
     return None
 
 
-def check_growth(
-    earlier: float, step: float | None, cap: float | None, doubt: float = 0
-) -> Ruling | None:
-    """Relative changes in tokens compound. Refuses a `step` too large by more than `doubt`."""
-    growth = (1 + earlier) * (1 + (step or 0)) - 1
+def check_growth(earlier: float, step: float | None, gate: Gate, doubt: float = 0) -> Ruling | None:
+    """Relative changes in cost compound. Refuses a `step` too large by more than `doubt`."""
+    growth, cap = (1 + earlier) * (1 + (step or 0)) - 1, gate.max_token_growth
     if cap is None or not exceeds(growth - (1 + earlier) * doubt, cap):
         return None
-    reason = f"uses {growth:.0%} more tokens than the run's start, and the cap is {cap:.0%}"
+    noun = COST_NOUNS[gate.cost]
+    reason = f"uses {growth:.0%} more {noun} than the run's start, and the cap is {cap:.0%}"
     return Ruling(False, "total_cost", reason)
 
 

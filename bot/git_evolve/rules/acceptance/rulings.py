@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from git_evolve.config.policy import Gate
-from git_evolve.records import Comparison, Verdict
+from git_evolve.records import COST_NOUNS, Comparison, Verdict
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,15 @@ def exceeds(value: float, limit: float) -> bool:
 
 
 def judge_gain(comparison: Comparison, gate: Gate) -> Ruling:
-    """Whether the gain pays for its tokens: dC <= beta_0 + beta_1 dS in RRSI (arXiv 2609.24972)."""
-    growth = comparison.tokens or 0
+    """Whether the gain pays for its cost: dC <= beta_0 + beta_1 dS in RRSI (arXiv 2609.24972)."""
+    growth, noun = comparison.cost or 0, COST_NOUNS[comparison.measure]
     allowed = tokens_paid_for(comparison.gain, gate.free_token_growth, gate.token_growth_per_gain)
     opening = f"{describe_points(comparison)} is beyond noise"
     if exceeds(growth, allowed):
-        reason = f"{opening} but pays for {allowed:.0%} more tokens, not {growth:.0%}"
+        reason = f"{opening} but pays for {allowed:.0%} more {noun}, not {growth:.0%}"
         return Ruling(False, "cost", reason)
     link = " and pays for" if growth > 0 else ", with"
-    return Ruling(True, "gain", f"{opening}{link} {describe_tokens(comparison)}")
+    return Ruling(True, "gain", f"{opening}{link} {describe_cost(comparison)}")
 
 
 def tokens_paid_for(gain: float, free: float, per_gain: float) -> float:
@@ -57,19 +57,18 @@ def describe_points(comparison: Comparison) -> str:
     return f"{'gain' if comparison.gain > 0 else 'loss'} of {abs(comparison.gain) * 100:.1f} points"
 
 
-def describe_tokens(comparison: Comparison) -> str:
-    if comparison.tokens is None:
-        return "tokens not reported"
-    if not round(comparison.tokens, 4):
-        return "about the same tokens"
-    size = abs(comparison.tokens)
-    return (
-        f"{size:.{0 if size >= 0.01 else 2}%} {'more' if comparison.tokens > 0 else 'fewer'} tokens"
-    )
+def describe_cost(comparison: Comparison) -> str:
+    change, noun = comparison.cost, COST_NOUNS[comparison.measure]
+    if change is None:
+        return f"{noun} not reported"
+    if not round(change, 4):
+        return f"about the same {noun}"
+    size = abs(change)
+    return f"{size:.{0 if size >= 0.01 else 2}%} {'more' if change > 0 else 'fewer'} {noun}"
 
 
 def describe_effect(effect: Comparison) -> str:
     return (
         f"its own effect is {effect.gain * 100:+.1f} points ({effect.low * 100:+.1f} to "
-        f"{effect.high * 100:+.1f}), with {describe_tokens(effect)}"
+        f"{effect.high * 100:+.1f}), with {describe_cost(effect)}"
     )

@@ -16,8 +16,8 @@ from git_evolve.records import Comparison, Verdict, counted
 from git_evolve.rules.acceptance.limits import check_growth, check_guard, check_must_pass
 from git_evolve.rules.acceptance.rulings import (
     Ruling,
+    describe_cost,
     describe_points,
-    describe_tokens,
     exceeds,
     judge_gain,
 )
@@ -68,7 +68,7 @@ class Plan:
     """How many pairs there are at each look."""
     error_rate: float
     growth: float = 0
-    """How far the base's tokens are above the run's start."""
+    """How far the base's cost is above the run's start."""
     is_promotion: bool = False
     """A run's proof gives up as soon as an accept is out of reach. A whole search rides on it, so
     it keeps more of its power for the last look."""
@@ -108,7 +108,7 @@ class Look:
         promotion = _LAST_PROMOTION if plan.is_final else _PROMOTION
         self._test = promotion if plan.is_promotion else _CHANGE
         self._scores = paired.scores(pairs)
-        self._tokens = paired.tokens(pairs)
+        self._cost = paired.cost(pairs, self._gate.cost)
         self._is_last = self._looks == plan.looks or self._repeats_are_useless
 
     def verdict(self) -> Verdict | None:
@@ -117,7 +117,7 @@ class Look:
         if ruling is None and self._is_saving():
             comparison = self._as_saving
             reason = (
-                f"{describe_tokens(comparison)} is beyond noise, and the score is at worst "
+                f"{describe_cost(comparison)} is beyond noise, and the score is at worst "
                 f"{max(-comparison.low, 0) * 100:.1f} points lower, within the margin of "
                 f"{self._gate.margin * 100:g}"
             )
@@ -137,7 +137,7 @@ class Look:
         comparison = self._comparison
         opening = (
             f"{describe_points(comparison)} is within noise ({comparison.low * 100:+.1f} to "
-            f"{comparison.high * 100:+.1f}), with {describe_tokens(comparison)}"
+            f"{comparison.high * 100:+.1f}), with {describe_cost(comparison)}"
         )
         if self._repeats_are_useless:
             changed = counted(sum(map(bool, task_changes(self.pairs))), "task")
@@ -162,7 +162,7 @@ class Look:
 
     def _harm(self) -> Ruling | None:
         """A loss that may still prove to be within a saving's margin has to wait."""
-        saves = self._tokens and self._tokens.bounds(self._z(self._test))[1] < 0
+        saves = self._cost and self._cost.bounds(self._z(self._test))[1] < 0
         waits = saves and not self._is_last and self._scores.change > -self._gate.margin
         if waits or not exceeds(0, self._comparison.high):
             return None
@@ -175,12 +175,12 @@ class Look:
         return ruling if ruling.admissible or self._has_seen_enough else None
 
     def _is_saving(self) -> bool:
-        if self._tokens is None or not exceeds(0, self._tokens.bounds(self._z(_SAVING))[1]):
+        if self._cost is None or not exceeds(0, self._cost.bounds(self._z(_SAVING))[1]):
             return False
         return self._has_seen_enough and not exceeds(-self._gate.margin, self._as_saving.low)
 
     def _check_limits(self, z: float) -> Ruling | None:
-        """A guard, or the cap on tokens, that is passed by more than z standard errors."""
+        """A guard, or the cap on cost, that is passed by more than z standard errors."""
         for name, guard in self._plan.guards.items():
             found = paired.metric(self.pairs, name)
             if found is None and z > 0 and not self._has_seen_enough:
@@ -188,10 +188,9 @@ class Look:
             change, doubt = (found.change, z * found.error) if found else (None, 0)
             if refusal := check_guard(name, guard, change, doubt):
                 return refusal
-        if self._tokens is None:
+        if self._cost is None:
             return None
-        cap, doubt = self._gate.max_token_growth, z * self._tokens.error
-        return check_growth(self._plan.growth, self._tokens.change, cap, doubt)
+        return check_growth(self._plan.growth, self._cost.change, self._gate, z * self._cost.error)
 
     def _is_hopeless(self) -> bool:
         """By the predictive probability of each test. Giving up adds no error."""
@@ -207,8 +206,8 @@ class Look:
         return not (
             may_pass(change if self._plan.is_promotion else abs(change), error, self._test)
             or (
-                self._tokens
-                and may_pass(-self._tokens.change, self._tokens.error, _SAVING)
+                self._cost
+                and may_pass(-self._cost.change, self._cost.error, _SAVING)
                 and may_pass(change + self._gate.margin, error, _MARGIN)
             )
         )
@@ -217,7 +216,7 @@ class Look:
         """For four chances in five, if the change is as estimated, or one standard error."""
         change, error = self._scores.change, self._scores.error
         effect = max(abs(change), error)
-        if self._tokens and self._tokens.bounds(Z_90)[1] < 0:
+        if self._cost and self._cost.bounds(Z_90)[1] < 0:
             effect = max(effect, change + self._gate.margin)
         z = NormalDist().inv_cdf(1 - self._plan.error_rate * self._test.share) + 0.45 + _POWER
         needed = len(self.pairs) * ((z * error / effect) ** 2 - 1)
@@ -225,11 +224,11 @@ class Look:
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return self._widths(self._test).compare(self.pairs)
+        return self._widths(self._test).compare(self.pairs, self._gate.cost)
 
     @cached_property
     def _as_saving(self) -> Comparison:
-        return self._widths(_MARGIN).compare(self.pairs)
+        return self._widths(_MARGIN).compare(self.pairs, self._gate.cost)
 
     def _widths(self, below: _Test) -> Widths:
         return Widths(self._z(below), self._z(self._test), self._repeats_are_useless)
@@ -249,7 +248,8 @@ class Look:
         if self._plan.is_steady:
             return True
         repeats = self._scores.repeats
-        if self._tokens and self._tokens.is_steady:
+        tokens = self._cost if self._gate.cost == "tokens" else paired.cost(self.pairs, "tokens")
+        if tokens and tokens.is_steady:
             enough = repeats >= min(self._plan.tasks, REPEATS_TO_TELL)
         else:  # a steady score is weaker evidence, as of a harness that seldom fails
             enough = repeats >= REPEATS_TO_TELL and len(self.pairs) >= 60

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from git_evolve.records import Comparison, Measurement, Split, Task, Trial
+from git_evolve.records import Comparison, CostMeasure, Measurement, Split, Task, Trial
 from git_evolve.rules.stats import paired, statistics
 from git_evolve.rules.stats.paired import Pair, Widths
 
@@ -73,23 +73,27 @@ def of_measurements(before: Measurement, after: Measurement, noise_sd: float | N
     return Basis(method, tuple(rows), repeats=before.repeats, noise_sd=noise_sd or 0)
 
 
-def recompute(basis: Basis, base: Stored, candidate: Stored) -> Recomputed:
-    """Raises KeyError if a trial is not stored."""
-    found = [
-        (row, _trials(row, row.base, base), _trials(row, row.candidate, candidate))
-        for row in basis.rows
-    ]
+def sides_of(
+    basis: Basis, base: Stored, candidate: Stored
+) -> list[tuple[list[Trial], list[Trial]]]:
+    """By row. Raises KeyError if a trial is not stored."""
+    return [(_trials(r, r.base, base), _trials(r, r.candidate, candidate)) for r in basis.rows]
+
+
+def recompute(basis: Basis, base: Stored, candidate: Stored, measure: CostMeasure) -> Recomputed:
+    sides = sides_of(basis, base, candidate)
+    found = [(row, *two) for row, two in zip(basis.rows, sides, strict=True)]
     tasks = [Task(row.id, row.split, {"key": row.task}) for row in basis.rows]
     by_task = [(task, a, b) for task, (_, a, b) in zip(tasks, found, strict=True)]
     if basis.method == "pairs":
         pairs = [Pair(task, *trials) for task, a, b in by_task for trials in zip(a, b, strict=True)]
-        return Recomputed(basis.widths.compare(pairs), paired.scores(pairs).error, found)
+        return Recomputed(basis.widths.compare(pairs, measure), paired.scores(pairs).error, found)
     before = Measurement(tasks, basis.repeats, {task.key: own for task, own, _ in by_task})
     after = Measurement(tasks, basis.repeats, {task.key: own for task, _, own in by_task})
     if basis.method == "tasks":
-        return Recomputed(statistics.compare_as_sample(before, after), None, found)
+        return Recomputed(statistics.compare_as_sample(before, after, measure), None, found)
     error = statistics.rerun_error(before, after, basis.noise_sd)
-    return Recomputed(statistics.compare(before, after, basis.noise_sd), error, found)
+    return Recomputed(statistics.compare(before, after, basis.noise_sd, measure), error, found)
 
 
 def _row(task: Task, base: Sequence[Trial], candidate: Sequence[Trial]) -> Row:

@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from git_evolve.records import Comparison, Task, Trial
+from git_evolve.records import Comparison, CostMeasure, Shift, Task, Trial
+from git_evolve.rules.stats.shifts import unit_of
 from git_evolve.rules.stats.statistics import Z_90
 
 _STEADY = 0.025
@@ -16,7 +17,7 @@ _STEADY = 0.025
 _PRIOR_REPEATS = 40
 """The noise starts from the whole difference between the sides, with this weight. Most repeats
 agree, so that a few dozen often show far too little of it."""
-_TOKEN_QUANTILE = 0.975
+_COST_QUANTILE = 0.975
 
 
 @dataclass(frozen=True)
@@ -90,27 +91,28 @@ def metric(pairs: Iterable[Pair], name: str) -> Estimate | None:
     return replace(found, error=rest.error)
 
 
-def tokens(pairs: Iterable[Pair]) -> Estimate | None:
-    """Relative to the base's tokens. None unless both sides report them.
+def cost(pairs: Iterable[Pair], measure: CostMeasure) -> Estimate | None:
+    """Relative to the base's. None unless both sides report it.
 
     One runaway trial can outweigh all the others, so the top of both sides together is capped.
     """
-    if not (values := _values(pairs, lambda trial: trial.tokens)):
+    if not (values := _values(pairs, lambda trial: trial.cost(measure))):
         return None
     counts = sorted(count for task in values for pair in task for count in pair)
-    cap = counts[int(_TOKEN_QUANTILE * (len(counts) - 1))]
+    cap = counts[int(_COST_QUANTILE * (len(counts) - 1))]
     values = [[(min(a, cap), min(b, cap)) for a, b in task] for task in values]
     capped = _estimate(values)
-    unit = capped.base or 1
+    unit = unit_of(capped.base, measure)
     ratio = 1 + capped.change / unit
     # The delta method for a ratio of means.
     rest = _estimate([[(ratio * a / unit, b / unit) for a, b in task] for task in values])
     return Estimate(1, ratio, rest.error, rest.repeats, rest.is_steady)
 
 
-def compare(pairs: Sequence[Pair], z: float) -> Comparison:
+def compare(pairs: Sequence[Pair], z: float, measure: CostMeasure = "tokens") -> Comparison:
     """With intervals of z standard errors. Proposers read it, so it names only evolve tasks."""
-    score, cost = scores(pairs), tokens(pairs)
+    score, tokens = scores(pairs), _shift(pairs, z, "tokens")
+    other = None if measure == "tokens" else _shift(pairs, z, measure)
     low, high = score.bounds(z)
     changes = {t.id: change for t, change in changes_by_task(pairs).items() if t.split == "evolve"}
     return Comparison(
@@ -118,11 +120,20 @@ def compare(pairs: Sequence[Pair], z: float) -> Comparison:
         score.candidate,
         max(low, -1),
         min(high, 1),
-        cost.change if cost else None,
+        tokens.change if tokens else None,
         fixed=tuple(task for task, change in changes.items() if change > 1e-9),
         broken=tuple(task for task, change in changes.items() if change < -1e-9),
-        token_interval=(max(cost.bounds(z)[0], -1), cost.bounds(z)[1]) if cost else None,
+        token_interval=tokens.interval if tokens else None,
+        measure=measure,
+        costs=(other,) if other else (),
     )
+
+
+def _shift(pairs: Sequence[Pair], z: float, measure: CostMeasure) -> Shift | None:
+    if (found := cost(pairs, measure)) is None:
+        return None
+    low, high = found.bounds(z)
+    return Shift(measure, found.change, (max(low, -1), high))
 
 
 def changes_by_task(pairs: Iterable[Pair]) -> dict[Task, float]:
@@ -186,8 +197,8 @@ class Widths:
     is_exact: bool = False
     """Repeats show no variance, so what moved no task down has done no harm, and the reverse."""
 
-    def compare(self, pairs: Sequence[Pair]) -> Comparison:
-        comparison = compare(pairs, self.high)
+    def compare(self, pairs: Sequence[Pair], measure: CostMeasure) -> Comparison:
+        comparison = compare(pairs, self.high, measure)
         low, high = comparison.low, comparison.high
         if self.low != self.high:
             low = max(scores(pairs).bounds(self.low)[0], -1)

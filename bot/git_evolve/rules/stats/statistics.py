@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 from statistics import NormalDist, fmean, variance
 
-from git_evolve.records import Comparison, Measurement
+from git_evolve.records import Comparison, CostMeasure, Measurement, Shift
+from git_evolve.rules.stats.shifts import unit_of
 
 Z_90 = NormalDist().inv_cdf(0.95)
 COIN_VARIANCE = 0.25
@@ -32,31 +33,39 @@ def rerun_error(base: Measurement, candidate: Measurement, calibrated_sd: float)
     return noise_sd((before + after) / 2, candidate.expected)
 
 
-def compare(base: Measurement, candidate: Measurement, calibrated_sd: float) -> Comparison:
+def compare(
+    base: Measurement, candidate: Measurement, calibrated_sd: float, measure: CostMeasure = "tokens"
+) -> Comparison:
     """The change on these very tasks: only rerun noise counts, not the choice of tasks."""
     sd, gain = rerun_error(base, candidate, calibrated_sd), candidate.score - base.score
     changes = [(task.id, candidate.task_score(task) - base.task_score(task)) for task in base.tasks]
+    other = None if measure == "tokens" else cost_change(base, candidate, measure)
     return Comparison(
         base.score,
         candidate.score,
         max(gain - Z_90 * sd, -1),
         min(gain + Z_90 * sd, 1),
-        token_change(base, candidate),
+        cost_change(base, candidate, "tokens"),
         fixed=tuple(task for task, change in changes if change > 1e-9),
         broken=tuple(task for task, change in changes if change < -1e-9),
+        measure=measure,
+        costs=() if other is None else (Shift(measure, other),),
     )
 
 
-def compare_as_sample(base: Measurement, candidate: Measurement) -> Comparison:
+def compare_as_sample(
+    base: Measurement, candidate: Measurement, measure: CostMeasure = "tokens"
+) -> Comparison:
     """Without repeats, noise cannot be told from differences between tasks; both are counted."""
     low, high = unseen_gain_interval(base, candidate)
-    return replace(compare(base, candidate, 0), low=low, high=high)
+    return replace(compare(base, candidate, 0, measure), low=low, high=high)
 
 
-def token_change(base: Measurement, candidate: Measurement) -> float | None:
-    if base.tokens is None or candidate.tokens is None:
+def cost_change(base: Measurement, candidate: Measurement, measure: CostMeasure) -> float | None:
+    before, after = base.cost(measure), candidate.cost(measure)
+    if before is None or after is None:
         return None
-    return (candidate.tokens - base.tokens) / (base.tokens or 1)
+    return (after - before) / unit_of(before, measure)
 
 
 def unseen_gain_interval(base: Measurement, candidate: Measurement) -> tuple[float, float]:

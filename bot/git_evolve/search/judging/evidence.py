@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from git_evolve.records import Measurement, Verdict
-from git_evolve.rules.stats.basis import Basis
+from git_evolve.rules.stats.basis import Basis, sides_of
+from git_evolve.rules.stats.shifts import with_shifts
 from git_evolve.trials.evaluator import MeasuredHarness
 from git_evolve.trials.missing import UnmeasurableError, outage
 
@@ -15,13 +16,13 @@ def cite(
     candidate: MeasuredHarness,
     **limits: float,
 ) -> Verdict:
-    """The verdict, with a pointer to the trials that its figures came from."""
+    """The verdict, with a pointer to its trials, and their other costs and their metrics."""
     if verdict.comparison is None:
         return verdict
-    name = base.evaluator.results.cite(
-        replace(basis, keys=(base.key, candidate.key), limits=limits)
-    )
-    return replace(verdict, comparison=replace(verdict.comparison, basis=name))
+    results, keys = base.evaluator.results, (base.key, candidate.key)
+    name = results.cite(replace(basis, keys=keys, limits=limits))
+    comparison = with_shifts(verdict.comparison, sides_of(basis, *map(results.trials, keys)))
+    return replace(verdict, comparison=replace(comparison, basis=name))
 
 
 def blame(parent: MeasuredHarness, what: str, measurement: Measurement) -> Exception:

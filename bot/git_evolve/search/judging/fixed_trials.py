@@ -77,7 +77,7 @@ class FixedTrialsGate(Gate, Comparer):
             variance = statistics.trial_variance(before)
             variance = statistics.COIN_VARIANCE if variance is None else variance
             background = replace(background, noise_sd=statistics.noise_sd(variance, len(pairs)))
-        comparison = paired.compare(pairs, statistics.Z_90)
+        comparison = paired.compare(pairs, statistics.Z_90, self.policy.gate.cost)
         return Assessment(self.rule(comparison, background).verdict(comparison), (before, after))
 
     def missing_baseline(self, incumbent: MeasuredHarness) -> int:

@@ -82,10 +82,8 @@ class Judge:
     def _check_limits(self, found: Assessment, growth: float) -> Ruling | None:
         if found.sides is None or (comparison := found.verdict.comparison) is None:
             return None
-        cap = self.policy.gate.max_token_growth
-        return check_guards(self.guards, *found.sides) or check_growth(
-            growth, comparison.tokens, cap
-        )
+        refusal = check_guards(self.guards, *found.sides)
+        return refusal or check_growth(growth, comparison.cost, self.policy.gate)
 
     def _pairs(self, base: MeasuredHarness, other: MeasuredHarness, first: int) -> list[Pair]:
         pairs = paired.from_history(self.suite.judged, base.history(), other.history())

@@ -93,13 +93,12 @@ class Auditor:
         for removal in self._open:
             if not estimates.trials_with[removal.number]:
                 continue
-            effect = estimates.effect([removal.number])
+            effect = estimates.effect([removal.number], in_full=True)
             if not self._may_pay(effect):
                 self._conclude(removal, [events.Judged(removal.number, _stated(effect))])
 
     def _may_pay(self, effect: Comparison) -> bool:
-        saves = effect.token_interval is not None and effect.token_interval[1] < 0
-        return effect.gain > 0 or (saves and effect.high > -self.policy.gate.margin)
+        return effect.gain > 0 or (effect.saves and effect.high > -self.policy.gate.margin)
 
     def _set_terms(self, removals: Sequence[Candidate]) -> None:
         """The incumbent's new trials serve every test."""

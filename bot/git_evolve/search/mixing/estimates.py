@@ -4,19 +4,20 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import Guard
-from git_evolve.records import FROM_MIXES, Comparison, Task, Trial
+from git_evolve.records import FROM_MIXES, Comparison, CostMeasure, Shift, Task, Trial
 from git_evolve.rules.acceptance.limits import check_growth, check_guard
 from git_evolve.rules.acceptance.rulings import Ruling
 from git_evolve.rules.mixes.effects import Aims, Change, ScoreModel, change_in
 from git_evolve.rules.mixes.regression import Design, Floats
 from git_evolve.rules.mixes.sets import Mix
 from git_evolve.rules.mixes.standings import Standings, Value
+from git_evolve.rules.stats.shifts import BESIDE_TOKENS, MOST_METRICS
 from git_evolve.rules.stats.statistics import Z_90
 from git_evolve.search.mixing.observations import Observation, held_by
 from git_evolve.store.state.run_state import RunState
@@ -50,6 +51,7 @@ class Estimates:
         )
         scores = self._values(lambda trial: trial.score, lambda effect: effect.gain)
         self._score = ScoreModel(self._design, scores, self._aims(), self.policy.mixes)
+        self._cost, self._metric = cache(self._fit_cost), cache(self._fit_metric)
         self._growth = self.state.growth(self.state.incumbent)
         self._base = held_by(self.state, self.state.incumbent)
 
@@ -76,57 +78,77 @@ class Estimates:
     def noise(self) -> float:
         return self._score.noise
 
-    def effect(self, mix: Collection[int]) -> Comparison:
-        """Of adding these to the incumbent, with 90% intervals."""
+    def effect(self, mix: Collection[int], *, in_full: bool = False) -> Comparison:
+        """Of adding these to the incumbent, with 90% intervals.
+
+        Each further cost and metric takes a regression, so only `in_full` has them all.
+        """
         (gain, low, high), base = self._score.effect(self._switches(mix)), self._incumbent_score
-        tokens = interval = None
-        if self._tokens:
-            growth, doubt = self._sum(self._tokens, mix)
-            tokens = math.expm1(growth)
-            interval = (math.expm1(growth - Z_90 * doubt), math.expm1(growth + Z_90 * doubt))
+        measure, tokens = self.policy.gate.cost, self._shift("tokens", mix)
+        costs = (self._shift(each, mix) for each in BESIDE_TOKENS if in_full or each == measure)
+        changes = ((name, self._metric(name)) for name in (self._metric_names if in_full else ()))
         return Comparison(
-            base, base + gain, low, high, tokens, token_interval=interval, basis=FROM_MIXES
+            base,
+            base + gain,
+            low,
+            high,
+            tokens.change if tokens else None,
+            token_interval=tokens.interval if tokens else None,
+            basis=FROM_MIXES,
+            measure=measure,
+            costs=tuple(filter(None, costs)),
+            metrics=tuple(
+                Shift(name, self._sum(found, mix)[0]) for name, found in changes if found
+            ),
         )
 
     def refusal(self, mix: Collection[int], z: float = 0) -> Ruling | None:
-        """A guard, or the cap on tokens, that they pass by more than z standard errors."""
-        for name, change in self._metrics.items():
-            size, doubt = self._sum(change, mix)
-            if refusal := check_guard(name, self.guards[name], size, z * doubt):
-                return refusal
-        growth, doubt = self._sum(self._tokens, mix) if self._tokens else (0, 0)
-        cap = self.policy.gate.max_token_growth
-        return check_growth(self._growth, math.expm1(growth), cap, z * doubt)
+        """A guard, or the cap on cost, that they pass by more than z standard errors."""
+        for name, guard in self.guards.items():
+            if change := self._metric(name):
+                size, doubt = self._sum(change, mix)
+                if refusal := check_guard(name, guard, size, z * doubt):
+                    return refusal
+        cost = self._cost(self.policy.gate.cost)
+        growth, doubt = self._sum(cost, mix) if cost else (0, 0)
+        return check_growth(self._growth, math.expm1(growth), self.policy.gate, z * doubt)
+
+    def _shift(self, measure: CostMeasure, mix: Collection[int]) -> Shift | None:
+        if (change := self._cost(measure)) is None:
+            return None
+        growth, doubt = self._sum(change, mix)
+        interval = (math.expm1(growth - Z_90 * doubt), math.expm1(growth + Z_90 * doubt))
+        return Shift(measure, math.expm1(growth), interval)
 
     def _value(self, column: int) -> Value:
         """Every edit has to be read and kept up, so one that does nothing is worth less than 0."""
         mixes, worth = self.policy.mixes, self._score.worth
         mean, sd = float(worth.mean[column]) - mixes.least_gain, float(worth.sd[column])
-        if self._tokens is None:
+        if (change := self._cost(self.policy.gate.cost)) is None:
             return Value(mean, sd)
         price = max(mixes.token_price, 1 / max(self.policy.gate.token_growth_per_gain, 1))
-        cost, doubt = price * self._tokens.mean[column], price * self._tokens.sd[column]
+        cost, doubt = price * change.mean[column], price * change.sd[column]
         return Value(mean - float(cost), math.hypot(sd, doubt))
 
     @cached_property
     def _incumbent_score(self) -> float:
         return float(self._score.expected(self._switches(self._base)).mean())
 
-    @cached_property
-    def _tokens(self) -> Change | None:
+    def _fit_cost(self, measure: CostMeasure) -> Change | None:
+        """In logarithms, since an edit multiplies what a task costs."""
         logs = self._values(
-            lambda trial: math.log(trial.tokens) if trial.tokens else None,
-            lambda effect: math.log1p(max(effect.tokens or 0, -0.99)),
+            lambda trial: math.log(cost) if (cost := trial.cost(measure)) else None,
+            lambda effect: math.log1p(max(effect.change_in(measure) or 0, -0.99)),
         )
         return change_in(self._design, logs)
 
-    @cached_property
-    def _metrics(self) -> dict[str, Change]:
-        def change(name: str) -> Change | None:
-            values = self._values(lambda trial: trial.metrics.get(name), lambda effect: 0)
-            return change_in(self._design, values)
+    def _fit_metric(self, name: str) -> Change | None:
+        values = self._values(lambda trial: trial.metrics.get(name), lambda effect: 0)
+        return change_in(self._design, values)
 
-        return {name: found for name in self.guards if (found := change(name))}
+    @cached_property
+    def _metric_names(self) -> list[str]:
+        return sorted({name for seen in self.seen for name in seen.trial.metrics})[:MOST_METRICS]
 
     def _values(
         self, read: Callable[[Trial], float | None], stated: Callable[[Comparison], float]

@@ -106,6 +106,7 @@ class Briefing:
             prune=exploration.prune_targets(settled, opened.round, window) if window else [],
             diff_of=self.diff_of,
             instructions=self.project.config.instructions,
+            cost=policy.gate.cost,
             feedback=state.feedback[-_FEEDBACK:],
             inherited=self._inherited if rules.history else [],
         )

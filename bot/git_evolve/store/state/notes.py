@@ -5,8 +5,9 @@ from typing import Any
 
 import yaml
 
+from git_evolve.config.location import FILE_NAME
 from git_evolve.events import Reviewed, SetAside
-from git_evolve.records import Comparison, Edit, Spend, Verdict
+from git_evolve.records import Comparison, Edit, Shift, Spend, Verdict
 from git_evolve.store.git import refs
 from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.repository import Repository
@@ -48,6 +49,7 @@ def describe_set_aside(candidate: SetAside) -> dict[str, Any]:
 
 def describe_review(review: Reviewed, spend: Spend) -> dict[str, Any]:
     note = _describe(review.verdict, review.edits, spend) | {_REVIEW_KEY: review.base}
+    note |= {} if review.config == FILE_NAME else {"config": review.config}
     return note | ({"not_measured": list(review.not_measured)} if review.not_measured else {})
 
 
@@ -62,19 +64,44 @@ def review_entry(review: Reviewed, spend: Spend) -> dict[str, Any]:
     }
 
 
-def write_review(repo: Repository, review: Reviewed, spend: Spend) -> bool:
-    """False if the commit keeps the note that a run gave it."""
+def write_review(repo: Repository, reviews: Sequence[tuple[Reviewed, Spend]]) -> bool:
+    """One commit's reviews, one for each config. False if it keeps the note that a run gave it.
+
+    A config whose harness the commit leaves alone is named only if that holds for all.
+    """
+    changing = [each for each in reviews if len(set(each[0].harnesses)) > 1] or reviews[-1:]
+    (review, spend), *others = sorted(
+        changing, key=lambda e: (e[0].config != FILE_NAME, e[0].config)
+    )
     tip = repo.objects.ref(REF)
     old = b"".join(repo.objects.read(tip, path) or b"" for path in _places(review.commit))
     if old.startswith(b"verdict:") and f"\n{_REVIEW_KEY}:".encode() not in old:
         return False
-    write(repo, {review.commit: describe_review(review, spend)})
+    more = {"other_configs": [describe_review(*each) for each in others]} if others else {}
+    write(repo, {review.commit: describe_review(review, spend) | more})
     return True
 
 
 def describe_score(comparison: Comparison | None) -> dict[str, float | None] | None:
     names = ("base", "candidate", "low", "high")
     return {name: _rounded(getattr(comparison, name)) for name in names} if comparison else None
+
+
+def describe_shifts(comparison: Comparison) -> dict[str, Any]:
+    """The costs other than tokens, and the runner's metrics. A key is left out if it is empty."""
+    keys = {
+        "judged_by": None if comparison.measure == "tokens" else comparison.measure,
+        "per_rollout": {shift.name: _describe_shift(shift) for shift in comparison.costs},
+        "metrics": {shift.name: _describe_shift(shift) for shift in comparison.metrics},
+    }
+    return {key: value for key, value in keys.items() if value}
+
+
+def _describe_shift(shift: Shift) -> dict[str, float]:
+    figures = dict(zip(("base", "candidate"), shift.means or (), strict=False))
+    figures["change"] = shift.change
+    figures |= zip(("low", "high"), shift.interval or (), strict=False)
+    return {name: float(f"{round(value, 9):z.4g}") for name, value in figures.items()}
 
 
 def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str, Any]:
@@ -94,6 +121,7 @@ def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str
     if comparison and comparison.token_interval:
         low, high = map(_rounded, comparison.token_interval)
         note["token_interval"] = {"low": low, "high": high}
+    note |= describe_shifts(comparison) if comparison else {}
     extras = {
         "more_rollouts": verdict.more_rollouts,
         "flags": list(verdict.flags),
@@ -122,7 +150,7 @@ def write(repo: Repository, notes: Mapping[str, Mapping[str, Any]]) -> None:
 
 def _render(note: Mapping[str, Any]) -> str:
     def dump(key: str, value: object) -> str:
-        if isinstance(value, dict):
+        if isinstance(value, dict) or key == "other_configs":
             return yaml.safe_dump({key: value}, default_flow_style=None, sort_keys=False)
         for width in _WIDTHS:
             text = yaml.safe_dump({key: value}, allow_unicode=True, width=width)

@@ -16,6 +16,9 @@ from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.backends.provisions import copy_in, set_up
 from git_evolve.trials.backends.reads import ReadWatch
 
+_WATCHED = 4
+"""So many checkouts are watched for which files are read, since only the first answers matter."""
+
 
 @dataclass
 class LocalBackend:
@@ -25,6 +28,7 @@ class LocalBackend:
     workspace: Workspace
     tick: Callable[[], None] = lambda: None
     """Called while `setup` runs. It raises when the time is up."""
+    _opened: int = 0
 
     @contextmanager
     def open(
@@ -32,7 +36,9 @@ class LocalBackend:
     ) -> Iterator[Launch]:
         with self.workspace.worktree(commit, branch) as folder:
             env = entrance(self.project).environment(folder, program.env)
-            reads = ReadWatch.start(folder, self.project.harness_files(commit))
+            self._opened += 1
+            files = self.project.harness_files(commit)
+            reads = ReadWatch.start(folder, files) if self._opened <= _WATCHED else None
             launch = OnHost(role, command, folder / self.project.folder, env, reads)
             copy_in(self.project.repo.root, program.copied, folder)
             if program.setup:

@@ -24,6 +24,8 @@ class Recipe:
     warn: Callable[[str], None]
     takes_whole_share: bool = False
     """An eval tool may run many tasks at once, and its answers' timing would not show how many."""
+    is_timed: bool = False
+    """The bot times each answer that gives no `seconds`, so a process gets one task at a time."""
 
 
 class Client(Protocol):

@@ -128,7 +128,7 @@ class Slots:
         share = math.ceil((len(self.queue) + self.under_way) / self.size)
         if self._settings.batch_size or client.recipe.takes_whole_share:
             return min(share, self._settings.batch_size or share)
-        return self.timing.batch_size(share, self.size)
+        return 1 if client.recipe.is_timed else self.timing.batch_size(share, self.size)
 
     def _make_room(self, client: Client, now: float) -> None:
         """Retire an idle process of another harness, unless waiting for it is the cheaper."""

@@ -85,6 +85,8 @@ class Worker:
                 now = time.monotonic()
                 if isinstance(outcome, Answer):
                     self._timing.add(now - self.heard_at, is_first=not self._has_answered)
+                    if self._recipe.is_timed and outcome.seconds is None:
+                        outcome = replace(outcome, seconds=round(now - self.heard_at, 3))
                 self._has_answered, self.heard_at = True, now
                 self._written_by_then = self.child.written
                 yield job, outcome

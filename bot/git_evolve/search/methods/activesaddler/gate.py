@@ -39,7 +39,7 @@ class BatchGate(FixedTrialsGate):
         if not case.candidate.origin:
             before = case.parent.stored(case.focus.tasks, case.focus.trials)
             after = self.measure(case, case.focus.tasks, case.focus.trials)
-            batch = statistics.compare_as_sample(before, after)
+            batch = statistics.compare_as_sample(before, after, self.policy.gate.cost)
             size = counted(len(before.tasks), "task")
             story = f"went from {batch.base:.2f} to {batch.candidate:.2f} on its batch of {size}"
             if not exceeds(batch.gain, 0):
@@ -48,7 +48,7 @@ class BatchGate(FixedTrialsGate):
         after = self.measure(case, self.plan.tasks, self.plan.trials)
         # Proposers read which tasks were fixed and broken, so those are never dev's.
         dev = replace(
-            statistics.compare_as_sample(before, after),
+            statistics.compare_as_sample(before, after, self.policy.gate.cost),
             fixed=batch.fixed if batch else (),
             broken=batch.broken if batch else (),
         )

@@ -179,8 +179,7 @@ class Leaders(Promoter):
     def _may_succeed(self, estimates: Estimates, leaders: Mix) -> bool:
         """A proof that fails uses up part of the run's allowance, so a hopeless one is put off."""
         effect, pairs = estimates.effect(leaders), self._prover.size(is_final=False) / 2
-        saves = effect.token_interval is not None and effect.token_interval[1] < 0
-        slack = self._given.policy.gate.margin if saves else 0
+        slack = self._given.policy.gate.margin if effect.saves else 0
         return effect.high + slack > Z_90 * math.sqrt(2 * estimates.noise / pairs)
 
     def _readmit(self, estimates: Estimates, leaders: Mix) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from git_evolve import events
-from git_evolve.records import FROM_MIXES, Comparison, Outcome, Verdict
+from git_evolve.records import COST_NOUNS, FROM_MIXES, Comparison, Outcome, Verdict
 from git_evolve.rules.acceptance.rulings import describe_effect
 from git_evolve.rules.mixes.sets import Mix
 from git_evolve.rules.stats.statistics import Z_90
@@ -26,19 +26,19 @@ class Statements:
         """Unless `exactly`, an estimate that has hardly moved is left as it was last stated."""
         found = []
         for candidate in sorted(self.study.candidates(), key=lambda c: c.number):
-            verdict = self._verdict(candidate)
+            verdict = self._verdict(candidate, in_full=exactly)
             if verdict and _is_news(candidate, verdict, exactly=exactly):
                 found.append(events.Judged(candidate.number, verdict))
         return found
 
-    def _verdict(self, candidate: Candidate) -> Verdict | None:
+    def _verdict(self, candidate: Candidate, *, in_full: bool) -> Verdict | None:
         number, estimates = candidate.number, self.estimates
         if number not in estimates.entrants:
             return self._left_out(candidate) if candidate.is_pending else None
         if not estimates.trials_with[number]:
             never = Verdict("inconclusive", "the budget ended before it was measured", FROM_MIXES)
             return never if self.is_final and number not in self.leaders else None
-        effect = estimates.effect([number])
+        effect = estimates.effect([number], in_full=in_full)
         outcome, standing = self._standing(number, effect)
         return Verdict(outcome, f"{standing}: {describe_effect(effect)}", FROM_MIXES, effect)
 
@@ -53,8 +53,9 @@ class Statements:
         if not self.is_final:
             return "pending", "not in the lead"
         if estimates.standings.values[number].mean <= 0:
-            costs = effect.low > 0 and (effect.tokens or 0) > 0
-            return "inconclusive", f"not shown to {'be worth its tokens' if costs else 'help'}"
+            costs = effect.low > 0 and (effect.cost or 0) > 0
+            worth = f"be worth its {COST_NOUNS[effect.measure]}"
+            return "inconclusive", f"not shown to {worth if costs else 'help'}"
         together = self.leaders | links.closed([number])
         rivals = {n for clash in links.clashes if clash <= together for n in clash} - {number}
         if rivals:
@@ -84,7 +85,12 @@ def _is_news(candidate: Candidate, verdict: Verdict, *, exactly: bool) -> bool:
     if before.reason.partition(":")[0] != verdict.reason.partition(":")[0]:
         return True
     moved = max(abs(new.low - old.low), abs(new.high - old.high))
-    return verdict.reason != before.reason if exactly else moved > (old.high - old.low) / 4
+    is_fuller = len(new.costs + new.metrics) > len(old.costs + old.metrics)
+    return (
+        is_fuller or verdict.reason != before.reason
+        if exactly
+        else moved > (old.high - old.low) / 4
+    )
 
 
 def _named(numbers: set[int] | Mix) -> str:

@@ -39,7 +39,7 @@ class GreedyGate(FixedTrialsGate):
     def try_in_round(self, case: Case, background: Background) -> Assessment:
         before = case.parent.stored(self.plan.tasks, self.plan.trials)
         after = self.measure(case, self.plan.tasks, self.plan.trials)
-        comparison = statistics.compare(before, after, case.opened.noise_sd)
+        comparison = statistics.compare(before, after, case.opened.noise_sd, self.policy.gate.cost)
         verdict = self.rule(comparison, background).verdict(comparison)
         trials = basis.of_measurements(before, after, case.opened.noise_sd)
         limits = self._limits(comparison, background)

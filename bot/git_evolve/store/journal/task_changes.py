@@ -1,0 +1,92 @@
+"""Each task's trials on the two sides of a comparison."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from git_evolve.records import Comparison, Split, Trial
+from git_evolve.redaction import redact_json
+from git_evolve.rules.stats.basis import Cited
+from git_evolve.store.journal.results import Results
+
+Keyed = tuple[str, Trial]
+"""With its measurement key."""
+
+
+@dataclass(frozen=True)
+class TaskChange:
+    """One task's trials without a change and with it."""
+
+    id: str
+    split: Split
+    before: Sequence[Keyed]
+    after: Sequence[Keyed]
+
+    @property
+    def base(self) -> float:
+        return fmean(trial.score or 0 for _, trial in self.before)
+
+    @property
+    def candidate(self) -> float:
+        return fmean(trial.score or 0 for _, trial in self.after)
+
+    @property
+    def change(self) -> float:
+        return round(self.candidate - self.base, 9)
+
+    def as_json(self) -> dict[str, Any]:
+        means = {"base": round(self.base, 4), "candidate": round(self.candidate, 4)}
+        return {"id": self.id, "split": self.split} | means
+
+    def with_trials(self, results: Results) -> dict[str, Any]:
+        """Each side is shown by the trial that best bears out the change."""
+        worse, better = (min, max) if self.change >= 0 else (max, min)
+        sides = {"base": (worse, self.before), "candidate": (better, self.after)}
+        return {"id": self.id, "split": self.split} | {
+            name: _side(results, trials, pick(trials, key=lambda each: each[1].score or 0))
+            for name, (pick, trials) in sides.items()
+        }
+
+
+def compared_tasks(results: Results, comparison: Comparison | None) -> list[TaskChange]:
+    """Empty if the journal does not list the comparison's trials."""
+    if not (basis := comparison and not comparison.is_effect and results.basis(comparison.basis)):
+        return []
+
+    def trials(key: str, task: str, cited: Iterable[Cited]) -> list[Keyed]:
+        stored = results.trials(key)
+        found = (
+            stored.get((task, each)) if isinstance(each, int) else Trial(task, -1, each[0], 0)
+            for each in cited
+        )
+        return [(key, trial) for trial in found if trial]
+
+    base, candidate = basis.keys
+    tasks = (
+        TaskChange(
+            r.id, r.split, trials(base, r.task, r.base), trials(candidate, r.task, r.candidate)
+        )
+        for r in basis.rows
+    )
+    return [task for task in tasks if task.before and task.after]
+
+
+def changed_tasks(results: Results, comparison: Comparison | None) -> list[TaskChange]:
+    """The largest change comes first."""
+    return largest_first(task for task in compared_tasks(results, comparison) if task.change)
+
+
+def largest_first(tasks: Iterable[TaskChange]) -> list[TaskChange]:
+    return sorted(tasks, key=lambda task: (-abs(task.change), task.split != "evolve"))
+
+
+def _side(results: Results, trials: Sequence[Keyed], shown: Keyed) -> dict[str, Any]:
+    details, trial = results.details(*shown), shown[1]
+    said = {
+        "feedback": trial.feedback,
+        "output": details.get("output", details.get("redacted_output")),
+        "trace": details.get("trace"),
+    }
+    scores = [each.score for _, each in trials]
+    return {"scores": scores, "trial": trial.number, "score": trial.score, **redact_json(said)}

@@ -1,0 +1,163 @@
+"""The last lines of a command: what happened, what it cost, and what to type next."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from git_evolve.config.location import own_name
+from git_evolve.records import Spend, counted
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.candidate import Stage
+from git_evolve.store.state.run_state import RunState
+
+Entry = Mapping[str, Any]
+_MEANINGS = {
+    "accepted": "is better",
+    "rejected": "is rejected",
+    "inconclusive": "is not shown to be better or worse",
+    "screened": "did not pass the checks for leaks and cheating, so it was not measured",
+    "held": "is better, and waits for your approval",
+    "invalid": "could not be measured",
+}
+
+
+def ending(happened: str, paid: Spend | None, advice: str) -> str:
+    """Without `paid`, the command is one that never costs anything."""
+    cost = (
+        "" if paid is None else " It cost nothing." if paid == Spend() else f" Spent now: {paid}."
+    )
+    return f"{happened}{cost}\nNext: {advice}"
+
+
+def of_run(repo: Repository, state: RunState, since: float, paid: Spend) -> str:
+    new = sum(c.stage is Stage.ACCEPTED and c.judged_at >= since for c in state.candidates)
+    happened = (
+        f"{state.branch} gained {counted(new, 'candidate')}."
+        if new
+        else "Nothing new was accepted."
+    )
+    return ending(happened, paid, next_for_run(repo, state))
+
+
+def next_for_run(repo: Repository, state: RunState) -> str:
+    flags = state.flags
+    if state.discard:
+        return f"`git evolve log{flags}` lists what this discarded run tried."
+    if state.held:
+        number = state.held[0].number
+        return f"read `git evolve show {number}{flags}`, then `git evolve approve {number}{flags}`."
+    if _has_unmerged_edits(repo, state):
+        merge = f"`git merge {state.branch}` takes the accepted edits."
+        is_tested = any(test.result["commit"] == state.incumbent for test in state.tests)
+        return merge if is_tested else f"`git evolve test{flags}` scores unseen tasks, and {merge}"
+    if "raise it" in (state.stopped or ""):
+        config = state.config_file.path
+        return f"raise `budget` in {config} and commit, and `git evolve run{flags}` goes on."
+    return f"`git evolve log{flags}` lists what was tried, and `git evolve run{flags}` goes on."
+
+
+def _has_unmerged_edits(repo: Repository, state: RunState) -> bool:
+    """A squash keeps none of the run's commits, so its files must tell."""
+    objects, taken = repo.objects, {c for tip in state.taken for c in state.line(tip)}
+    line = (candidate for candidate in state.line(state.incumbent) if candidate not in taken)
+    files = {path for candidate in line for edit in candidate.edits for path in edit.files}
+    differs = any(
+        objects.entry(objects.head, p) != objects.entry(state.incumbent, p) for p in files
+    )
+    return differs and not (objects.head and repo.is_ancestor(state.incumbent, objects.head))
+
+
+def of_review(entry: Entry, head: str, flag: str, paid: Spend) -> str:
+    """`flag` names the config, if a command needs that."""
+    commit, verdict = entry["commit"][:7], entry["verdict"]
+    name = commit if head == "HEAD" else head
+    advice = _look_closer(entry, f"{commit}{flag}")
+    if verdict == "accepted":
+        advice = f"`git merge {shlex.quote(name)}` takes it."
+    elif verdict == "inconclusive" and entry["reason"].startswith("changes no harness file"):
+        return ending(
+            f"{name} leaves the harness as it is.", paid, "merge it as you would any branch."
+        )
+    elif more := entry.get("more_rollouts"):
+        total = entry["cost"]["rollouts"] + more
+        advice = f"to settle it, commit `budget: {{rollouts: {total}}}` and review again. {advice}"
+    return ending(f"{name} {_MEANINGS[verdict]}.", paid, advice)
+
+
+def of_candidate(repo: Repository, state: RunState, entry: Entry, paid: Spend) -> str:
+    number, verdict = entry["candidate"], entry["verdict"]
+    if verdict == "accepted":
+        return ending(f"Candidate {number} is on {state.branch}.", paid, next_for_run(repo, state))
+    advice = _look_closer(entry, f"{number}{state.flags}")
+    advice = next_for_run(repo, state) if verdict == "held" else advice
+    return ending(f"Candidate {number} {_MEANINGS.get(verdict, f'is {verdict}')}.", paid, advice)
+
+
+def _look_closer(entry: Entry, name: str) -> str:
+    if entry["verdict"] == "screened":
+        return what_to_do_about(entry["findings"])
+    tasks = sorted(entry.get("changed_tasks", ()), key=lambda t: t["candidate"] - t["base"])
+    if not tasks:
+        return f"`git evolve show {name}` prints the evidence."
+    task = shlex.quote(tasks[0]["id"])
+    return f"`git evolve show {name} --task {task}` prints what both sides did on a task."
+
+
+def what_to_do_about(findings: Sequence[Entry]) -> str:
+    if waivable := next((finding["id"] for finding in findings if "id" in finding), None):
+        waive = f"`git evolve waive {waivable} --reason TEXT`"
+        return f"correct the change or, if a finding is wrong, {waive}; then ask again."
+    return "correct the change, and ask again."
+
+
+def of_screen(findings: Sequence[Entry], head: str, base: str, flag: str) -> str:
+    if findings:
+        return ending("No rollout was run.", None, what_to_do_about(findings))
+    review = f"git evolve review {shlex.join([head, '--base', base])}{flag}"
+    return ending("No rollout was run.", None, f"`{review}` measures it.")
+
+
+def of_test(state: RunState, result: Entry, paid: Spend) -> str:
+    score, flags = result["score"], state.flags
+    if score["base"] is None:
+        as_it_is = f"`git evolve test {state.branch}{flags}` scores the harness as it is."
+        advice = f"`git evolve run{flags}` searches; {as_it_is}"
+        return ending("Nothing was measured.", paid, advice)
+    tested = state.branch if result["commit"] == state.incumbent else result["commit"][:7]
+    merge = f"`git merge {tested}`"
+    if score["low"] > 0:
+        return ending("The gain holds on unseen tasks.", paid, f"{merge} takes it.")
+    if score["high"] < 0:
+        return ending(
+            "It does worse on unseen tasks.",
+            paid,
+            f"`git evolve revert{flags}` undoes the last change.",
+        )
+    return ending(
+        "These tasks show no change.",
+        paid,
+        f"add unseen tasks to narrow the interval, or take it with {merge}.",
+    )
+
+
+def of_audit(state: RunState, removals: Sequence[Entry], paid: Spend) -> str:
+    if offers := [removal for removal in removals if removal["verdict"] == "pending"]:
+        happened = (
+            f"The harness is better off without {len(offers)} of {counted(len(removals), 'edit')}."
+        )
+        return ending(happened, paid, f"`git merge {offers[0]['branch']}` removes one.")
+    happened = f"None of {counted(len(removals), 'audited edit')} is worth removing."
+    happened = happened if removals else "Nothing was audited."
+    return ending(happened, paid, f"`git evolve run{state.flags}` looks for more.")
+
+
+def of_discard(old: RunState) -> str:
+    name = own_name(old.name).partition("@")[0]
+    kept = f" Its edits stay on {old.branch}." if old.incumbent != old.start else ""
+    happened = (
+        f"The run '{name}' is set aside as '{own_name(old.name)}', having spent {old.spent}.{kept} "
+        "Its stored trials are still reused."
+    )
+    return ending(
+        happened, None, f"`git evolve run{old.config_file.flags_for(name)}` starts afresh."
+    )
