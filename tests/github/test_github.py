@@ -41,6 +41,8 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
     second = succeeds(evolve(project, github, rounds=2).run())
 
     [pull] = github.pulls
+    assert pull["body"].splitlines()[2].startswith("**Score +30.0 points, tokens +0%")
+    assert "**Fixed:** task-4, task-5, task-6" in pull["body"]
     assert "Seven is better." in pull["body"].partition("Tried and turned down")[0]
     assert "| One may do. | rejected |" in pull["body"]
     assert [github.checks[-1][key] for key in ("head_sha", "conclusion")] == [
@@ -140,6 +142,7 @@ def test_a_forks_pull_request_is_screened_and_never_shown_as_measured(project, g
     assert (job.status, job.outputs["verdict"]) == ((1, "screened") if leaks else (0, "unmeasured"))
     assert "only checked for leaked answers and cheating" in job.summary
     assert ("::error file=agent/system.md,line=1,title=leak::" in job.log) == leaks
+    assert "may not post a check" in job.summary
     assert project.calls == github.requests == []
 
 

@@ -11,17 +11,11 @@ import pytest
 
 from git_evolve.github.access import client_for
 from git_evolve.github.markdown import document, text
-from support.github.jobs import offer, review
+from support.github.jobs import offer, review, use_pr
 from support.needs import need
 from support.project import ROOT, behave, fixing
 
 pytestmark = pytest.mark.slow
-
-
-def use_pr(github, monkeypatch):
-    monkeypatch.setenv("GITHUB_TOKEN", github.token)
-    monkeypatch.setenv("GITHUB_API_URL", github.api_url)
-    monkeypatch.setenv("GITHUB_REPOSITORY", "acme/agent")
 
 
 def test_pr_waits_out_a_rate_limit_and_can_offer_a_held_candidate(project, github, monkeypatch):
@@ -99,11 +93,13 @@ def test_markdown_keeps_to_its_limits():
 def test_the_action_and_all_workflows_pass_actionlint_and_zizmor(project):
     need(shutil.which("actionlint"), "needs actionlint; run it under .ci/github-tools")
     project.evolve("init", "--github")
+    project.commit({"my agent/evolve.yaml": (project.root / "evolve.yaml").read_text()})
+    project.evolve("init", "--github", "--config", "my agent")
     local = project.root / ".github/actions/git-evolve"
     local.mkdir(parents=True)
     shutil.copy(ROOT / "action.yml", local)
     written = sorted((project.root / ".github/workflows").iterdir())
-    assert [len(path.read_text().splitlines()) < 30 for path in written] == [True, True]
+    assert [len(path.read_text().splitlines()) < 30 for path in written] == [True] * 4
     zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection"]
 
     for root in (project.root, ROOT):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.github.rules import CREATION, refuse
 from support.project import PROMPT, a_month_ago, behave, edit, fixing, wait_until
 
 
@@ -58,6 +59,40 @@ def test_four_clones_that_sync_at_once_keep_every_record(project, remote):
         assert project.git("rev-parse", f"evolve/{entry['run']}") == entry["commit"]
         assert project.note(entry["commit"])["verdict"] == "accepted"
     assert project.note("main") == "A person's note."
+
+
+def test_a_branch_that_was_refused_is_pushed_later_by_any_clone(project, remote):
+    project.run(behave(solves=7))
+    rule = refuse(remote, "refs/heads/evolve/*")
+
+    done = project.evolve("sync", "--json", status=3)
+
+    assert '"pushed": ["refs/evolve/journal", "refs/notes/evolve"]' in done.stdout
+    assert CREATION in done.stderr
+    rule.unlink()
+    said = clone(project, "teammate").evolve("sync").stdout
+    assert "updated evolve/main" in said and "Next: `git evolve pr`" in said
+    project.git("push", "--quiet", "origin", ":evolve/main")
+    assert project.json("sync")["pushed"] == []
+
+
+@pytest.mark.slow
+def test_a_late_bundle_adds_its_trials_and_overturns_no_decision(project, remote):
+    project.will_propose(behave(solves=6), behave(solves=9))
+    job, path = clone(project, "job"), str(project.outside / "late.bundle")
+    job.evolve("run")
+    job.git("bundle", "create", path, "refs/evolve/journal", "refs/notes/evolve")
+    project.evolve("run", "--remote", "origin")
+    winner = project.incumbent()
+
+    assert project.json("sync", "--bundle", path)["set_aside"] == ["main"]
+
+    assert project.json("sync", "--bundle", path)["pushed"] == []
+    job.evolve("sync")
+    assert project.incumbent() == job.incumbent() == winner
+    assert sorted(entry["verdict"] for entry in project.log()) == ["accepted", "lost"]
+    assert project.json("status")["spent"]["rollouts"] == len(project.calls)
+    assert "not a bundle" in project.evolve("sync", "--bundle", "evolve.yaml", status=2).stderr
 
 
 def journal_files(project):

@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from git_evolve.cli.output import echo, json_option, name_option, open_repository, report, run_named
+from git_evolve.cli.output import (
+    conclude,
+    json_option,
+    name_option,
+    open_repository,
+    report,
+    run_named,
+)
 
 _remote_option = click.option(
     "--remote", default="origin", show_default=True, metavar="NAME", help="The git remote to use."
@@ -71,8 +78,7 @@ def pr(name: str, remote: str, base: str | None, each: tuple[str, ...], as_json:
         offer = pulls.publish()
     nothing = "No pull request: the run has nothing new to offer."
     report(offer, "\n".join([offer["url"] or nothing, *offer["candidates"]]), as_json)
-    if not as_json:
-        echo(describe_offer(where, offer, pulls.base), err=True)
+    conclude(describe_offer(where, offer, pulls.base), as_json, err=True)
 
 
 @click.command(hidden=True)

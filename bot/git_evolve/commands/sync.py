@@ -132,7 +132,9 @@ def _give_news(remote: Remote) -> None:
 
 
 def _push(remote: Remote, moves: _Moves, synced: Synced) -> None:
-    """A rule that refuses any other ref than the journal keeps out only that one."""
+    """Once the journal is there, a ref that fails keeps out no other."""
+    if not moves:
+        return
     refuse_secrets(remote, filter(None, moves.values()))
     if journal.REF in moves:
         remote.push({journal.REF: moves[journal.REF]})
@@ -142,13 +144,18 @@ def _push(remote: Remote, moves: _Moves, synced: Synced) -> None:
     traced = [ref for ref in moves if ref.startswith(TRACES)]
     others = [[ref] for ref in moves if ref != journal.REF and ref not in traced]
     forced = {*traced, *(_of_discarded_runs(remote) if others else ())}
+    failures = []
     for group in filter(None, (*others, traced)):
         try:
             remote.push({ref: moves[ref] for ref in group}, sorted(forced.intersection(group)))
         except RuleError as error:
             synced.refused |= dict.fromkeys(group, str(error))
+        except GitError as error:
+            failures.append(error)
         else:
             synced.pushed += [ref for ref in group if ref not in synced.pushed]
+    if failures:
+        raise failures[0]
 
 
 def _record_owed(remote: Remote, synced: Synced) -> bool:
@@ -267,5 +274,5 @@ def is_changed_by_people(repo: Repository, state: RunState, theirs: str) -> bool
     if theirs in state.discarded_tips - {*state.tips}:
         return False
     if not repo.is_ancestor(theirs, state.incumbent):
-        return theirs not in state.discarded_tips
+        return True
     return state.last_offered is not None and not repo.is_ancestor(state.last_offered, theirs)

@@ -66,6 +66,8 @@ class Followed:
     """False after a conflict, which the user's side wins whole."""
     is_own_branch: bool = False
     """`theirs` is where a person has put the remote's evolution branch."""
+    made_from: str | None = None
+    """For that branch, the tip whose edits it holds. They stay even after a conflict."""
     kind: Literal["followed"] = "followed"
 
 

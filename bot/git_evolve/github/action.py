@@ -50,7 +50,7 @@ class Action:
             pulls.take_answers()  # a reviewer may have answered in these hours
             offer = pulls.publish()
         except EvolveError as error:
-            workflow.add_summary(reports.failure("stopped", error))
+            workflow.add_summary(reports.failure(repo.config_file, "stopped", error))
             raise
         workflow.add_summary(offer["description"])
         log = RunLog(repo, name)
@@ -58,7 +58,8 @@ class Action:
         from git_evolve.views.page import write_page  # a review has no use for matplotlib
 
         page = Path(workflow.variable("RUNNER_TEMP"), f"git-evolve-report-{name}.html")
-        workflow.set_outputs({"run": name, "report": write_page(log, page)})
+        report = write_page(log, page, with_traces=self.remote.with_traces)
+        workflow.set_outputs({"run": name, "report": report})
 
     def review(
         self, job: Job, reuse_hours: float, queue_minutes: float | None, *, require_gain: bool

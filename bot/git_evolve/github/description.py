@@ -1,76 +1,166 @@
-"""The description of the bot's own pull request."""
+"""The description of the bot's own pull request: what was proved first, and then the details."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from git_evolve.github.markdown import document, table, text
-from git_evolve.github.reports import Entry, _bullets, _change, _tokens
-from git_evolve.records import counted
+from git_evolve.github import reports
+from git_evolve.github.markdown import code, document, table, text
+from git_evolve.github.reports import Entry
+from git_evolve.records import COST_NOUNS, Comparison, counted
+from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import candidate_entry, describe_effect
 
+_Steps = dict[Comparison, list[Candidate]]
+"""The candidates that each comparison judged together, oldest first."""
+_REFUSED = ("rejected", "screened", "inconclusive", "invalid")
+_ANSWERING = (
+    "To turn down one edit, revert or drop its commit on this branch. To turn down all, close this "
+    "pull request. Either way the proposer is told, and they are not offered again."
+)
+_STALE = (
+    "**Some edits were reverted after they were measured.** The figures below include them, so "
+    "go by each remaining edit's own effect."
+)
+_CHANGED = "People have changed the harness since the figures below were taken."
 
-def run_description(state: RunState, kept: Sequence[Candidate]) -> str:
+
+def run_description(log: RunLog, kept: Sequence[Candidate]) -> str:
     """`kept` are the candidates that the pull request would bring."""
-    entries = {c: candidate_entry(state, c) for c in state.candidates}
-    merged = (candidate for candidate in state.line(state.incumbent) if candidate not in kept)
-    since = max((candidate.number for candidate in merged), default=0)
-    refused = ("rejected", "screened", "inconclusive", "invalid")
-    tried = [e for c, e in entries.items() if c.number > since and e["verdict"] in refused]
-    name = state.flags
-    flags = dict.fromkeys(flag for c in kept for flag in entries[c].get("flags", ()))
-    caveat = (
-        "Edits that were tested together show the same score and tokens, which are for all of them "
-        "at once. An edit's own effect is estimated from runs with it and without it. "
-        "The figures come from the tasks that the run used; "
-        f"`git evolve test{name}` scores unseen tasks."
-    )
+    state = log.state
+    title = counted(len(kept), "kept change") if kept else "nothing to merge"
+    waiting = [f"{c.number}: {'; '.join(c.verdict.sensitive)}" for c in state.held if c.verdict]
+    tried = table(["Hypothesis", "Verdict", "Why"], _tried_rows(state, kept))
     return document(
         [
-            f"### git-evolve: {counted(len(kept), 'kept change') if kept else 'nothing to merge'}",
-            table(
-                ["Hypothesis", "Score (90% interval)", "Own effect", "Tokens", "Patterns repaired"],
-                (_kept_row(state, candidate, entries[candidate]) for candidate in kept),
-            ),
-            caveat if kept else "",
-            _bullets("Look at this", list(flags)),
-            _bullets(
-                f"Held until `git evolve approve{name} N`",
-                [f"{c.number}: {'; '.join(entries[c]['sensitive'])}" for c in state.held],
-            ),
+            reports.heading(state.config_file, title),
+            *(_evidence(log, kept) if kept else ()),
+            reports.bullets(f"Held until {code(f'git evolve approve N{state.flags}')}", waiting),
             f"**Spent** by the run `{state.name}` in all: {text(state.spent)}."
             + (f" It stopped: {text(state.stopped)}." if state.stopped else ""),
             "#### Tried and turned down" if tried else "",
-            table(
-                ["Hypothesis", "Verdict", "Why"],
-                ([_hypotheses(e, 240), e["verdict"], text(e["reason"], 240)] for e in tried[::-1]),
-            ),
+            tried,
         ]
     )
 
 
-def _kept_row(state: RunState, candidate: Candidate, entry: Entry) -> list[str]:
-    first = state.versions(candidate)[0].number
+def _evidence(log: RunLog, kept: Sequence[Candidate]) -> list[str]:
+    state, steps = log.state, _Steps()
+    for candidate in kept:
+        if candidate.comparison:
+            steps.setdefault(candidate.comparison, []).append(candidate)
+    flags = dict.fromkeys(flag for c in kept if c.verdict for flag in c.verdict.flags)
+    rows = (row for candidate in kept for row in _edit_rows(state, candidate))
+    is_changed = bool(steps) and state.first_comparable_round > max(c.round for c in kept)
+    test = code(f"git evolve test{state.flags}")
+    return [
+        _STALE if _is_stale(state, steps) else _CHANGED if is_changed else "",
+        *(_gain(state, steps) if steps else ()),
+        reports.bullets("Look at this", list(flags)),
+        table(
+            ["Edit", "Own effect (90% interval)", "Patterns repaired", "Candidate", "Commit"], rows
+        ),
+        *_tasks(log, steps),
+        f"The figures come from the tasks that the run used; {test} scores unseen tasks. "
+        + reports.how_to_look(f"CANDIDATE{state.flags}"),
+        _ANSWERING,
+    ]
+
+
+def _gain(state: RunState, steps: _Steps) -> list[str]:
+    entries = [candidate_entry(state, group[-1]) for group in steps.values()]
+    gain = f"Score {sum(step.gain for step in steps) * 100:+.1f} points"
+    if len(steps) == 1:
+        return [f"**{', '.join([gain, *_costs(list(steps))])}.**", reports.figures(entries[0])]
+    rows = (
+        [
+            ", ".join(str(candidate.number) for candidate in group),
+            f"{step.base:.3f} → {step.candidate:.3f}",
+            reports.score_change(entry),
+            ", ".join(_costs([step])),
+        ]
+        for (step, group), entry in zip(steps.items(), entries, strict=True)
+    )
+    return [
+        f"**{', '.join([gain, *_costs(list(steps))])},** added up over {len(steps)} comparisons.",
+        table(["Candidates", "Base → this", "Change (90% interval)", "Cost"], rows),
+    ]
+
+
+def _costs(steps: Sequence[Comparison]) -> Iterator[str]:
+    for measure in ("tokens", "usd", "seconds"):
+        changes = [change for step in steps if (change := step.change_in(measure)) is not None]
+        if len(changes) == len(steps):
+            yield f"{COST_NOUNS[measure]} {math.prod(1 + change for change in changes) - 1:+z.0%}"
+
+
+def _is_stale(state: RunState, steps: _Steps) -> bool:
+    """An edit that is gone now was on both sides of a comparison, or on the better one."""
+    for group in steps.values():
+        line = state.line(str(group[-1].commit))
+        numbers = {each.number for each in line}
+        if any(c.reverted and c.reverted.undo not in numbers for c in line):
+            return True
+    return any(c.reverted and c.comparison in steps for c in state.candidates)
+
+
+def _edit_rows(state: RunState, candidate: Candidate) -> Iterator[list[str]]:
+    entry, first = candidate_entry(state, candidate), state.versions(candidate)[0].number
     repaired = [
         pattern.label + ("" if pattern.status == "retired" else " (in part)")
         for pattern in state.registry.patterns.values()
         if any(seen.candidate == first and seen.cleared for seen in pattern.observations)
     ]
-    remarks = [
-        f"{key.replace('_', ' ')} {entry[key]}"
-        for key in ("approved_by", "reverted")
-        if key in entry
-    ]
+    remarks = [f"approved by {entry['approved_by']}"] if "approved_by" in entry else []
     remarks += ["held"] if entry["verdict"] == "held" else []
-    return [
-        _hypotheses(entry, 600) + "".join(f" ({text(remark)})" for remark in remarks),
-        _change(entry) if entry["score"] else text(entry["reason"]),
-        describe_effect(entry["effect"]) if "effect" in entry else "",
-        _tokens(entry),
-        text("; ".join(repaired)),
-    ]
+    for edit in candidate.standing_edits:
+        yield [
+            text(edit.hypothesis) + "".join(f" ({text(remark)})" for remark in remarks),
+            _effect(state, candidate, entry),
+            text("; ".join(repaired)),
+            str(candidate.number),
+            edit.commit[:7],
+        ]
 
 
-def _hypotheses(entry: Entry, limit: int) -> str:
-    given = entry["hypothesis"]
-    return text(given if isinstance(given, str) else " ".join(given), limit)
+def _effect(state: RunState, candidate: Candidate, entry: Entry) -> str:
+    if not entry["score"]:
+        return text(entry["reason"])
+    if "effect" in entry:
+        effect = describe_effect(entry["effect"])
+    elif sum(other.comparison == candidate.comparison for other in state.candidates) == 1:
+        effect = reports.score_change(entry)
+    else:
+        return "measured only with the others"
+    return effect + (f", for {len(candidate.edits)} edits together" * (len(candidate.edits) > 1))
+
+
+def _tasks(log: RunLog, steps: _Steps) -> list[str]:
+    """From before the first comparison that changed a task to after the last."""
+    net: dict[str, dict[str, Any]] = {}
+    for step in steps:
+        for task in changed_tasks(log.results, step):
+            net.setdefault(task.id, task.as_json())["candidate"] = round(task.candidate, 4)
+    changed = sorted(net.values(), key=lambda task: -abs(task["candidate"] - task["base"]))
+    fixed = dict.fromkeys(task for step in steps for task in step.fixed)
+    broken = dict.fromkeys(task for step in steps for task in step.broken)
+    return reports.task_lists(changed, [*fixed], [*broken])
+
+
+def _tried_rows(state: RunState, kept: Sequence[Candidate]) -> Iterator[list[str]]:
+    """Since the last candidate that was merged, newest first."""
+    undoing = {c.reverted.undo for c in state.withdrawn if c.reverted}
+    line = (c for c in state.line(state.incumbent) if not c.reverted and c.number not in undoing)
+    since = max((candidate.number for candidate in line if candidate not in kept), default=0)
+    for candidate in (c for c in reversed(state.candidates) if c.number > since):
+        if undone := candidate.reverted:
+            edits, verdict = candidate.reverted_edits, "reverted"
+            why = f"by {undone.by}. {undone.reason}"
+        elif (verdict := str(candidate.stage.verdict)) in _REFUSED and candidate.verdict:
+            edits, why = candidate.edits, candidate.verdict.explanation
+        else:
+            continue
+        yield [text(" ".join(edit.hypothesis for edit in edits), 240), verdict, text(why, 240)]

@@ -18,6 +18,13 @@ def text(value: object, limit: int = 600) -> str:
     return re.sub("[&<>]", lambda found: _ENTITIES[found[0]], line)
 
 
+def code(command: str) -> str:
+    """A span that no path within it can end."""
+    longest = max(map(len, re.findall("`+", command)), default=0)
+    fence, space = "`" * (longest + 1), " " * bool(longest)
+    return f"{fence}{space}{' '.join(command.splitlines())}{space}{fence}"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], most: int = 40) -> str:
     """Of cells that are Markdown already. Empty without rows."""
     if not (body := list(rows)):

@@ -47,7 +47,8 @@ class Pulls:
 
     def publish(self) -> dict[str, Any]:
         """Push, and open or update the pull requests. Returns what `pr --json` prints."""
-        state = RunLog(self.project.repo, self.run).require_started().state
+        log = RunLog(self.project.repo, self.run).require_started()
+        state = log.state
         branches = {name: str(c.commit) for name, c in self._singles(state).items()}
         # Once it has a pull request, a candidate's branch is the reviewers' to push to.
         new = {name: c for name, c in branches.items() if not any(self.client.pulls_from(name))}
@@ -58,10 +59,10 @@ class Pulls:
         if self.run in synced.moved:
             return self.publish()
         synced.require(ref)
-        if pull := self._offer(state, state.branch, state.incumbent):
+        if pull := self._offer(log, state.branch, state.incumbent):
             self._remember(state, pull)
         pushed = (name for name in branches if f"refs/heads/{name}" not in synced.refused)
-        singles = [self._offer(state, name, branches[name]) for name in pushed]
+        singles = [self._offer(log, name, branches[name]) for name in pushed]
         synced.require(*(f"refs/heads/{name}" for name in branches))
         return {
             "run": self.run,
@@ -69,7 +70,7 @@ class Pulls:
             "number": pull and pull["number"],
             "url": pull and pull["html_url"],
             "candidates": [single["html_url"] for single in singles if single],
-            "description": run_description(state, to_merge(self.project, state, state.incumbent)),
+            "description": run_description(log, to_merge(self.project, state, state.incumbent)),
         }
 
     def _singles(self, state: RunState) -> dict[str, Candidate]:
@@ -77,13 +78,14 @@ class Pulls:
         held = state.held if "held" in self.each else []
         return {branch_of(self.run, candidate): candidate for candidate in (*accepted, *held)}
 
-    def _offer(self, state: RunState, branch: str, commit: str) -> Pull | None:
+    def _offer(self, log: RunLog, branch: str, commit: str) -> Pull | None:
+        state = log.state
         kept = to_merge(self.project, state, commit)
         pull = next(self.client.pulls_from(branch, "open"), None)
         if pull is None and not self._is_worth_opening(state, commit):
             return None
         title = f"Improve the harness: {counted(len(kept), 'change')} from {branch}"
-        content = {"title": title[:250], "body": run_description(state, kept)}
+        content = {"title": title[:250], "body": run_description(log, kept)}
         if pull is None:
             pull = self.client.write(
                 "POST", "/pulls", content | {"head": branch, "base": self.base}

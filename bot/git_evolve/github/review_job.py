@@ -64,7 +64,8 @@ class ReviewJob:
             entry = review(repo, change.head, base, progress, job=job, reuse_hours=reuse_hours)
         except EvolveError as error:
             with suppress(EvolveError):  # an expired token cannot tell of its own expiry
-                self._report("failure", "could not measure", reports.failure("not measured", error))
+                body = reports.failure(repo.config_file, "not measured", error)
+                self._report("failure", "could not measure", body)
             raise
         return self._conclude(entry, require_gain) != "failure", []
 
@@ -88,7 +89,7 @@ class ReviewJob:
         self.client.progress.say(why)
         heading = verdict.replace("unmeasured", "not measured")
         words = [why, *([_NO_CHECK] if self.change.outsider == "fork" else [])]
-        body = reports.unmeasured(heading, words, findings)
+        body = reports.unmeasured(self.remote.repo.config_file, heading, words, findings)
         try:
             self._report(conclusion, f"{heading}: {why}", body, findings, is_quiet=True)
         except RefusedError as refusal:

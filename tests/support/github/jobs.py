@@ -7,6 +7,12 @@ def push(project, *branches):
     project.git("push", "--quiet", "--force", "origin", *(branches or ["main"]))
 
 
+def use_pr(github, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", github.token)
+    monkeypatch.setenv("GITHUB_API_URL", github.api_url)
+    monkeypatch.setenv("GITHUB_REPOSITORY", "acme/agent")
+
+
 def evolve(project, github, **inputs):
     return Job(github, project.outside, "schedule", {}, mode="evolve", **({"rounds": 1} | inputs))
 

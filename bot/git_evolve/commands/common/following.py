@@ -4,7 +4,7 @@ from git_evolve import events
 from git_evolve.commands.common.dropped import has_change
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch
-from git_evolve.commands.common.withdrawing import withdraw_dropped
+from git_evolve.commands.common.withdrawing import Withdrawal, dropped_from, last_shown, withdraw
 from git_evolve.commands.sync import is_changed_by_people
 from git_evolve.project.base import Project
 from git_evolve.search.reapplying import lost
@@ -49,17 +49,24 @@ def follow_pushed(context: Invocation, remote: Remote) -> None:
     repo, theirs = project.repo, remote.theirs(f"refs/heads/{state.branch}")
     if not theirs or not is_changed_by_people(repo, state, theirs):
         return
-    withdraw_dropped(context, theirs, state.last_offered)
+    shown = last_shown(project, state, theirs, state.last_offered)
+    if shown and (edits := dropped_from(project, state, shown, theirs)):
+        withdraw(context, Withdrawal(edits, "It was taken out of the pull request.", shown, theirs))
     if repo.is_ancestor(theirs, state.incumbent):
         context.log.record(
             events.Followed(theirs, state.incumbent, None, False, is_own_branch=True)
         )
     else:
-        follow(context, theirs, is_own_branch=True)
+        follow(context, theirs, is_own_branch=True, made_from=shown)
 
 
 def follow(
-    context: Invocation, theirs: str, *, is_own_branch: bool = False, is_lazy: bool = False
+    context: Invocation,
+    theirs: str,
+    *,
+    is_own_branch: bool = False,
+    made_from: str | None = None,
+    is_lazy: bool = False,
 ) -> None:
     """Merge `theirs` into the evolution branch.
 
@@ -95,7 +102,12 @@ def follow(
         *(events.Judged(c.number, lost(c, "a person merged it")) for c in merged),
         # What the pull request's own branch holds is not merged yet.
         events.Followed(
-            theirs, tip, None if is_own_branch else taken, tree is not None, is_own_branch
+            theirs,
+            tip,
+            None if is_own_branch else taken,
+            tree is not None,
+            is_own_branch,
+            made_from,
         ),
     ]
     move_branch(context, tip, state.score if project.same_harness(ours, tip) else None, decisions)

@@ -65,13 +65,6 @@ def dropped_from(project: Project, state: RunState, shown: str, theirs: str) -> 
     return {candidate: edits for candidate, edits in found.items() if edits}
 
 
-def withdraw_dropped(context: Invocation, theirs: str, offered: str | None) -> None:
-    project, state = context.project, context.log.state
-    shown = last_shown(project, state, theirs, offered)
-    if shown and (edits := dropped_from(project, state, shown, theirs)):
-        withdraw(context, Withdrawal(edits, "It was taken out of the pull request.", shown, theirs))
-
-
 def withdraw(context: Invocation, asked: Withdrawal, also: Sequence[events.Event] = ()) -> None:
     """`also` is recorded in the same commit of the journal."""
     project, state = context.project, context.log.state

@@ -49,9 +49,9 @@ def refusal(said: str, remote: str, ref: str | None = None) -> RefusalError | No
         return RuleError(f"'{remote}' refused {name}: {quoted}. {_fix(ref, rule[1])}")
     if _NO_ACCESS.search(said):
         return AccessError(
-            f"'{remote}' refused the credentials: {_one_line(said)}. In GitHub Actions, the job "
-            "needs `contents: write`, and an app's token expires after an hour: use the job's own "
-            "token, or set `minutes: 50`."
+            f"'{remote}' refused the credentials: {_one_line(said)}. Check your access to it. In "
+            "GitHub Actions, the job needs `contents: write`, and an app's token expires after an "
+            "hour: use the job's own token, or set `minutes: 50`."
         )
     return None
 

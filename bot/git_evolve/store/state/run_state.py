@@ -170,7 +170,8 @@ class RunState:
                 if event.score is None:
                     self.restarts.append(len(self.rounds))
             case events.Followed():
-                self.bridges |= {event.tip: self.incumbent} if event.keeps_edits else {}
+                before = self.incumbent if event.keeps_edits else event.made_from
+                self.bridges |= {event.tip: before} if before else {}
                 self.taken += [event.taken] if event.taken else []
                 self.last_offered = None if event.is_own_branch else self.last_offered
             case events.Offered() if event.commit in self.tips:
