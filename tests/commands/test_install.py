@@ -1,13 +1,14 @@
 """Installed outside the checkout, the program completes a run."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from support.project import PIP_ENV, behave, source_repository
+from support.project import PIP_ENV, ROOT, behave, source_repository
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +41,18 @@ def test_an_installed_copy_completes_a_run(project, source, tmp_path, monkeypatc
     [package] = (tmp_path / "venv").glob("lib/*/site-packages/git_evolve")
     for data in ("roles/prompts/critic.md", "demo/sample/agent/system.md", "config/template.yaml"):
         assert (package / data).is_file()
+    if way == "wheel":
+        said = follow_getting_started(project.outside)
+        assert "review accepted" in said and "fixed: " in said and "my-branch is better" in said
+
+
+def follow_getting_started(folder):
+    """Every command of the page, word for word, up to where it needs a model."""
+    page = (ROOT / "docs/getting-started.md").read_text().partition("## 3.")[0]
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def test_a_checkout_without_symlinks_fails_to_build(source, tmp_path):

@@ -114,3 +114,33 @@ def test_user_text_stays_text_in_the_page_and_in_a_spreadsheet(project, tmp_path
         assert browser.find_elements("css selector", "img, script, svg b") == []
         assert HOSTILE in browser.find_element("id", "candidates").text
         assert browser.execute_script(MEASURES)["overflow"] == 0
+
+
+@pytest.mark.slow
+def test_the_page_opens_both_sides_of_a_changed_task_and_keeps_their_text_as_text(project):
+    project.commit({"agent/behaviour.json": '{"solves": 4, "usd": 0.2, "metrics": {"steps": 6}}'})
+    said = {"also": {"output": HOSTILE}, "trace": ["x" * 900], "metrics": {"steps": 5}}
+    project.run(behave(solves=9, breaks=[1], usd=0.1, **said))
+    page = write_report(project)
+
+    with chromium() as browser:
+        for width, scheme in ((1280, "light"), (360, "dark")):
+            visit(browser, page, width, scheme)
+            section = browser.find_element("id", "changes")
+            assert "broken task-1 1.00 → 0.00" in section.text and "fixed task-8" in section.text
+            assert "worked on" not in section.text
+            section.find_element("css selector", "summary").click()
+
+            assert HOSTILE in section.text and "worked on task-1" in section.text
+            assert browser.execute_script(MEASURES)["overflow"] == 0
+            assert browser.get_log("browser") == [] and "git-evolve" in browser.title
+            left, right = (
+                side.rect for side in section.find_elements("css selector", "[open] .sides > div")
+            )
+            assert (left["y"] == right["y"]) == (width > 600)
+        candidates = browser.find_element("id", "candidates").text
+
+    assert (
+        "dollars: $0.2 -> $0.1, -50%; steps: 6 -> 5, -1" in candidates
+        and "broken: task-1" in candidates
+    )

@@ -30,24 +30,58 @@ def use_words(project, runner, **more):
     project.configure(runner={"backoff_seconds": 0.01} | runner, policy=ONE_PASS, **more)
 
 
-def test_check_sees_that_an_editable_install_hides_the_candidate(project):
-    """Fault 19. An editable install is a .pth file that leads to the checkout."""
+def install_editable(project):
+    """An editable install is a .pth file that leads to the checkout. Returns the interpreter."""
     venv = project.outside / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     [packages] = venv.glob("lib/*/site-packages")
-    (packages / "__editable__.agent.pth").write_text(f"{project.root}\n")
-    use_words(project, {"command": f"{venv}/bin/python evals/run.py"})
-    project.commit({"evals/run.py": OWN_RUNNER})
+    (packages / "__editable__.agent.pth").write_text(f"{project.root}\n{project.root}/src\n")
+    return f"{venv}/bin/python"
 
-    said = project.evolve("check", status=2).stderr
 
-    assert "The harness's files had no effect" in said
-    assert "runner.env: [PYTHONPATH=.]" in said
-    project.configure(runner={"env": ["PYTHONPATH=."]})
+@pytest.mark.parametrize("folder", ["", "src/"])
+def test_the_candidate_runs_although_the_agent_is_installed_editable(project, folder):
+    use_words(project, {"command": f"{install_editable(project)} evals/run.py"})
+    if folder:
+        (project.root / folder).mkdir()
+        project.git("mv", "agent", folder)
+    project.write({"evals/run.py": OWN_RUNNER, "evals/tasks.jsonl": json_lines(TASKS)})
+    project.configure(harness=[f"{folder}agent/"])
+    project.branch("careful", {f"{folder}{path}": text for path, text in CAREFUL.items()})
+
     assert "harness's" not in project.evolve("check").stdout
-    function = {"function": "agent:answer", "command": f"{venv}/bin/python", "env": None}
-    project.configure(runner=function, grader={"exact": "answer"})
-    assert project.json("check")["trial"]["score"] == 1
+    score = project.json("review", "careful", "--base", "main")["score"]
+
+    assert score["base"] < score["candidate"] == 1
+
+
+def test_a_runner_that_loads_the_users_checkout_is_refused_and_its_trials_are_void(project):
+    use_words(project, {"command": f"'{sys.executable}' evals/run.py"}, proposer="search")
+    pinned = f"import sys; sys.path.insert(0, {str(project.root)!r})\n"
+    project.commit({"evals/run.py": pinned + OWN_RUNNER, "evals/tasks.jsonl": json_lines(TASKS)})
+    project.branch("careful", CAREFUL)
+    review = ("review", "careful", "--base", "main")
+
+    assert "The harness's files had no effect" in project.evolve("check", status=2).stderr
+    for command in (review, ["run"]):
+        said = project.evolve(*command, status=2).stderr
+        assert "opened no harness file" in said and "by relative paths" in said
+
+    assert stored_trials(project) == [] and project.json("status")["spent"]["proposals"] == 0
+    assert [void["cause"] for void in project.lines("forget")] == ["wrong_files"] * 2
+    project.configure(runner={"check_files": False})
+    assert project.json(*review, status=1)["score"]["base"] > 0
+
+
+@pytest.mark.parametrize("is_pinned", [True, False])
+def test_a_prompt_that_is_never_read_stops_a_review_if_the_checkout_is_named(project, is_pinned):
+    start = f"import os; os.chdir({str(project.root if is_pinned else project.outside)!r})\n"
+    project.commit({"evals/run.py": start + (project.root / "evals/run.py").read_text()})
+    project.branch("mine", {"agent/system.md": "Count twice.\n"})
+
+    said = project.evolve("review", "mine", "--base", "main", status=2 if is_pinned else 1).stderr
+
+    assert ("opened no harness file" if is_pinned else "has not opened agent/") in said
 
 
 def test_check_warns_if_only_the_code_comes_from_elsewhere(project):

@@ -170,7 +170,7 @@ def test_tasks_that_share_an_id_share_no_result(project):
     project.commit({"evals/heldout.jsonl": json_lines(heldout)})
     project.run()
 
-    assert project.json("test")["score"]["base"] == 0
+    assert project.json("test", "main")["score"]["base"] == 0
 
 
 def test_jobs_split_the_work_and_children_get_only_listed_variables(project, monkeypatch):

@@ -18,6 +18,7 @@ from git_evolve.store.journal.results import Results
 from git_evolve.trials.backends.children import Child
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.outages.collapse import Watch
+from git_evolve.trials.own_files import OwnFiles
 from git_evolve.trials.rollouts import Billing, Rollouts
 from git_evolve.trials.runners.jsonl import JsonLines
 from git_evolve.trials.scheduling.jobs import Order, Recipe
@@ -90,7 +91,8 @@ def play(seed, budget, crashes=None):
     orders = []
     for wave in range(6):
         for harness in range(chance.choice([1, 2, 3])):
-            shared = (scheduler, ledger, Silent(), 0, [], Results(None, None), Watch())
+            files = OwnFiles(None, runner, Silent().warn)
+            shared = (scheduler, ledger, Silent(), 0, [], Results(None, None), Watch(), files)
             client = Rollouts(f"{wave}{harness}", recipe, None, None, *shared)
             orders.append(order := Order(client))
             for n in range(chance.choice([2, 10, 40])):

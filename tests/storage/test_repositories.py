@@ -1,5 +1,6 @@
 """Shallow, partial, sparse, LFS, signed and CRLF repositories."""
 
+import os
 import shutil
 import subprocess
 
@@ -118,3 +119,37 @@ def test_crlf_changes_no_line_that_was_not_edited(project, how):
     assert_it_evolves_and_explains(clone, improvement(text=f"{PROMPT[:-1]}\r\n{LINE}\r\n"))
 
     assert clone.git("diff", "--numstat", "main", "evolve/main", FILE).startswith("1\t0")
+
+
+def test_a_sparse_index(project):
+    project.commit({"docs/guide.md": "A guide.\n", ".gitignore": "*.log\n"})
+    project.git("sparse-checkout", "set", "--sparse-index", "docs")
+    step = improvement()
+    step["write"] |= {"agent/new.json": "{}", "agent/scratch.log": "Thinking.\n"}
+    step["edits"][0]["files"].append("agent/new.json")
+
+    assert project.json("check")["harness_files"] == 2
+    [candidate] = project.run(step)
+
+    assert candidate["verdict"] == "accepted"
+    assert project.git("ls-tree", "--name-only", "evolve/main:agent").split() == [
+        "behaviour.json",
+        "new.json",
+        "system.md",
+    ]
+    assert project.json("review", "evolve/main", "--base", "main")["verdict"] == "accepted"
+    assert (
+        "agent/\n" in project.git("ls-files", "--sparse") and not (project.root / "agent").exists()
+    )
+
+
+def test_safe_directory_given_through_the_environment(project, monkeypatch, own_process):
+    if os.getuid():
+        pytest.skip("only root can give a repository to someone else")
+    for path in (project.root, project.root / ".git"):
+        os.chown(path, 65534, 65534)
+    assert "dubious ownership" in project.evolve("run", status=2).stderr
+    for name, value in {"COUNT": "1", "KEY_0": "safe.directory", "VALUE_0": project.root}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", str(value))
+
+    assert project.run(improvement())[0]["verdict"] == "accepted"

@@ -230,6 +230,19 @@ class Project:
         self.git("clone", "--quiet", *flags, source or self.root.as_uri(), twin.root)
         return twin
 
+    def copy_to(self, folder):
+        """A second agent like this one in the same repository, with its commands given there."""
+        twin = copy.copy(self)
+        twin.root, twin.config = self.root / folder, copy.deepcopy(self.config)
+        for name in self.git(
+            "ls-tree", "--name-only", self.git("rev-list", "--max-parents=0", "HEAD")
+        ).split():
+            source = self.root / name
+            twin.root.mkdir(parents=True, exist_ok=True)
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, twin.root / name)
+        twin.commit({})
+        return twin
+
     def screen(self, files):
         name = f"change-{len(self.git('branch').splitlines())}"
         self.branch(name, files)

@@ -77,5 +77,6 @@ for line in sys.stdin:
         reply["feedback"] = "" if passed else task.get("symptom", f"expected {task.get('answer')}")
     reply |= {key: agent[key] for key in ("tokens", "usd", "metrics") if key in agent}
     reply |= {"usd": task["usd"]} if "usd" in task else {}
+    reply |= agent.get("also", {})
     print("thinking...")
     print(json.dumps(reply | {"trace": agent.get("trace", [f"worked on {request['id']}"])}))

@@ -172,8 +172,8 @@ def blame(first: str, second: str | None, as_json: bool) -> None:
 def write_report(name: str, output: Path | None, trials: Path | None, as_json: bool) -> None:
     """Write a run's charts and tables as one HTML page."""
     from git_evolve.store.state.run_log import RunLog
-    from git_evolve.views.export import write_trials
-    from git_evolve.views.page import write_page
+    from git_evolve.views.report.export import write_trials
+    from git_evolve.views.report.page import write_page
 
     run = RunLog(open_repository(), name).require_started()
     if trials:

@@ -60,7 +60,6 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             "score": trial.score,
             "tokens": trial.tokens,
             "usd": spend.known_usd,
-            "seconds": trial.seconds,
         },
         "expected": {
             "baseline": baseline,

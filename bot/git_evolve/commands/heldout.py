@@ -28,6 +28,8 @@ from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.backends.provisions import SetupError
 from git_evolve.trials.evaluator import MeasuredHarness
 
+_SAME = "nothing has been accepted there, so it is the harness that the run started from"
+
 
 @dataclass(frozen=True)
 class TestPlan:
@@ -46,7 +48,8 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         project, state = context.project, context.log.state
         tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
         commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
-        if not plan.revision and project.same_harness(state.start, commit):
+        is_same = project.same_harness(state.start, commit)
+        if is_same and plan == TestPlan():  # any option asks for a measurement all the same
             return _nothing_to_compare(state, plan, tasks, runner)
         if not plan.revision and len(state.restarts) > 1:
             progress.warn(f"{state.branch} also holds changes by people, which this measures too.")
@@ -70,6 +73,7 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
             before, after = (side.stored(tasks, numbers) for side in (base, evolved))
             runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
         result = _result(before, after) | {"start": state.start, "commit": commit}
+        result |= {"reason": _SAME} if is_same else {}
         result["suite"] = plan.tasks_file or "heldout"
         result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
         result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
@@ -89,7 +93,7 @@ def _nothing_to_compare(
     """It has every key of a result, so that a script which tests after each run goes on."""
     side = {"low": None, "high": None, "tokens": None, "missing": 0}
     return {
-        "reason": "nothing has been accepted, so the harness is the one that the run started from",
+        "reason": _SAME,
         "tasks": len(tasks),
         "trials": 0,
         "score": {"base": None, "candidate": None, "low": 0, "high": 0},

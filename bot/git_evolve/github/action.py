@@ -58,7 +58,9 @@ class Action:
             }
         )
         if state.start:
-            from git_evolve.views.page import write_page  # a review has no use for matplotlib
+            from git_evolve.views.report.page import (
+                write_page,  # a review has no use for matplotlib
+            )
 
             workflow.set_outputs({"report": write_page(RunLog(repo, name), page)})
 

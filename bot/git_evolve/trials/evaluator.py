@@ -88,7 +88,7 @@ class Evaluator:
 
     @cached_property
     def own_files(self) -> OwnFiles:
-        return OwnFiles(self.progress.warn, is_settled=not self.runner.check_files)
+        return OwnFiles(self.project, self.runner, self.progress.warn)
 
     @property
     def results(self) -> Results:
@@ -317,6 +317,7 @@ class MeasuredHarness:
             zeros.check(self)
         if files.is_refuted:
             self.evaluator.scheduler.abort()
+            zeros.has_voided = True
             files.refuse(self.evaluator.results)
         crashed = [planned for planned in awaited if planned.has_crashed]
         self.has_crashed = bool(crashed)

@@ -9,10 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from git_evolve.config.paths import as_shell
+from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
+from git_evolve.project.base import Project
 from git_evolve.records import Trial, counted
 from git_evolve.store.journal.results import Results
 from git_evolve.store.journal.voids import Void
+from git_evolve.trials.backends.environment import named_environment
 from git_evolve.trials.backends.reads import ReadWatch
 
 CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".go", ".rs", ".java")
@@ -28,43 +32,52 @@ _ENOUGH_TASKS = 4
 class OwnFiles:
     """Stops a command whose runner answers several tasks without opening any harness file."""
 
+    project: Project
+    runner: Runner
     warn: Callable[[str], None]
-    is_settled: bool = False
+    is_refuted: bool = False
+    _since: int = field(default_factory=lambda: int(time.time()))
     _read: set[str] = field(default_factory=set)
     _answers: list[tuple[str, Trial]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._is_settled = not self.runner.check_files
+
     def see(self, watch: ReadWatch | None, key: str, trial: Trial) -> None:
-        if self.is_settled:
-            return
-        if watch is None or watch.has_used_git or not watch.names:
-            self.is_settled = not self.is_refuted
+        if self._is_settled:
             return
         self._answers.append((key, trial))
-        self._read |= watch.read
-        if not self._read:
+        if self.is_refuted:
             return
+        if watch is None or watch.has_used_git or not watch.names:
+            self._is_settled = True
+            return
+        self._read |= watch.read
         code = [name for name in watch.names if name.endswith(CODE)]
-        self.is_settled = not code or any(name.endswith(CODE) for name in self._read)
-        if not self.is_settled and self._has_seen_enough:
-            self.is_settled = True
-            self.warn(f"The harness's code, such as {code[0]}, has not been read so far. {FIX}")
+        self._is_settled = any(name.endswith(CODE) or not code for name in self._read)
+        if self._is_settled or len({seen.task for _, seen in self._answers}) < _ENOUGH_TASKS:
+            return
+        # Text may rightly lie unread for a few tasks, so that alone stops nothing.
+        self.is_refuted = not self._read and (bool(code) or self._names_the_checkout())
+        self._is_settled = not self.is_refuted
+        if self._is_settled:
+            unread = (code or watch.names)[0]
+            self.warn(f"The runner has not opened {unread}, or any file like it, so far. {FIX}")
 
-    @property
-    def is_refuted(self) -> bool:
-        return not self.is_settled and not self._read and self._has_seen_enough
-
-    @property
-    def _has_seen_enough(self) -> bool:
-        return len({trial.task for _, trial in self._answers}) >= _ENOUGH_TASKS
+    def _names_the_checkout(self) -> bool:
+        repo, root = self.project.repo, str(self.project.repo.root)
+        given = [as_shell(self.runner.command), *named_environment(self.runner.env).values()]
+        in_files = repo.files_with(self.project.commit, [root], but=[repo.config_file.path])
+        return bool(in_files) or any(root in text for text in given)
 
     def refuse(self, results: Results) -> NoReturn:
         """Their trials are of other files, so they must not be found again under these keys."""
-        reason, times = "the runner opened no harness file", [t.at for _, t in self._answers]
-        slots = tuple((key, trial.task, trial.number) for key, trial in self._answers)
-        at = time.time_ns() // 1000
-        results.void(Void(at, "wrong_files", reason, max(times), min(times), trials=slots))
+        reason, at = "the runner opened no harness file", time.time_ns() // 1000
+        until = max(at // 10**6, *(trial.at for _, trial in self._answers))
+        keys = tuple(sorted({key for key, _ in self._answers}))
+        results.void(Void(at, "wrong_files", reason, until, self._since, keys=keys))
         raise ConfigError(
-            f"Stopped, because {reason} in {counted(len(slots), 'rollout')}, so no change to the "
-            f"harness could score differently. Those rollouts are void.\n{FIX} If it needs those "
-            "files for only a few tasks, set `runner.check_files: false`."
+            f"Stopped, because {reason} in {counted(len(self._answers), 'rollout')}, so no change "
+            f"to the harness could score differently. Those rollouts are void.\n{FIX} If it needs "
+            "those files for only a few tasks, set `runner.check_files: false`."
         )

@@ -123,6 +123,8 @@ def of_test(state: RunState, result: Entry, paid: Spend) -> str:
         as_it_is = f"`git evolve test {state.branch}{flags}` scores the harness as it is."
         advice = f"`git evolve run{flags}` searches; {as_it_is}"
         return ending("Nothing was measured.", paid, advice)
+    if "reason" in result:
+        return ending("Only the start was scored.", paid, f"`git evolve run{flags}` searches.")
     tested = state.branch if result["commit"] == state.incumbent else result["commit"][:7]
     merge = f"`git merge {tested}`"
     if score["low"] > 0:

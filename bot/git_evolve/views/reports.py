@@ -80,9 +80,12 @@ def describe_test(result: dict[str, Any]) -> str:
     if score["low"] > 0 or score["high"] < 0:
         meaning = f"a {'gain' if score['low'] > 0 else 'loss'} whose interval excludes zero"
     change = (score["candidate"] - score["base"]) * 100
-    lines.append(f"  change {change:+.1f} ({interval(score)}): {meaning}")
-    lines += [f"  {line}" for line in describe_costs(result)]
-    if twice := result["base_twice"]:
+    if "reason" in result:
+        lines[2:] = [f"{result['reason'].capitalize()}, and there is nothing to compare."]
+    else:
+        lines.append(f"  change {change:+.1f} ({interval(score)}): {meaning}")
+        lines += [f"  {line}" for line in describe_costs(result)]
+    if (twice := result["base_twice"]) and "reason" not in result:
         lines += [
             f"Running the 'before' harness twice and keeping each task's better result scores "
             f"{twice['score']:.3f}, for twice the tokens. Compared with that, 'after' is "

@@ -15,7 +15,7 @@ from typing import Self
 
 import git
 import pygit2
-from pygit2.enums import Option
+from pygit2.enums import Option, RepositoryOpenFlag
 
 from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
 from git_evolve.errors import ConfigError, GitError, OutageError
@@ -80,10 +80,8 @@ class Repository:
         self._settings: dict[tuple[str, ...], str] = {}
         self.local = Path(common, "evolve")
         """Locks, and results that wait for their commit."""
-        # Git has just checked `safe.directory`, and libgit2 would not see it in the environment.
-        pygit2.option(Option.SET_OWNER_VALIDATION, False)
         try:
-            opened = pygit2.Repository(root)
+            opened = _open_without_index(root, self.local / "no-index")
         except pygit2.GitError as error:
             raise GitError(
                 f"Cannot open {root}: {error}. Repositories with SHA-256 or reftable are not "
@@ -233,6 +231,19 @@ class Repository:
                 f"This partial clone lacks files, and '{remote}' did not send them. "
                 f"{redact(str(error))}\nFix that, then run the same command to resume."
             ) from None
+
+
+def _open_without_index(root: str, absent: Path) -> pygit2.Repository:
+    """libgit2 looks for attributes in the user's index, and cannot read a sparse or split one."""
+    # Git has just checked `safe.directory`, and libgit2 would not see it in the environment.
+    pygit2.option(Option.SET_OWNER_VALIDATION, False)
+    os.environ["GIT_INDEX_FILE"] = str(absent)
+    try:
+        opened = pygit2.Repository(root, RepositoryOpenFlag.FROM_ENV)
+        _ = opened.index  # which it keeps from here on
+    finally:
+        del os.environ["GIT_INDEX_FILE"]
+    return opened
 
 
 def _promisor(config: pygit2.Config) -> str | None:

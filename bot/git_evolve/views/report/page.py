@@ -13,11 +13,11 @@ from git_evolve.store.locks import write_whole
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views import charts, figures
 from git_evolve.views.costs import describe_costs
-from git_evolve.views.export import require_folder
 from git_evolve.views.log import candidate_entry, describe_effect, interval, listed
 from git_evolve.views.measured import Measured
+from git_evolve.views.report import charts, figures
+from git_evolve.views.report.export import require_folder
 from git_evolve.views.status import conclusion, status
 from git_evolve.views.task_changes import readable, some
 
@@ -28,7 +28,7 @@ _TASKS, _TRACE_CHARACTERS = 40, 4000
 def write_page(log: RunLog, path: Path, *, with_traces: bool = True) -> Path:
     require_folder(path)
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("git_evolve.views"),
+        loader=jinja2.PackageLoader("git_evolve.views.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

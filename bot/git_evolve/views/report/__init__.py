@@ -1,0 +1,1 @@
+"""What `report` writes: the HTML page, and the export of trials."""
