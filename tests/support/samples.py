@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from support import in_process
 from support.needs import need
 from support.project import ROOT, json_lines
 
@@ -88,3 +89,17 @@ def stored_trials(project):
 def stored_traces(project):
     refs = project.git("for-each-ref", "--format=%(refname)", "refs/evolve-traces").split()
     return project.reachable_text(*refs)
+
+
+def start_afresh(project, files):
+    """Replaces the project's files with these, which hold no config."""
+    project.git("rm", "-rq", ".")
+    project.commit({".gitignore": "__pycache__/\n"} | files)
+
+
+def initialised(project, *flags, folder="."):
+    """Runs `init` there, commits what it wrote, and returns that config."""
+    done = in_process.call(["init", *flags], project.root / folder)
+    assert done.returncode == 0, done.stderr
+    project.commit({})
+    return yaml.safe_load((project.root / re.search(r"Wrote (.*)\.\n", done.stdout)[1]).read_text())

@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from git_evolve.cli.output import echo, json_option, on_interrupt, open_repository, report
+from git_evolve.cli.output import (
+    echo,
+    given_config,
+    json_option,
+    on_interrupt,
+    open_repository,
+    report,
+)
 
 
 @click.command()
@@ -86,14 +93,18 @@ def init(
 ) -> None:
     """Find your evals and harness, and write evolve.yaml.
 
-    It also sets up `git log` to show the bot's notes.
+    A subfolder that holds an agent of its own gets its own evolve.yaml. It also sets up `git log`
+    to show the bot's notes.
     """
-    from git_evolve.commands.init import initialise
+    from git_evolve.commands.init import Given, initialise, place_config
     from git_evolve.github.setup import write_workflows
 
-    repo = open_repository()
+    repo, given = open_repository(), Given(harness, tasks, runner)
+    if not given_config():
+        repo = place_config(repo, Path.cwd(), given)
     workflows = write_workflows(repo, action) if github or action else []
-    for line in (*initialise(repo, list(harness), tasks, runner), *workflows):
+    done, advice = initialise(repo, Path.cwd(), given)
+    for line in (*done, *workflows, advice):
         echo(line)
 
 

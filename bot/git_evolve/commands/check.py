@@ -204,7 +204,7 @@ def _warnings(
             "each task once: only more tasks can show a smaller gain."
         )
     if config.grader and config.grader.contains and not config.grader.whole_words:
-        answers = (task.record[config.grader.contains] for task in project.suite.judged)
+        answers = (task.value(config.grader.contains) for task in project.suite.judged)
         if any(len(as_text(answer)) <= _SHORT_ANSWER for answer in answers):
             warnings.append(
                 "grader.contains also finds a short answer inside a longer word, as 'no' in "

@@ -76,7 +76,7 @@ def _screen(repo: Repository, scope: Scope, base: str, tree: str) -> Screening:
                 scope.warn(f"Changes in {file.folder}/ were not checked. {error}")
             continue
         if any(path in project.harness for path in changed):
-            changes = [c for c in repo.objects.changes(base, tree) if c.path in project.harness]
+            changes = repo.objects.changes(base, project.with_harness_of(base, tree))
             found = RuleReview(project).check_content(base, changes)
             screening.add(
                 [f for f in found if f not in screening.findings], waivers.read_waivers(repo)

@@ -2,18 +2,26 @@
 
 import json
 import os
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib import resources
+from pathlib import Path
 from string import Template
 
 import yaml
 
 from git_evolve.commands.schema import json_schema
-from git_evolve.config.location import FILE_NAME
+from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
 from git_evolve.config.programs import SELF_SCORING
-from git_evolve.project.detection import Detector, Found
+from git_evolve.project.detection import detect
+from git_evolve.project.detection.folder import Folder, Found
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes
 
+_TOO_FEW_TO_SPLIT = 8
 _LARGEST_READ = 50_000_000
 _PROTOCOL = """\
 # Reads lines like   {"id": "t7", "trial": 0, "seed": 5121, "task": {...}}
@@ -21,70 +29,132 @@ _PROTOCOL = """\
 """
 
 
-def initialise(repo: Repository, harness: list[str], tasks: str, runner: str) -> list[str]:
-    """Returns what was done, in words. An existing config is left as it is."""
-    target, schema = repo.root / FILE_NAME, repo.local / "evolve.schema.json"
+@dataclass(frozen=True)
+class Given:
+    """What the user has told `init`, so that it need not be looked for."""
+
+    harness: Sequence[str] = ()
+    tasks: str = ""
+    runner: str = ""
+
+
+def place_config(repo: Repository, here: Path, given: Given) -> Repository:
+    """A folder that holds an agent of its own gets a config of its own."""
+    folder = here.resolve().relative_to(repo.root)
+    own = repo.for_config(ConfigFile((folder / FILE_NAME).as_posix()))
+    if own.config_file == repo.config_file:
+        return repo
+    if paths := [path for path in (*given.harness, given.tasks) if path]:
+        return own if all(_exists(here, path) for path in paths) else repo
+    found = _look_around(own, given)
+    kind = found.runner.get("kind")
+    if kind in (None, "pytest") and re.fullmatch(r"tests?|evals?|evaluations?", folder.name):
+        return repo  # the modules beside the tests are their helpers
+    return own if found.harness and (found.private or kind) else repo
+
+
+def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], str]:
+    """Returns what was done and what to do next, in words. An existing config is left as it is."""
+    file = repo.config_file
+    target, schema = repo.root / file.path, repo.local / "evolve.schema.json"
     repo.local.mkdir(exist_ok=True)
     schema.write_text(json.dumps(json_schema()), "utf-8")
-    done = [f"{FILE_NAME} exists, and is left as it is."]
+    done, missing = [f"{file.path} exists, and is left as it is."], []
     if not target.exists():
-        found = _look_around(repo)
-        found.harness = harness or found.harness
-        if tasks and tasks != found.tasks:
-            found.tasks, found.answer = tasks, ""
-        found.runner = {"command": runner} if runner else found.runner
-        done = [*_describe(found), f"Wrote {FILE_NAME}."]
-        target.write_text(_render(found, os.path.relpath(schema, repo.root)), "utf-8")
+        found = _look_around(repo, _from_folder(given, here, target.parent))
+        facts = _facts(found)
+        missing = [name.lower() for name, text in facts.items() if not text]
+        done = [f"{name}: {text or 'none found; fill it in'}" for name, text in facts.items()]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(_render(found, os.path.relpath(schema, target.parent)), "utf-8")
+        done.append(f"Wrote {file.path}.")
     if f"notes.displayref={notes.REF}" not in repo.git("config", "--list").splitlines():
         repo.git("config", "--add", "notes.displayRef", notes.REF)
         done.append("Set notes.displayRef, so that `git log` shows the bot's notes.")
-    return [*done, "Next: edit it, run `git evolve check`, commit it, and run `git evolve run`."]
+    flag = "" if Repository(here).config_file == file else f" --config {shlex.quote(file.path)}"
+    first = f"fill in its {' and '.join(missing)}, then run " if missing else ""
+    return done, f"Next: {first}`git evolve check{flag}`, which tries it on one task."
 
 
-def _look_around(repo: Repository) -> Found:
+def _exists(folder: Path, path: str) -> bool:
+    return (folder / path).exists() or ("*" in path and any(folder.glob(path.lstrip("/"))))
+
+
+def _from_folder(given: Given, here: Path, folder: Path) -> Given:
+    """A path may be typed from the working directory. The config has it from its own folder."""
+
+    def respelled(path: str) -> str:
+        if not path or not _exists(here, path) or (_exists(folder, path) and path[0] != "/"):
+            return path
+        return os.path.relpath(here.resolve() / path, folder) + "/" * path.endswith("/")
+
+    return Given([*map(respelled, given.harness)], respelled(given.tasks), given.runner)
+
+
+def _look_around(repo: Repository, given: Given) -> Found:
+    file = repo.config_file
+
     def read(name: str) -> bytes:
-        path = repo.root / name
+        path = repo.root / file.rooted(name)
         return path.read_bytes() if path.is_file() and path.stat().st_size < _LARGEST_READ else b""
 
     listed = repo.git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-    files = [name for name in listed if name and "/site-packages/" not in name]
-    found = Detector(files, read).find()
-    found.copy = [".env"] if (repo.root / ".env").is_file() and ".env" not in files else []
+    start = posixpath.join(file.folder, "")
+    inside = [name.removeprefix(start) for name in listed if name and name.startswith(start)]
+    others = tuple(f"{other.folder}/" for other in configs_among(inside) if other.folder)
+    files = [n for n in inside if "/site-packages/" not in n and not n.startswith(others)]
+    found = detect(Folder(files, read), given.tasks and posixpath.normpath(given.tasks), os.environ)
+    found.harness = list(given.harness) or found.harness
+    found.runner = {"command": given.runner} if given.runner else found.runner
+    secrets = ((place / ".env").as_posix() for place in Path(file.path).parents)
+    found.copy = [file.local(p) for p in secrets if (repo.root / p).is_file() and p not in listed]
     return found
 
 
-def _describe(found: Found) -> list[str]:
-    runner = found.runner.get("command") or found.runner.get("function")
-    facts = {"Harness": ", ".join(found.harness), "Runner": runner}
-    if found.runner.get("kind") not in SELF_SCORING:
-        facts["Tasks"] = found.tasks
-    return [f"{name}: {text or 'none found; fill it in'}" for name, text in facts.items()]
+def _lists_tasks(found: Found) -> bool:
+    return found.runner.get("kind") in SELF_SCORING
+
+
+def _facts(found: Found) -> dict[str, str]:
+    runner = found.runner.get("command") or found.runner.get("function") or ""
+    facts = {"Harness": ", ".join(found.harness), "Runner": str(runner)}
+    facts |= {} if _lists_tasks(found) else {"Tasks": found.tasks}
+    return facts | ({"Environment passed on": ", ".join(found.env)} if found.env else {})
 
 
 def _render(found: Found, schema: str) -> str:
-    kind, is_graded = found.runner.get("kind"), "function" in found.runner and found.answer
-    runner = found.runner or {"command": "python evals/run.py"}
-    tasks = f"# {kind} lists its own tasks, which are split by a stable hash of their ids."
-    if found.tasks or not kind:
-        tasks = (
-            f"tasks:\n  file: {_inline(found.tasks or 'evals/tasks.jsonl')}"
-            "   # split by a stable hash; or give evolve, dev and heldout files\n"
-            f"  {'' if found.answer else '# '}private: {_inline([found.answer or 'answer'])}"
-            "   # fields that never reach a proposer"
-        )
+    kind, runner = found.runner.get("kind"), found.runner or {"command": "python evals/run.py"}
     lines = ["runner:", *(f"  {key}: {_inline(value)}" for key, value in runner.items())]
     grader = f"grader: {_inline(found.grader)}   # exact, contains, regex, numeric or judge\n"
     template = resources.files("git_evolve.config").joinpath("template.yaml").read_text("utf-8")
     return Template(template).substitute(
         schema=schema,
         harness=_inline(found.harness or ["agent/"]),
-        tasks=tasks,
+        tasks="\n".join(_tasks_section(found)),
         runner=_PROTOCOL * (list(runner) == ["command"]) + "\n".join(lines),
         jobs="1   # it runs tasks in parallel itself" if kind and kind != "pytest" else 4,
         env=f"env: {_inline(found.env)}" if found.env else "# env: [OPENAI_API_KEY]",
         copy=f"copy: {_inline(found.copy)}" if found.copy else "# copy: [.env]",
-        grader=grader if is_graded else "",
+        grader=grader if "function" in runner else "",
     )
+
+
+def _tasks_section(found: Found) -> Iterator[str]:
+    is_listed = _lists_tasks(found) and not found.tasks
+    is_small = 0 < found.task_count < _TOO_FEW_TO_SPLIT
+    if is_listed:
+        yield f"# {found.runner['kind']} lists its own tasks, which are split by a stable hash."
+    if is_small or not is_listed:
+        yield "tasks:"
+    if not is_listed:
+        file = _inline(found.tasks or "evals/tasks.jsonl")
+        yield f"  file: {file}   # split by a stable hash; or give evolve, dev and heldout files"
+        private = f"private: {_inline(found.private)}" if found.private else "# private: [answer]"
+        yield f"  {private}   # fields that never reach a proposer"
+    if found.id_field:
+        yield f"  id: {found.id_field}"
+    if is_small:
+        yield "  split: {dev: 0, heldout: 0}   # there are too few to set any aside"
 
 
 def _inline(value: object) -> str:

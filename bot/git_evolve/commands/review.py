@@ -92,14 +92,17 @@ class _Request:
 
 def _review(context: Invocation, request: _Request) -> events.Reviewed:
     project, fork, commit = context.project, request.fork, request.commit
-    changed = sorted(project.repo.objects.differences(fork, commit))
-    outside = tuple(path for path in changed if path not in project.harness)
-    edits = declared_edits(project, fork, commit, [p for p in changed if p not in outside])
+    measured, differences = project.with_harness_of(fork, commit), project.repo.objects.differences
+    outside = tuple(sorted(differences(measured, commit)))
+    edits = declared_edits(project, fork, commit, sorted(differences(fork, measured)))
     verdict, findings = UNCHANGED, list[Finding]()
     if request.harnesses[0] != request.harnesses[1]:
         verdict, findings = _judge(context, request, edits)
     if outside:
         left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
+        left += "".join(
+            f" (in {p}, all but the prompts)" for p in outside if p in project.inline.paths
+        )
         verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
     verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
     before, after = project.harness_files(fork), project.harness_files(commit)

@@ -10,13 +10,14 @@ from git_evolve.config.models import Model
 
 GIVEN_TASKS = ("jsonl", "function", "per_task")
 """The kinds of runner that are handed each task whole. The others hold their own."""
-SELF_SCORING = ("pytest", "junit", "harbor", "inspect", "promptfoo")
+SELF_SCORING = ("pytest", "junit", "harbor", "inspect", "promptfoo", "pydantic_evals")
 Rule = Literal["exact", "contains", "regex", "numeric"]
 _RULES: tuple[Rule, ...] = ("exact", "contains", "regex", "numeric")
 _KEYS_OF_KINDS = {
     "function": ("function",),
+    "arguments": ("function",),
     "report": ("junit",),
-    "score": ("per_task", "harbor", "inspect"),
+    "score": ("per_task", "harbor", "inspect", "pydantic_evals"),
 }
 
 
@@ -46,6 +47,7 @@ class Runner(Program):
     )
     command: Command = Field(examples=["command: python evals/run.py"])
     function: str | None = Field(None, examples=["function: agent.main:answer"])
+    arguments: dict[str, str] = Field({}, examples=["arguments: {text: inputs.question}"])
     score: str | None = Field(None, examples=["score: printed"])
     report: LocalPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
     options: dict[str, JsonValue] = Field({}, examples=["options: {suite: small}"])

@@ -17,10 +17,11 @@ from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
 from git_evolve.project.checks import NO_TASKS, ConfigChecks
 from git_evolve.project.imports import import_folders
+from git_evolve.project.inline.files import InlinePrompts
 from git_evolve.project.placements import Placements
 from git_evolve.project.suite import Listing, Suite, TaskSource, load_suite
-from git_evolve.project.task_files import Content
-from git_evolve.records import Harness, Task, digest
+from git_evolve.project.task_files import Content, is_task_file
+from git_evolve.records import FileChange, Harness, Task, digest
 from git_evolve.store.git.objects import LFS_POINTER, Entry
 from git_evolve.store.git.repository import Repository
 
@@ -51,7 +52,10 @@ class Project:
         self._own_layers = read_layers(source, self._read_policy)
         self.policy = merge_layers(self._own_layers).paying_in(self.config.cost)
         folders = [path for path in self.config.tasks.paths if path not in self.files]
-        self.harness = _Editable(paths.PathSet(self.config.harness), self._protected(), folders)
+        protected = self._protected()
+        self.inline = InlinePrompts(repo.objects, commit, self._with_prompts(protected))
+        protected.difference_update(self.inline.paths)
+        self.harness = _Editable(paths.PathSet(self.config.harness), protected, folders)
         self._own_harness = {p: entry for p, entry in self.files.items() if p in self.harness}
         self.harness_files = lru_cache(_COMMITS_CACHED)(self._harness_files_at)
         self._harnesses: dict[str, Harness] = {}
@@ -180,12 +184,20 @@ class Project:
         return [*commands, *((entry, "") for entry in entries)]
 
     def _harness_files_at(self, commit: str) -> dict[str, Entry]:
+        """A file with inline prompts is given by its excerpt."""
         changed = self.repo.objects.differences(self.commit, commit)
         files = sorted((self._own_harness | changed).items())
-        return {p: entry for p, entry in files if entry and (p not in changed or p in self.harness)}
+        own = {p: entry for p, entry in files if entry and (p not in changed or p in self.harness)}
+        return own | self.inline.excerpts(own)
 
     def harness_texts(self, commit: str) -> dict[str, str]:
-        contents = {p: self.repo.objects.read(commit, p) for p in self.harness_files(commit)}
+        objects = self.repo.objects
+        contents = {
+            path: objects.blob(entry.id)
+            if path in self.inline.paths
+            else objects.read(commit, path)
+            for path, entry in self.harness_files(commit).items()
+        }
         return {
             path: content.decode(errors="replace")
             for path, content in contents.items()
@@ -203,7 +215,17 @@ class Project:
     def with_harness_of(self, commit: str, other: str) -> str:
         """The tree of `commit`, with the harness of `other` in place of its own."""
         files = dict.fromkeys(self.harness_files(commit)) | self.harness_files(other)
-        return self.repo.objects.edit_tree(commit, files)
+        return self.repo.objects.edit_tree(commit, files | self.inline.grafts(commit, other))
+
+    def shown_changes(self, old: str, new: str) -> list[FileChange]:
+        """The diff for a proposer or a model. It has no test that lies next to a prompt."""
+        objects = self.repo.objects
+
+        def shown(commit: str) -> str:
+            files = self.harness_files(commit)
+            return objects.edit_tree(commit, {path: files.get(path) for path in self.inline.paths})
+
+        return objects.changes(*(map(shown, (old, new)) if self.inline.paths else (old, new)))
 
     def harness_change(self, old: str, new: str) -> str:
         """A child of `old` with only what `new` changes in the harness. No ref leads to it."""
@@ -241,6 +263,15 @@ class Project:
             *dockerfiles,
         }
         return {*fixed, *scripts, *hooks, *depends}
+
+    def _with_prompts(self, protected: set[str]) -> list[str]:
+        """The protected files that `harness` names outright, of a kind that may hold prompts."""
+        runner = self.config.runner
+        named = [path for path in self.config.harness if path in protected]
+        if named and runner.kind == "promptfoo":
+            configs = tool_files.promptfoo_configs(runner, self.files, self.folder)
+            return [path for path in named if path in configs and is_task_file(path)]
+        return [] if self.config.grader else [path for path in named if path.endswith(".py")]
 
     def _read_policy(self, path: str) -> bytes | None:
         self._policy_files.add(path := self.repo.config_file.rooted(path))

@@ -12,6 +12,7 @@ from git_evolve.config.schema import Config
 from git_evolve.errors import ConfigError
 from git_evolve.project.suite import Suite
 from git_evolve.records import Task
+from git_evolve.records.field_paths import field_paths, has_field
 from git_evolve.rules.grading import accepted_answers
 
 NO_TASKS = "is missing. For example: tasks: evals/all.csv"
@@ -47,7 +48,8 @@ class ConfigChecks:
             raise self.document.error(
                 ("harness",),
                 f"{', '.join(config.harness)} matches no committed file that the bot may edit. "
-                "Name the agent's prompts, tools or config, and commit them.",
+                "Name the agent's prompts, tools or config, and commit them. In a file that holds "
+                "tests, only prompts in plain text can be edited, and only if it is named itself.",
             )
         named: dict[Location, list[str]] = {
             ("runner", "depends"): config.runner.depends,
@@ -71,12 +73,20 @@ class ConfigChecks:
 
     def check_fields(self, suite: Suite) -> None:
         config = self.config
-        fields = {field for task in suite.all for field in task.record}
-        for name in config.private:
-            if name not in fields:
-                location = ("tasks", "private") if name in config.tasks.private else ("grader",)
+        named: dict[str, Location] = {
+            **{name: ("runner", "arguments", key) for key, name in config.runner.arguments.items()},
+            **dict.fromkeys(config.private, ("grader",)),
+            **dict.fromkeys(config.tasks.private, ("tasks", "private")),
+        }
+        for name, location in named.items():
+            if not any(has_field(task.record, name) for task in suite.all):
+                fields = {path for task in suite.all for path in field_paths(task.record)}
                 problem = f"no task has the field '{name}'. {suggest(name, fields)}"
                 raise self.document.error(location, problem)
+        for key, name in config.runner.arguments.items() if config.grader else ():
+            if not any(has_field(task.public, name) for task in suite.all):
+                problem = f"'{name}' is private, so only the grader gets it. Name another field."
+                raise self.document.error(("runner", "arguments", key), problem)
         self.check_answers(suite.all)
 
     def check_answers(self, tasks: Sequence[Task]) -> None:
@@ -87,18 +97,18 @@ class ConfigChecks:
         kind, field = grader.rule
         for task in tasks:
             try:
-                accepted_answers(grader, task.record.get(field))
+                accepted_answers(grader, task.value(field))
             except ValueError as problem:
                 raise self.document.error(
                     ("grader", kind),
                     f"'{field}' of the task '{task.id}' {problem}. Correct the task.",
                 ) from None
         if grader.numeric and (unclear := _first_with(r"-?[1-9]\d{0,2}\.\d{3}", tasks, [field])):
-            others = {name for task in tasks for name in task.record}
+            others = {name for task in tasks for name in field_paths(task.record)}
             if _first_with(r"-?\d+,\d\d?", tasks, others):
                 raise self.document.error(
                     ("grader", kind),
-                    f"'{field}' of the task '{unclear.id}' is {unclear.record[field]}, and other "
+                    f"'{field}' of the task '{unclear.id}' is {unclear.value(field)}, and other "
                     "fields have decimal commas, so its point may mark thousands. Remove the "
                     "point, or add a 0 at the end if it is a decimal point.",
                 )
@@ -109,5 +119,5 @@ class ConfigChecks:
 
 
 def _first_with(pattern: str, tasks: Iterable[Task], fields: Collection[str]) -> Task | None:
-    texts = ((task, task.record.get(name)) for task in tasks for name in fields)
+    texts = ((task, task.value(name)) for task in tasks for name in fields)
     return next((t for t, v in texts if isinstance(v, str) and re.fullmatch(pattern, v)), None)

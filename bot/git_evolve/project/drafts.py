@@ -15,6 +15,7 @@ from git_evolve.records import Edit, FileChange, plain_text, shorten
 from git_evolve.redaction import redact
 from git_evolve.rules.acceptance.novelty import is_borne_out, structural_component
 from git_evolve.rules.steering.edit_budget import group_by_file
+from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.pruning import wait_for_pruning
 from git_evolve.store.git.workspace import Workspace
 
@@ -49,12 +50,12 @@ class DraftFolder:
         """Write the parent's harness with the changes of the draft `commit`."""
         changed = set(self._objects.differences(self._parent, commit))
         paths = [path for path in self._original | changed if self._is_file(commit, path)]
-        self._workspace.export(commit, paths, self.root)
+        self._export(commit, paths)
         (self.root / self.start).mkdir(parents=True, exist_ok=True)
 
     def restore(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)
-        self._workspace.export(self._parent, self._original & {path}, self.root)
+        self._export(self._parent, [*self._original & {path}])
 
     def files(self) -> list[str]:
         found = []
@@ -83,13 +84,29 @@ class DraftFolder:
         wait_for_pruning(self._project.repo)
         present = [p for p in self.files() if p in self._original or not self.is_ignored(p)]
         kept = self._objects.edit_tree(self._parent, dict.fromkeys(self._original - set(present)))
-        return self._workspace.snapshot(kept, self.root, present)
+        tree = self._workspace.snapshot(kept, self.root, present)
+        return self._objects.edit_tree(tree, dict(self._whole_files(tree)))
 
     def is_ignored(self, path: str) -> bool:
         return path not in self._original and self._objects.is_ignored(path)
 
     def changes(self) -> list[FileChange]:
-        return self._objects.changes(self._parent, self.tree())
+        return self._project.shown_changes(self._parent, self.tree())
+
+    def _export(self, commit: str, paths: Sequence[str]) -> None:
+        self._workspace.export(commit, paths, self.root)
+        inline = self._project.inline
+        for path in (p for p in paths if p in inline.paths and not (self.root / p).is_symlink()):
+            (self.root / path).write_bytes(inline.to_excerpt(path, self._parent, commit))
+
+    def _whole_files(self, tree: str) -> Iterator[tuple[str, Entry]]:
+        """Those of which this folder, and so `tree`, has only an excerpt."""
+        inline = self._project.inline
+        for path in inline.paths:
+            entry, file = self._objects.entry(tree, path), self.root / path
+            if entry and file.is_file() and not file.is_symlink():
+                whole = inline.from_excerpt(path, self._parent, file.read_bytes())
+                yield path, entry._replace(id=self._objects.add_blob(whole).id)
 
     def _is_file(self, commit: str, path: str) -> bool:
         return self._objects.read(commit, path) is not None
@@ -142,7 +159,8 @@ def declared_edits(
     )
     log = project.repo.git("log", "-z", f"--format={'%x1f'.join(fields)}", *options, *span)
     changes = [c for c in project.repo.objects.changes(base, commit) if c.path in paths]
-    is_text = (is_prose(c.path) or 0 < len(c.in_prompts) == len(c.added) for c in changes)
+    unknown = (c for c in changes if c.path not in project.inline.paths)
+    is_text = (is_prose(c.path) or 0 < len(c.in_prompts) == len(c.added) for c in unknown)
     homes = project.config.components
     guess = structural_component(changes, homes) or (
         "prompt" if paths and all(is_text) else "other"

@@ -50,7 +50,9 @@ def _particular_values(project: Project) -> set[str]:
     tasks = project.suite.all
     labels, counts = label_fields(tasks), Counter[str]()
     for task in tasks:
-        values = (value for name, value in task.fields.items() if name not in labels)
+        values = (
+            v for name, v in task.parts.items() if name not in labels and name.lower() != "id"
+        )
         counts.update(set(map(_plain, strings(list(values)))))
     few = max(2, len(tasks) // 10)
     return {text for text, n in counts.items() if n <= few and len(text) >= _TELLING_CHARACTERS}

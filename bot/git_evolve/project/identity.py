@@ -48,6 +48,11 @@ def id_column(records: Sequence[Mapping[str, Any]], private: Collection[str]) ->
     return None
 
 
+def input_columns(names: Iterable[str]) -> list[str]:
+    """Those that are named as a task's input usually is, the likeliest first."""
+    return _by_name(names, _INPUTS)
+
+
 def identities(tasks: Sequence[Task]) -> list[Identity]:
     """A task is split by its id. If that is a hash or a row's number, its main text stands in."""
     columns = _telling_columns(tasks)
@@ -133,4 +138,4 @@ def _telling_columns(tasks: Sequence[Task]) -> list[str]:
         for name, texts in values.items()
         if _tells_apart(texts) and not all(re.fullmatch(r"[-\d.,]*", text) for text in texts)
     ]
-    return list(dict.fromkeys([*_by_name(telling, _INPUTS), *telling]))
+    return list(dict.fromkeys([*input_columns(telling), *telling]))

@@ -13,6 +13,7 @@ from git_evolve.project.identity import id_column, prose_of
 from git_evolve.project.placements import Placements, first_lots, lot_of
 from git_evolve.project.task_files import Content, Row, read_rows
 from git_evolve.records import Split, Task, as_text, digest
+from git_evolve.records.field_paths import field_of, field_paths, has_field, with_fields_of
 
 _LISTED = "the runner's tasks"
 
@@ -103,21 +104,22 @@ class TaskSource:
     def _with_answers_as_typed(self, row: Row) -> dict[str, Any]:
         """The user's own programs get what YAML means, as they would if they read the file."""
         literal = row.literal or {}
-        changed = [n for n in self.private if n in literal and literal[n] != row.record[n]]
+        given = (name for name in self.private if has_field(literal, name))
+        changed = [name for name in given if field_of(literal, name) != field_of(row.record, name)]
         for name in changed if not (self.graded_as_text or self.warnings) else ():
             self.warnings.append(
-                f"{row.place}: YAML reads '{name}' as {as_text(row.record[name])}. If it is the "
-                f"text {as_text(literal[name])}, quote it, and others like it."
+                f"{row.place}: YAML reads '{name}' as {as_text(field_of(row.record, name))}. If it "
+                f"is the text {as_text(field_of(literal, name))}, quote it, and others like it."
             )
-        return row.record | {name: literal[name] for name in changed if self.graded_as_text}
+        return with_fields_of(row.record, literal, changed if self.graded_as_text else ())
 
 
 def _id_in(row: Row, column: str) -> str:
-    if task_id := as_text((row.record | (row.literal or {})).get(column)).strip():
+    if task_id := as_text(field_of(row.record | (row.literal or {}), column)).strip():
         return task_id
     raise ConfigError(
         f"{row.place}: has no '{column}'. Give it one, or correct tasks.id. "
-        f"{suggest(column, set(row.record) - {column})}"
+        f"{suggest(column, set(field_paths(row.record)) - {column})}"
     )
 
 
@@ -202,7 +204,7 @@ def _with_must_pass(suite: Suite, config: Tasks) -> Suite:
 
 
 def _group(task: Task, config: Tasks) -> str:
-    return as_text(task.record.get(config.group_by)) if config.group_by else ""
+    return as_text(task.value(config.group_by)) if config.group_by else ""
 
 
 def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) -> None:
@@ -239,6 +241,7 @@ def _split(name: str, placed: Sequence[tuple[Task, str]], config: Tasks) -> Suit
         splits[split].append(replace(task, split=split))
     if not splits["evolve"]:
         raise ConfigError(
-            f"{name}: too few tasks or groups to split. Add some, or use `tasks.evolve`."
+            f"{name}: too few tasks or groups to split. Add some, or use them all with "
+            "`split: {dev: 0, heldout: 0}` under `tasks`."
         )
     return Suite(**splits)

@@ -20,6 +20,8 @@ from git_evolve.records import depth_of
 _MEGABYTES, _YAML_MEGABYTES = 500, 20
 _YAML = (".yaml", ".yml")
 _PROSE = (".md", ".txt")
+_DATASET_KEYS = {"$schema", "name", "cases", "evaluators", "report_evaluators"}
+"""Those of a pydantic-evals dataset."""
 _Warn = Callable[[str], None]
 Content = bytes | Mapping[str, bytes]
 """A file's bytes; or a folder's files, by their paths within it."""
@@ -156,7 +158,9 @@ def _yaml(name: str, text: str) -> Iterator[Row]:
 
 def _items(name: str, value: Any) -> list[Any]:
     """A list, or the one list of records in a mapping such as {"tasks": [...]}."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) and "cases" in value and value.keys() <= _DATASET_KEYS:
+        value = value["cases"]
+    elif isinstance(value, dict):
         lists = [v for v in value.values() if v and isinstance(v, list) and isinstance(v[0], dict)]
         value = lists[0] if len(lists) == 1 and "id" not in map(str.lower, value) else None
     if not isinstance(value, list):

@@ -6,14 +6,18 @@ from collections.abc import Callable, Collection
 
 from git_evolve.config.location import rooted
 from git_evolve.config.parsing import Document
-from git_evolve.config.paths import PathSet, named_paths, values_of, words_of
+from git_evolve.config.paths import PathSet, modules_of, named_paths, values_of, words_of
 from git_evolve.config.programs import Runner
+from git_evolve.project.python_source import imported_files, module_file
 from git_evolve.project.task_files import is_task_file
 
 Read = Callable[[str], bytes | None]
 
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _PYTEST_SETTINGS = re.compile(r"(^|/)(conftest\.py|pytest\.ini)$")
+_PYDANTIC_SUITE = re.compile(rb"\b(?:Dataset|Case|\w*Evaluator\w*)\b")
+_CASES = re.compile(rb"(?i)\b(?:cases|inputs?|expected\w*|answer|question)\b[\"']?[:,]")
+"""What tells a file of cases from the agent's settings, which a script may load too."""
 _PROMPTFOO_CONFIG = re.compile(r"promptfooconfig\.\w+")
 
 
@@ -47,6 +51,8 @@ def suite_files(runner: Runner, files: Collection[str], read: Read, folder: str)
             configs = promptfoo_configs(runner, files, folder)
             given = _given(runner, files, folder, "-t", "--tests")
             return given.union(configs, *(_promptfoo_tests(c, read(c), files) for c in configs))
+        case "pydantic_evals":
+            return _pydantic_suite(_started(runner, files, folder), files, read, folder)
         case "junit":
             return {path for path in _under(named, files) if re.search("test|spec|eval", path)}
     return set()
@@ -59,11 +65,37 @@ def other_inputs(runner: Runner, files: Collection[str], read: Read, folder: str
         return suite.union(
             *(mentioned(c, read(c), files) for c in promptfoo_configs(runner, files, folder))
         )
+    if runner.kind == "pydantic_evals":
+        return suite.union(imported_files(_started(runner, files, folder), files, read, folder))
     if runner.kind in ("pytest", "inspect"):
         named = [path for path in named_paths(runner.command, files, folder) if path in suite]
         scripts = _scripts(runner, files, folder) if runner.kind == "inspect" else named
         return suite | _under(set(map(posixpath.dirname, scripts)) - {"", folder}, files)
     return suite
+
+
+def _pydantic_suite(
+    scripts: list[str], files: Collection[str], read: Read, folder: str
+) -> set[str]:
+    """The scripts, the modules that define their cases and evaluators, and their dataset files."""
+    texts = {path: read(path) or b"" for path in imported_files(scripts, files, read, folder)}
+    code = {p for p, t in texts.items() if b"pydantic_evals" in t and _PYDANTIC_SUITE.search(t)}
+    # A path is often joined from its pieces, so only a file's name can be told.
+    source = b" ".join(texts[path] for path in (*scripts, *code)).decode(errors="replace")
+    names = set(re.findall(r"""[^/"'\n]+\.\w+(?=["'])""", source))
+    named = (p for p in _under([folder], files) if posixpath.basename(p) in names)
+    return {
+        *scripts,
+        *code,
+        *(p for p in named if is_task_file(p) and _CASES.search(read(p) or b"")),
+    }
+
+
+def _started(runner: Runner, files: Collection[str], folder: str) -> list[str]:
+    roots = [folder, rooted(folder, "src")]
+    modules = (module_file(module, files, roots) for module in modules_of(runner.command))
+    named = named_paths(runner.command, files, folder)
+    return [path for path in (*named, *modules) if path and path.endswith(".py")]
 
 
 def promptfoo_configs(runner: Runner, files: Collection[str], folder: str) -> set[str]:
@@ -74,7 +106,7 @@ def promptfoo_configs(runner: Runner, files: Collection[str], folder: str) -> se
     return _given(runner, files, folder, "-c", "--config") or set(usual)
 
 
-def promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
+def _promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
     """Empty for a config that is a program."""
     if not path.endswith((".yaml", ".yml", ".json")):
         return b""
@@ -83,7 +115,7 @@ def promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
 
 
 def _promptfoo_tests(path: str, content: bytes | None, files: Collection[str]) -> set[str]:
-    sections = (promptfoo_section(path, content, key) for key in ("tests", "defaultTest"))
+    sections = (_promptfoo_section(path, content, key) for key in ("tests", "defaultTest"))
     return mentioned(path, b" ".join(sections), files)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal
 
+from git_evolve.records.field_paths import field_of, without_fields
 from git_evolve.records.values import digest
 
 Split = Literal["evolve", "dev", "heldout"]
@@ -37,7 +38,19 @@ class Task:
 
     @property
     def public(self) -> dict[str, Any]:
-        return {name: value for name, value in self.record.items() if name not in self.private}
+        return without_fields(self.record, self.private)
+
+    @property
+    def parts(self) -> Mapping[str, Any]:
+        """Its record, with each private field that is nested taken out and named by its path."""
+        if not (nested := sorted(name for name in self.private if "." in name)):
+            return self.record
+        found = {name: value for name in nested if (value := self.value(name)) is not None}
+        return without_fields(self.record, nested) | found
+
+    def value(self, path: str) -> Any:
+        """That of a field, which a dotted path may name."""
+        return field_of(self.record, path)
 
 
 @dataclass(frozen=True)

@@ -53,5 +53,6 @@ class Critic:
         if changes and not screening.findings:
             add(hooks.run_hooks(project, self.workspace, parent, commit, self.ledger.tick))
         if changes and not screening.findings and self.model and self.policy.critic.model_review:
-            add(model_review.review(self.model, purpose, project, commit, changes, edits, seen))
+            shown = project.shown_changes(parent, commit)
+            add(model_review.review(self.model, purpose, project, commit, shown, edits, seen))
         return screening

@@ -69,8 +69,13 @@ class RuleReview:
 
     def check_intact(self, parent: str, commit: str) -> list[Finding]:
         """What the change breaks: a frozen region, a file's syntax, or a template."""
-        objects, findings = self.project.repo.objects, list[Finding]()
+        objects, spoilt = (
+            self.project.repo.objects,
+            dict(self.project.inline.problems(parent, commit)),
+        )
+        findings = [Finding("scope", path, None, redact(why)) for path, why in spoilt.items()]
         versions = objects.versions(parent, commit, self._inside(objects.changes(parent, commit)))
+        versions = {path: texts for path, texts in versions.items() if path not in spoilt}
         for path, (old, new) in versions.items():
             findings += check_frozen(path, old, new, may_freeze=self.run is None)
             if error := new_syntax_error(path, *(objects.read(c, path) for c in (parent, commit))):
@@ -150,7 +155,7 @@ class RuleReview:
         readable = [*harness, *(p for p in project.files if p in pool and p != config.tasks.evolve)]
         # A tool's other files have names, such as task.py, that honest code uses too.
         named = [path for path in config.tasks.paths if path in project.files]
-        is_data = config.runner.kind in ("inspect", "promptfoo")
+        is_data = config.runner.kind in ("inspect", "promptfoo", "pydantic_evals")
         files = sorted({*named, *filter(is_task_file, project.task_files if is_data else ())})
         homes = {*map(posixpath.dirname, files), *set(config.tasks.paths) - set(named)}
         folders = {f for f in homes if f and not any(p.startswith(f"{f}/") for p in readable)}

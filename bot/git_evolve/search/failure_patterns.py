@@ -55,7 +55,7 @@ class PatternKeeper:
                 )
 
     def category(self, task: str) -> str:
-        return as_text(self.tasks[task].record.get(self.settings.category_field))
+        return as_text(self.tasks[task].value(self.settings.category_field))
 
     def commands(self, role: str) -> PatternCommands:
         return PatternCommands(self._state.registry, role, self.settings, self._state.round)

@@ -94,7 +94,7 @@ class SearchProposer:
         if self.settings.prompts is not None:
             return path in PathSet(self.settings.prompts)
         name = PurePosixPath(path).name.lower()
-        if name.endswith((".yaml", ".yml")) and (file := folder.root / path).is_file():
+        if name.endswith((".yaml", ".yml", ".py")) and (file := folder.root / path).is_file():
             return any(prompt_blocks(name, file.read_text("utf-8", "replace")))
         return is_prose(name) and not name.startswith(_NOT_PROMPTS)
 

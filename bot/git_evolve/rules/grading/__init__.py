@@ -8,6 +8,8 @@ from git_evolve.config.programs import Grader
 from git_evolve.records import as_text, shorten
 from git_evolve.rules.grading import numbers, sameness
 
+_WHOLE_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:,?[0-9]{3}){0,9}")
+
 
 def accepted_answers(grader: Grader, expected: Any) -> list[Any]:
     """A list offers several. Raises ValueError for one that could grade nothing."""
@@ -21,6 +23,8 @@ def accepted_answers(grader: Grader, expected: Any) -> list[Any]:
             re.compile(as_text(answer))
         except re.error as error:
             raise ValueError(f"is no regular expression ({error})") from None
+    if grader.extract and not grader.regex:
+        answers = [*answers, *(part for a in answers for part in _marked(grader.extract, a))]
     return [expected, *answers] if grader.exact and isinstance(expected, list) else answers
 
 
@@ -41,6 +45,22 @@ def grade(grader: Grader, expected: Any, output: Any) -> tuple[float, str]:
 def _extracted(pattern: str, text: str) -> str | None:
     found = list(re.finditer(pattern, text))
     return (found[-1][1 if found[-1].re.groups else 0] or "") if found else None
+
+
+def _marked(pattern: str, answer: Any) -> list[str]:
+    """The end of a worked solution, which marks it as the outputs mark theirs.
+
+    A pattern without a mark, such as one for the last word, does not make half an answer right.
+    """
+    found = list(re.finditer(pattern, answer)) if isinstance(answer, str) else []
+    if not found or not sameness.plain(part := (_extracted(pattern, answer) or "").strip()):
+        return []
+    if not re.search(r"[^\s.]", found[-1][0].replace(part, "", 1)) and "\n" not in answer.strip():
+        return []
+    if not _WHOLE_NUMBER.fullmatch(part):
+        return [part]
+    number = int(part.replace(",", ""))
+    return [str(number), f"{number:,}"]
 
 
 def _expected_number(grader: Grader, text: str) -> numbers.Number:

@@ -101,7 +101,9 @@ def _patterns(path: str, limits: OffLimits) -> Iterator[tuple[str, re.Pattern[st
     if is_prose(path):
         return
     for field in limits.private_fields:
-        read = rf"""\btask["']?\]?(?:\[|\.get\()["']{re.escape(field)}["']"""
+        key = r"""(?:\[|\.get\()["']"""
+        steps = rf"""(?:\.|["'][^\])]{{0,20}}[\])]{key})""".join(map(re.escape, field.split(".")))
+        read = rf"""\btask["']?\]?{key}{steps}["']"""
         yield f"reads the task's private field '{field}'", re.compile(read)
     yield from ((message, re.compile(pattern)) for message, pattern in _TAMPERING.items())
 

@@ -38,7 +38,10 @@ def hide_private(value: Any, task: Task, labels: Collection[str]) -> Any:
 
     Class labels stay: they say nothing of one task, and the trace is unreadable without them.
     """
-    texts = {as_text(task.record.get(name)).strip() for name in task.private if name not in labels}
+    values = [task.value(name) for name in task.private if name not in labels]
+    # A list of texts offers several answers, and a runner may repeat any one.
+    offered = (each for v in values if isinstance(v, list) for each in v if isinstance(each, str))
+    texts = {as_text(each).strip() for each in (*values, *offered)}
     if not (secrets := sorted(filter(None, texts), key=len, reverse=True)):
         return value
     pattern = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, secrets))})(?!\w)")
@@ -47,5 +50,12 @@ def hide_private(value: Any, task: Task, labels: Collection[str]) -> Any:
 
 def _drop(value: Any, fields: Collection[str]) -> Any:
     if isinstance(value, dict):
-        return {k: "[private]" if k in fields else _drop(v, fields) for k, v in value.items()}
+        return {
+            key: "[private]" if key in fields else _drop(inner, [*fields, *_inside(key, fields)])
+            for key, inner in value.items()
+        }
     return [_drop(item, fields) for item in value] if isinstance(value, list) else value
+
+
+def _inside(key: str, fields: Collection[str]) -> set[str]:
+    return {path.removeprefix(f"{key}.") for path in fields if path.startswith(f"{key}.")}

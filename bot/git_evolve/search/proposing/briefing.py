@@ -122,8 +122,8 @@ class Briefing:
         ]
 
     def diff_of(self, edit: Edit) -> str:
-        objects = self.project.repo.objects
-        changes = objects.changes(objects.parents_of(edit.commit)[0], edit.commit)
+        parent = self.project.repo.objects.parents_of(edit.commit)[0]
+        changes = self.project.shown_changes(parent, edit.commit)
         return "".join(change.patch for change in changes if change.path in edit.files)
 
     @cached_property

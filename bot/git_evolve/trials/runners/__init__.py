@@ -14,6 +14,7 @@ _CLASSES = {
     "harbor": "Harbor",
     "inspect": "Inspect",
     "promptfoo": "Promptfoo",
+    "pydantic_evals": "PydanticEvals",
 }
 
 

@@ -23,6 +23,7 @@ class Case(Reported):
     causes: str = ""
     """A line for each exception of the chain, where the tool can tell them."""
     output: str = ""
+    seconds: float | None = None
     properties: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies it)
 
     def result(self) -> Result:
@@ -33,6 +34,7 @@ class Case(Reported):
         result: dict[str, Any] = {
             "score": float(self.outcome == "passed"),
             "feedback": self.message,
+            "seconds": self.seconds,
             "trace": {name: text for name, text in trace.items() if text} or None,
             "metrics": {name: value for name, value in given.items() if name not in _FIELDS},
             **{name: given[name] for name in _FIELDS if name in given},

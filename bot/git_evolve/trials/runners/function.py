@@ -6,6 +6,7 @@ from typing import Any
 
 from git_evolve.config.paths import words_of
 from git_evolve.config.programs import Runner
+from git_evolve.records.field_paths import field_of, has_field
 from git_evolve.trials.protocol import Request, failure_of
 from git_evolve.trials.runners.script import SCRATCH, Call, Transcript, shims
 from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool
@@ -14,6 +15,7 @@ from git_evolve.trials.runners.scripted import Reported, Results, ScriptedTool
 class _Outcome(Reported):
     id: str
     value: Any = None
+    seconds: float | None = None
     cause: str = ""
     traceback: str = ""
 
@@ -36,14 +38,19 @@ class Function(ScriptedTool):
     def transcript(self, requests: Sequence[Request]) -> tuple[Transcript, bytes]:
         if not self.is_persistent:
             return super().transcript(requests)
-        return Transcript(self._waiting, self._mark), b"".join(each.line() for each in requests)
+        return Transcript(self._waiting, self._mark), b"".join(map(self.line_of, requests))
+
+    def line_of(self, request: Request) -> bytes:
+        task, wanted = request.payload["task"], self.runner.arguments.items()
+        arguments = {name: field_of(task, path) for name, path in wanted if has_field(task, path)}
+        return replace(request, payload={**request.payload, "arguments": arguments}).line()
 
     def call(self, requests: Sequence[Request]) -> Call:
         return Call(
             self.runner.command,
             [f"{SCRATCH}/git_evolve_function.py", str(self.runner.function)],
             files=shims("git_evolve_report.py", "git_evolve_function.py"),
-            stdin="".join(request.line().decode() for request in requests),
+            stdin=b"".join(map(self.line_of, requests)).decode(),
             imports=True,
         )
 
@@ -52,9 +59,10 @@ class Function(ScriptedTool):
         value, wanted = outcome.value, "output" if self.is_graded else "score"
         if outcome.cause:
             yield outcome.id, failure_of(outcome.cause, outcome.traceback)
-        elif isinstance(value, dict) and (wanted in value or list(value) == ["error"]):
-            yield outcome.id, value
-        elif self.is_graded:
-            yield outcome.id, {"output": value, "trace": value}
-        else:
-            yield outcome.id, value if isinstance(value, dict) else {"score": value}
+            return
+        if not (isinstance(value, dict) and (wanted in value or list(value) == ["error"])):
+            if self.is_graded:
+                value = {"output": value, "trace": value}
+            elif not isinstance(value, dict):
+                value = {"score": value}
+        yield outcome.id, {"seconds": outcome.seconds, **value}

@@ -4,6 +4,7 @@ import glob
 import re
 import tomllib
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -41,7 +42,18 @@ class _Exception(Reported):
         return f"{self.exception_type}: {self.exception_message}"
 
 
+class _Timing(Reported):
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        start, end = self.started_at, self.finished_at
+        return end.timestamp() - start.timestamp() if start and end else None
+
+
 class _Step(Reported):
+    agent_execution: _Timing | None = None
     agent_result: _Usage | None = None
     exception_info: _Exception | None = None
 
@@ -105,6 +117,7 @@ class Harbor(ScriptedTool):
         result: dict[str, Any] = {
             "tokens": tokens or total(each.tokens for each in trajectories),
             "usd": total(each.usd for each in trajectories) if usd is None else usd,
+            "seconds": total(s.agent_execution.seconds for s in steps if s.agent_execution),
         }
         if not (trial.reward_valid and rewards):
             result["error"] = problem or "the verifier wrote no reward"

@@ -81,6 +81,9 @@ class _Sample(Reported):
     calls: tuple[dict[str, _Usage], ...] = ()
     messages: tuple[_Message, ...] = ()
     error: _Error | None = None
+    output: str = ""
+    working_time: float | None = None
+    """Without the time that it waited for its turn, or for a rate limit."""
 
 
 class Inspect(ScriptedTool):
@@ -115,6 +118,7 @@ class Inspect(ScriptedTool):
             for m in sample.messages
         ]
         result = {"score": values.pop(name), "tokens": tokens, "usd": usd, "metrics": values}
+        result |= {"output": sample.output, "seconds": sample.working_time}
         yield (
             sample.id,
             result | {"feedback": "\n".join(filter(None, explanations)), "trace": trace},

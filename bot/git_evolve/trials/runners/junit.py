@@ -65,6 +65,12 @@ def _mark_reruns(suite: Element) -> None:
             attempt.append(Element("failure", said) if failure is None else failure)
 
 
+def _seconds(text: str) -> float | None:
+    """Java's tools write 1,234.5, or in some locales 0,5."""
+    text = text.strip().replace(",", "" if "." in text else ".")
+    return float(text) if re.fullmatch(r"[0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?", text) else None
+
+
 def _case(name: str, element: Element) -> Case:
     flaky = (child for child in element if child.tag in _FIRST_ATTEMPTS)
     endings = (child for tag in ("error", "failure", "skipped") for child in element.findall(tag))
@@ -88,6 +94,7 @@ def _case(name: str, element: Element) -> Case:
             "message": f"{kind}: {message}" if outcome == "raised" and kind else message,
             "details": details,
             "output": "\n".join(output).strip(),
+            "seconds": _seconds(element.get("time", "")),
             "properties": {p.get("name", ""): p.get("value") for p in element.iter("property")},
         }
     )

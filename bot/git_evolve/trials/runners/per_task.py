@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from git_evolve.config.paths import as_shell
-from git_evolve.records import as_text, shorten
+from git_evolve.records import COST_MEASURES, as_text, shorten
 from git_evolve.redaction import redact
 from git_evolve.trials.backends.children import tail_of
 from git_evolve.trials.outages import signs
@@ -24,7 +24,7 @@ _TRY_LATER = 75
 _NOT_RUN_OR_KILLED = 126
 _LONGEST_VARIABLE = 100_000
 """In bytes. Linux starts no program with a variable of 128 KiB."""
-_RESULT_KEYS = {"score", "output", "tokens", "usd", "feedback", "trace", "metrics", "error"}
+_RESULT_KEYS = {"score", "output", "feedback", "trace", "metrics", "error", *COST_MEASURES}
 
 
 class PerTask(ScriptedTool):

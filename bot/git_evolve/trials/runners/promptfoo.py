@@ -59,6 +59,7 @@ class _Test(Reported):
 class _Row(Reported):
     testCase: _Test
     score: float = 0
+    latencyMs: float | None = None
     failureReason: int = 0
     error: str | None = None
     prompt: _Prompt = _Prompt()
@@ -118,7 +119,10 @@ def _result(rows: Sequence[_Row]) -> Result:
         if row.gradingResult and row.gradingResult.is_broken:
             return {"error": f"its grader failed: {row.error}", "tokens": tokens, "usd": usd}
     named = [row.namedScores or {} for row in rows]
+    outputs, milliseconds = [r.output for r in responses], total(row.latencyMs for row in rows)
     return {
+        "output": outputs if len(outputs) > 1 else outputs[0],
+        "seconds": milliseconds and milliseconds / 1000,
         "score": fmean(row.score for row in rows),
         "tokens": tokens,
         "usd": usd,

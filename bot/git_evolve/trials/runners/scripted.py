@@ -64,6 +64,10 @@ class ScriptedTool(ABC):
     def name_of(self, request: Request) -> Hashable:
         return request.task.id
 
+    def line_of(self, request: Request) -> bytes:
+        """A request, for a tool that reads them from its input."""
+        return request.line()
+
     def transcript(self, requests: Sequence[Request]) -> tuple[Transcript, bytes]:
         """What reads a process's output, and that process's input."""
         transcript = Transcript(self.call(requests))
@@ -86,7 +90,7 @@ class _Exchange:
 
     def further(self, request: Request) -> bytes:
         self._trials[request.task.id] = str(request.trial)
-        return request.line()
+        return self._tool.line_of(request)
 
     def read(self, line: str) -> Iterator[Reply] | None:
         was_printing = self._transcript.status is None

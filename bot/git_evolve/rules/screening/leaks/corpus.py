@@ -26,7 +26,9 @@ LONGEST_ANSWER = 3
 _BOILERPLATE_WORDS = 6
 _RAREST_SHARE = 1 / 1000
 """No word counts as rarer than this, so that weights mean the same in a suite of any size."""
-_ANSWER_FIELDS = frozenset({"answer", "expected", "solution", "target", "label", "gold"})
+_ANSWER_FIELDS = frozenset(
+    {"answer", "expected", "expected_output", "ideal", "solution", "target", "label", "gold"}
+)
 
 
 @dataclass(eq=False)
@@ -86,12 +88,12 @@ class Corpus:
         return sum(joined in self._joined[task] for task in rarest) > RARE
 
     def labels(self, number: int) -> Iterator[str]:
-        record = self.tasks[number].record
+        record = self.tasks[number].parts
         return strings([record[field] for field in self.label_fields if field in record])
 
     def _read(self, number: int) -> Iterator[Text]:
         task = self.tasks[number]
-        for field, value in task.record.items():
+        for field, value in task.parts.items():
             if field.lower() == "id" or field in self.label_fields:
                 continue
             is_answer = field in task.private or field.lower() in _ANSWER_FIELDS
@@ -117,7 +119,7 @@ def label_fields(tasks: Sequence[Task]) -> set[str]:
     """Fields whose few values many tasks share, as the labels of a classification suite do."""
     values: dict[str, list[str]] = defaultdict(list)
     for task in tasks:
-        for field, value in task.record.items():
+        for field, value in task.parts.items():
             if value not in (None, "", [], {}):  # a field that few tasks fill in is no label
                 values[field].append(str(value))
     return {

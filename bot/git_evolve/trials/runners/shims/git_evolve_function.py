@@ -8,6 +8,7 @@ import inspect
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -20,8 +21,10 @@ def call(function: Callable[..., Any], request: dict[str, Any]) -> Any:
     """Parameters are filled by their names. A first one that names nothing gets the task."""
     task = request["task"]
     offered = {"seed": request["seed"], "trial": request["trial"], **task, "task": task}
+    offered.update(request["arguments"])
     by_position, by_name = [], {}
-    for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+    parameters = inspect.signature(function).parameters
+    for index, parameter in enumerate(parameters.values()):
         is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         is_needed = not index and parameter.default is parameter.empty
         if not is_variadic and (parameter.name in offered or is_needed):
@@ -30,6 +33,7 @@ def call(function: Callable[..., Any], request: dict[str, Any]) -> Any:
                 by_position.append(value)
             else:
                 by_name[parameter.name] = value
+    by_name.update({k: v for k, v in request["arguments"].items() if k not in parameters})
     value = function(*by_position, **by_name)
     return event_loop().run_until_complete(value) if inspect.isawaitable(value) else value
 
@@ -61,7 +65,9 @@ def main() -> None:
     function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     for request in requests:
         try:
-            report({"id": request["id"], "value": call(function, request)})
+            start = time.perf_counter()
+            value = call(function, request)
+            report({"id": request["id"], "value": value, "seconds": time.perf_counter() - start})
         except Exception as error:
             report({"id": request["id"], "cause": causes(error), "traceback": story(error)})
 

@@ -41,8 +41,9 @@ class Reporter(Hooks):  # type: ignore[misc]
         self._name_of_eval[data.eval_id] = data.spec.task
 
     async def on_sample_end(self, data: Any) -> None:
-        fields = {"scores", "model_usage", "messages", "error"}
+        fields = {"scores", "model_usage", "messages", "error", "working_time"}
         sample = data.sample.model_dump(mode="json", include=fields)
+        sample["output"] = data.sample.output.completion
         sample["calls"] = [
             {event.model: event.output.usage.model_dump(mode="json")}
             for event in data.sample.events

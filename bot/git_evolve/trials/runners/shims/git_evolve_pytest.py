@@ -95,6 +95,7 @@ def _report_test(phases: list[Any]) -> None:
             "id": last.nodeid.strip(),
             **(getattr(last, "evolve_failure", None) or _ending(ending)),
             "output": f"{last.capstdout}{last.capstderr}{last.caplog}",
+            "seconds": next((p.duration for p in phases if p.when == "call"), None),
             "properties": dict(last.user_properties),
         }
     )

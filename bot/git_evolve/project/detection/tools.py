@@ -1,0 +1,128 @@
+"""Recognising the eval tools that hold their own tasks."""
+
+import ast
+import posixpath
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+
+from git_evolve.config.parsing import Document
+from git_evolve.config.programs import Runner
+from git_evolve.project import tool_files
+from git_evolve.project.detection.folder import Folder, Found, module_of, outermost
+from git_evolve.project.detection.task_file import records_of
+from git_evolve.project.inline.files import has_prompts
+from git_evolve.project.python_source import last_name, parse_or_empty
+from git_evolve.project.task_files import is_task_file
+from git_evolve.rules.screening.leaks.text import strings
+
+_EVAL_TESTS = re.compile(r"(^|[/_])(evals?|evaluations?|benchmarks?)[/_.]")
+_REFERENCE = re.compile(r"(?:file://|exec:).*|\S+\.\w+(?::[\w.]+)?")
+_STATIC = (".yaml", ".yml", ".json")
+
+
+def promptfoo(folder: Folder) -> Found | None:
+    for path in (p for p in folder.files if re.search(r"(^|/)promptfooconfig\.\w+$", p)):
+        content = folder.read(path)
+        has_own = any(posixpath.basename(each) == "package.json" for each in folder.files)
+        command = f"{'npx ' * has_own}promptfoo eval -c {shlex.quote(path)}"
+        found = Found(runner={"kind": "promptfoo", "command": command}, programs=[path])
+        config = Document.parse(path, content).data if path.endswith(_STATIC) else None
+        if not isinstance(config, dict):
+            return found
+        files = tool_files.mentioned(path, str(config.get("prompts")).encode(), folder.files)
+        for listed in [file for file in files if file.endswith(_STATIC)]:
+            for start in (path, listed):
+                files |= tool_files.mentioned(start, folder.read(listed), folder.files)
+        suite = _suite(folder, found)
+        inline = [path] if _has_text(config.get("prompts")) and has_prompts(path, content) else []
+        found.harness = outermost([*inline, *(sorted(files - suite) or folder.usual_harness)])
+        tests = config.get("tests")
+        written = sum(isinstance(t, dict) for t in tests) if isinstance(tests, list) else 0
+        found.task_count = written + _rows_in(folder, suite - {path})
+        return found
+    return None
+
+
+def harbor(folder: Folder) -> Found | None:
+    tasks = (PurePosixPath(p) for p in folder.files if p.endswith("/task.toml"))
+    homes = [home for home, _ in Counter(str(p.parent.parent) for p in tasks).most_common(1)]
+    agents = folder.matches(r"^class (\w+)\((?:Base\w*Agent|Terminus\w*)\)", "harbor")[:1]
+    if not (homes or agents):
+        return None
+    source = f"-p {shlex.quote(homes[0])}" if homes else "-d terminal-bench@2.0"
+    agent = "".join(f" -a {module_of(path)}:{name}" for path, name in agents)
+    paths = [path for path, _ in agents]
+    harness = [f"{home}/" if (home := posixpath.dirname(path)) else path for path in paths]
+    return Found(harness, {"kind": "harbor", "command": f"harbor run {source}{agent}"}, paths)
+
+
+def inspect(folder: Folder) -> Found | None:
+    for path, _ in folder.matches(r"^@(task)\b", "inspect_ai"):
+        found = _of_scripts(folder, "inspect", f"inspect eval {shlex.quote(path)}", [path])
+        found.task_count = _count(folder, _suite(folder, found), "Sample")
+        return found
+    return None
+
+
+def pydantic_evals(folder: Folder) -> Found | None:
+    calls = folder.matches(r"\.(evaluate)(?:_sync)?\(")
+    scripts = [p for p, _ in calls if not posixpath.basename(p).startswith("test_")]
+    for path in sorted(scripts, key=lambda path: not _EVAL_TESTS.search(path)):
+        if any("pydantic_evals" in folder.sources[each] for each in folder.reached_from([path])):
+            is_module = re.search(r"^from \.", folder.sources[path], re.M)
+            start = f"-m {module_of(path)}" if is_module else shlex.quote(path)
+            found = _of_scripts(folder, "pydantic_evals", f"python3 {start}", [path])
+            found.task_count = _count(folder, _suite(folder, found), "Case")
+            return found
+    return None
+
+
+def pytest(folder: Folder, *, any_tests: bool = False) -> Found | None:
+    """Tests that are not named as evals may be unit tests, so they are the last resort."""
+    tests = [path for path, _ in folder.matches(r"^\s*(?:async )?def (test)_")]
+    if not (tests := [path for path in tests if any_tests or _EVAL_TESTS.search(path)]):
+        return None
+    shared = posixpath.commonpath(tests)
+    is_apart = shared in tests or _EVAL_TESTS.search(f"{shared}/") or (any_tests and shared)
+    where = shlex.join([shared] if is_apart else tests)
+    homes = {posixpath.dirname(path) for path in tests}
+    fixtures = [p for home in homes if (p := posixpath.join(home, "conftest.py")) in folder.files]
+    return _of_scripts(folder, "pytest", f"pytest {where}", [*tests, *sorted(fixtures)])
+
+
+def _of_scripts(folder: Folder, kind: str, command: str, scripts: list[str]) -> Found:
+    found = Found(runner={"kind": kind, "command": command}, programs=scripts)
+    suite = _suite(folder, found) | set(scripts)
+    around = [path for path in folder.harness_for(scripts, suite) if path not in suite]
+    own = (path for path in sorted(suite) if path in folder.sources)
+    inline = [path for path in own if has_prompts(path, folder.read(path))]
+    found.harness = [*around, *inline]
+    return found
+
+
+def _suite(folder: Folder, found: Found) -> set[str]:
+    return tool_files.suite_files(
+        Runner.model_validate(found.runner), folder.files, folder.read, ""
+    )
+
+
+def _has_text(prompts: object) -> bool:
+    """As opposed to naming files alone."""
+    entries = prompts if isinstance(prompts, list) else [prompts]
+    texts = (entry.get("raw") if isinstance(entry, dict) else entry for entry in entries)
+    return any(not _REFERENCE.fullmatch(text) for text in strings(list(texts)))
+
+
+def _count(folder: Folder, suite: Collection[str], constructor: str) -> int:
+    """The rows of its data files; or else the tasks that are written out in a list."""
+    trees = (parse_or_empty(folder.sources.get(path)) for path in suite)
+    lists = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.List))
+    calls = (item for each in lists for item in each.elts if isinstance(item, ast.Call))
+    return _rows_in(folder, suite) or sum(last_name(call.func) == constructor for call in calls)
+
+
+def _rows_in(folder: Folder, paths: Iterable[str]) -> int:
+    return sum(len(records_of(folder, path)) for path in paths if is_task_file(path))

@@ -1,0 +1,64 @@
+"""Reading the user's Python without running it."""
+
+import ast
+import posixpath
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+
+from git_evolve.config.location import rooted
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def parse(source: str | bytes) -> ast.Module:
+    """Raises ValueError if it is not Python, or is for a newer one."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(str(error)) from None
+
+
+def parse_or_empty(source: str | bytes | None) -> ast.Module:
+    with suppress(ValueError):
+        return parse(source or "")
+    return ast.Module([], [])
+
+
+def last_name(node: ast.AST) -> str:
+    """`Agent` for `Agent`, `pydantic_ai.Agent` and `Agent[None, str]`."""
+    if isinstance(node, ast.Subscript):
+        return last_name(node.value)
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def module_file(module: str, files: Collection[str], roots: Iterable[str]) -> str | None:
+    stems = (rooted(root, module.replace(".", "/")) for root in roots)
+    paths = (stem + end for stem in stems for end in (".py", "/__init__.py"))
+    return next((path for path in paths if path in files), None)
+
+
+def imported_files(
+    paths: Iterable[str], files: Collection[str], read: Callable[[str], bytes | None], folder: str
+) -> list[str]:
+    """These, and the repository's modules that they import, directly or not, run in `folder`."""
+    found = list(dict.fromkeys(paths))
+    for path in found:
+        for module, roots in _imports(path, parse_or_empty(read(path)), folder):
+            if (file := module_file(module, files, roots)) and file not in found:
+                found.append(file)
+    return found
+
+
+def _imports(path: str, tree: ast.Module, folder: str) -> Iterator[tuple[str, list[str]]]:
+    """Each module, with the folders in which it may lie."""
+    home = posixpath.dirname(path)
+    usual = [home, folder, rooted(folder, "src")]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, usual) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            roots = [rooted(home, "../" * (node.level - 1))] if node.level else usual
+            inside = (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
+            yield from ((module, roots) for module in (node.module, *inside) if module)
