@@ -55,7 +55,7 @@ class Action:
         workflow.add_summary(offer["description"])
         log = RunLog(repo, name)
         workflow.set_outputs(_outputs(before, log.state) | {"pull-request": offer["number"]})
-        from git_evolve.views.page import write_page  # a review has no use for matplotlib
+        from git_evolve.views.report.page import write_page  # a review needs no matplotlib
 
         page = Path(workflow.variable("RUNNER_TEMP"), f"git-evolve-report-{name}.html")
         report = write_page(log, page, with_traces=self.remote.with_traces)

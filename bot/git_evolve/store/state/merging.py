@@ -55,8 +55,8 @@ def merge_journal(
         marks: dict[str, Entry] = {}
         with ExitStack() as locks:
             for name, files in new.items():
-                aside = set_aside_paths(Journal(repo), name)
-                aside |= set_aside_paths(Journal(repo, theirs), name)
+                known = set_aside_paths(Journal(repo), name)
+                aside = known | set_aside_paths(Journal(repo, theirs), name)
                 if name != own:
                     locks.enter_context(run_lock(repo, name))
                 before, after = RunLog(repo, name).state, RunLog(repo, name, tip=theirs).state
@@ -71,6 +71,8 @@ def merge_journal(
                     if is_contested:
                         merged.overtaken[name] = before
                         marks |= _set_aside(repo, before, after, set(local[name]) - aside)
+                    elif aside - known - files.keys():  # ours came there late, in a bundle
+                        merged.overtaken[name] = before
             tip = theirs
             if ours and not repo.is_ancestor(ours, theirs):
                 tree = objects.edit_tree(ours, incoming | marks)
