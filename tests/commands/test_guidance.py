@@ -81,7 +81,9 @@ def test_check_says_what_twenty_tasks_can_show_and_what_would_do(project, noise,
     assert reach["review"]["smallest_gain"] == pytest.approx(0.1135 if noise else 0.393, abs=1e-3)
     assert "310 tasks run once (620 rollouts, $1,240.00)" in said
     assert ("16 trials of each task" in said) == bool(noise)
-    assert re.search(r"The config works. Spent now: \d+ rollouts, \$\d+.00.\nNext: commit", said)
+    assert re.search(
+        r"The config works. Spent now: \d+ rollouts, \$\d+.00.\nNext: `git evolve run`", said
+    )
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])

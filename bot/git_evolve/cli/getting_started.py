@@ -118,18 +118,13 @@ def check(as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import check as checking
-    from git_evolve.views.endings import ending
+    from git_evolve.views.endings import of_check
     from git_evolve.views.reports import describe_check
 
     with show_progress() as progress:
         result = checking.check(open_repository(), progress)
     report(result, describe_check(result), as_json)
-    config = open_repository().config_file
-    advice = (
-        f"commit {config.path}. Then `git evolve run{config.flag}` searches, and "
-        f"`git evolve review BRANCH --base main{config.flag}` judges a change of yours."
-    )
-    conclude(ending("The config works.", progress.cost, advice), as_json)
+    conclude(of_check(open_repository(), progress.cost), as_json)
 
 
 @click.command()

@@ -29,6 +29,21 @@ def ending(happened: str, paid: Spend | None, advice: str) -> str:
     return f"{happened}{cost}\nNext: {advice}"
 
 
+def of_check(repo: Repository, paid: Spend) -> str:
+    config = repo.config_file
+    changed = repo.git(
+        "--no-optional-locks", "status", "--porcelain", "--", f":(literal){config.path}"
+    )
+    base = shlex.quote(repo.git("branch", "--show-current") or "HEAD")
+    advice = (
+        f"`git evolve run{config.flag}` searches, and "
+        f"`git evolve review BRANCH --base {base}{config.flag}` judges a change of yours."
+    )
+    return ending(
+        "The config works.", paid, f"commit {config.path}. Then " * bool(changed) + advice
+    )
+
+
 def of_run(repo: Repository, state: RunState, since: float, paid: Spend) -> str:
     new = sum(c.stage is Stage.ACCEPTED and c.judged_at >= since for c in state.candidates)
     happened = (

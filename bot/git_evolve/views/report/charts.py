@@ -15,7 +15,8 @@ from matplotlib.ticker import MaxNLocator
 
 from git_evolve.records import Spend, clipped, without_controls
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.report import figures, graph
+from git_evolve.views import graph
+from git_evolve.views.report import figures
 
 SERIES, GRAPH_NODES = 6, 150
 _VARIABLES = ("ink", "faint", "line", "paper", "accepted", "waiting", "turned-down", "screened")
