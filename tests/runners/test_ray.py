@@ -121,3 +121,11 @@ def test_a_node_that_is_killed_midway_loses_nothing(project, cluster, tmp_path):
     assert [c["score"] for c in project.log()] == [c["score"] for c in local.run()]
     assert scores(project) == scores(local)
     assert len(project.calls) <= len(local.calls) + 2  # only what was under way on that node
+
+
+def test_an_agent_in_a_subfolder_runs_there(project, cluster):
+    alpha = project.copy_to("alpha")
+    alpha.configure(ray=cluster.address, runner={"setup": "test -f agent/system.md -a ! -d alpha"})
+
+    assert alpha.run(behave(solves=9))[0]["verdict"] == "accepted"
+    assert all(call["cwd"].endswith("/alpha") for call in project.calls)

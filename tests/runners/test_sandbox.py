@@ -201,3 +201,17 @@ def test_without_an_engine_nothing_runs_on_the_host(project, where):
 
     assert "Start Docker, or set DOCKER_HOST" in done.stderr
     assert project.calls == project.briefs == []
+
+
+def test_an_agent_in_a_subfolder_runs_there_with_its_own_code_first_on_pythons_path(
+    project, docker
+):
+    agent = f'{AGENT}echo "$PWD" "$PYTHONPATH"\n'
+    project.commit({"agent/agent.sh": agent, "src/tools.py": ""})
+    (project.root / "alpha").mkdir()
+    project.git("mv", "agent", "evals", "tools", "src", "evolve.yaml", "alpha")
+    project.commit({})
+    project.root /= "alpha"
+
+    assert project.run()[0]["verdict"] == "accepted"
+    assert "/work/alpha /work/alpha/src" in (project.outside / "outputs").read_text()
