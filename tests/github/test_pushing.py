@@ -98,6 +98,16 @@ def test_a_job_that_is_cancelled_after_its_token_expired_leaves_a_bundle(project
     assert project.json("status")["spent"]["rollouts"] == 29
 
 
+def test_records_that_were_refused_for_a_secret_are_not_left_in_a_bundle(project, github):
+    rule = "Push cannot contain secrets"
+    protect = after(project, 2, lambda: refuse(github.bare_repo, "refs/evolve/*", rule))
+
+    job = evolve(project, github, push_seconds=0).run(cancel_when=protect)
+
+    assert (job.status, job.artifacts, project.briefs) == (3, {}, [])
+    assert "No bundle is left" in job.log
+
+
 def test_a_passing_outage_ends_no_job(project, github):
     job = evolve(project, github, push_seconds=0, usd=5)
     github.git_outages = 1
