@@ -111,13 +111,18 @@ def test_records_that_were_refused_for_a_secret_are_not_left_in_a_bundle(project
 def test_a_passing_outage_ends_no_job(project, github):
     job = evolve(project, github, push_seconds=0, usd=5)
     github.git_outages = 1
+    begin = after(project, 2, lambda: setattr(github, "git_outages", 10**6), usd=1)
 
-    succeeds(
-        job.run(cancel_when=after(project, 2, lambda: setattr(github, "git_outages", 1), usd=1))
-    )
+    def down_until_noticed():
+        begin()
+        if any("Progress is not pushed yet" in log.read_text() for log in job.temp.glob("log-*")):
+            github.git_outages = 0
+
+    succeeds(job.run(cancel_when=down_until_noticed))
 
     assert "Progress is not pushed yet" in job.log
-    assert (job.outputs["rollouts"], github.git_outages) == ("5", 0)
+    project.evolve("sync")
+    assert project.json("status")["spent"]["rollouts"] == len(project.calls) == 5
 
 
 def test_a_long_outage_stops_the_spending(project, github):
