@@ -7,6 +7,7 @@ from support.isolation import isolate
 from support.model_server import ModelServer
 from support.project import PROGRAM, Project
 from support.releases import open_bundle
+from support.reverser import Reverser
 
 settings.register_profile(
     "seeded",
@@ -46,6 +47,16 @@ def server():
     yield server
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def reverser(isolated, monkeypatch):
+    """The model behind OpenAI's address."""
+    model = Reverser()
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+    yield model
+    model.shutdown()
+    model.server_close()
 
 
 @pytest.fixture

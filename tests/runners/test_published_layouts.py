@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from support.project import json_lines
-from support.reverser import Reverser
 from support.samples import (
     WORDS,
     initialised,
@@ -21,15 +20,6 @@ PAIRS = [(f"Word: {word}", word[::-1]) for word in WORDS[1:3]]
 HASTY, CAREFUL = "Reverse the word.", "Reverse the word, letter by letter."
 
 
-@pytest.fixture
-def model(monkeypatch):
-    server = Reverser()
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    yield server
-    server.shutdown()
-    server.server_close()
-
-
 def review_once(project, files):
     """With one trial of each task, since a tool is slow to start."""
     policy = project.outside / "once.yaml"
@@ -41,14 +31,14 @@ def review_once(project, files):
 def reviewed(project, files):
     """After `check`, on a branch with these files."""
     trial = project.json("check")["trial"]
-    assert (trial["score"], trial["tokens"]) == (0, 100)
+    assert (trial["score"], trial["tokens"]) == (0, 1001)
     review = review_once(project, files)
     assert (review["score"]["base"], review["score"]["candidate"]) == (0, 1)
-    assert all(trial["tokens"] == 100 for trial in stored_trials(project))
+    assert {trial["tokens"] for trial in stored_trials(project)} == {1000, 1001}
     return review
 
 
-def test_promptfoo_with_its_prompt_and_tests_in_one_file(project, monkeypatch, model):
+def test_promptfoo_with_its_prompt_and_tests_in_one_file(project, monkeypatch, reverser):
     use_tool(monkeypatch, "promptfoo")
     tests = [{"vars": {"text": a}, "assert": [{"type": "equals", "value": b}]} for a, b in PAIRS]
     config = (
@@ -84,7 +74,7 @@ def words():
 """
 
 
-def test_inspect_with_its_model_in_the_environment(project, monkeypatch, model):
+def test_inspect_with_its_model_in_the_environment(project, monkeypatch, reverser):
     use_tool(monkeypatch, "inspect")
     monkeypatch.setenv("INSPECT_EVAL_MODEL", "openai/gpt-4o-mini")
     samples = json_lines({"input": text, "target": answer} for text, answer in PAIRS)
@@ -116,7 +106,7 @@ assert report.averages().assertions == 1
 """
 
 
-def test_pydantic_evals_with_a_dataset_file(project, monkeypatch, model):
+def test_pydantic_evals_with_a_dataset_file(project, monkeypatch, reverser):
     use_tool(monkeypatch, "pydantic-evals")
     cases = [{"name": a[6:], "inputs": a, "expected_output": b} for a, b in PAIRS]
     dataset = yaml.safe_dump({"cases": cases, "evaluators": ["EqualsExpected"]})

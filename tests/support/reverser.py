@@ -21,13 +21,15 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.server.refusals:
             self.server.refusals -= 1
-            return self._send(402, {"error": {"message": "Top up.", "type": "payment"}})
+            self._send(402, {"error": {"message": "Top up.", "type": "payment"}})
+            return
         self.server.prompts.append(prompt := json.dumps(request["messages"]))
         word = re.findall(r"Word: (\w+)", prompt)[-1]
         text = word[::-1] if "letter by letter" in prompt else word
         choice = {"index": 0, "message": {"role": "assistant", "content": text}}
         reply = {"id": "c", "object": "chat.completion", "created": 1, "model": request["model"]}
-        usage = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
+        more = len(self.server.prompts) % 2  # so that repeats differ, as a model's do
+        usage = {"prompt_tokens": 990, "completion_tokens": 10 + more, "total_tokens": 1000 + more}
         self._send(200, reply | {"choices": [choice | {"finish_reason": "stop"}], "usage": usage})
 
     def _send(self, status, body):

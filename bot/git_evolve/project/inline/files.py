@@ -125,7 +125,7 @@ def _rest(path: str, content: bytes) -> str:
 
 def _outline(path: str, excerpt: bytes) -> list[str]:
     """The words around its parts, which show whether any was added or removed."""
-    return sorted(re.findall(r"\w+", re.sub(r"#.*", "", _rest(path, excerpt))))
+    return sorted(re.findall(r"\w+", re.sub(r"#[^\0\n]*", "", _rest(path, excerpt))))
 
 
 @lru_cache(_VERSIONS_CACHED)

@@ -33,6 +33,7 @@ def spliced(text: str, parts: Iterable[Part], new: Mapping[str, str]) -> str:
 
 
 def rest_of(dialect: Dialect, text: str) -> str:
-    """All that may not be edited."""
+    """All that may not be edited. A long text brings its own brackets, which do not count."""
     parts = dialect.parts(text)
-    return spliced(text, parts, {part.name: f"\0{part.name}\0" for part in parts})
+    pieces = spliced(text, parts, {part.name: f"\0{part.name}\0" for part in parts}).split("\0")
+    return "\0".join(piece.lstrip(") \r\n").rstrip("( \r\n") for piece in pieces)
