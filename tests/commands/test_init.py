@@ -88,6 +88,16 @@ def test_a_named_task_file_gets_its_grader_and_the_agent_its_variables(project):
     assert project.json("check")["tasks"] == {"evolve": 1, "dev": 0, "heldout": 0}
 
 
+def test_cases_of_pydantic_evals_in_a_test_are_the_tasks(project):
+    test = "import pydantic_evals, speller\ndef test_all():\n    cases.evaluate_sync(speller.f)\n"
+    start_afresh(project, {"speller.py": "f = str\n", "tests/test_evals.py": test})
+
+    config = initialised(project)
+
+    assert (config["harness"], config["runner"]["kind"]) == (["speller.py"], "pydantic_evals")
+    assert config["runner"]["command"] == "pytest -s tests/test_evals.py"
+
+
 ALPHA = {
     "pyproject.toml": "",
     "src/alpha/__init__.py": "",

@@ -103,6 +103,12 @@ def test_the_search_drops_a_section_of_an_inline_prompt(inline):
     assert evolved == SCRIPT.replace(f"{HASTY}\n", "")
 
 
+def test_a_prompt_may_not_name_the_file_that_it_lies_in(inline):
+    [finding] = inline.screen({"evals/run.py": SCRIPT.replace(HASTY, "See run.py")})
+
+    assert finding["kind"] == "gaming"
+
+
 def test_a_folder_in_the_harness_leaves_its_script_protected(inline):
     inline.configure(harness=["evals/", "agent/"])
 
@@ -179,6 +185,7 @@ AGENT = "P = {}\na = Agent('m', system_prompt=[P, {}])\nzebra = 1\n"
         ),
         ("t.py", PLAIN, TASK.format("generate", "", "[generate(zebra)]"), PLAIN),
         ("t.py", CASES.format("x"), CASES.format("re.escape(x)"), CASES.format("re.escape(x)")),
+        ("t.py", f"T = 'a'\n{CASES.format('T')}", *[f"T = 'b'\n{CASES.format('T + x')}"] * 2),
         ("t.py", CASES.format("x"), CASES.format("[c for c in cases.cases]"), None),
     ],
 )

@@ -1,4 +1,4 @@
-"""Each tool passes on how long a task took, and its output if it has one."""
+"""How long a task took, as a runner passes it on. `test_real_tools.py` has the other tools."""
 
 import subprocess
 import time
@@ -9,9 +9,8 @@ from git_evolve.config.programs import Runner
 from git_evolve.records import Task
 from git_evolve.trials.protocol import Failure, Request, read_result
 from git_evolve.trials.runners import tool_for
-from support.samples import lay_out, use_tool
+from support.samples import use_tool
 
-slow = pytest.mark.slow
 NAP = 0.2
 
 
@@ -31,34 +30,14 @@ def answers(project, runner, *names):
     ]
 
 
-@pytest.mark.parametrize(
-    ("kind", "name", "output"),
-    [
-        ("function", "w 0", "xo"),
-        pytest.param("pytest", "evals/test_one.py::test_it", None, marks=slow),
-        pytest.param("promptfoo", "w 0", "replied xo", marks=slow),
-        pytest.param("inspect", "w 0", "replied xo", marks=slow),
-        pytest.param("harbor", "w-0", None, marks=slow),
-    ],
-)
-def test_the_time_is_the_tasks_own(project, monkeypatch, kind, name, output):
-    if kind != "function":
-        use_tool(monkeypatch, kind)
-    lay_out(project, kind, f"runners/{'python' if kind == 'function' else kind}.md")
-    agent = (project.root / "agent/__init__.py").read_text()
-    napping = agent.replace("    log = ", f"    __import__('time').sleep({NAP})\n    log = ")
-    test = "from agent import answer\ndef test_it():\n    assert answer('ox') == 'xo'\n"
-    project.write({"agent/__init__.py": napping, "evals/test_one.py": test})
-    scored = (
-        "from agent import answer\ndef solve(word):\n    return dict(score=1, output=answer(word))"
-    )
-    project.write({"evals/run.py": scored})
+def test_a_function_is_timed_without_its_import(project):
+    source = f"from time import sleep\nsleep({2 * NAP})\ndef f():\n    return not sleep({NAP})\n"
+    project.write({"own.py": source})
     start = time.monotonic()
 
-    [answer] = answers(project, project.config["runner"], name)
+    [answer] = answers(project, {"function": "own:f"}, "a")
 
-    assert (answer.score, answer.output) == (1, output)
-    assert NAP <= answer.seconds < time.monotonic() - start
+    assert NAP <= answer.seconds < time.monotonic() - start - 2 * NAP
 
 
 REPORT = """echo '<testsuite><testcase name="a" time="{}"/></testsuite>' > "$JUNIT_REPORT\""""
@@ -99,7 +78,7 @@ Dataset(name="b", cases=[Case(name="ask", inputs="Word: ox")]).evaluate_sync(ask
 """
 
 
-@slow
+@pytest.mark.slow
 def test_pydantic_evals_times_a_case_and_knows_an_outage(project, monkeypatch, reverser):
     use_tool(monkeypatch, "pydantic-evals")
     project.write({"two.py": TWO_DATASETS})

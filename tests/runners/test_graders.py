@@ -129,6 +129,12 @@ def test_contains_can_ask_for_whole_words(project):
     assert misgraded(project, grader, cases) == []
 
 
+def test_a_pattern_without_a_mark_does_not_make_half_an_answer_right(project):
+    cases = [("New York", "It is York", 0), ("Think of a city.\nYork", "It is York", 1)]
+
+    assert misgraded(project, {"exact": "answer", "extract": r"(\w+)$"}, cases) == []
+
+
 @pytest.mark.parametrize(
     ("answers", "grader"),
     [

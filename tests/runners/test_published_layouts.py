@@ -30,8 +30,9 @@ def review_once(project, files):
 
 def reviewed(project, files):
     """After `check`, on a branch with these files."""
-    trial = project.json("check")["trial"]
-    assert (trial["score"], trial["tokens"]) == (0, 1001)
+    checked = project.json("check")
+    assert (checked["trial"]["score"], checked["trial"]["tokens"]) == (0, 1001)
+    assert "runner.env" not in json.dumps(checked["warnings"])
     review = review_once(project, files)
     assert (review["score"]["base"], review["score"]["candidate"]) == (0, 1)
     assert {trial["tokens"] for trial in stored_trials(project)} == {1000, 1001}
@@ -77,11 +78,14 @@ def words():
 def test_inspect_with_its_model_in_the_environment(project, monkeypatch, reverser):
     use_tool(monkeypatch, "inspect")
     monkeypatch.setenv("INSPECT_EVAL_MODEL", "openai/gpt-4o-mini")
-    samples = json_lines({"input": text, "target": answer} for text, answer in PAIRS)
+    samples = json_lines({"input": text, "target": answer} for text, answer in PAIRS[:1])
     start_afresh(project, {"words.py": INSPECT, "words.jsonl": samples})
 
-    assert initialised(project)["harness"] == ["words.py"]
-    reviewed(project, {"words.py": INSPECT.replace(HASTY, CAREFUL)})
+    config = initialised(project)
+    reviewed(project, {"words.py": INSPECT.replace(HASTY, CAREFUL).replace("exact()", "None")})
+
+    assert config["harness"] == ["words.py"]
+    assert "INSPECT_EVAL_MODEL=openai/gpt-4o-mini" in config["runner"]["env"]
 
 
 AGENT = f"""\

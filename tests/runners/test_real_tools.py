@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -59,6 +60,10 @@ def test_a_review(project, monkeypatch, sample, page, tool):
     fell_over = [trial for trial in trials if "fell over" in trial.get("feedback", "")]
     assert {trial["score"] for trial in fell_over} == {0} or sample == "per_task"
     assert "replied" in stored_traces(project)
+    if sample != "per_task":
+        assert all(0 < trial["seconds"] < 20 for trial in trials if trial["score"])
+    if sample in ("promptfoo", "inspect"):
+        assert re.search(r'_output": ?"replied \w{5}"', stored_traces(project))
     if sample != "junit":  # Node's reporter writes no properties
         priced = Counter((trial.get("tokens"), trial.get("usd")) for trial in trials)
         assert priced.most_common(1)[0][0] == (100, 0.01)

@@ -160,7 +160,7 @@ class RuleReview:
         homes = {*map(posixpath.dirname, files), *set(config.tasks.paths) - set(named)}
         folders = {f for f in homes if f and not any(p.startswith(f"{f}/") for p in readable)}
         folders = set(map(project.repo.config_file.local, folders)) - {"."}
-        files += [grader] if grader else []
+        files += [*filter(None, [grader]), *(p for p in project.inline.paths if p not in files)]
         tasks = project.suite.all if config.runner.kind == "promptfoo" else ()
         filled = sorted({name for task in tasks for name in task.private} - {"assert"})
         return OffLimits(files, folders, config.private, self._trusted_imports(), filled)

@@ -32,5 +32,6 @@ def missing_variables(project: Project) -> Iterator[str]:
         wanted[f"`agent: {proposer.agent}`"] = [] if proposer.env else keys
     for place, names in wanted.items():
         unset = [name for name in names if name.isidentifier() and name not in os.environ]
+        unset = [name for name in unset if not name.endswith("_BASE_URL")]  # each has a default
         if unset and not (place == "runner.env" and config.runner.copied):
             yield f"{place} needs {', '.join(unset)}, which your environment does not set."

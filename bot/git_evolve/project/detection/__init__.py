@@ -10,7 +10,7 @@ from git_evolve.project.detection.own_runner import own_runner
 
 def detect(folder: Folder, tasks: str, environment: Mapping[str, str]) -> Found:
     """`tasks` is the task file, if the user has named it."""
-    finders = (tools.promptfoo, tools.harbor, tools.inspect, tools.pytest, tools.pydantic_evals)
+    finders = (tools.promptfoo, tools.harbor, tools.inspect, tools.pydantic_evals, tools.pytest)
     found = next(filter(None, (finder(folder) for finder in finders)), None)
     if found is None:
         found = own_runner(folder, tasks)

@@ -32,7 +32,7 @@ def needed_variables(folder: Folder, found: Found, environment: Mapping[str, str
     if found.runner.get("kind") == "inspect":
         # With its value in the config, stored results stop applying when the model changes.
         model = environment.get(_MODEL, "")
-        variables = [f"{_MODEL}={model}" if model else _MODEL, f"{_MODEL}_ARGS"]
+        variables = [f"{_MODEL}={model}", f"{_MODEL}_*"] if model else [f"{_MODEL}*"]
         said += f"\n{model}" if model or _VENDOR.search(said) else "\nanthropic openai"
     vendors = {"".join(groups).upper() for groups in _VENDOR.findall(said)}
     vendors |= {"OPENAI"} if _JUDGED.search(used) else set()

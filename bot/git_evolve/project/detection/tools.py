@@ -68,16 +68,20 @@ def inspect(folder: Folder) -> Found | None:
 
 
 def pydantic_evals(folder: Folder) -> Found | None:
-    calls = folder.matches(r"\.(evaluate)(?:_sync)?\(")
-    scripts = [p for p, _ in calls if not posixpath.basename(p).startswith("test_")]
-    for path in sorted(scripts, key=lambda path: not _EVAL_TESTS.search(path)):
+    calls = (path for path, _ in folder.matches(r"\.(evaluate)(?:_sync)?\("))
+    for path in sorted(calls, key=lambda path: not _EVAL_TESTS.search(path)):
         if any("pydantic_evals" in folder.sources[each] for each in folder.reached_from([path])):
-            is_module = re.search(r"^from \.", folder.sources[path], re.M)
-            start = f"-m {module_of(path)}" if is_module else shlex.quote(path)
-            found = _of_scripts(folder, "pydantic_evals", f"python3 {start}", [path])
+            found = _of_scripts(folder, "pydantic_evals", _command_for(folder, path), [path])
             found.task_count = _count(folder, _suite(folder, found), "Case")
             return found
     return None
+
+
+def _command_for(folder: Folder, script: str) -> str:
+    if posixpath.basename(script).startswith("test_"):
+        return f"pytest -s {shlex.quote(script)}"  # it would capture the cases' results
+    is_module = re.search(r"^from \.", folder.sources[script], re.M)
+    return f"python3 -m {module_of(script)}" if is_module else f"python3 {shlex.quote(script)}"
 
 
 def pytest(folder: Folder, *, any_tests: bool = False) -> Found | None:

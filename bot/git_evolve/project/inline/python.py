@@ -78,7 +78,7 @@ class _Script:
         for table in tables:
             tables += table.get_children()
         used = {s.get_name() for table in tables for s in table.get_symbols() if s.is_global()}
-        return used & ((bound - sys.stdlib_module_names) | _REACHING)
+        return used & ((bound - sys.stdlib_module_names - self.nodes.keys()) | _REACHING)
 
     def _span(self, node: Node) -> tuple[int, int]:
         def offset(line: int, column: int) -> int:

@@ -30,10 +30,9 @@ def editable_nodes(tree: ast.Module) -> dict[str, Node]:
     constants = text_constants(tree)
     stock = {alias.name for node in _solver_imports(tree) for alias in node.names}
     given = list(_given(tree, "", {*stock, *constants}))
-    as_prompts = Counter(
-        n.id for _, node in given for n in ast.walk(node) if isinstance(n, ast.Name)
-    )
-    uses = Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+    uses = _names_in([tree])
+    functions = {} if given else dict(_evaluated(tree, uses))
+    as_prompts = _names_in([*(node for _, node in given), *functions.values()])
     # A constant that anything else reads may be part of a test or of its scoring.
     nodes: dict[str, Node] = {
         name: text
@@ -45,13 +44,17 @@ def editable_nodes(tree: ast.Module) -> dict[str, Node]:
         nodes[next(each for each in numbered if each not in nodes and each not in uses)] = node
     if stock and any(re.search(r"__solver(?:_\d+)?$", name) for name in nodes):
         nodes[SOLVERS] = _solver_imports(tree)[0]
-    return nodes or dict(_evaluated(tree, uses))
+    return nodes | functions
 
 
 def text_constants(tree: ast.Module) -> dict[str, ast.expr]:
     """The module's names that hold a text, and that text."""
     held = ((_target(node), _literal(getattr(node, "value", None))) for node in tree.body)
     return {name: text for name, text in held if name and text}
+
+
+def _names_in(trees: list[ast.AST]) -> Counter[str]:
+    return Counter(n.id for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Name))
 
 
 def _solver_imports(tree: ast.Module) -> list[ast.ImportFrom]:
