@@ -98,6 +98,23 @@ def test_cases_of_pydantic_evals_in_a_test_are_the_tasks(project):
     assert config["runner"]["command"] == "pytest -s tests/test_evals.py"
 
 
+def test_a_test_that_reads_the_task_file_is_the_eval(project):
+    test = "import solver\ndef test_sums():\n    open('sums.jsonl')\n"
+    tests = {"tests/test_sums.py": test, "tests/test_units.py": "def test_it(): pass\n"}
+    menu = '[{"label": "Open"}, {"label": "Close"}]'
+    start_afresh(
+        project,
+        tests | {"solver.py": SOLVER, "sums.jsonl": json_lines(SUMS[:1]), "menu.json": menu},
+    )
+
+    config = initialised(project)
+
+    assert (config["harness"], config["runner"]["command"]) == (
+        ["solver.py"],
+        "pytest tests/test_sums.py",
+    )
+
+
 ALPHA = {
     "pyproject.toml": "",
     "src/alpha/__init__.py": "",

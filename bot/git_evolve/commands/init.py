@@ -77,7 +77,8 @@ def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], s
 
 
 def _exists(folder: Path, path: str) -> bool:
-    return (folder / path).exists() or ("*" in path and any(folder.glob(path.lstrip("/"))))
+    """For a glob, whether the folder that it starts in does."""
+    return (folder / (posixpath.dirname(path.partition("*")[0]) if "*" in path else path)).exists()
 
 
 def _from_folder(given: Given, here: Path, folder: Path) -> Given:

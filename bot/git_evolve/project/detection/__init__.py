@@ -14,8 +14,8 @@ def detect(folder: Folder, tasks: str, environment: Mapping[str, str]) -> Found:
     found = next(filter(None, (finder(folder) for finder in finders)), None)
     if found is None:
         found = own_runner(folder, tasks)
-        if not (found.runner or found.private or tasks):
-            found = tools.pytest(folder, any_tests=True) or found
+        if not (tasks or "command" in found.runner) and (found.tasks or not found.runner):
+            found = tools.other_tests(folder, found.tasks) or found
     found.tasks = tasks or found.tasks
     found.harness = found.harness or folder.usual_harness
     found.env = needed_variables(folder, found, environment)

@@ -8,6 +8,7 @@ from typing import Any
 from git_evolve.config.paths import PathSet
 from git_evolve.errors import ConfigError
 from git_evolve.project.detection.folder import EVALS, Folder, Found
+from git_evolve.project.identity import input_columns
 from git_evolve.project.task_files import is_task_file, read_rows
 from git_evolve.records import as_text
 from git_evolve.records.field_paths import field_of, field_paths
@@ -24,6 +25,7 @@ _NAMED = re.compile(r"(?i)tasks|cases|dataset|questions")
 _ELSEWHERE = re.compile(r"(^|/)(\.|node_modules/|logs/)")
 _QUANTITY = re.compile(r"(\A|#### ?)-?(0|[1-9]\d*(,\d{3})*)\Z|#### ?-?[\d,]*\.\d+\Z")
 """A whole number, or any number that closes a worked solution. 007 and 3.10 may be names."""
+_ONLY_FOR_DATA = (".jsonl", ".ndjson", ".csv", ".tsv")
 _ROWS_LOOKED_AT = 50
 
 
@@ -36,14 +38,18 @@ def find_tasks(folder: Folder, given: str) -> tuple[Found, list[Record]]:
     for path in paths:
         records = records_of(folder, path)
         answers, stem = _answer_fields(records), PurePosixPath(path).stem.lower()
-        rank = (bool(answers), _is_named(path), "train" not in stem, stem == "test", len(records))
-        if records and (answers or given or _is_named(path)) and rank > best[0]:
+        # Settings in JSON or YAML may well have a `label` or a `target` too.
+        is_data = path.endswith(_ONLY_FOR_DATA) or any(map(input_columns, records[:1]))
+        is_sure = bool(answers or (EVALS.search(path) and _NAMED.search(path)))
+        by_name = ("train" not in stem, stem == "test")
+        rank = (is_sure, _is_named(path), bool(answers), *by_name, len(records))
+        if records and (given or _is_named(path) or (answers and is_data)) and rank > best[0]:
             best = rank, _describe(path, records, answers), records
     return best[1:]
 
 
 def records_of(folder: Folder, path: str) -> list[Record]:
-    inside = (p for p in folder.files if p.startswith(f"{path}/"))
+    inside = () if path in folder.files else (p for p in folder.files if p.startswith(f"{path}/"))
     content = {p.removeprefix(f"{path}/"): folder.read(p) for p in inside} or folder.read(path)
     try:
         return [row.record for row in read_rows(path, content)]

@@ -19,6 +19,7 @@ from git_evolve.project.task_files import is_task_file
 from git_evolve.rules.screening.leaks.text import strings
 
 _EVAL_TESTS = re.compile(r"(^|[/_])(evals?|evaluations?|benchmarks?)[/_.]")
+_TEST = r"^\s*(?:async )?def (test)_"
 _REFERENCE = re.compile(r"(?:file://|exec:).*|\S+\.\w+(?::[\w.]+)?")
 _STATIC = (".yaml", ".yml", ".json")
 
@@ -84,14 +85,25 @@ def _command_for(folder: Folder, script: str) -> str:
     return f"python3 -m {module_of(script)}" if is_module else f"python3 {shlex.quote(script)}"
 
 
-def pytest(folder: Folder, *, any_tests: bool = False) -> Found | None:
-    """Tests that are not named as evals may be unit tests, so they are the last resort."""
-    tests = [path for path, _ in folder.matches(r"^\s*(?:async )?def (test)_")]
-    if not (tests := [path for path in tests if any_tests or _EVAL_TESTS.search(path)]):
+def pytest(folder: Folder) -> Found | None:
+    return _of_tests(
+        folder, [path for path, _ in folder.matches(_TEST) if _EVAL_TESTS.search(path)]
+    )
+
+
+def other_tests(folder: Folder, task_file: str) -> Found | None:
+    """Tests that are not named as evals: those that read the task file or, without one, all."""
+    return _of_tests(
+        folder, [path for path, _ in folder.matches(_TEST, posixpath.basename(task_file))]
+    )
+
+
+def _of_tests(folder: Folder, tests: list[str]) -> Found | None:
+    if not tests:
         return None
     shared = posixpath.commonpath(tests)
-    is_apart = shared in tests or _EVAL_TESTS.search(f"{shared}/") or (any_tests and shared)
-    where = shlex.join([shared] if is_apart else tests)
+    beside = (path for path, _ in folder.matches(_TEST) if path.startswith(f"{shared}/"))
+    where = shlex.join([shared] if shared and set(beside) <= set(tests) else tests)
     homes = {posixpath.dirname(path) for path in tests}
     fixtures = [p for home in homes if (p := posixpath.join(home, "conftest.py")) in folder.files]
     return _of_scripts(folder, "pytest", f"pytest {where}", [*tests, *sorted(fixtures)])

@@ -7,6 +7,7 @@ only an excerpt.
 import codecs
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from git_evolve.project.inline.parts import Dialect, rest_of
@@ -74,8 +75,11 @@ class InlinePrompts:
 
     def to_excerpt(self, path: str, parent: str, draft: str) -> bytes:
         """The reverse of `from_excerpt`."""
-        content = self._objects.read(draft, path) or b""
-        return content if self._problem(path, parent, draft) else _excerpt(path, content)
+        old, new = (self._objects.read(each, path) or b"" for each in (parent, draft))
+        with suppress(ValueError):
+            if _rest(path, new) == _rest(path, old):
+                return _excerpt(path, new)
+        return new
 
     def problems(self, parent: str, commit: str) -> Iterator[tuple[str, str]]:
         """Each file in which more than the prompts has changed, and how."""
