@@ -10,12 +10,12 @@ from git_evolve.project.detection.own_runner import own_runner
 
 def detect(folder: Folder, tasks: str, environment: Mapping[str, str]) -> Found:
     """`tasks` is the task file, if the user has named it."""
-    finders = (tools.promptfoo, tools.harbor, tools.inspect, tools.pytest, tools.pydantic_evals)
+    finders = (tools.promptfoo, tools.harbor, tools.inspect, tools.pydantic_evals, tools.pytest)
     found = next(filter(None, (finder(folder) for finder in finders)), None)
     if found is None:
         found = own_runner(folder, tasks)
-        if not (found.runner or found.private or tasks):
-            found = tools.pytest(folder, any_tests=True) or found
+        if not (tasks or "command" in found.runner) and (found.tasks or not found.runner):
+            found = tools.other_tests(folder, found.tasks) or found
     found.tasks = tasks or found.tasks
     found.harness = found.harness or folder.usual_harness
     found.env = needed_variables(folder, found, environment)
