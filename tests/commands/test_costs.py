@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from git_evolve.records import dollars
 from support.project import behave, edit
 
 
@@ -62,7 +63,7 @@ def test_a_verdict_shows_all_three_costs_and_the_runners_metrics(project):
         said = project.evolve(*command).stdout
         for line in (
             "tokens +10%",
-            "dollars: $0.2 -> $0.1, -50%",
+            "dollars: $0.20 -> $0.10, -50%",
             "seconds: 8 -> 10, +25%",
             "steps: 6 -> 4.5, -1.5",
         ):
@@ -111,3 +112,9 @@ def test_the_default_policy_estimates_effects_in_the_chosen_measure(project):
     assert first["verdict"] == "rejected" and "more dollars" in first["reason"]
     assert first["per_rollout"]["usd"]["change"] > 5 and "steps" in first["metrics"]
     assert second["verdict"] == "accepted" and second["per_rollout"]["usd"]["change"] == -0.6
+
+
+def test_dollars_show_cents_and_never_hide_a_small_price():
+    amounts = (0, 0.2, 1234.5, 0.0312, 0.00004, 0.0999)
+    written = ["$0.00", "$0.20", "$1,234.50", "$0.031", "$0.00004", "$0.10"]
+    assert [dollars(amount) for amount in amounts] == written

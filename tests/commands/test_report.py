@@ -141,6 +141,6 @@ def test_the_page_opens_both_sides_of_a_changed_task_and_keeps_their_text_as_tex
         candidates = browser.find_element("id", "candidates").text
 
     assert (
-        "dollars: $0.2 -> $0.1, -50%; steps: 6 -> 5, -1" in candidates
+        "dollars: $0.20 -> $0.10, -50%; steps: 6 -> 5, -1" in candidates
         and "broken: task-1" in candidates
     )

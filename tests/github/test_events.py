@@ -55,7 +55,7 @@ def test_a_private_members_pull_request_is_measured_with_every_cost(project, git
 
     body = github.comments[1][0]["body"]
     assert github.checks[0]["conclusion"] == "success"
-    assert "| Tokens |  | +0%" in body and "| Dollars | \\$0.5 → \\$0.25 | -50%" in body
+    assert "| Tokens |  | +0%" in body and "| Dollars | \\$0.50 → \\$0.25 | -50%" in body
     assert "| @\u2060steps\\| | 4 → 3 | -1 |" in body and "**Fixed:** task-" in body
 
 

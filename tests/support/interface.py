@@ -17,6 +17,7 @@ JSON_COMMANDS = [
     *("waive", "pattern list", "pattern show p1", "pattern score", "pattern scenarios p1"),
     *("pattern history p1", "pattern register Slow", "pattern tag p1 task-3", "pattern retire p1"),
     *(f"pattern rate p1 {_RATING}", "pattern decide draw", "pattern merge p1 p2"),
+    *("runs", "discard main"),
 ]
 """Each is given in the repository of `finished.py`."""
 

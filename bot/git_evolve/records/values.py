@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from typing import Any
 
@@ -24,6 +25,13 @@ def derive_seed(*values: object) -> int:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(usd: float) -> str:
+    """In cents, or to two figures where cents would hide the price of a cheap rollout."""
+    places = max(2, 1 - math.floor(math.log10(abs(usd) or 1)))
+    whole, fraction = f"{usd:,.{places}f}".split(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def shorten(text: str, limit: int) -> str:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
 from git_evolve.events import Spent
-from git_evolve.records import Account, Spend, counted
+from git_evolve.records import Account, Spend, counted, dollars
 from git_evolve.rules.acceptance.rulings import exceeds
 from git_evolve.store.journal.results import Result
 
@@ -118,8 +118,8 @@ class Ledger:
         if exceeds(usd, left) or (left <= 0 and self.spent.usd):
             raise BudgetSpentError(
                 "usd",
-                f"{purpose} needs about {_dollars(usd)}, and budget.usd "
-                f"({self.budget.usd:g}) has {_dollars(max(left, 0))} left",
+                f"{purpose} needs about {dollars(usd)}, and budget.usd "
+                f"({self.budget.usd:g}) has {dollars(max(left, 0))} left",
             )
 
     def require_rollouts(self, count: int, purpose: str) -> None:
@@ -202,7 +202,3 @@ class Ledger:
         if priced := agent.rollouts - agent.unpriced:
             return (agent.usd + self.account("grader").usd) / priced
         return self._usd_per_rollout
-
-
-def _dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}"

@@ -1,9 +1,9 @@
 """A verdict's costs and metrics, in words. They are read from a note's keys."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from git_evolve.records import COST_NOUNS, counted
+from git_evolve.records import COST_NOUNS, counted, dollars
 
 Entry = Mapping[str, Any]
 
@@ -15,10 +15,10 @@ def cost_rows(entry: Entry) -> list[tuple[str, str, str]]:
         bounds = entry.get("token_interval", {})
         rows.append(("tokens", "", _relative({"change": tokens, **bounds})))
     for name, shift in entry.get("per_rollout", {}).items():
-        means = _means(shift, "$" if name == "usd" else "")
+        means = _means(shift, dollars if name == "usd" else _plain)
         rows.append((COST_NOUNS[name], means, _relative(shift)))
     for name, shift in entry.get("metrics", {}).items():
-        rows.append((name, _means(shift), f"{shift['change']:+z.3g}"))
+        rows.append((name, _means(shift, _plain), f"{shift['change']:+z.3g}"))
     return rows
 
 
@@ -30,14 +30,14 @@ def describe_costs(entry: Entry) -> list[str]:
 
 
 def describe_spent(cost: Entry) -> str:
-    dollars = "" if cost["usd"] is None else f", ${cost['usd']:,.2f}"
-    return counted(cost["rollouts"], "rollout") + dollars
+    price = "" if cost["usd"] is None else f", {dollars(cost['usd'])}"
+    return counted(cost["rollouts"], "rollout") + price
 
 
-def _means(shift: Entry, sign: str = "") -> str:
+def _means(shift: Entry, written: Callable[[float], str]) -> str:
     if "base" not in shift:
         return ""
-    return " → ".join(f"{sign}{_plain(shift[side])}" for side in ("base", "candidate"))
+    return " → ".join(written(shift[side]) for side in ("base", "candidate"))
 
 
 def _plain(value: float) -> str:
