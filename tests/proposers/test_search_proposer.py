@@ -26,6 +26,8 @@ def test_it_climbs_a_setting_repeats_nothing_and_stops_when_it_is_out_of_moves(p
     ]
     assert len({entry["hypothesis"] for entry in entries}) == len(entries) <= 5
     assert project.json("status")["stopped"] == "the proposer has nothing left to try"
+    project.git("merge", "--quiet", "evolve/main")
+    assert "Next: change `proposer`" in project.evolve("status").stdout
 
 
 def test_with_no_settings_it_drops_sections_but_spares_placeholders(project):

@@ -103,9 +103,12 @@ def log(
         for run, own in groupby(entries, lambda entry: entry["run"]):
             echo("\n".join(draw(by_name[run], list(own))))
         return
+    entry = None
     for entry in entries:
         report(entry, describe_entry(entry), as_json)
-    if states:
+    if states and not entry:
+        echo("There is no such candidate yet.", err=True)
+    elif entry:
         advise("`git evolve show COMMIT` prints one of them in full.", as_json)
 
 

@@ -1,7 +1,7 @@
 """Rounds, candidates, proofs and payments."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from git_evolve.records import (
     Account,
@@ -227,6 +227,10 @@ class Reviewed:
 @dataclass(frozen=True)
 class Stopped:
     """Records why a run stopped, for `status` to show."""
+
+    NO_IDEAS: ClassVar = "the proposer has nothing left to try"
+    ALL_PASS: ClassVar = "every task that is scored passes already"
+    RAISE_IT: ClassVar = "raise it to go on"
 
     reason: str
     kind: Literal["stopped"] = "stopped"

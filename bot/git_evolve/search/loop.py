@@ -26,7 +26,6 @@ from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
 from git_evolve.trials.ledger import period_start
 
 _AWAITS_MEASUREMENT = Verdict("pending", "passed the critic, and is not measured yet")
-_ALL_PASS = "every task that is scored passes already"
 
 
 class _NothingFailsError(Exception):
@@ -71,11 +70,11 @@ class Loop:
         try:
             for _ in itertools.count() if rounds is None else range(rounds):
                 if not self._play_round():
-                    reason, is_final = "the proposer has nothing left to try", True
+                    reason, is_final = events.Stopped.NO_IDEAS, True
                     break
         except _NothingFailsError:
             saving = f"to save {COST_NOUNS[self.policy.gate.cost]}"
-            reason = f"{_ALL_PASS}; add harder ones, or pass `--rounds N` {saving}"
+            reason = f"{events.Stopped.ALL_PASS}; add harder ones, or pass `--rounds N` {saving}"
         except BudgetSpentError as spent:
             reason, is_final = _explain(spent), not spent.is_pause
             self._salvage_round(spent)
@@ -148,7 +147,7 @@ class Loop:
             and self._is_insistent
             and (is_on_dev or measured.cost(self.policy.gate.cost) is not None)
         ):
-            self.progress.warn(f"{_ALL_PASS.capitalize()}, so no edit can raise the score.")
+            self.progress.warn(f"As {events.Stopped.ALL_PASS}, no edit can raise the score.")
             return False
         return measured.score == 1
 
@@ -283,7 +282,7 @@ class Loop:
 
 
 def _explain(spent: BudgetSpentError) -> str:
-    return f"{spent}; {'the next run goes on' if spent.is_pause else 'raise it to go on'}"
+    return f"{spent}; {'the next run goes on' if spent.is_pause else events.Stopped.RAISE_IT}"
 
 
 def _screening_verdict(candidate: Candidate) -> Verdict:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from git_evolve.config.location import own_name
+from git_evolve.events import Stopped
 from git_evolve.records import Spend, counted
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Stage
@@ -65,10 +66,15 @@ def next_for_run(repo: Repository, state: RunState) -> str:
         merge = f"`git merge {state.branch}` takes the accepted edits."
         is_tested = any(test.result["commit"] == state.incumbent for test in state.tests)
         return merge if is_tested else f"`git evolve test{flags}` scores unseen tasks, and {merge}"
-    if "raise it" in (state.stopped or ""):
-        config = state.config_file.path
-        return f"raise `budget` in {config} and commit, and `git evolve run{flags}` goes on."
-    return f"`git evolve log{flags}` lists what was tried, and `git evolve run{flags}` goes on."
+    config = state.config_file.path
+    remedies = {
+        Stopped.RAISE_IT: f"raise `budget` in {config} and commit",
+        Stopped.NO_IDEAS: f"change `proposer` or `instructions` in {config} and commit",
+        Stopped.ALL_PASS: "add harder tasks and commit",
+    }
+    remedy = next((text for why, text in remedies.items() if why in (state.stopped or "")), None)
+    first = remedy or f"`git evolve log{flags}` lists what was tried"
+    return f"{first}, and `git evolve run{flags}` goes on."
 
 
 def _has_unmerged_edits(repo: Repository, state: RunState) -> bool:
@@ -91,7 +97,7 @@ def of_review(entry: Entry, head: str, flag: str, paid: Spend) -> str:
         advice = f"`git merge {shlex.quote(name)}` takes it."
     elif verdict == "inconclusive" and entry["reason"].startswith("changes no harness file"):
         return ending(
-            f"{name} leaves the harness as it is.", paid, "merge it as you would any branch."
+            f"{name} leaves the harness as it is.", paid, "merge it when your other checks pass."
         )
     elif more := entry.get("more_rollouts"):
         total = entry["cost"]["rollouts"] + more

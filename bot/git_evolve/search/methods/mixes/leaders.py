@@ -43,8 +43,8 @@ class Leaders(Promoter):
             shares = Shares.planned(self._given.project, self._given.policy)
             self._given.progress.say(
                 f"With {counted(len(shares.suite.judged), 'task')} and this budget, the run can "
-                f"show a gain of {shares.smallest_gain * 100:.0f} points in all, and a smaller one "
-                "if results vary little between repeats."
+                f"show a gain of {shares.smallest_gain * 100:.0f} points in all. If results "
+                "never vary between repeats, the gain must instead fix about six tasks."
             )
         if self._state.open_round or not self._is_surveyed:
             return
