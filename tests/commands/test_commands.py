@@ -115,7 +115,7 @@ def test_a_test_compares_with_the_base_run_twice_and_counts_its_looks(project):
     assert twice["tokens"] == 200
     assert project.json("test")["looks"] == 1
     project.evolve("run", "--name", "other", "--rounds", "0")
-    assert "looked at 2 times" in project.evolve("test", "--name", "other").stdout
+    assert "looked at 2 times" in project.evolve("test", "main", "--name", "other").stdout
 
 
 @pytest.mark.slow
