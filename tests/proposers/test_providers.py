@@ -51,7 +51,7 @@ def test_a_draft_is_analysed_made_reviewed_and_priced(proposing, server, model):
 def test_a_judge_grades(project, server, model):
     project.configure(grader={"judge": "Is it right?", "model": model})
     project.world(ungraded=True)
-    server.will("judge", *[says({"reason": "Close.", "score": 0.75})] * 20)
+    server.will("judge", *[says({"reason": "Close.", "score": s}) for s in (0.75, 0.5, 0.5, 0.5)])
 
     assert project.json("check")["trial"]["score"] == 0.75
 

@@ -180,7 +180,8 @@ def test_an_sdk_that_is_refused_stores_no_zero(project, runner, provider):
     with RefusingServer() as server:
         refusals = [f"{provider}/{refusal}" for refusal in REFUSALS[provider]]
         lay_out(project, runner, WITH_SDKS, refusals, f"PROVIDER={server.url}", "no_proxy")
-        project.configure(runner={"retries": 0, "batch_size": 2})
+        # A command that crashes takes the rest of its batch with it.
+        project.configure(runner={"retries": 0, "batch_size": 2 if runner == "command" else None})
 
         assert "4 of 10 trials have no result" in project.evolve("run", status=3).stderr
 
