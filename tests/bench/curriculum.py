@@ -6,6 +6,7 @@ Drives the real loop, on real repositories, in the world of `weak_world.py`.
 import argparse
 import json
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -47,10 +48,15 @@ def make_repository(root, seed, policy, log):
     commit(root, files | {"evolve.yaml": json.dumps(config)})
 
 
+def cause(weakness, feedback):
+    """One fault in two tools is two causes, since each tool needs an edit of its own."""
+    return weakness and (weakness, *re.findall(r"tool '(\w+)'", feedback))
+
+
 def pairwise_f1(state, log):
     """Over every distinct fault of an evolve task that the run met. A catch-all pairs with none."""
     trials = [json.loads(line) for line in log.read_text().splitlines()]
-    truth = {(t["id"], text): weakness for t in trials for weakness, text in t["faults"]}
+    truth = {(t["id"], text): cause(weak, text) for t in trials for weak, text in t["faults"]}
     patterns = state.registry.patterns.values()
     found = {(s.task, s.cause): pattern.id for pattern in patterns for s in pattern.sightings}
     # Pairs within one task would be easy marks, so only pairs across tasks count.
