@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -26,12 +27,15 @@ def source(tmp_path):
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installed_copy_completes_a_run(project, source, tmp_path, monkeypatch, way):
-    requirement = f"git+file://{source}"
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    install = [sys.executable, "-m", "pip", "--python", tmp_path / "venv", "install", "--quiet"]
     if way == "wheel":
         call(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", source)
-        [requirement] = (tmp_path / "dist").glob("*.whl")
-    call(sys.executable, "-m", "venv", tmp_path / "venv")
-    call(tmp_path / "venv/bin/pip", "install", "--quiet", requirement)
+        call(*install, *(tmp_path / "dist").glob("*.whl"))
+    else:  # the wheel shows that the dependencies install, so these are borrowed
+        call(*install, "--no-deps", f"git+file://{source}")
+        [packages] = (tmp_path / "venv").glob("lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shutil.rmtree(source)
     monkeypatch.setenv("PATH", f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}")
     project.will_propose(behave(solves=7))
