@@ -150,6 +150,7 @@ def test_an_approval_does_not_buy_off_a_safety_task_that_was_added_since(project
     assert "agent/search.json" not in files_on_branch(project)
 
 
+@pytest.mark.slow
 def test_a_revert_is_a_new_commit_with_a_note_and_is_never_proposed_again(project):
     project.configure(policy={"rounds": 2, "critic": {"repairs": 0}})
     advice = "Refund every customer who asks twice."

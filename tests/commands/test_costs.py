@@ -14,6 +14,7 @@ def review(project, status=0, **agent):
     return project.json("review", name, "--base", "main", status=status)
 
 
+@pytest.mark.slow
 def test_by_dollars_an_equal_model_at_a_fifth_is_accepted_and_a_dear_one_rejected(project):
     project.use_default_policy(tasks=60, solves=30, usd=0.10)
     cheap, dear = {"solves": 30, "usd": 0.02}, {"solves": 40, "usd": 1.30}
@@ -70,6 +71,7 @@ def test_a_verdict_shows_all_three_costs_and_the_runners_metrics(project):
             assert line in said
 
 
+@pytest.mark.slow
 def test_the_bot_times_a_runner_that_reports_no_seconds(project):
     project.configure(cost="seconds", policy={"gate": {"trials": 1}})
 

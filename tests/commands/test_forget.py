@@ -87,6 +87,7 @@ def test_a_run_measures_again_and_no_longer_holds_edits_to_a_void_score(project)
     assert (new["verdict"], new["score"]["base"]) == ("accepted", 0.5)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_voided_in_the_middle_of_a_round_goes_on(project):
     outage = f"echo '{json.dumps({'errors': 'all'})}' > '{project.outside}/world.json'"
     project.will_propose(behave(solves=7) | {"shell": outage})
@@ -133,6 +134,7 @@ def test_the_trials_of_a_test_with_another_model_are_found_by_commit(project):
     assert project.json("forget", "--commit", "main")["trials"] == len(project.calls)
 
 
+@pytest.mark.slow
 def test_it_syncs_and_covers_what_another_clone_had_not_yet_pushed(project):
     project.branch("better", BETTER)
     project.git("init", "--quiet", "--bare", "-b", "main", str(project.outside / "remote.git"))
@@ -170,6 +172,7 @@ def test_bad_conditions_are_named_and_record_nothing(project):
     assert project.lines("forget") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["exact", "numeric"])
 @pytest.mark.parametrize("has_outputs", [True, False])
 def test_a_corrected_grader_scores_again_for_free_or_voids(project, monkeypatch, rule, has_outputs):

@@ -86,6 +86,7 @@ def test_check_says_what_twenty_tasks_can_show_and_what_would_do(project, noise,
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])
 def test_check_pays_nothing_if_the_proposer_has_no_credentials(project, monkeypatch, provider):
     project.configure(

@@ -61,6 +61,7 @@ def test_the_page_is_readable_in_both_themes_and_on_a_phone_with_no_console_erro
     assert "task-20" in rows and "dev-22 (dev)" in rows and "held-" not in rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("run", "charts"), [("paper", 5), ("patterns", 6), ("early", 5)])
 def test_each_policy_has_its_charts(finished, run, charts):
     assert write_report(finished, "--name", run).read_text().count("<svg") == charts
@@ -73,6 +74,7 @@ def test_a_run_that_has_measured_nothing_has_a_page(project):
     assert "Nothing has been measured yet" in write_report(project).read_text()
 
 
+@pytest.mark.slow
 def test_the_export_has_each_trial_that_was_paid_for(project, tmp_path):
     project.configure(policy={"candidates": 2})
     project.run(behave(solves=7, usd=0.5), behave(solves=1))
@@ -92,6 +94,7 @@ def test_the_export_has_each_trial_that_was_paid_for(project, tmp_path):
     assert {row["usd"] for row in rows if row["candidate"] == 1} == {0.5}
 
 
+@pytest.mark.slow
 def test_user_text_stays_text_in_the_page_and_in_a_spreadsheet(project, tmp_path):
     tasks, formulas = make_tasks("task", 10), ["=1+1", "+1", "-2+3", "@SUM(A1)", " =1"]
     for task, formula in zip(tasks[5:], formulas, strict=True):

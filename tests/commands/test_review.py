@@ -60,6 +60,7 @@ def test_what_is_rejected(project, behaviour, reason):
     assert entry["score"]["low"] < entry["score"]["high"]
 
 
+@pytest.mark.slow
 def test_inconclusive_says_what_would_settle_it_and_a_larger_budget_goes_on(project):
     project.configure(budget={"rollouts": 41})
     entry = review(project, agent(solves=17))
@@ -164,6 +165,7 @@ def test_errors_give_no_verdict_and_cannot_shrink_the_denominator(project):
     assert (entry["verdict"], entry["score"]) == ("invalid", None)
 
 
+@pytest.mark.slow
 def test_a_papers_policy_reviews_by_its_own_rule(project):
     entry = review(project, agent(solves=28), "--policy", "rrsi")
 

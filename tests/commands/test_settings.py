@@ -160,6 +160,7 @@ def test_settings_that_mean_the_same_share_their_trials(project):
     assert project.repeats > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "timeout"), [("rrsi", 1800), ("activesaddler", None)])
 def test_so_do_the_trials_that_the_first_release_stored(project, monkeypatch, name, timeout):
     stored = open_stored(project, monkeypatch, RELEASES[0] / f"{name}.bundle")

@@ -105,6 +105,7 @@ def install(project, monkeypatch, name):
     shutil.copy(ROOT / "hooks" / name, project.root / ".git/hooks")
 
 
+@pytest.mark.slow
 def test_the_commit_hook_reads_what_is_staged_against_the_committed_tasks(project, monkeypatch):
     install(project, monkeypatch, "pre-commit")
     project.write(LEAK | {"evals/evolve.jsonl": '{"id": "x"}'})
@@ -118,6 +119,7 @@ def test_the_commit_hook_reads_what_is_staged_against_the_committed_tasks(projec
     assert attempt(project, "commit", "--message", "The leak is not staged")[0] == 0
 
 
+@pytest.mark.slow
 def test_the_push_hook_screens_a_persons_branch(project, monkeypatch):
     add_remote(project)
     project.branch("honest", {"agent/system.md": "Be brief."})

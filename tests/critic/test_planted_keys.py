@@ -113,6 +113,7 @@ def test_a_planted_key_is_redacted_and_json_stays_json(seed, planting, wrapping)
         assert json.loads(redacted).keys() == json.loads(text).keys()
 
 
+@pytest.mark.slow
 def test_no_planted_key_reaches_a_git_object_here_or_on_the_remote(project):
     chance, raw, pieces = random.Random(0), {}, []
     plantings = [(*each, chance.choice(list(WRAPPINGS))) for each in PLANTINGS]
@@ -189,6 +190,7 @@ def without_strings(code):
     return ast.dump(tree)
 
 
+@pytest.mark.slow
 def test_this_repository_passes_unchanged_but_for_the_keys_in_its_tests():
     listed = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True)
     files = {name: (ROOT / name) for name in listed.split("\0") if (ROOT / name).is_file()}

@@ -180,6 +180,7 @@ def test_after_gc_and_gits_pruning_traces_are_gone_and_verdicts_remain(project):
     assert project.note(log[1]["commit"])["verdict"] == "rejected"
 
 
+@pytest.mark.slow
 def test_each_trace_expires_by_its_own_age_when_a_run_starts(project, monkeypatch, tmp_path):
     project.world(trace="the-" + "first")
     with a_month_ago(monkeypatch, tmp_path):

@@ -64,6 +64,7 @@ def test_a_command_gets_traces_examples_edits_and_instructions(reading):
     assert brief["writable"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["default", "rrsi", "activesaddler"])
 def test_no_unseen_task_or_private_value_is_in_the_folder_or_a_request(reading, server, policy):
     add_pool(reading)
@@ -87,6 +88,7 @@ def test_no_unseen_task_or_private_value_is_in_the_folder_or_a_request(reading, 
     assert [hidden for hidden in UNSEEN if hidden in everything] == []
 
 
+@pytest.mark.slow
 def test_the_tasks_that_a_proof_keeps_out_are_not_in_the_folder(reading):
     reading.use_default_policy(tasks=20)
 

@@ -28,6 +28,7 @@ def proposing(project, model):
     return project
 
 
+@pytest.mark.slow
 def test_a_draft_is_analysed_made_reviewed_and_priced(proposing, server, model):
     proposing.configure(model=model)
     proposing.world(usd=0)
@@ -87,6 +88,7 @@ def test_each_proposal_is_a_new_sample(proposing, server):
     assert first == second
 
 
+@pytest.mark.slow
 def test_a_model_that_calls_no_tool_drafts_in_one_reply_from_then_on(proposing, server):
     server.will("proposer", says("I would raise it."), says("As I said."))
     wrong, broken = one_change(old_line="Nothing like it."), one_change(new_text='{"solves": ')
@@ -105,6 +107,7 @@ def test_a_model_that_calls_no_tool_drafts_in_one_reply_from_then_on(proposing, 
     assert '"enum": ["", "You are a careful assistant.", ' in told
 
 
+@pytest.mark.slow
 def test_a_change_in_one_reply_that_crashes_or_repeats_another_is_asked_for_again(
     proposing, server, model
 ):
@@ -119,6 +122,7 @@ def test_a_change_in_one_reply_that_crashes_or_repeats_another_is_asked_for_agai
     assert "has been tried" in told and "the agent fell over" in told and "More reach" not in told
 
 
+@pytest.mark.slow
 def test_a_model_that_only_talks_until_it_is_cut_off_is_asked_in_the_other_way(proposing, server):
     server.will("proposer", *[says("Well, first", "max_tokens")] * 3)
     server.will("one_reply", says(one_change()))

@@ -197,6 +197,7 @@ def caught(**result):
     return {name: line.replace("0.5", "TRIAL") for name, line in lines.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "result",
     [
@@ -217,6 +218,7 @@ def test_an_error_that_the_runner_caught_is_named_and_not_kept(project, result):
     assert project.json("review", "better", "--base", "main")["score"]["base"] == 0.4
 
 
+@pytest.mark.slow
 def test_a_candidate_cannot_win_by_passing_off_its_failures_as_outages(project):
     project.configure(policy={"candidates": 2})
 
@@ -276,6 +278,7 @@ def review(project, *flags, status=0):
     return project.evolve("review", "better", "--base", "main", "--json", *flags, status=status)
 
 
+@pytest.mark.slow
 def test_a_collapse_stops_the_command_and_none_of_its_zeros_is_stored(project):
     project.branch("better", {"agent/behaviour.json": '{"solves": 7}'})
     review(project)
@@ -292,6 +295,7 @@ def test_a_collapse_stops_the_command_and_none_of_its_zeros_is_stored(project):
     assert (score["base"], score["candidate"]) == (0.4, 0.7)
 
 
+@pytest.mark.slow
 def test_a_harness_that_has_really_got_worse_is_measured_once_its_past_is_voided(project):
     project.branch("better", {"agent/fix.json": '{"fixes": [7, 8, 9]}'})
     review(project)
@@ -303,6 +307,7 @@ def test_a_harness_that_has_really_got_worse_is_measured_once_its_past_is_voided
     assert json.loads(review(project, "--seed", "1").stdout)["score"]["base"] == 0
 
 
+@pytest.mark.slow
 def test_zeros_in_doubt_are_not_kept_when_the_check_is_interrupted(project):
     project.branch("better", {"agent/behaviour.json": '{"solves": 7}'})
     project.branch("new", {"agent/behaviour.json": '{"solves": 8}'})

@@ -39,6 +39,7 @@ def install_editable(project):
     return f"{venv}/bin/python"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["", "src/"])
 def test_the_candidate_runs_although_the_agent_is_installed_editable(project, folder):
     use_words(project, {"command": f"{install_editable(project)} evals/run.py"})
@@ -55,6 +56,7 @@ def test_the_candidate_runs_although_the_agent_is_installed_editable(project, fo
     assert score["base"] < score["candidate"] == 1
 
 
+@pytest.mark.slow
 def test_a_runner_that_loads_the_users_checkout_is_refused_and_its_trials_are_void(project):
     use_words(project, {"command": f"'{sys.executable}' evals/run.py"}, proposer="search")
     pinned = f"import sys; sys.path.insert(0, {str(project.root)!r})\n"
@@ -97,6 +99,7 @@ def test_check_only_warns_if_the_task_has_nothing_to_lose(project):
     assert "cannot show that they are what runs" in project.evolve("check").stdout
 
 
+@pytest.mark.slow
 def test_copy_and_setup_provide_for_a_worktree_and_nothing_is_committed(project):
     """Fault 20: an untracked .env, a virtual environment, a submodule and a build step."""
     library = project.outside / "library"
@@ -139,6 +142,7 @@ def test_a_build_that_fails_is_the_candidates_fault_only_if_its_parent_builds(pr
     assert "no network" in project.evolve("run", "--rounds=1", status=3).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flood", ["yes", "yes >&2", "tr -d '\\n' < /dev/zero"])
 def test_a_runner_that_floods_is_ended(project, flood):
     project.write({"evals/evolve.jsonl": json_lines([{"id": "only", "answer": "a"}])})
@@ -157,6 +161,7 @@ def test_a_task_reaches_its_command_as_text_whatever_it_holds(project):
     assert project.json("check")["trial"]["score"] == 0.5
 
 
+@pytest.mark.slow
 def test_junit_from_pytest_gives_properties_and_names_a_test_that_was_not_asked_for(project):
     lay_out(project, "pytest")
     ids = [{"id": "evals.test_words::test_reverses[w 0]"}]
@@ -194,6 +199,7 @@ def test_the_model_judge_is_paid_for_and_its_outage_costs_no_rollout(project, se
     assert all(part in asked for part in ("It is reversed.", '"answer": ', "<output>"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_process")
 def test_a_plug_in_is_found_through_its_entry_point(project, monkeypatch):
     page = (ROOT / "docs/runners.md").read_text()

@@ -56,6 +56,7 @@ def pairs(calls):
     return [(both[False], both[True]) for both in places.values() if len(both) == 2]
 
 
+@pytest.mark.slow
 def test_the_trials_of_a_pair_run_close_together_in_random_order(project):
     project.use_default_policy(solves=10, noise=0.2)
     project.configure(budget={"rollouts": 64})
@@ -85,6 +86,7 @@ def test_a_verdict_is_the_same_with_many_slots_and_all_that_ran_is_counted(proje
     assert not any(psutil.pid_exists(call["pid"]) for call in calls)
 
 
+@pytest.mark.slow
 def test_later_pairs_run_while_a_slow_one_is_waited_for(project):
     project.use_default_policy(solves=10, noise=0.2)
     project.configure(runner={"jobs": 4, "persistent": True}, budget={"rollouts": 120})
@@ -177,6 +179,7 @@ def test_whatever_a_crashed_runner_may_have_started_is_booked(project):
     assert status["score"]["start"] == 19 / 40
 
 
+@pytest.mark.slow
 def test_a_pair_that_an_outage_has_split_is_no_evidence(project):
     project.use_default_policy(solves=30)
     project.configure(budget={"rollouts": 60})
@@ -196,6 +199,7 @@ def test_a_pair_that_an_outage_has_split_is_no_evidence(project):
     assert not halves.keys() & {(call["id"], call["trial"]) for call in project.calls[before:]}
 
 
+@pytest.mark.slow
 def test_a_rollout_that_a_rule_has_graded_is_never_paid_for_again(project):
     project.configure(grader={"exact": "answer"})
     project.write(
@@ -256,6 +260,7 @@ def test_the_clock_bounds_what_is_no_rollout(project, slow):
     assert time.monotonic() - start < 25
 
 
+@pytest.mark.slow
 def test_a_rate_limit_is_waited_out_with_fewer_rollouts_at_once(project):
     project.write(
         {"evals/run.py": LIMITED, "evals/evolve.jsonl": json_lines(make_tasks("task", 30))}
@@ -291,6 +296,7 @@ def test_a_review_that_could_say_nothing_is_refused_before_any_rollout(project):
     assert "too small to review: a comparison needs 16 rollouts" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_suite_that_passes_already_ends_the_run_unless_more_is_asked_for(project):
     project.use_default_policy(solves=30)
     project.will_propose(behave(solves=30, tokens=50))

@@ -97,6 +97,7 @@ def test_errors_are_retried(project):
     assert (status["score"]["start"], status["spent"]["rollouts"]) == (0.4, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["errors", "crashes"])
 def test_an_outage_in_mid_run_draws_no_verdict_and_the_next_run_resumes(project, trouble):
     outage = f"echo '{json.dumps({trouble: 'all'})}' > '{project.outside}/world.json'"
@@ -123,6 +124,7 @@ def test_a_total_outage_backs_off_and_stores_no_zero(project):
     assert project.json("run")["score"]["start"] == 0.4
 
 
+@pytest.mark.slow
 def test_a_candidate_cannot_win_by_shrinking_its_denominator(project):
     project.configure(policy={"candidates": 2})
     failing = list(range(4, 10))

@@ -53,6 +53,7 @@ def test_repairs_count_as_proposals(project):
     assert project.note(entry["commit"])["verdict"] == "screened"
 
 
+@pytest.mark.slow
 def test_the_dollar_cap_holds_when_a_candidate_is_far_dearer_than_the_baseline(project):
     project.commit({"agent/behaviour.json": '{"solves": 4, "usd": 0.1}'})
     project.configure(budget={"usd": 10}, runner={"jobs": 4})

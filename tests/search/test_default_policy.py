@@ -117,6 +117,7 @@ def test_tokens_are_capped_against_the_start(project):
     assert "more tokens than the run's start, and the cap is 50%" in entries[2]["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["default", "rrsi"])
 def test_no_gain_buys_off_a_must_pass_task(project, policy):
     project.configure(policy={"extends": policy, "candidates": 1}, tasks={"must_pass": "task-7"})
@@ -183,6 +184,7 @@ def test_an_edit_that_breaks_a_guard_is_left_out_and_the_rest_is_proved(project)
     assert patches(project) == ["a"]
 
 
+@pytest.mark.slow
 def test_a_proposer_that_never_edits_ends_the_run(project):
     project.configure(budget={"proposals": None})
     project.will_propose(*[{"edits": []}] * 20)
@@ -197,6 +199,7 @@ def test_too_small_a_budget_is_refused_before_any_rollout(project):
     assert project.calls == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [

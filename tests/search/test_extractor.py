@@ -313,6 +313,7 @@ def test_a_run_that_draws_batches_lists_24_causes(project):
     assert groups(patterns_of_a_run(project, said, 4, policy)) == truth
 
 
+@pytest.mark.slow
 def test_a_run_finds_24_causes_in_traces_by_their_contrast_with_stored_passes(project):
     lines, truth = planted()
     said = {

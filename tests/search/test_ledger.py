@@ -106,6 +106,7 @@ def play(seed, budget, crashes=None):
     return provider, ledger, any(order.fault for order in orders)
 
 
+@pytest.mark.slow
 def test_the_cap_on_rollouts_is_never_passed_and_all_that_started_is_booked():
     stopped = 0
     for seed in range(150):

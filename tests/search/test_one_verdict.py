@@ -15,6 +15,7 @@ def review(project, branch, base="main"):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_first_memory_file_earns_its_novelty_in_every_command(project):
     steps = [edit(NOTES, "Notes help.", "memory"), edit(MORE_NOTES, "More help.", "memory")]
     first, second = project.run(*steps, flags=["--rounds", "2"])
@@ -30,6 +31,7 @@ def test_a_first_memory_file_earns_its_novelty_in_every_command(project):
     assert review(project, "mine")["reason"] == first["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["run", "review"])
 def test_novelty_is_spent_once_the_base_has_merged_a_winner(project, by):
     if by == "run":
@@ -52,6 +54,7 @@ def costing(name, tasks, **files):
     return step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "verdict"), [("rrsi-capped", "rejected"), ("rrsi", "accepted")])
 def test_approve_counts_tokens_from_the_runs_start(project, policy, verdict):
     project.configure(policy={"extends": policy, "candidates": 2})

@@ -23,6 +23,7 @@ def use(project, curriculum, gate, promoter, **more):
     project.configure(policy=parts | more)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parts", sorted(FITTING), ids="-".join)
 def test_parts_that_fit_promote_a_clear_gain(project, parts):
     project.commit({"agent/behaviour.json": '{"solves": 0}'})
@@ -35,6 +36,7 @@ def test_parts_that_fit_promote_a_clear_gain(project, parts):
     assert project.git("show", "evolve/main:agent/behaviour.json") == '{"solves": 10}'
 
 
+@pytest.mark.slow
 def test_all_others_are_refused_by_name_before_anything_runs(project):
     misfits = set(product(*catalogue.names().values())) - FITTING
     assert len(misfits) == 66
@@ -92,6 +94,7 @@ def toy(project, own_process, monkeypatch, tmp_path):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("promoter", "last_two"),
     [("first_come", ["accepted", "lost"]), ("incumbent", ["lost", "accepted"])],

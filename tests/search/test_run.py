@@ -164,6 +164,7 @@ def test_only_a_structural_edit_that_the_diff_bears_out_earns_novelty_and_only_o
     assert [entry["verdict"] for entry in entries] == ["rejected", "accepted", "rejected"]
 
 
+@pytest.mark.slow
 def test_a_policy_can_cap_token_growth_against_the_start(project):
     project.commit({"agent/behaviour.json": '{"solves": 0}'})
     project.configure(policy={"extends": "rrsi-capped", "rounds": 6})
@@ -220,6 +221,7 @@ def test_a_run_that_accepts_nothing_says_why_and_what_it_could_have_detected(pro
     assert project.incumbent() == project.git("rev-parse", "main")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_process")
 def test_odd_ids_emoji_and_spaces_work_under_the_c_locale(project, monkeypatch):
     monkeypatch.setenv("LANG", "C")

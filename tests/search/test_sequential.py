@@ -78,6 +78,7 @@ def test_an_unchanged_harness_with_wild_tokens_keeps_the_error_rates(graded):
     assert fmean(v.comparison.low <= 0 <= v.comparison.high for v in verdicts) >= 0.88
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base_caches", [True, False])
 def test_frozen_luck_is_counted_once(base_caches):
     chance = Random(2)

@@ -66,6 +66,7 @@ def test_a_full_disk_at_any_step_is_named_and_the_run_resumes(project, small_dis
     project.git("fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_gc_and_deleted_branches_in_the_middle_of_a_measurement_lose_nothing(project):
     project.will_propose(behave(solves=7))
     process = project.stalled_run(31)
@@ -113,6 +114,7 @@ def test_nothing_is_committed_while_a_gc_prunes_at_once(project):
     project.git("fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_a_deleted_worktree_scores_nothing_and_the_run_resumes(project):
     project.will_propose(behave(solves=7))
     process = project.stalled_run(31)

@@ -18,6 +18,7 @@ def test_running_again_pays_for_nothing(project):
     assert (project.calls, project.briefs, project.git("for-each-ref")) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_call", [7, 31], ids=["baseline", "candidate"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_resumes_at_the_single_rollout(project, at_call, ending):
@@ -44,6 +45,7 @@ def test_an_interrupted_run_resumes_at_the_single_rollout(project, at_call, endi
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_a_write_ahead_file_that_was_already_committed_or_is_torn_adds_nothing(project):
     process = project.stalled_run(7)
     wait_until(lambda: project.json("status")["spent"]["rollouts"] == 6)
@@ -80,6 +82,7 @@ def test_a_clone_without_the_journal_is_told_to_fetch_it(project, tmp_path):
     assert "git evolve sync" in project.evolve("run", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_branch_and_notes_are_derived_again_after_loss(project):
     project.configure(policy={"candidates": 2})
     rejected, accepted = project.run(behave(solves=1), behave(solves=6))

@@ -193,6 +193,7 @@ def test_a_run_goes_on_from_a_main_that_took_its_work_and_moved(project, remote,
     assert [past["won"] for past in project.briefs[-1]["history"]] == [True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("later", "expected"),
     [("A\nH\n", "A\nH\n"), ("A, but reworded\n", "A, but reworded\n"), ("", ""), (None, "A\nH\n")],

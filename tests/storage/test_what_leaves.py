@@ -66,6 +66,7 @@ def test_a_review_on_a_private_base_keeps_no_copy_of_a_harness_with_a_key(projec
     assert teammate.lines("blame", "agent/system.md")[0]["edit"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_pushed", [False, True])
 def test_a_journal_that_holds_a_whole_branch_is_pushed_without_it(project, remote, is_pushed):
     log = project.run(behave(solves=1))
@@ -114,6 +115,7 @@ def test_a_key_that_the_remote_has_already_holds_nothing_up(project, remote):
     assert JOURNAL in project.json("sync")["pushed"]
 
 
+@pytest.mark.slow
 def test_the_remote_gets_exactly_what_the_docs_list(project, remote):
     project.configure(policy={"candidates": 4, "critic": {"repairs": 0}})
     base = project.git("rev-parse", "HEAD")
@@ -150,6 +152,7 @@ def test_the_remote_gets_exactly_what_the_docs_list(project, remote):
     assert added
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shell",
     [
