@@ -6,7 +6,7 @@ BIN := .venv/bin
 .PHONY: bench-proposer record-release
 
 test: .venv/dev.stamp
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist worksteal -q
 
 test-slow: .venv/dev.stamp .venv/local.stamp .venv/ray.stamp
 	$(BIN)/pytest -m "slow and not alone" -n auto --dist loadgroup -q
