@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
 .PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric bench-evidence
-.PHONY: bench-proposer record-release
+.PHONY: bench-proposer bench-merges record-release
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto --dist worksteal -q
@@ -50,7 +50,7 @@ build/tools/llama:
 bench-throughput: .venv/dev.stamp .venv/ray.stamp
 	$(BIN)/python tests/bench/throughput.py $(ARGS)
 
-bench-overhead bench-scale bench-kills bench-numeric bench-evidence: .venv/dev.stamp
+bench-overhead bench-scale bench-kills bench-numeric bench-evidence bench-merges: .venv/dev.stamp
 	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)
 
 record-release: .venv/dev.stamp

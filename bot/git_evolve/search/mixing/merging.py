@@ -65,7 +65,7 @@ class Merger:
         return mix, tree
 
     def tree(self, mix: Iterable[int]) -> str | None:
-        """None if a candidate conflicts or adds nothing, or if the result does not parse."""
+        """None if a candidate conflicts or adds nothing."""
         objects = self.project.repo.objects
         tree = objects.tree_of(self.base)
         for candidate in (self.state.slots[number] for number in sorted(mix)):
@@ -73,7 +73,7 @@ class Merger:
             if merged is None or merged == tree:
                 return None
             tree = merged
-        return None if broken_file(self.project, self.base, tree) else tree
+        return tree
 
     def commit(self, mix: Mix, tree: str) -> str:
         """One that is made here has no branch, and never reaches one of the user's."""

@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 import pygit2
-from pygit2.enums import DiffOption, FileMode, ObjectType
+from pygit2.enums import DiffFind, DiffOption, FileMode, ObjectType
 
 from git_evolve.config.prompt_blocks import prompt_lines
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange, Versions
-from git_evolve.rules.diffs.line_merge import merge_lines
+from git_evolve.rules.diffs.file_merge import merge_file
 from git_evolve.rules.diffs.outline import headings_over
 
 BOT_NAME = "git-evolve"
 BOT_EMAIL = "bot@git-evolve.invalid"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_WIDE_FOLDER = 2000
 
 
 class Entry(NamedTuple):
@@ -127,22 +129,25 @@ class Objects:
     def carry(self, old: str, new: str, onto: str) -> str | None:
         """The tree of `onto` with the change from `old` to `new`, or None on a conflict.
 
-        This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`, except
-        that changes to neighbouring lines do not conflict.
+        This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`. Unlike
+        there, changes to neighbouring lines do not conflict, and a result that `merge_file`
+        refuses does. It reads only the folders that the change touches.
         """
-        self._require_changed(old, new)
-        self._require_changed(old, onto)
-        merged = self._repository.merge_trees(self._tree(old), self._tree(onto), self._tree(new))
-        for versions in list(merged.conflicts or ()):
-            if None in versions:
-                return None
-            before, ours, theirs = (self.blob(str(entry.id)) for entry in versions)
-            if (content := merge_lines(before, ours, theirs)) is None:
-                return None
-            path, mode = versions[1].path, versions[1].mode
-            del merged.conflicts[path]
-            merged.add(pygit2.IndexEntry(path, self._repository.create_blob(content), mode))
-        return str(merged.write_tree(self._repository))
+        if (trees := self._with_renames(old, new, onto)) is None:
+            return None
+        old, new, onto = trees
+        changes = self.differences(old, new)
+        for path, theirs in changes.items():
+            base, ours = self._file(old, path), self._file(onto, path)
+            if ours not in (base, theirs):
+                if not (base and ours and theirs):
+                    return None
+                if (merged := self._merge(path, base, ours, theirs)) is None:
+                    return None
+                changes[path] = merged
+        if any(self._is_blocked(onto, path, changes) for path in changes if changes[path]):
+            return None
+        return self.edit_tree(onto, changes)
 
     def add_commit(self, tree: str, parents: Sequence[str], message: str, time: int = -1) -> str:
         """`time` is in Unix seconds, and is now unless it is given."""
@@ -155,9 +160,7 @@ class Objects:
         """A rename is a deletion and an addition, so that both of its ends are screened."""
         trees, last = (self.tree_of(old), self.tree_of(new)), self._last_diff
         if last is None or last[0] != trees:
-            self._require_changed(old, new)
-            # Without FORCE_TEXT, `* -diff` in .gitattributes would hide every line.
-            diff = self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
+            diff = self._diff(old, new)
             last = self._last_diff = trees, [self._change(p) for p in diff if p is not None]
         return list(last[1])
 
@@ -171,6 +174,12 @@ class Objects:
         self, old: str | None, new: str | None, prefix: str = ""
     ) -> dict[str, Entry | None]:
         """The changes that turn `old` into `new`. Folders that both share are not read."""
+        if old and new and len(self._tree(old)) > _WIDE_FOLDER:
+            # libgit2 reads shared folders too, but lists a wide one far faster than Python does.
+            files = (
+                delta.new_file for delta in self._tree(old).diff_to_tree(self._tree(new)).deltas
+            )
+            return {prefix + file.path: self._file(new, file.path) for file in files}
         before, after = self._children(old), self._children(new)
         found: dict[str, Entry | None] = {}
         for name in before | after:
@@ -239,10 +248,61 @@ class Objects:
         content = self.blob(str(file.id))
         return "binary" if b"\0" in content or content.startswith(LFS_POINTER) else "text"
 
-    def _require_changed(self, old: str, new: str) -> None:
+    def _file(self, tree: str, path: str) -> Entry | None:
+        found = self.entry(tree, path)
+        return found if found and found.mode != FileMode.TREE else None
+
+    def _diff(self, old: str, new: str) -> pygit2.Diff:
         if self._fetch:
             both = (*self.added(old, new).values(), *self.added(new, old).values())
             self.require(entry.id for entry in both if entry.mode != FileMode.COMMIT)
+        # Without FORCE_TEXT, `* -diff` in .gitattributes would hide every line.
+        return self._tree(old).diff_to_tree(self._tree(new), flags=DiffOption.FORCE_TEXT)
+
+    def _with_renames(self, old: str, new: str, onto: str) -> list[str] | None:
+        """The three trees, with each file that the change touches under its newest name.
+
+        None if one side renamed such a file, and the other deleted it or named it otherwise.
+        """
+        trees, touched = [old, new, onto], self.added(new, old)
+        contested = [path for path in touched if self._file(onto, path) != touched[path]]
+        renames: dict[str, str] = {}
+        for side in (new, onto):
+            if not all(self._file(side, path) for path in contested):
+                (diff := self._diff(old, side)).find_similar(DiffFind.FIND_RENAMES)
+                moves = ((delta.old_file.path, delta.new_file.path) for delta in diff.deltas)
+                renames |= {was: now for was, now in moves if was != now and was in contested}
+        for was, now in renames.items():
+            for at, tree in enumerate(trees):
+                found = [entry for path in (was, now) if (entry := self._file(tree, path))]
+                if len(found) != 1:
+                    return None
+                trees[at] = self.edit_tree(tree, {was: None, now: found[0]})
+        return trees
+
+    def _merge(self, path: str, *versions: Entry) -> Entry | None:
+        """Of a file's base, our and their version. None on a conflict."""
+        kinds = {FileMode.BLOB, FileMode.BLOB_EXECUTABLE}
+        if any(version.mode not in kinds for version in versions):
+            return None
+        trees = [self._tree(self.edit_tree(None, {"file": version})) for version in versions]
+        index = self._repository.merge_trees(trees[0], trees[1], trees[2])
+        by_git = None if index.conflicts else self.blob(str(index["file"].id))
+        base, ours, theirs = versions
+        content = merge_file(
+            path, self.blob(base.id), self.blob(ours.id), self.blob(theirs.id), by_git
+        )
+        mode = theirs.mode if ours.mode == base.mode else ours.mode
+        return None if content is None else Entry(self.add_blob(content).id, mode)
+
+    def _is_blocked(self, tree: str, path: str, changed: Collection[str]) -> bool:
+        """Whether a file of `tree` is where `path` needs a folder, or the other way round."""
+        in_the_way = [
+            str(up) for up in PurePosixPath(path).parents[:-1] if self._file(tree, str(up))
+        ]
+        if (found := self.entry(tree, path)) and found.mode == FileMode.TREE:
+            in_the_way += self.files(tree, path)
+        return any(other not in changed for other in in_the_way)
 
     def _children(self, tree: str | None) -> dict[str, Entry]:
         children = self._tree(tree) if tree else ()
