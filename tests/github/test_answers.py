@@ -94,6 +94,7 @@ def test_one_edit_of_a_candidate_can_be_dropped_and_another_reworded(project, gi
     steps = [CARE, TACT, edit({"agent/system.md": f"{PROMPT}Be brief.\n"}, "Brevity helps.")]
     files = {path: content for step in steps for path, content in step["write"].items()}
     project.configure(policy={"edits": {"min": 3, "max": 3}})
+    push(project)
     project.run({"write": files, "edits": [step["edits"][0] for step in steps]})
     project.evolve("pr")
     reviewer = project.clone("reviewer", "--branch=evolve/main", source=str(github.bare_repo))

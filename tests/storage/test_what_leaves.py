@@ -87,37 +87,15 @@ def test_a_journal_that_holds_a_whole_branch_is_pushed_without_it(project, remot
     assert KEY not in project.every_object(remote)
     assert at(remote, "rev-parse", f"{JOURNAL}^{{tree}}") == [tree]
     assert at(remote, "cat-file", "-t", log[0]["commit"]) == ["commit"]
-    assert project.git("rev-parse", re.search(r"refs/evolve-local/\w+", said)[0]) == commit
+    assert commit[:7] in said
     assert project.json("sync")["pushed"] == []
     assert project.json("show", commit)["verdict"] == "accepted"
-
-
-def test_a_run_on_unpushed_commits_with_a_key_is_not_pushed_until_it_is_waived(project, remote):
-    project.commit({".env": f"DEBUG=1\nAPI_KEY={KEY}\n"})
-    project.commit({".env": None})
-    project.run(behave(solves=7))
-
-    said = project.evolve("sync", status=2).stderr
-
-    assert at(remote, "for-each-ref", "--format=%(refname)") == ["refs/heads/main"]
-    assert KEY not in said + project.every_object(remote)
-    [name] = re.findall(r"secret: \.env:2: commit \w+ adds a key or token \[(\w+)\]", said)
-    project.evolve("waive", name, "--reason", "It is revoked.")
-    assert JOURNAL in project.json("sync")["pushed"]
-
-
-def test_a_key_that_the_remote_has_already_holds_nothing_up(project, remote):
-    project.commit({"fixtures.txt": f"{KEY}\n"})
-    project.git("push", "--quiet", str(remote), "main:elsewhere")  # so that no ref here tracks it
-    project.commit({"fixtures.txt": f"More.\n{KEY}\n"})
-    project.run(behave(solves=7))
-
-    assert JOURNAL in project.json("sync")["pushed"]
 
 
 @pytest.mark.slow
 def test_the_remote_gets_exactly_what_the_docs_list(project, remote):
     project.configure(policy={"candidates": 4, "critic": {"repairs": 0}})
+    project.git("push", "--quiet", "origin", "main")
     base = project.git("rev-parse", "HEAD")
     project.git("tag", "--annotate", "--message", "Ours", "v1")
     project.git("config", "push.followTags", "true")
@@ -165,6 +143,7 @@ def test_the_remote_gets_exactly_what_the_docs_list(project, remote):
 def test_an_oversized_draft_is_recorded_without_its_content(project, remote, shell):
     project.commit({"agent/weights.bin": bytes(1_200_000)})
     project.configure(policy={"candidates": 2, "critic": {"repairs": 1}})
+    project.git("push", "--quiet", "origin", "main")
     at(remote, "config", "receive.maxInputSize", "1000000")
     large, name = behave("A dump helps.", solves=9) | {"shell": shell}, shell.split()[-1]
     undo = "head -c 1200000 /dev/zero >" if "weights" in name else "rm"

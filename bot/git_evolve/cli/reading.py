@@ -28,13 +28,15 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @json_option
 def status(name: str, as_json: bool) -> None:
     """Show a run's current score, its verdicts and what it spent."""
-    from git_evolve.store.state.run_log import RunLog
+    from git_evolve.store.state.run_log import RunLog, has_commits
     from git_evolve.views import status as view
     from git_evolve.views.endings import next_for_run
 
-    state = RunLog(open_repository(), name).require_started().state
+    repo = open_repository()
+    state = RunLog(repo, name).require_started().state
     report(facts := view.status(state), view.describe_status(state, facts), as_json)
-    conclude(f"Next: {next_for_run(open_repository(), state)}", as_json)
+    advice = next_for_run(repo, state) if has_commits(repo, state) else view.COMMITS_ARE_ELSEWHERE
+    conclude(f"Next: {advice}", as_json)
 
 
 @click.command()

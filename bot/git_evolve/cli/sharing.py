@@ -51,6 +51,7 @@ def sync(remote: str, no_push: bool, traces: bool, bundle: Path | None, as_json:
         "set_aside": sorted(done.set_aside | taken.set_aside),
         "pushed": done.pushed,
         "refused": sorted(done.refused),
+        "held_back": done.held_back,
     }
     report(result, describe_sync(where, result), as_json)
     done.require(*done.refused)

@@ -28,6 +28,7 @@ def rejudge(
     repo: Repository, name: str, policy: str | None, warn: Callable[[str], None]
 ) -> Iterator[dict[str, Any]]:
     log = RunLog(repo, name).require_started()
+    log.require_commits()
     project = load_project(repo, repo.resolve("HEAD"))
     chosen = choose_policy(project, policy, warn)
     judge, gate = Judge(chosen, project.config.guards, project.suite), build_gate(project, chosen)

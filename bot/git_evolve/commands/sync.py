@@ -24,16 +24,16 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, traces
 from git_evolve.store.journal.owed import owed_refs, record_owed
 from git_evolve.store.journal.results import expire_traces
-from git_evolve.store.state import notes, publishing, reviewed
+from git_evolve.store.state import notes, publishing
 from git_evolve.store.state.bundles import read_bundle
 from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
-from git_evolve.store.state.outgoing import refuse_secrets
+from git_evolve.store.state.outgoing import Moves, Outgoing, what_may_leave
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
 _ATTEMPTS, _ATTEMPTS_WITHOUT_NEWS = 20, 3
-
-_Moves = dict[str, str | None]
+_COMMITS_NAMED = 3
+_PROBE = "A job begins"
 
 
 class OvertakenError(Exception):
@@ -49,6 +49,8 @@ class Synced:
     pushed: list[str] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)
     """By ref, the remote's rule and what to do about it."""
+    held_back: list[str] = field(default_factory=list)
+    """Branches that were not pushed, because they are built on commits that the remote lacks."""
     due: set[str] = field(default_factory=set)
     """Evolution branches that the remote is to get anew, now that it has their journal."""
 
@@ -69,7 +71,10 @@ def sync(
     branches: Mapping[str, str] | None = None,
     probe: bool = False,
 ) -> Synced:
-    """`branches` are pushed as well. Raises OvertakenError if the run named `own` has moved.
+    """Raises OvertakenError if the run named `own` has moved.
+
+    `branches` are pushed as well, for pull requests. A branch that is held back can have none, so
+    it then counts as refused.
 
     With `probe`, the journal is pushed even if it has no news, since a dry run meets no rule.
     """
@@ -86,13 +91,21 @@ def sync(
             synced.set_aside |= merged.overtaken.keys()
             if not push:
                 return synced
-            if probe and journal.REF not in synced.pushed:
-                _give_news(remote)
-            moves = _outgoing(remote, progress, branches or {}, synced)
+            if probe and not repo.objects.ref(journal.REF):
+                Journal(repo).append({}, _PROBE)
+            wanted = _wanted(remote, progress, branches or {}, synced)
             try:
+                outgoing = what_may_leave(remote, wanted)
+                moves = _changes(remote, outgoing, probe and journal.REF not in synced.pushed)
+                synced.held_back = outgoing.held_back
+                if branches is not None and outgoing.held_back:
+                    reason = _describe_held_back(remote, outgoing)
+                    synced.refused |= dict.fromkeys(outgoing.held_back, reason)
+                elif outgoing.held_back or (outgoing.private and journal.REF in moves):
+                    progress.warn(_describe_held_back(remote, outgoing))
                 _push(remote, moves, synced)
             except GitError as error:
-                theirs = [remote.theirs(ref) for ref in moves]
+                theirs = [remote.theirs(ref) for ref in wanted]
                 failures, seen, cause = failures + 1 if theirs == seen else 1, theirs, str(error)
                 if failures == _ATTEMPTS_WITHOUT_NEWS:
                     break
@@ -122,20 +135,27 @@ def take_in_bundle(remote: Remote, path: Path, progress: Progress) -> Synced:
     return Synced(synced.moved | merged.moved, synced.set_aside | merged.too_late)
 
 
-def _give_news(remote: Remote) -> None:
-    repo, message = remote.repo, "A job begins"
-    if (tip := repo.objects.ref(journal.REF)) is None:
-        Journal(repo).append({}, message)
-    elif tip == remote.theirs(journal.REF):
-        same = repo.objects.add_commit(repo.objects.tree_of(tip), [tip], message)
-        refs.swap(repo, journal.REF, same, tip)
+def _changes(remote: Remote, outgoing: Outgoing, probe: bool) -> Moves:
+    objects = remote.repo.objects
+    moves = {ref: tip for ref, tip in outgoing.moves.items() if tip != remote.theirs(ref)}
+    if probe and journal.REF not in moves and (tip := remote.theirs(journal.REF)):
+        moves[journal.REF] = objects.add_commit(objects.tree_of(tip), [tip], _PROBE)
+    return moves
 
 
-def _push(remote: Remote, moves: _Moves, synced: Synced) -> None:
+def _describe_held_back(remote: Remote, outgoing: Outgoing) -> str:
+    named = ", ".join(commit[:7] for commit in outgoing.private[:_COMMITS_NAMED])
+    more = len(outgoing.private[_COMMITS_NAMED:])
+    branches = "".join(f"{ref.removeprefix('refs/heads/')} and " for ref in outgoing.held_back)
+    return (
+        f"Held back {branches}the candidates that are built on commits of yours which "
+        f"'{remote.name}' lacks: {named}{f' and {more} more' if more else ''}. The records are "
+        "shared without them. Once you have pushed those commits, `git evolve sync` sends the rest."
+    )
+
+
+def _push(remote: Remote, moves: Moves, synced: Synced) -> None:
     """Once the journal is there, a ref that fails keeps out no other."""
-    if not moves:
-        return
-    refuse_secrets(remote, filter(None, moves.values()))
     if journal.REF in moves:
         remote.push({journal.REF: moves[journal.REF]})
         synced.pushed += [] if journal.REF in synced.pushed else [journal.REF]
@@ -165,8 +185,10 @@ def _record_owed(remote: Remote, synced: Synced) -> bool:
 
 
 def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
-    repo = remote.repo
+    repo, old_tip = remote.repo, remote.repo.objects.ref(journal.REF)
     merged = merge_journal(repo, remote.theirs(journal.REF), own)
+    if repo.objects.ref(journal.REF) != old_tip:
+        merged.moved |= _completed_runs(repo, old_tip, own)
     merge_notes(repo, remote.theirs(notes.REF))
     for name in sorted(merged.moved):
         log = RunLog(repo, name)
@@ -180,6 +202,19 @@ def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
     if remote.with_traces:
         _take_in_traces(remote)
     return merged
+
+
+def _completed_runs(repo: Repository, old_tip: str | None, own: str | None) -> set[str]:
+    """The runs whose records came earlier, and whose commits have come only now."""
+    return {
+        state.name
+        for state in read_logs(repo, "runs", but=own, of_any_config=True)
+        if old_tip
+        and state.start
+        and repo.objects.ref(f"refs/heads/{state.branch}") != state.incumbent
+        and repo.objects.exists(state.incumbent)
+        and not repo.is_ancestor(state.incumbent, old_tip)
+    }
 
 
 def _publish(log: RunLog, progress: Progress) -> None:
@@ -202,7 +237,10 @@ def _withdraw_branches(log: RunLog, before: RunState) -> None:
             )
     tip = repo.objects.ref(ref := f"refs/heads/{before.branch}")
     if tip in before.tips and log.state.start and before.branch not in refs.checked_out(repo):
-        refs.swap(repo, ref, log.state.incumbent, tip)
+        if repo.objects.exists(log.state.incumbent):
+            refs.swap(repo, ref, log.state.incumbent, tip)
+        else:
+            refs.delete(repo, ref, tip)
 
 
 def _take_in_traces(remote: Remote) -> None:
@@ -215,20 +253,16 @@ def _take_in_traces(remote: Remote) -> None:
     expire_traces(repo, retention.days)
 
 
-def _outgoing(
+def _wanted(
     remote: Remote, progress: Progress, branches: Mapping[str, str], synced: Synced
-) -> _Moves:
+) -> Moves:
     repo = remote.repo
-    for commit in reviewed.drop_branches(repo, remote.theirs(journal.REF), remote.name):
-        progress.say(
-            f"The reviewed commit {commit[:7]} is not pushed with its review. "
-            f"It stays here, as {reviewed.LOCAL}/{commit}."
-        )
     moves, due = {notes.REF: repo.objects.ref(notes.REF)}, synced.due | owed_refs(repo)
     moves |= {f"refs/heads/{name}": commit for name, commit in branches.items()}
     for state in read_logs(repo, "runs", of_any_config=True):
         # From the journal, so that a commit that someone made on the local branch stays here.
-        if state.start and _may_move(remote, state, progress, due):
+        is_here = state.start and repo.objects.exists(state.incumbent)
+        if is_here and _may_move(remote, state, progress, due):
             moves[f"refs/heads/{state.branch}"] = state.incumbent
     # Read last, so that it has all that a live run has decided meanwhile.
     moves[journal.REF] = repo.objects.ref(journal.REF)
@@ -259,7 +293,9 @@ def _may_move(remote: Remote, state: RunState, progress: Progress, due: set[str]
         # One that was deleted there, as after a merge, stays so until the run has moved on.
         if ref in due or not (known := remote.theirs(journal.REF)):
             return True
-        return RunLog(repo, state.name, tip=known).state.incumbent != state.incumbent
+        if RunLog(repo, state.name, tip=known).state.incumbent != state.incumbent:
+            return True
+        return not repo.is_ancestor(state.incumbent, known)  # then it was held back
     if not is_changed_by_people(repo, state, theirs):
         return True
     progress.warn(

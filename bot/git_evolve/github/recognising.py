@@ -6,7 +6,7 @@ A second opinion would cost rollouts, and could turn a hold into a pass.
 from typing import Literal
 
 from git_evolve.project.base import Project
-from git_evolve.store.state.run_log import read_logs
+from git_evolve.store.state.run_log import has_commits, read_logs
 
 _NEWEST = 50
 
@@ -14,6 +14,8 @@ _NEWEST = 50
 def verdict_of_run(project: Project, head: str) -> tuple[Literal["accepted", "held"], str] | None:
     """With the run's name, if `head` does to the base's harness just what a run has judged."""
     for state in read_logs(project.repo, "runs"):
+        if not has_commits(project.repo, state):
+            continue
         if any(_is_same_change(project, head, str(c.commit)) for c in state.held):
             return "held", state.name
         line = (str(candidate.commit) for candidate in state.line(state.incumbent))

@@ -20,6 +20,9 @@ def describe_sync(remote: Remote, done: Mapping[str, list[str]]) -> str:
         lines.append(f"Pushed the records to {remote.name}{names}.")
     if done["refused"]:
         return "\n".join(lines or ["Nothing was pushed."])
+    if done["held_back"]:
+        again = f"Next: push your own commits, then `git evolve sync{_flag(remote)}`."
+        return "\n".join([*(lines or ["The records are up to date."]), again])
     return "\n".join([*(lines or ["Up to date."]), f"Next: {_after_sync(remote, done)}"])
 
 

@@ -12,6 +12,10 @@ from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import interval
 
+COMMITS_ARE_ELSEWHERE = (
+    "this clone has only the run's records, because it is built on commits that were not pushed. "
+    "Push them from the clone that ran it, and run `git evolve sync` there and here."
+)
 _RULES = {
     "floor": "scored clearly below the best so far",
     "cost": "gained too little for the added cost",

@@ -11,7 +11,7 @@ from git_evolve.search.offers import Supplies
 from git_evolve.search.proposing.briefing import Briefing
 from git_evolve.search.proposing.drafting import Drafter
 from git_evolve.search.proposing.evidence_folder import EvidenceFolder
-from git_evolve.store.state.run_log import read_logs
+from git_evolve.store.state.run_log import has_commits, read_logs
 
 
 def build_loop(context: Invocation) -> Loop:
@@ -19,7 +19,8 @@ def build_loop(context: Invocation) -> Loop:
     config, workspace, progress = project.config, context.workspace, context.progress
     proposer = make_proposer(project, workspace, ledger, progress, context.replies)
     model = context.model(config.model)
-    others = read_logs(project.repo, "runs", but=log.name)
+    runs = read_logs(project.repo, "runs", but=log.name)
+    others = [run for run in runs if has_commits(project.repo, run)]
     critic = Critic(
         project, policy, workspace, ledger, model, RuleReview(project, log.state, others)
     )

@@ -130,6 +130,7 @@ def open_run(
         RunLog.writing(project.repo, name) as log,
         open_workspace(project.repo) as workspace,
     ):
+        log.require_commits()
         if earlier := log.state.settings:
             policy = policy or earlier.policy_flag
             seed = earlier.seed if seed is None else seed

@@ -95,7 +95,8 @@ class Tracer:
         for parent in filter(objects.exists, objects.parents_of(commit)):
             added -= Counter(self._lines(parent, path))
         when = objects.time_of(commit)
-        versions = [v for v in self._versions.get(path, ()) if objects.time_of(v) <= when]
+        here = filter(objects.exists, self._versions.get(path, ()))
+        versions = [version for version in here if objects.time_of(version) <= when]
         objects.require(entry.id for v in versions if (entry := objects.entry(v, path)))
 
         def likeness(version: str) -> tuple[int, int]:

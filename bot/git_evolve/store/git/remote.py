@@ -2,13 +2,12 @@
 
 import base64
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.redaction import redact
 from git_evolve.store.git import refs
-from git_evolve.store.git.objects import BOT_EMAIL
 from git_evolve.store.git.refs import TRACES
 from git_evolve.store.git.remote_errors import is_passing, refusal
 from git_evolve.store.git.repository import Repository
@@ -70,20 +69,43 @@ class Remote:
         self.fetch(f"+{wanted}:{self._copy(wanted)}")
         return str(self.theirs(wanted))
 
-    def lacks_by_people(self, tips: Iterable[str]) -> list[str]:
-        """The commits that a push of `tips` would send, but for the bot's own."""
+    def last_seen(self) -> list[str]:
+        """The commits that its refs were at when this clone last heard of them."""
+        prefixes = (f"refs/remotes/{self.name}/", self._copy(""))
+        return self.repo.git("for-each-ref", "--format=%(objectname)", *prefixes).split()
 
-        def unknown(revisions: Iterable[str]) -> list[str]:
-            seen = (f"--remotes={self.name}", f"--glob={self._copy('*')}")
-            authors = self.repo.describe_commits("%ae", "--not", *seen, stdin=revisions)
-            return [commit for commit, author in authors.items() if author != BOT_EMAIL]
+    def known_tips(self) -> Iterator[list[str]]:
+        """Commits that are here and that the remote has, each list at more cost than the last.
 
-        if not (commits := unknown(tips)):
-            return []
-        # A clone need not track every branch that the remote has.
-        advertised = self._git("ls-remote", self.name).splitlines()
-        theirs = [f"^{row[:40]}" for row in advertised if self.repo.objects.exists(row[:40])]
-        return unknown([*commits, *theirs])
+        Call it after `fetch`. Remote-tracking branches are no evidence, since the remote may have
+        deleted or rewritten its branch.
+        """
+        exists = self.repo.objects.exists
+        urls = self.repo.git("remote", "get-url", "--push", "--all", self.name).splitlines()
+        if urls == [self.url]:
+            urls = [self.name]
+            copies = map(self._copy, _FETCHED)
+            yield self.repo.git("for-each-ref", "--format=%(objectname)", *copies).split()
+        listings = {url: self._list(url) for url in urls}
+        yield self._shared_by(listings.values())
+        for url, tips in listings.items():
+            branches = {tip for ref, tip in tips.items() if ref.startswith("refs/heads/")}
+            if unknown := [tip for tip in branches if not exists(tip)]:
+                options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--stdin")
+                self._git("fetch", *options, url, stdin="\n".join(unknown).encode())
+        yield self._shared_by(listings.values())
+
+    def _list(self, url: str) -> dict[str, str]:
+        rows = self._git("ls-remote", url).splitlines()
+        return {ref: tip for tip, ref in (row.split("\t") for row in rows)}
+
+    def _shared_by(self, listings: Iterable[Mapping[str, str]]) -> list[str]:
+        """A push goes to each of the remote's URLs, so each must have a commit."""
+        first, *others = (set(filter(self.repo.objects.exists, e.values())) for e in listings)
+        if not others:
+            return list(first)
+        histories = (self.repo.describe_commits("", stdin=tips) for tips in (first, *others))
+        return list(set.intersection(*map(set, histories)))
 
     def push(self, moves: Mapping[str, str | None], forced: Sequence[str] = ()) -> None:
         """All or nothing. None deletes a ref; one that is `forced` must be where it was fetched.
@@ -104,11 +126,11 @@ class Remote:
             elif old := self.theirs(ref):
                 refs.delete(self.repo, self._copy(ref), old)
 
-    def _git(self, *arguments: str, ref: str | None = None) -> str:
+    def _git(self, *arguments: str, ref: str | None = None, stdin: bytes = b"") -> str:
         waits = iter(self.waits)
         while True:
             try:
-                return self.repo.git(*arguments, env=self._env)
+                return self.repo.git(*arguments, stdin=stdin, env=self._env)
             except GitError as error:
                 if refused := refusal(str(error), self.name, ref):
                     raise refused from None

@@ -150,7 +150,8 @@ class Repository:
         """One line of `git log`'s placeholders for each commit. `stdin` has more revisions."""
         revisions = "".join(f"{revision}\n" for revision in stdin).encode()
         listed = self.git("rev-list", f"--format=%H {form}", "--stdin", *span, stdin=revisions)
-        return {row[:40]: row[41:] for row in listed.split("\n")[1::2]}
+        rows = (row.partition(" ") for row in listed.split("\n")[1::2])
+        return {commit: description for commit, _, description in rows}
 
     def is_shallow(self) -> bool:
         return self.git("rev-parse", "--is-shallow-repository") == "true"

@@ -5,10 +5,13 @@ from pathlib import Path
 
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.store import journal
+from git_evolve.store.git import refs
 from git_evolve.store.git.remote import Remote
+from git_evolve.store.locks import write_whole
 from git_evolve.store.state import notes
+from git_evolve.store.state.outgoing import what_may_leave
 
-_REFS = (journal.REF, notes.REF)
+_STAGED = "refs/evolve-bundle/journal"
 
 
 def has_unpushed(remote: Remote) -> bool:
@@ -20,9 +23,16 @@ def has_unpushed(remote: Remote) -> bool:
 def write_bundle(remote: Remote, path: Path) -> None:
     """It leaves out what the remote was last seen to have."""
     repo = remote.repo
-    known = (*filter(None, map(remote.theirs, _REFS)), f"--remotes={remote.name}")
-    own = filter(repo.objects.ref, _REFS)
-    repo.git("bundle", "create", "--quiet", str(path), *own, "--not", *known)
+    wanted = {journal.REF: repo.objects.ref(journal.REF)}
+    tip = str(what_may_leave(remote, wanted, is_offline=True).moves[journal.REF])
+    # Git bundles only what a ref leads to, and under the name of that ref.
+    refs.swap(repo, _STAGED, tip, repo.objects.ref(_STAGED))
+    own = filter(repo.objects.ref, (_STAGED, notes.REF))
+    known = "".join(f"^{commit}\n" for commit in remote.last_seen()).encode()
+    repo.git("bundle", "create", "--quiet", str(path), *own, "--stdin", stdin=known)
+    refs.delete(repo, _STAGED, tip)
+    header, gap, pack = path.read_bytes().partition(b"\n\n")
+    write_whole(path, header.replace(_STAGED.encode(), journal.REF.encode()) + gap + pack)
 
 
 def read_bundle(remote: Remote, path: Path) -> tuple[str, str | None]:
@@ -56,4 +66,4 @@ def read_bundle(remote: Remote, path: Path) -> tuple[str, str | None]:
 def _prerequisites(path: Path) -> list[str]:
     with path.open("rb") as file:
         header = takewhile(bytes.strip, file)
-        return [line[1:41].decode() for line in header if line.startswith(b"-")]
+        return [line[1:].split()[0].decode() for line in header if line.startswith(b"-")]

@@ -1,46 +1,114 @@
-"""Keeping a push from publishing a secret in the user's own commits.
+"""What may leave this machine: the bot's own work, and nothing else that the remote lacks.
 
-A run builds on the user's commit, so pushing its branch or its journal pushes that history too.
+A commit cannot be sent without its ancestors. So a commit of the user's that the remote lacks is
+held back, and so is every commit that is built on it. The journal has such commits as parents, to
+keep them from `git gc`. It is then sent as a new commit with the same files and the other parents.
+
+The local journal is never rewritten, so once the user has pushed their commits, the rest follows.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
-from git_evolve.errors import ConfigError
-from git_evolve.records import Finding, digest
-from git_evolve.redaction import redact_secrets
-from git_evolve.rules.screening.secrets import secret_lines
+from git_evolve.store import journal
+from git_evolve.store.git.objects import BOT_EMAIL
 from git_evolve.store.git.remote import Remote
 from git_evolve.store.git.repository import Repository
-from git_evolve.store.journal import waivers
+from git_evolve.store.state import notes
+from git_evolve.store.state.run_log import RunLog, run_names
 
-_LISTED = 10
+_MOST_PARENTS = 32
+
+Moves = dict[str, str | None]
+"""By ref, the commit that the remote is to have there. None deletes the ref."""
 
 
-def refuse_secrets(remote: Remote, tips: Iterable[str]) -> None:
+@dataclass(frozen=True)
+class Outgoing:
+    """What a push or a bundle may carry, and what stays in this clone."""
+
+    moves: Moves
+    held_back: list[str] = field(default_factory=list)
+    """The branches that are built on `private` commits."""
+    private: list[str] = field(default_factory=list)
+    """The user's commits that the bot has used and the remote lacks, newest first."""
+
+
+def what_may_leave(
+    remote: Remote, wanted: Mapping[str, str | None], *, is_offline: bool = False
+) -> Outgoing:
+    """Every push and every bundle is made from the result.
+
+    With `is_offline`, the remote is taken to have what it was last seen with.
+    """
     repo = remote.repo
-    if not (commits := remote.lacks_by_people(tips)):
-        return
-    waived = waivers.read_waivers(repo)
-    found = {f.id: f for c in commits for f in _added_secrets(repo, c) if f.id not in waived}
-    if found:
-        waivers.remember(repo, found.values())
-        listed = "".join(f"\n  {f} [{f.id}]" for f in list(found.values())[:_LISTED])
-        raise ConfigError(
-            f"Nothing was pushed. A run rests on commits of yours that '{remote.name}' lacks, and "
-            f"pushing the run would publish them:{listed}\nRevoke each key that is real. Then let "
-            "it pass with `git evolve waive ID --reason TEXT`, or push those commits yourself."
-        )
+    # The notes lead to no other commit, and whoever adds one to this ref means to share it.
+    tips = [commit for ref, commit in wanted.items() if commit and ref != notes.REF]
+    given = _given_by_user(repo)
+    for there in [remote.last_seen()] if is_offline else remote.known_tips():
+        unsent = _Unsent(repo, tips, there, given)
+        if not unsent.private:
+            return Outgoing(dict(wanted))
+    moves = {ref: commit for ref, commit in wanted.items() if commit not in unsent.blocked}
+    if (ours := wanted.get(journal.REF)) in unsent.blocked:
+        theirs = remote.theirs(journal.REF)
+        theirs = None if theirs in unsent.blocked else theirs  # as when it is pushed to another URL
+        moves[journal.REF] = _journal_on(repo, str(ours), theirs, unsent.free_parents)
+    return Outgoing(moves, [ref for ref in wanted if ref not in moves], unsent.private)
 
 
-def _added_secrets(repo: Repository, commit: str) -> Iterator[Finding]:
-    objects = repo.objects
-    parents = list(filter(objects.exists, objects.parents_of(commit)))
-    for path in objects.added(parents[0] if parents else None, commit):
-        lines = secret_lines(path, objects.read(commit, path) or b"")
-        for parent in parents if lines else ():
-            for old in secret_lines(path, objects.read(parent, path) or b""):
-                lines.pop(old, None)
-        if lines:
-            message = f"commit {commit[:7]} adds a key or token"
-            finding = Finding("secret", redact_secrets(path), next(iter(lines.values())), message)
-            yield finding.named(digest("pushed", commit, path))
+class _Unsent:
+    """Sorts the commits that `tips` lead to, and that none of the commits `there` leads to."""
+
+    def __init__(
+        self, repo: Repository, tips: list[str], there: Iterable[str], given: Collection[str]
+    ) -> None:
+        revisions = [*tips, *(f"^{commit}" for commit in there)]
+        listed = repo.describe_commits("%P <%ae", "--topo-order", stdin=revisions)
+        self.private: list[str] = []
+        own: dict[str, list[str]] = {}
+        reached = set(tips)
+        for commit, description in listed.items():  # children come before their parents
+            if commit not in reached:
+                continue  # only a commit of the user's leads to it
+            parents, _, author = description.partition("<")
+            if commit in given or not (author == BOT_EMAIL or _is_journal(repo, commit)):
+                self.private.append(commit)
+            else:
+                own[commit] = parents.split()
+                reached.update(own[commit])
+        self.blocked = set(self.private)
+        """The private commits, and all that are built on them."""
+        self.free_parents: set[str] = set()
+        """The parents of the bot's blocked commits that may be sent."""
+        for commit in reversed(own):
+            if self.blocked.intersection(own[commit]):
+                self.blocked.add(commit)
+                self.free_parents |= set(own[commit]) - self.blocked
+
+
+def _is_journal(repo: Repository, commit: str) -> bool:
+    """Whether it has only the journal's folders, as when a person has repaired the journal."""
+    names = set(repo.objects.names(commit))
+    return "version" in names and names <= set(repo.objects.names(repo.objects.ref(journal.REF)))
+
+
+def _given_by_user(repo: Repository) -> set[str]:
+    """A commit of the bot's keeps its author when a person amends it, so the journal must tell."""
+    logs = (RunLog(repo, name) for name in run_names(repo, of_any_config=True))
+    origins = [pair for log in logs for pair in log.origins.items()]
+    made = {commit for commit, origin in origins if origin == "bot"}
+    return {commit for commit, _ in origins} - made
+
+
+def _journal_on(repo: Repository, ours: str, theirs: str | None, parents: Collection[str]) -> str:
+    """The files of `ours` on top of the remote's journal `theirs`, with `parents` too."""
+    tree, tip = repo.objects.tree_of(ours), [theirs] if theirs else []
+    unsent = repo.describe_commits("", stdin=[*parents, *(f"^{commit}" for commit in tip)])
+    new = sorted(unsent.keys() & parents)
+    if theirs and not new and tree == repo.objects.tree_of(theirs):
+        return theirs
+    for start in range(0, len(new) or 1, _MOST_PARENTS):
+        some = new[start : start + _MOST_PARENTS]
+        tip = [repo.objects.add_commit(tree, [*tip, *some], "Records, without unpushed commits")]
+    return tip[0]

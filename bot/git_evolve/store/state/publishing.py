@@ -49,11 +49,12 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
             # A branch of a finished round that someone deleted stays deleted.
             is_due = not at and (new or candidate.round == state.round)
             is_behind = at in tips[:-1] and branch not in refs.checked_out(repo)
-            if is_due or is_behind:
+            if (is_due or is_behind) and repo.objects.exists(candidate.commit):
                 refs.swap(repo, ref, candidate.commit, at)
     described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
     notes.write(repo, described)
-    refs.fast_forward(repo, state.branch, state.incumbent)
+    if repo.objects.exists(state.incumbent):  # or the clone that made it has held it back
+        refs.fast_forward(repo, state.branch, state.incumbent)
 
 
 def _clear_discarded(repo: Repository, state: RunState) -> None:
@@ -68,5 +69,6 @@ def _clear_discarded(repo: Repository, state: RunState) -> None:
             if candidate.commit and (branch := branch_of(state.name, candidate)) not in in_use:
                 refs.delete(repo, f"refs/heads/{branch}", candidate.commit)
         if tip in old.tips and old.incumbent != old.start:
-            refs.swap(repo, f"refs/heads/{old.branch}", old.incumbent, None)
+            last = next(filter(repo.objects.exists, reversed(old.tips)))
+            refs.swap(repo, f"refs/heads/{old.branch}", last, None)
     refs.delete(repo, ref, tip)

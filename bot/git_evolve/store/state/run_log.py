@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Literal, Self, get_args
 
@@ -38,6 +38,11 @@ _CAN_WAIT = (
     | events.ProofOpened
 )
 """These move no branch and keep no commit alive. A commit takes the room of 30 trials."""
+_GIVEN = {"configured": "base", "followed": "theirs"}
+"""By the kind of event, the field that names a commit of the user's."""
+_BUILT = {"proposed": "commit", "reapplied": "commit", "restacked": "tip"}
+_BUILT |= {"round_closed": "incumbent", "moved": "incumbent"}
+"""The same for the bot's commits. These may also name a commit that an earlier event has."""
 _FEWEST_FOR_SNAPSHOT = 8
 _WRITE_AHEAD_BYTES = 256 * 1024
 ASIDE = "aside"
@@ -65,6 +70,12 @@ def read_logs(
     states = [RunLog(repo, name, log_kind).state for name in names if name != but]
     discarded = [old for state in states if with_discarded for old in state.discarded]
     return [*discarded, *(state for state in states if state.start or not state.discarded)]
+
+
+def has_commits(repo: Repository, state: RunState) -> bool:
+    """False in a clone that got the run's records while its commits were held back."""
+    commits = filter(None, (state.incumbent, state.parent, *state.by_commit))
+    return all(map(repo.objects.exists, commits))
 
 
 def set_aside_paths(journal: Journal, name: str) -> set[str]:
@@ -117,7 +128,7 @@ class RunLog:
         for result in self._ahead.results:
             self.results.add(result)
         read = self._read_journal(tree, tip is None)
-        self.state, self._clock = read.state, read.clock
+        self.state, self._clock, self.origins = read.state, read.clock, read.origins
         if life:
             earlier = (old for old in self.state.discarded if old.name == self.name)
             self.state = next(earlier, RunState(self.name))
@@ -147,6 +158,15 @@ class RunLog:
                 fix += " `git evolve runs` lists the runs of every config."
             raise ConfigError(f"There is no run named '{self.name}'. {fix}")
         return self
+
+    def require_commits(self) -> None:
+        if not has_commits(self.repo, self.state):
+            raise GitError(
+                f"The run '{self.name}' is built on commits that were not pushed, so this clone "
+                "has only its records. In the clone that ran it, push those commits and run "
+                "`git evolve sync`; then sync here. Or start afresh, with another --name or after "
+                f"`git evolve discard {own_name(self.name)}{self.state.config_file.flag}`."
+            )
 
     def record(self, *new: events.Event) -> None:
         """Save events together: after a crash, either all of them happened or none."""
@@ -192,12 +212,14 @@ class RunLog:
                 continue
             changed = objects.differences(read.tree, tree, f"{self._folder}/")
             files = {name: entry for name, entry in changed.items() if entry}
-            records = self._standing(journal.parsed(files))
+            parsed = journal.parsed(files)
+            records = self._standing(parsed)
             # A journal that was rewound, or merged with older events, is read from its start.
             if len(files) == len(changed) and not (records and records[0]["at"] < read.clock):
                 break
         assert read is not None
         _replay(read, records)
+        _note_origins(read, parsed.values())
         read.tree, read.files = tree, read.files + len(files)
         if is_ours and len(files) >= max(_FEWEST_FOR_SNAPSHOT, read.files // 50):
             snapshots.save(path, read)
@@ -244,6 +266,15 @@ def _replay(read: Snapshot, records: list[dict[str, Any]]) -> None:
     for record in records:
         read.clock = max(read.clock, record["at"])
         read.state.apply(_parse(record), record["at"] / 1e6)
+
+
+def _note_origins(read: Snapshot, files: Iterable[list[dict[str, Any]]]) -> None:
+    """Decisions that were set aside count too, since the journal still leads to their commits."""
+    for record in sorted((r for records in files for r in records), key=lambda r: r["at"]):
+        if field := _GIVEN.get(record["kind"]):
+            read.origins.setdefault(record[field], "user")
+        elif (field := _BUILT.get(record["kind"])) and record.get(field):
+            read.origins.setdefault(record[field], "bot")
 
 
 def _checked(name: str) -> str:

@@ -8,9 +8,10 @@ import gc
 import pickle
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import git_evolve
 from git_evolve.records import digest
@@ -30,6 +31,8 @@ class Snapshot:
     aside: str | None = None
     files: int = 0
     clock: int = 0
+    origins: dict[str, Literal["user", "bot"]] = field(default_factory=dict)
+    """Who brought each commit into the run."""
 
 
 def load(path: Path) -> Snapshot | None:
