@@ -183,8 +183,8 @@ def test_a_corrected_grader_scores_again_for_free_or_voids(project, monkeypatch,
     project.world(ungraded=True, solves=0, output="7")
     project.branch("better", {"agent/brief.json": '{"tokens": 50}'})
     with monkeypatch.context() as released:
-        released.setattr(grading, "_REVISIONS", {})
-        released.setattr(grading, "grade", lambda grader, expected, output: (0, "wrong answer"))
+        released.setattr(grading, "_REVISION", 0)
+        released.setattr(grading, "grade", lambda grader, task, output: (0, "wrong answer"))
         assert json.loads(project.call(*REVIEW, "--json").stdout)["score"]["base"] == 0
     if not has_outputs:
         project.evolve("gc", "--days", "0")

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from git_evolve.config.programs import Grader
+from git_evolve.records import Task
 from git_evolve.rules.grading import grade
 from support.project import json_lines
 from support.scoring import base_scores, misgraded, use_parrot
@@ -153,12 +154,6 @@ def test_init_chooses_the_grader_by_the_answers(project, answers, grader):
     assert yaml.safe_load((project.root / "evolve.yaml").read_text())["grader"] == grader
 
 
-def test_check_warns_of_a_short_answer_that_any_word_may_hold(project):
-    use_parrot(project, {"contains": "answer"}, "t.csv", "said,answer\nI know,no\n")
-
-    assert "Add `whole_words: true`" in project.evolve("check").stdout
-
-
 TYPED = ["3.10", "19.90", "on", "off", "0x1F", "1_000", "2026-01-02T03:04:05Z"]
 
 
@@ -200,12 +195,16 @@ def test_check_refuses_a_point_that_may_mark_thousands(project):
     assert project.json("check")["trial"]["score"] == 1
 
 
+def score(grader, expected, output):
+    return grade(grader, Task("t", "evolve", {"a": expected}), output)[0]
+
+
 @pytest.mark.parametrize(
     ("grader", "expected", "right", "wrong"),
     [
         ({"exact": "a", "ignore_case": True}, ["NYC", "New York"], "new york", "York"),
         ({"exact": "a", "extract": r"Answer: (\w+)"}, "B", "Answer: A. No, Answer: B", "B"),
-        ({"contains": "a"}, "Paris", "It is Parisian.", "It is paris."),
+        ({"contains": "a"}, "Paris", "It is Paris.", "It is paris."),
         ({"regex": "a"}, r"^\d{3}$", "123", "1234"),
         ({"numeric": "a"}, "1,234.50", "The answer is 1234.5", "The answer is 1234.5 or 3"),
         ({"numeric": "a", "tolerance": 0.1}, 0.3, "about .4", "0.41"),
@@ -213,20 +212,22 @@ def test_check_refuses_a_point_that_may_mark_thousands(project):
     ],
 )
 def test_the_options(grader, expected, right, wrong):
-    assert [grade(Grader(**grader), expected, text)[0] for text in (right, wrong)] == [1, 0]
+    assert [score(Grader(**grader), expected, text) for text in (right, wrong)] == [1, 0]
 
 
 pieces = [*'019.,/^-{}()$% \n*e=²½٣"[', r"\frac", r"\boxed{", "answer is", "####", "9" * 5000]
+pieces += ["<think>", "</think>", "<answer>", '"answer": ', "Wait,", " or ", "A", "no"]
+RULES = ["numeric", "exact", "contains", "regex", "choice"]
 
 
-@given(st.lists(st.sampled_from(pieces)).map("".join), st.sampled_from(["numeric", "exact"]))
+@given(st.lists(st.sampled_from(pieces)).map("".join), st.sampled_from(RULES))
 def test_any_output_gets_a_score(output, rule):
-    assert grade(Grader(**{rule: "a"}), 7, output)[0] == 0
+    assert score(Grader(**{rule: "a"}), "C" if rule == "choice" else 7, output) == 0
 
 
 @pytest.mark.parametrize("piece", ["1", "1,", "111 ", "1 (", r"\boxed{", "**", " ", "1/", "one "])
 def test_an_output_that_repeats_itself_is_graded_quickly(piece):
     began = time.process_time()
 
-    assert grade(Grader(numeric="a"), 7, piece * 20_000)[0] == 0
+    assert score(Grader(numeric="a"), 7, piece * 20_000) == 0
     assert time.process_time() - began < 2

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve.commands.common.files_in_use import FilesInUse
+from git_evolve.commands.common.grader_check import check_grader
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.commands.common.readiness import missing_variables, require_credentials
 from git_evolve.config.policy import Policy
@@ -19,7 +20,7 @@ from git_evolve.project.base import Project
 from git_evolve.project.setup_key import setup_key
 from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
-from git_evolve.records import Spend, Task, Trial, as_text, counted
+from git_evolve.records import Spend, Task, Trial, counted
 from git_evolve.roles.proposers.choice import make_proposer
 from git_evolve.rules.stats.reach import GAINS, reach, smallest_gain_of
 from git_evolve.search.catalogue import build_gate
@@ -32,7 +33,6 @@ from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.rollouts import Billing
 
 _FIRST_TRIES, _REPEATED_TASKS = 3, 5
-_SHORT_ANSWER = 3
 
 
 def check(repo: Repository, progress: Progress) -> dict[str, Any]:
@@ -169,7 +169,7 @@ def _try_a_task(
             )
         except BudgetSpentError:
             doubts = ["The budget left no room to prove that the harness's files are what runs."]
-    return trial, price, steady, doubts
+    return trial, price, steady, doubts + check_grader(evaluator)
 
 
 @dataclass
@@ -218,11 +218,6 @@ def _warnings(
 ) -> list[str]:
     config = project.config
     warnings = [
-        f"The guarded metric {name} was not reported, so every candidate would be rejected."
-        for name in config.guards
-        if name not in trial.metrics
-    ]
-    warnings += [
         f"runner.copy names {pattern}, which this checkout lacks."
         for pattern in config.runner.copied
         if not any(find_copies(project.repo.root, [pattern]))
@@ -238,13 +233,6 @@ def _warnings(
             "answers or fixes its seed, a repeat is no fresh evidence, and the default gate counts "
             "each task once: only more tasks can show a smaller gain."
         )
-    if config.grader and config.grader.contains and not config.grader.whole_words:
-        answers = (task.value(config.grader.contains) for task in project.suite.judged)
-        if any(len(as_text(answer)) <= _SHORT_ANSWER for answer in answers):
-            warnings.append(
-                "grader.contains also finds a short answer inside a longer word, as 'no' in "
-                "'know'. Add `whole_words: true`."
-            )
     if trial.tokens is None and config.cost == "tokens":
         warnings.append("The runner reports no `tokens`, so nothing holds back their growth.")
     if not config.proposer:

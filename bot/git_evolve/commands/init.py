@@ -126,7 +126,9 @@ def _facts(found: Found) -> dict[str, str]:
 def _render(found: Found, schema: str) -> str:
     kind, runner = found.runner.get("kind"), found.runner or {"command": "python evals/run.py"}
     lines = ["runner:", *(f"  {key}: {_inline(value)}" for key, value in runner.items())]
-    grader = f"grader: {_inline(found.grader)}   # exact, contains, regex, numeric or judge\n"
+    grader = (
+        f"grader: {_inline(found.grader)}   # exact, contains, regex, numeric, choice or judge\n"
+    )
     template = resources.files("git_evolve.config").joinpath("template.yaml").read_text("utf-8")
     return Template(template).substitute(
         schema=schema,

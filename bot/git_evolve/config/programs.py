@@ -11,8 +11,8 @@ from git_evolve.config.models import Model
 GIVEN_TASKS = ("jsonl", "function", "per_task")
 """The kinds of runner that are handed each task whole. The others hold their own."""
 SELF_SCORING = ("pytest", "junit", "harbor", "inspect", "promptfoo", "pydantic_evals")
-Rule = Literal["exact", "contains", "regex", "numeric"]
-_RULES: tuple[Rule, ...] = ("exact", "contains", "regex", "numeric")
+Rule = Literal["exact", "contains", "regex", "numeric", "choice"]
+_RULES: tuple[Rule, ...] = ("exact", "contains", "regex", "numeric", "choice")
 _KEYS_OF_KINDS = {
     "function": ("function",),
     "arguments": ("function",),
@@ -90,11 +90,15 @@ class Grader(Program):
     contains: str | None = Field(None, examples=["contains: answer"])
     regex: str | None = Field(None, examples=["regex: pattern"])
     numeric: str | None = Field(None, examples=["numeric: answer"])
+    choice: str | None = Field(None, examples=["choice: answer"])
     judge: str | None = Field(None, examples=["judge: The reply settles the request politely."])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     extract: str | None = Field(None, examples=["extract: 'Answer: (.*)'"])
     ignore_case: bool = Field(False, examples=["ignore_case: true"])
-    whole_words: bool = Field(False, examples=["whole_words: true"])
+    whole_words: bool | None = Field(
+        None, examples=["whole_words: true"], json_schema_extra={"default": False}
+    )
+    """Left out, it allows an ending such as a plural's. The schema keeps its released default."""
     tolerance: float = Field(0, ge=0, examples=["tolerance: 0.01"])
 
     @model_validator(mode="after")

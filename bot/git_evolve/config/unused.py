@@ -87,8 +87,8 @@ def _idle_in_config(config: Config) -> Iterator[Idle]:
 def _idle_in_grader(grader: Grader) -> Iterator[Idle]:
     if grader.rule:
         yield _OF_A_PROCESS, f"for the `{grader.rule[0]}` grader, which starts no program"
-    if grader.numeric:
-        yield ["ignore_case"], "for the `numeric` grader"
+    if grader.rule and (grader.numeric or grader.choice):
+        yield ["ignore_case"], f"for the `{grader.rule[0]}` grader"
     yield from _under("model", _idle_in_model(grader.model))
 
 

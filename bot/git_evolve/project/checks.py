@@ -97,7 +97,7 @@ class ConfigChecks:
         kind, field = grader.rule
         for task in tasks:
             try:
-                accepted_answers(grader, task.value(field))
+                accepted_answers(grader, task)
             except ValueError as problem:
                 raise self.document.error(
                     ("grader", kind),

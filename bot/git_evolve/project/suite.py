@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from git_evolve.config.location import ConfigFile
@@ -14,6 +15,7 @@ from git_evolve.project.placements import Placements, first_lots, lot_of
 from git_evolve.project.task_files import Content, Row, read_rows
 from git_evolve.records import Split, Task, as_text, digest
 from git_evolve.records.field_paths import field_of, field_paths, has_field, with_fields_of
+from git_evolve.rules.grading.possible import as_suite
 
 _LISTED = "the runner's tasks"
 
@@ -99,7 +101,7 @@ class TaskSource:
                 )
             tasks[task_id] = Task(task_id, split, record, private, filed_as=filed_as)
             places[task_id] = row.place
-        return list(tasks.values())
+        return as_suite(tasks.values())
 
     def _with_answers_as_typed(self, row: Row) -> dict[str, Any]:
         """The user's own programs get what YAML means, as they would if they read the file."""
@@ -132,14 +134,21 @@ def load_suite(
     """`read` takes the config key and the path."""
     suite = _load_splits(config, source, read, placements)
     if config.safety is None:
-        return suite
+        return _as_one(suite)
     safety = source.read(config.safety, read("safety", config.safety), "dev")
     if not (config.file or config.evolve):
         ids = {task.id for task in safety}
         splits = (suite.evolve, suite.dev, suite.heldout)
         suite = Suite(*([task for task in split if task.id not in ids] for split in splits))
     refuse_overlap(suite.all, safety, f"{config.safety} and the other tasks")
-    return replace(suite, safety=[replace(task, must_pass=True) for task in safety])
+    return _as_one(replace(suite, safety=[replace(task, must_pass=True) for task in safety]))
+
+
+def _as_one(suite: Suite) -> Suite:
+    """Each task learns the possible answers of all the files, and not only of its own."""
+    tasks = iter(as_suite(suite.all))
+    splits = (suite.evolve, suite.dev, suite.heldout, suite.safety)
+    return Suite(*(list(islice(tasks, len(split))) for split in splits))
 
 
 def _load_splits(

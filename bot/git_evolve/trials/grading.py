@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from git_evolve.config.programs import Grader, Rule
+from git_evolve.config.programs import Grader
 from git_evolve.project.base import Project
 from git_evolve.records import Task, Trial, shorten
 from git_evolve.redaction import redact
@@ -20,9 +20,8 @@ from git_evolve.trials.runners.jsonl import JsonLines
 from git_evolve.trials.scheduling.jobs import Job, Recipe
 
 _CREDENTIALS = ("ANTHROPIC_*", "OPENAI_*", "AWS_*", "GOOGLE_*", "CLOUD_ML_*", "XDG_CONFIG_HOME")
-_REVISIONS: dict[Rule, int] = {"numeric": 1, "exact": 1, "contains": 1}
-"""Raise a rule's number whenever it would score some output differently. See `regrading.py`."""
-_REVISIONS_WITH_EXTRACT: dict[Rule, int] = _REVISIONS | {"exact": 2, "contains": 2}
+_REVISION = 3
+"""Raise it whenever a built-in rule would score some output differently. See `regrading.py`."""
 FEEDBACK_CHARACTERS = 1000
 
 
@@ -39,14 +38,11 @@ class Grading:
 
 
 def revision_of(grader: Grader | None) -> int:
-    if not (grader and grader.rule):
-        return 0
-    return (_REVISIONS_WITH_EXTRACT if grader.extract else _REVISIONS).get(grader.rule[0], 0)
+    return _REVISION if grader and grader.rule else 0
 
 
 def graded_by_rule(trial: Trial, grader: Grader, task: Task, output: Any) -> Trial:
-    assert grader.rule is not None
-    score, feedback = grade(grader, task.value(grader.rule[1]), output)
+    score, feedback = grade(grader, task, output)
     answer = Answer(float(score), feedback=redact(feedback))
     return replace(graded(trial, answer), revision=revision_of(grader))
 

@@ -33,6 +33,7 @@ class Found:
     task_count: int = 0
     """0 if it cannot be told without running anything."""
     id_field: str = ""
+    fields: list[str] = field(default_factory=list)
     private: list[str] = field(default_factory=list)
     grader: dict[str, str | bool] = field(default_factory=dict)
     env: list[str] = field(default_factory=list)

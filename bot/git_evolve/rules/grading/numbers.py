@@ -6,12 +6,14 @@ numbers such as -$40 and 12\\,500, and it brings SymPy along.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 
 from text_to_num import alpha2digit
 
+from git_evolve.rules.grading.final_answer import Mark, marks_in
 from git_evolve.rules.grading.sameness import plain
 
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
@@ -62,13 +64,12 @@ _LEAD_IN = re.compile(r"(?:[\s*_`\"':=~{<>]|about|approximately|exactly|roughly)
 _GOES_ON = re.compile(r"[xy]\b| ?(?:[-+*/x:^] ?\(?\d|(?:or|to) -?\d|[*/]? ?(?:\\[a-z]|[√π]))")
 _SYMBOLIC = re.compile(r"\\(?:sqrt|pi|[dtc]?frac|log|ln|sin|cos|tan)(?![a-z])|[√π]")
 _SYMBOL_BEFORE = re.compile(rf"(?:{_SYMBOLIC.pattern}|\}}\{{)[ {{(/]*$")
-_BOX = re.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}")
-_HASHES = re.compile(r"####(?! ?\d+[.)] \S)(.*)")
-"""GSM8K marks its answers so. Markdown's numbered headings look much the same."""
-_ANNOUNCED = re.compile(r"(?i)\banswer(?:[*_\"]*(?: is| would be| will be| ?[:=])|>)")
 _SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|correction|but|however|wrong|incorrect)\b")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 _ASIDE = re.compile(r"(\d%?(?: [A-Za-z]+){0,3}\.?) \([^()\n]*\)")
+_OR = re.compile(r"(?P<unit>(?: [A-Za-z]+)?),? (?:and/)?or (?:maybe |perhaps |possibly )?")
+_IN_A_LIST = re.compile(r"[,;]?\s(?:[-*] |and |or )?")
+_ROUNDING = Fraction(1, 200)
 
 
 @dataclass(frozen=True)
@@ -99,16 +100,21 @@ def answer_in(text: str) -> Number | None:
     if not re.search(r"\d", text):
         # Amid other words, "one" is seldom a number.
         text = _without_markup(alpha2digit(text, "en", threshold=2 if " " in text else 0))
-    if (boxed := _boxed(text)) is not None:
+    marks = marks_in(text)
+    if marks and marks[0].kind == "box":
+        boxed = marks[0].text.rpartition("=")[2]
         is_worded = re.match(r" ?[A-Za-z]{2}", boxed) and not _SYMBOLIC.search(boxed)
         return _last(boxed) if is_worded else _opening(boxed)
-    return next(filter(None, map(_opening, _marked(text))), None) or _last(text)
+    if marks and marks[-1].kind == "field":
+        text = marks[-1].text
+    return next(filter(None, map(_opening, _marked(text, marks))), None) or _last(text)
 
 
 def stated_by(text: str) -> Number | None:
     """For an expected answer, so nothing is guessed: one number, alone or marked, and its unit."""
     text = _without_markup(text)
-    stated = _boxed(text) or [text, *_HASHES.findall(text)][-1]
+    marks = (mark for mark in marks_in(text) if mark.kind in ("box", "hashes"))
+    stated = next((m.text.rpartition("=")[2] if m.kind == "box" else m.text for m in marks), text)
     found = list(_NUMBER.finditer(stated))
     return _opening(stated) if len(found) == 1 and not found[0]["comma"] else None
 
@@ -123,21 +129,17 @@ def _without_markup(text: str) -> str:
     return text.strip()
 
 
-def _boxed(text: str) -> str | None:
-    boxes: list[str] = _BOX.findall(text)
-    return boxes[-1].rpartition("=")[2] if boxes else None
-
-
-def _marked(text: str) -> Iterator[str]:
+def _marked(text: str, marks: Sequence[Mark]) -> Iterator[str]:
     """The passages that may open with the answer, the surest first."""
-    yield from reversed(_HASHES.findall(text))
-    *before, announced = _ANNOUNCED.split(text)
-    if before and not _SECOND_THOUGHT.search(announced):
-        yield announced
+    for mark in marks:
+        if mark.kind != "announcement" or not _SECOND_THOUGHT.search(mark.text):
+            yield mark.text
     last_line = next((line for line in reversed(text.split("\n")) if re.search(r"\d", line)), "")
     bold = [found for found in _BOLD.finditer(last_line) if re.search(r"\d", found[1])]
-    if bold and "=" not in last_line[bold[-1].end() :] and ":" not in bold[-1][1]:
-        yield bold[-1][1]
+    for found in bold[-1:]:
+        is_step = "=" in last_line[found.end() :] or ":" in found[1]
+        if not (is_step or last_line[: found.start()].endswith(" or ")):
+            yield found[1]
 
 
 def _opening(text: str) -> Number | None:
@@ -155,7 +157,22 @@ def _last(text: str) -> Number | None:
         return None
     start, end = found[-1].span()
     is_part = _SYMBOL_BEFORE.search(text[:start][-20:]) or _SYMBOLIC.match(text[end:].lstrip(" *"))
-    return None if is_part else _value(found[-1])
+    return None if is_part or _ends_in_guesses(text, found[-3:]) else _value(found[-1])
+
+
+def _ends_in_guesses(text: str, found: Sequence[re.Match[str]]) -> bool:
+    """Whether the last number is offered beside another, as in `17 or 18` or `16, 17, 18`."""
+    values = [value for value in map(_value, found[-2:]) if value]
+    if len(values) < 2 or values[0].is_near(values[1], _ROUNDING):
+        return False
+    gaps = [text[a.end() : b.start()].replace("**", "") for a, b in pairwise(found)]
+    if gaps[-1] == " and " and text[: found[-2].start()].lower().endswith("between "):
+        return True
+    if either := _OR.fullmatch(gaps[-1]):
+        # With another unit, it is the same amount again.
+        return text.startswith(either["unit"], found[-1].end())
+    has_no_words = not re.search(r"[^\W\d]", text)
+    return all(map(_IN_A_LIST.fullmatch, gaps)) and (len(gaps) > 1 or has_no_words)
 
 
 def _value(found: re.Match[str]) -> Number | None:

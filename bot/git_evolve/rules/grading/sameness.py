@@ -7,8 +7,6 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from git_evolve.records import as_text
-
 TRUTHS = {True: ("true", "yes"), False: ("false", "no")}
 _SWITCHES = {True: "on", False: "off"}
 _LOOK_ALIKES = {
@@ -19,10 +17,8 @@ _LOOK_ALIKES = {
 }
 _SAME_TO_A_READER = ("<compat>", "<wide>", "<narrow>", "<noBreak>")
 """Unicode's other equivalents change the meaning: 10² is not 102."""
-_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
+FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
-_LETTER = r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-"""Thai, Lao, Japanese, Chinese and Korean set no space after a word."""
 
 
 def plain(text: str, ignore_case: bool = False) -> str:
@@ -43,19 +39,6 @@ def equals(output: Any, expected: Any, ignore_case: bool) -> bool:
     return _same(_parsed(output) if isinstance(output, str) else output, expected, ignore_case)
 
 
-def holds(text: str, expected: Any, ignore_case: bool, whole_words: bool) -> bool:
-    if isinstance(expected, bool):
-        return any(holds(text, word, True, True) for word in TRUTHS[expected])
-    wanted, text = plain(as_text(expected), ignore_case), plain(text, ignore_case)
-    if not whole_words:
-        return wanted in text
-    before = f"(?<!{_LETTER})" if re.match(_LETTER, wanted[0]) else ""
-    after = rf"(?!{_LETTER}|'t\b)" if re.match(_LETTER, wanted[-1]) else ""
-    before += r"(?<!\d[.,])(?<!^-)(?<!\W-)" if wanted[0].isdigit() else ""
-    after += r"(?!,\d|\.0*[1-9])" if wanted[-1].isdigit() else ""
-    return bool(re.search(before + re.escape(wanted) + after, text))
-
-
 @cache
 def _plain_character(character: str) -> str:
     if unicodedata.decomposition(character).startswith(_SAME_TO_A_READER):
@@ -65,7 +48,7 @@ def _plain_character(character: str) -> str:
 
 def _parsed(text: str) -> Any:
     """The text itself, if it is not JSON."""
-    fenced = _FENCED.fullmatch(text.strip())
+    fenced = FENCED.fullmatch(text.strip())
     try:
         return json.loads(fenced[1] if fenced else text.strip(), parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError):

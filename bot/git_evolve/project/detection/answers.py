@@ -1,0 +1,113 @@
+"""Which fields of a task file hold its answers, and which grader suits them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from git_evolve.project.identity import input_columns
+from git_evolve.records import as_text
+from git_evolve.records.field_paths import field_of, field_paths
+from git_evolve.rules.grading import options
+from git_evolve.rules.grading.possible import members
+
+Records = Sequence[Mapping[str, Any]]
+
+_LIKELIEST = re.findall(
+    r"\S+",
+    """answer finalanswer correctanswer goldanswer expectedanswer bestanswer expected
+    expectedoutput ideal target label gold groundtruth reference referenceanswer answerkey answers
+    solution""",
+)
+"""In lower case and without punctuation, the likeliest first."""
+_ANSWER = re.compile(
+    r"""(?x)
+    (?!(?:possible|candidate|allowed|student|user|draft|previous|num|max|has)[ ])
+    (?:\w+[ ])*(?:answers?|solutions?)(?:[ ](?:key|idx|index|text|letter|label|value|aliases|\d+))?
+    | (?:gold|golden|expected|ideal|correct|ground[ ]truth)(?:[ ]\w+)*
+    | (?:true|class|target|reference|best)[ ](?:labels?|outputs?|responses?) | label[ ](?:text|name)
+    """
+)
+_GIVES_IT_AWAY = re.compile(
+    r"(?:\w+ )*(?:explanations?|rationales?|(?:incorrect|wrong) answers?(?: \d+)?)"
+)
+_LAST_RESORT = ("output", "completion", "response", "intent", "category", "class", "sentiment")
+"""These may be anything, unless the task has nothing else but its input."""
+_QUANTITY = re.compile(r"(\A|#### ?)-?(0|[1-9]\d*(,\d{3})*)\Z|#### ?-?[\d,]*\.\d+\Z")
+"""A whole number, or any number that closes a worked solution. 007 and 3.10 may be names."""
+_ROWS_LOOKED_AT = 50
+
+
+def answer_fields(records: Records) -> list[str]:
+    """The likeliest first. Nested ones count only if no other is there."""
+    named = [path for path in _paths(records) if _is_answer(_name(path))]
+    depth = min((path.count(".") for path in named), default=0)
+
+    def rank(path: str) -> tuple[bool, int]:
+        bare = _name(path).replace(" ", "")
+        place = _LIKELIEST.index(bare) if bare in _LIKELIEST else len(_LIKELIEST)
+        return any(field_of(record, path) in (None, "") for record in records), place
+
+    return sorted((path for path in named if path.count(".") == depth), key=rank)
+
+
+def private_fields(records: Records) -> list[str]:
+    """The answers, the likeliest first, and then what gives them away."""
+    paths = [path for path in _paths(records) if "." not in path]
+    if answers := answer_fields(records):
+        return [*answers, *(path for path in paths if _GIVES_IT_AWAY.fullmatch(_name(path)))]
+    inputs = input_columns(paths)
+    rest = [path for path in paths if path not in inputs and _name(path) != "id"]
+    return rest if inputs and len(rest) == 1 and _name(rest[0]) in _LAST_RESORT else []
+
+
+def grader_for(path: str, records: Records) -> dict[str, str | bool]:
+    """Models explain a yes or a no, and show their work on a number."""
+    name = _graded_part(path, records)
+    answers = [members(field_of(record, name)) or [None] for record in records]
+    texts = {as_text(each).strip().lower() for answer in answers for each in answer}
+    is_single = all(len(answer) == 1 for answer in answers)
+    if is_single and texts <= {"yes", "no", "true", "false", "maybe"}:
+        return {"contains": name, "whole_words": True, "ignore_case": True}
+    is_one_small_letter = len(texts) == 1 and as_text(answers[0][0]).islower()
+    if not is_one_small_letter and _is_multiple_choice(name, records):
+        return {"choice": name}
+    return {"numeric" if is_single and all(map(_QUANTITY.search, texts)) else "exact": name}
+
+
+def _paths(records: Records) -> list[str]:
+    return list(dict.fromkeys(p for r in records[:_ROWS_LOOKED_AT] for p in field_paths(r)))
+
+
+def _name(path: str) -> str:
+    """`Best Answer`, `best_answer` and `bestAnswer` are the same words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", path.rpartition(".")[2])
+    return " ".join(re.findall(r"[a-z\d]+", spaced.lower()))
+
+
+def _is_answer(name: str) -> bool:
+    is_named = name.replace(" ", "") in _LIKELIEST or _ANSWER.fullmatch(name)
+    return bool(is_named) and not _GIVES_IT_AWAY.fullmatch(name)
+
+
+def _graded_part(path: str, records: Records) -> str:
+    """An answer may come with notes on it, as SQuAD's has its text beside its place."""
+    value = field_of(records[0], path)
+    names = value.keys() if isinstance(value, dict) and path != "expected_output" else set()
+    return next((f"{path}.{name}" for name in ("answer", "text", "value") if name in names), path)
+
+
+def _is_multiple_choice(name: str, records: Records) -> bool:
+    """Without a field for the options, the answers must be letters from the alphabet's start."""
+    notation = options.notation_of(records, name)
+    for record in records:
+        texts = options.options_of(record)
+        try:
+            letters = [
+                options.letter_of(answer, texts, notation)
+                for answer in members(field_of(record, name))
+            ]
+        except ValueError:
+            return False
+        if not letters or not (texts or (notation == "letter" and max(letters) <= "J")):
+            return False
+    return True
