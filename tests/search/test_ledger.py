@@ -28,7 +28,7 @@ from git_evolve.trials.scheduling.scheduler import Scheduler
 class Provider:
     """Bills each request when it is handed out, as if the runner started them all at once."""
 
-    role = "runner"
+    role, reads = "runner", None
 
     def __init__(self, chance):
         self.chance, self.crashes = chance, chance.choice([0, 0.02, 0.3])

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from git_evolve.commands.common.loading import choose_policy, load_project
-from git_evolve.project.base import Project
-from git_evolve.project.setup_key import key_in_use
 from git_evolve.records import Verdict
 from git_evolve.rules.stats import paired
 from git_evolve.rules.stats.paired import Pair
@@ -18,6 +16,8 @@ from git_evolve.store.journal.results import measurement_key
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
+from git_evolve.trials.conditions.choice import key_in_use
+from git_evolve.trials.conditions.present import Present
 from git_evolve.trials.regrading import regrade
 
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
@@ -32,9 +32,10 @@ def rejudge(
     project = load_project(repo, repo.resolve("HEAD"))
     chosen = choose_policy(project, policy, warn)
     judge, gate = Judge(chosen, project.config.guards, project.suite), build_gate(project, chosen)
+    present = Present(project, project.config.runner)
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:
-            pairs, safety, background = _evidence(project, log, candidate)
+            pairs, safety, background = _evidence(present, log, candidate)
             verdict = _NO_TRIALS
             if candidate.comparison.is_effect:
                 pairs, verdict = [], _ONLY_MIXED
@@ -52,14 +53,15 @@ def rejudge(
 
 
 def _evidence(
-    project: Project, log: RunLog, candidate: Candidate
+    present: Present, log: RunLog, candidate: Candidate
 ) -> tuple[list[Pair], Trials, Background]:
     """The trials of the proof that its verdict came from, or else its own beside its parent's."""
     state, base, commit, first = log.state, candidate.parent, str(candidate.commit), 0
     for proof in state.proofs:
         if proof.verdict and proof.verdict.comparison == candidate.comparison:
             base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
-    setup = key_in_use(project, project.config.runner, log.results, [commit], project.suite.judged)
+    project = present.project
+    setup = key_in_use(present, log.results, [commit], project.suite.judged, lambda text: None)
     keys = [measurement_key(project.harness_at(c), setup) for c in (base, commit)]
     for key in keys:  # in memory only, since nothing here commits
         regrade(log.results, key, project.config.grader, project.suite.all, lambda text: None)

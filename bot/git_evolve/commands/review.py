@@ -17,7 +17,6 @@ from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
-from git_evolve.project.setup_key import key_in_use
 from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest, summarise
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.rule_review import RuleReview
@@ -33,8 +32,10 @@ from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state import notes
 from git_evolve.store.state.reviewed import copy_harnesses, versions_of
-from git_evolve.store.state.run_log import RunLog, read_logs, run_names
+from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
+from git_evolve.trials.conditions.choice import key_in_use
+from git_evolve.trials.conditions.present import Present
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.regrading import regrade
@@ -60,8 +61,7 @@ def review(
     fork = repo.merge_base(project.commit, commit)
     harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
     with job.synced(progress):
-        stored, tasks = Results(repo, Journal(repo)), project.suite.judged
-        setup = key_in_use(project, project.config.runner, stored, [fork], tasks)
+        setup, tasks = _setup_key(project, [commit, fork], progress), project.suite.judged
         timed = ["seconds"] * (project.config.cost == "seconds")  # earlier trials may be untimed
         # A reworded or rebased commit is the same review, and costs nothing more.
         name = digest(harnesses, setup, sorted(task.key for task in tasks), seed, *timed)
@@ -84,6 +84,17 @@ def review(
             changed = changed_tasks(log.results, reviewed.verdict.comparison)
             tasks_entry = {"changed_tasks": [task.as_json() for task in changed]}
             return notes.review_entry(reviewed, log.state.spent) | tasks_entry
+
+
+def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:
+    """The review's log is named after it, so it is chosen and recorded before that is opened."""
+    commit_leftovers(project.repo)  # what a killed command has paid for, and what that loaded
+    journal, present = Journal(project.repo), Present(project, project.config.runner)
+    stored = Results(project.repo, journal)
+    key = key_in_use(present, stored, commits, project.suite.judged, progress.say)
+    if stored.cited:
+        journal.append(stored.cited, "Record the conditions of trials")
+    return key
 
 
 def _of_other_configs(repo: Repository, commit: str) -> list[tuple[events.Reviewed, Spend]]:

@@ -183,6 +183,11 @@ class Project:
         entries = (shlex.split(hook.get("entry", "")) for repo in repos for hook in repo["hooks"])
         return [*commands, *((entry, "") for entry in entries)]
 
+    def files_at(self, commit: str) -> list[str]:
+        """The paths of a commit's files. It reads only what differs from the base."""
+        files = self.files | self.repo.objects.differences(self.commit, commit)
+        return [path for path, entry in files.items() if entry]
+
     def _harness_files_at(self, commit: str) -> dict[str, Entry]:
         """A file with inline prompts is given by its excerpt."""
         changed = self.repo.objects.differences(self.commit, commit)

@@ -1,9 +1,9 @@
-"""Naming how a harness is run and scored. Stored trials apply for as long as the name stays.
+"""Naming how the config says that a harness is run and scored.
 
 Pacing, such as `jobs`, plays no part, and neither does the way that a setting is spelled.
+`trials.conditions` adds what the config does not say, such as the values of variables.
 """
 
-from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any, TypeVar
 
@@ -13,8 +13,9 @@ from git_evolve.config.programs import Grader, Program, Runner
 from git_evolve.config.safety import Sandbox
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
-from git_evolve.records import Task, digest
-from git_evolve.store.journal.results import Results, key_suffix, measurement_key
+from git_evolve.records import digest
+from git_evolve.store.journal import Journal
+from git_evolve.store.journal.results import Results, key_suffix, released_suffix
 
 _DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
 _DESCRIBED_OR_PACING |= {
@@ -32,33 +33,28 @@ ProgramT = TypeVar("ProgramT", Runner, Grader)
 
 def setup_key(project: Project, runner: Runner) -> str:
     """The same for all settings that mean the same."""
-    grader, sandbox = project.config.grader, project.config.sandbox
-    sandbox = sandbox and sandbox.model_copy(update={"hide": sorted(set(sandbox.hide))})
-    return _key(project, _plain(runner), grader and _plain(grader), sandbox)
+    return _plain_key(project, runner) + key_suffix(project.repo.config_file)
 
 
 def known_keys(project: Project, runner: Runner) -> list[str]:
-    """Also those of the first release, which hashed settings as written: 1800 was not 1800.0."""
+    """Every key that trials with these settings may be filed under, stale or not."""
+    recorded = Results(project.repo, Journal(project.repo)).conditions(setup_key(project, runner))
+    return list(dict.fromkeys([*released_keys(project, runner), *recorded]))
+
+
+def released_keys(project: Project, runner: Runner) -> list[str]:
+    """Those of releases that recorded no conditions. The first hashed 1800 and 1800.0 apart."""
     grader, sandbox = project.config.grader, project.config.sandbox
     graders = _spellings(grader) if grader else [None]
-    released = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
-    return list(dict.fromkeys([released[0], setup_key(project, runner), *released]))
+    written = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
+    keys = dict.fromkeys([written[0], _plain_key(project, runner), *written])
+    return [key + released_suffix(project.repo.config_file) for key in keys]
 
 
-def key_in_use(
-    project: Project,
-    runner: Runner,
-    results: Results,
-    commits: Iterable[str],
-    tasks: Sequence[Task],
-) -> str:
-    """That under which the first of `commits` to have trials of these tasks has them."""
-    keys, wanted = known_keys(project, runner), {task.key for task in tasks}
-    for commit, key in product(commits, keys):
-        stored = results.trials(measurement_key(project.harness_at(commit), key))
-        if any(task in wanted for task, _ in stored):
-            return key
-    return setup_key(project, runner)
+def _plain_key(project: Project, runner: Runner) -> str:
+    grader, sandbox = project.config.grader, project.config.sandbox
+    sandbox = sandbox and sandbox.model_copy(update={"hide": sorted(set(sandbox.hide))})
+    return _key(project, _plain(runner), grader and _plain(grader), sandbox)
 
 
 def _spellings(program: ProgramT) -> list[ProgramT]:
@@ -96,8 +92,7 @@ def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandb
     if sandbox:
         limits = sandbox.model_dump(exclude_defaults=True)
         described += [limits, project.files.get(sandbox.dockerfile or "")]
-    key = digest(described, sorted(project.config.private) if grader else [])
-    return key + key_suffix(project.folder)
+    return digest(described, sorted(project.config.private) if grader else [])
 
 
 def _describe(

@@ -45,6 +45,17 @@ class _Rules:
         yield from _matches(self._likely_patterns, text)
         yield from named_secrets(text)
 
+    def keys(self, text: str) -> Iterator[Span]:
+        yield from known_keys(text)
+        yield from _matches(self._key_patterns, text)
+        yield from named_secrets(text)
+
+    @cached_property
+    def _key_patterns(self) -> list[re.Pattern[str]]:
+        variables = (*os.environ.items(), *self.given.items())
+        keys = (v for n, v in variables if len(v) >= _SURE_LENGTH and is_secret_variable(n, v))
+        return [re.compile(each, re.MULTILINE) for each in (*map(re.escape, keys), *self.patterns)]
+
     @cached_property
     def _sure_patterns(self) -> list[re.Pattern[str]]:
         return self._compiled(_SURE_LENGTH)
@@ -59,13 +70,13 @@ class _Rules:
             spelling
             for name, value in (*os.environ.items(), *self.given.items())
             if (_SECRET_NAME.search(name) and len(value) >= shortest)
-            or (len(value) >= _DECLARED_LENGTH and self._is_declared(name))
+            or (len(value) >= _DECLARED_LENGTH and self.is_declared(name))
             for spelling in (value, quote(value.encode(errors="replace"), ""), _escaped(value))
         }
         values = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
         return [re.compile(each, re.MULTILINE) for each in (values, *self.patterns) if each]
 
-    def _is_declared(self, name: str) -> bool:
+    def is_declared(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.variables)
 
 
@@ -91,6 +102,22 @@ def holds_secret(text: str, *, by_name: bool = False) -> bool:
 def redact_secrets(text: str) -> str:
     """For the harness's own text, which a model must see as it is in order to edit it."""
     return _replace(text, _find(text, _rules.sure))
+
+
+def redact_keys(text: str) -> str:
+    """Takes out keys and passwords. Personal data stays, and so does the value of a `SORT_KEY`."""
+    return _replace(text, _find(text, _rules.keys))
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    """Whether its whole value is a secret, as that of `API_KEY` is."""
+    hint = hint_of(name)
+    if _rules.is_declared(name) or is_secret(hint, value):
+        return True
+    if hint in (Hint.SECRET, Hint.TOKEN):
+        return hint is Hint.SECRET or not value.isdecimal()
+    is_named_a_key = hint is not None or name.upper() == "KEY"
+    return is_named_a_key and len(value) >= _LIKELY_LENGTH and not value.isalpha()
 
 
 def redact(text: str) -> str:

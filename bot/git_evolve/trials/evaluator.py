@@ -20,6 +20,8 @@ from git_evolve.store.journal.voids import suffix_of
 from git_evolve.trials.backends.backend import RunnerBackend
 from git_evolve.trials.backends.choice import runner_backend
 from git_evolve.trials.backends.provisions import SetupError
+from git_evolve.trials.conditions.present import Present
+from git_evolve.trials.conditions.watching import Loads
 from git_evolve.trials.grading import open_grader, revision_of
 from git_evolve.trials.missing import outage
 from git_evolve.trials.outages.checking import ZeroCheck
@@ -71,6 +73,10 @@ class Evaluator:
     @cached_property
     def backend(self) -> RunnerBackend:
         return runner_backend(self.project, self.workspace, self.progress, self.billing.ledger.tick)
+
+    @cached_property
+    def present(self) -> Present:
+        return Present(self.project, self.runner)
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -154,7 +160,7 @@ class Evaluator:
         earlier = self._unreported.get(measured.key, set())
         if reused := [trial for slot, trial in measured.read.items() if slot in earlier]:
             earlier.difference_update(measured.read)
-            report_reuse(self.project, measured.name, reused, self.progress)
+            report_reuse(measured.name, reused, self.progress)
 
     def history(self, commit: str) -> dict[str, list[Trial]]:
         return self.results.history(self.key_of(self.project.harness_at(commit)))
@@ -409,11 +415,18 @@ class MeasuredHarness:
         prices = [self.billing.usd_per_rollout if t.usd is None else t.usd for t in self._answers]
         self.billing.require_price(prices)
         evaluator.zero_check.watch.recall(self.key, self._trials.values())
+        grader, launches = project.config.grader, [self.recipe.launch]
+        grading = enter(open_grader(project, evaluator.workspace, progress.warn, ledger.tick))
+        if grading and grader and grader.command:
+            launches.append(grading.launch)
+        evaluator.present.require_same_copies()
+        loads = Loads(evaluator.present, evaluator.setup_key, evaluator.results, launches)
+        self.stack.callback(loads.finish)
         rollouts = Rollouts(
             self.key,
             self.recipe,
-            project.config.grader,
-            enter(open_grader(project, evaluator.workspace, progress.warn, ledger.tick)),
+            grader,
+            grading,
             evaluator.scheduler,
             ledger,
             progress,
@@ -423,6 +436,7 @@ class MeasuredHarness:
             evaluator.zero_check.watch,
             evaluator.own_files,
             enter(share_trials(project.repo, self.key)) if self.is_shared else None,
+            loads,
         )
         self.stack.callback(self._keep_unawaited)
         enter(evaluator.scheduler.serving(rollouts.clients))

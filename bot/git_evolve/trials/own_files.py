@@ -13,13 +13,13 @@ from git_evolve.config.paths import as_shell
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
 from git_evolve.project.base import Project
+from git_evolve.project.file_kinds import CODE
 from git_evolve.records import Trial, counted
 from git_evolve.store.journal.results import Results
 from git_evolve.store.journal.voids import Void
 from git_evolve.trials.backends.environment import named_environment
 from git_evolve.trials.backends.reads import ReadWatch
 
-CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".go", ".rs", ".java")
 FIX = (
     "The runner probably uses a copy that is installed, or that lies in your checkout. Load code "
     "and files by relative paths, and take absolute ones out of PYTHONPATH and `sys.path`; or "
@@ -49,11 +49,12 @@ class OwnFiles:
         self._answers.append((key, trial))
         if self.is_refuted:
             return
-        if watch is None or watch.has_used_git or not watch.names:
+        names = [name for name in watch.files if name in self.project.harness] if watch else []
+        if watch is None or watch.has_used_git or not names:
             self._is_settled = True
             return
-        self._read |= watch.read
-        code = [name for name in watch.names if name.endswith(CODE)]
+        self._read |= watch.read.intersection(names)
+        code = [name for name in names if name.endswith(CODE)]
         self._is_settled = any(name.endswith(CODE) or not code for name in self._read)
         if self._is_settled or len({seen.task for _, seen in self._answers}) < _ENOUGH_TASKS:
             return
@@ -61,7 +62,7 @@ class OwnFiles:
         self.is_refuted = not self._read and (bool(code) or self._names_the_checkout())
         self._is_settled = not self.is_refuted
         if self._is_settled:
-            unread = (code or watch.names)[0]
+            unread = (code or names)[0]
             self.warn(f"The runner has not opened {unread}, or any file like it, so far. {FIX}")
 
     def _names_the_checkout(self) -> bool:

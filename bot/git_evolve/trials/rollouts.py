@@ -13,6 +13,7 @@ from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
 from git_evolve.redaction import redact_json
 from git_evolve.store.journal.results import Result, Results
+from git_evolve.trials.conditions.watching import Loads
 from git_evolve.trials.grading import (
     FEEDBACK_CHARACTERS,
     Grading,
@@ -99,6 +100,7 @@ class Rollouts:
     watch: Watch
     own_files: OwnFiles
     shared: SharedTrials | None = None
+    loads: Loads | None = None
 
     def __post_init__(self) -> None:
         self._planned: dict[Job, Planned] = {}
@@ -168,7 +170,7 @@ class Rollouts:
         result = Result(self.key, trial, details)
         self._book(planned, "agent", spend, result)
         self.prices.append(usd)
-        self.own_files.see(getattr(self.recipe.launch, "reads", None), self.key, trial)
+        self.own_files.see(self.recipe.launch.reads, self.key, trial)
         if self._grades:
             self._queue_grade(planned, (request.task, request.trial), result, outcome.output)
         else:
@@ -208,7 +210,8 @@ class Rollouts:
         return [] if any(job.is_done for job in mine) else mine
 
     def _book(self, planned: Planned, account: Account, spend: Spend, result: Result) -> None:
-        planned.billing.book(account, spend, result)
+        conditions = self.loads.news() if self.loads else None
+        planned.billing.book(account, spend, replace(result, conditions=conditions))
         if result.trial.score is not None:
             self.watch.see(self.key, result.trial)
             if self.shared:

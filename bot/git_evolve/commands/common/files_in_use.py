@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from git_evolve.errors import ConfigError
+from git_evolve.project.file_kinds import CODE
 from git_evolve.records import Task, Trial, as_text
 from git_evolve.store.git.objects import Entry
-from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
-from git_evolve.trials.own_files import CODE, FIX
+from git_evolve.trials.own_files import FIX
 
 _MARK = "git_evolve_canary"
 _LINK = 0o120000
@@ -27,11 +27,11 @@ class FilesInUse:
     def __post_init__(self) -> None:
         project, launch = self.evaluator.project, self.measured.recipe.launch
         self._files = project.harness_files(project.commit)
-        self._reads = launch.reads if isinstance(launch, OnHost) else None
+        self._reads = launch.reads
 
     def check(self, task: Task, trial: Trial, *, is_steady: bool) -> list[str]:
         """Call after a rollout of `task`. Returns warnings, or raises if no file had an effect."""
-        read = self._reads.read if self._reads else set()
+        read = self._reads.read & self._files.keys() if self._reads else set()
         code = {name for name in self._files if name.endswith(CODE)}
         if code & read or (code and self._matters(code, task, trial, is_steady)):
             return []

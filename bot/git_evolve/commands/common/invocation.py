@@ -14,7 +14,6 @@ from git_evolve.llm.client import Model, require_price
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.project.setup_key import key_in_use
 from git_evolve.records import Task
 from git_evolve.search.catalogue import build_gate
 from git_evolve.search.judging.judge import Judge
@@ -22,6 +21,8 @@ from git_evolve.search.parts import Gate
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
 from git_evolve.store.state.run_log import RunLog
+from git_evolve.trials.conditions.choice import key_in_use
+from git_evolve.trials.conditions.present import Present
 from git_evolve.trials.evaluator import Evaluator
 from git_evolve.trials.ledger import Ledger, period_start
 from git_evolve.trials.rollouts import Billing
@@ -60,14 +61,21 @@ class Invocation:
         """With the config's runner, and within the budget."""
         runner = self.project.config.runner
         billing = Billing(self.ledger, runner.usd_per_rollout)
-        return self._evaluator(runner, setup_key or self._setup_key(runner), billing)
+        return self._evaluator(runner, setup_key or self._own_setup_key, billing)
+
+    @cached_property
+    def _own_setup_key(self) -> str:
+        return self._setup_key(self.project.config.runner)
 
     def _setup_key(self, runner: Runner, tasks: Sequence[Task] = ()) -> str:
         commits, tasks = (
             self.log.state.tips[::-1] or [self.project.commit],
             tasks or self.project.suite.judged,
         )
-        return key_in_use(self.project, runner, self.log.results, commits, tasks)
+        present = Present(self.project, runner)
+        key = key_in_use(present, self.log.results, commits, tasks, self.progress.say)
+        self.log.commit()  # a new key must be on record before its first trial
+        return key
 
     def _evaluator(
         self, runner: Runner, setup_key: str, billing: Billing, tasks: Sequence[Task] = ()

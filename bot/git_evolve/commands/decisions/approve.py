@@ -37,7 +37,7 @@ def approve(
         approval = events.Approved(held.number, tree, repo.person(), redact_secrets(reason))
         evaluator = context.evaluator_aside(context.project.config.runner)
         try:
-            if not repo.is_ancestor(state.incumbent, commit):
+            if not (repo.is_ancestor(state.incumbent, commit) and _is_still_true(evaluator, held)):
                 return state, _apply_again(context, evaluator, held, approval)
             _release(context, evaluator, held, approval)
         except BudgetSpentError as spent:
@@ -61,6 +61,14 @@ def _require_held(state: RunState, candidate: Candidate) -> None:
         f"Candidate {candidate.number} is {candidate.verdict.outcome}, and only a held one can be "
         f"approved. Held now: {waiting}."
     )
+
+
+def _is_still_true(evaluator: Evaluator, held: Candidate) -> bool:
+    """Whether the trials that its verdict came from still apply."""
+    commit = str(held.commit)
+    basis = held.comparison and evaluator.results.basis(held.comparison.basis)
+    key = evaluator.key_of(evaluator.project.harness_at(commit))
+    return bool(evaluator.results.trials(key)) and (not basis or key in basis.keys)
 
 
 def _release(
@@ -97,13 +105,15 @@ def _check_new_safety_tasks(
 def _apply_again(
     context: Invocation, evaluator: Evaluator, held: Candidate, approval: events.Approved
 ) -> Candidate:
-    """The branch has moved, so the approved tree would undo what it has gained."""
+    """For a verdict that is stale, or a tree that would undo what the branch has gained since."""
     state, group = context.log.state, context.log.state.ahead(str(held.commit))
     again, terms = apply_again(context, evaluator, group, approval)
     verdict = _judge_again(context, evaluator, held, again, terms)
     if verdict.outcome == "accepted" and not _has_same_files(context, group, again):
         verdict = hold(context.project, state, terms.commit, verdict) or verdict
-    fate = f"the branch had moved when it was approved, and it goes on as candidate {again.number}"
+    has_moved = not context.project.repo.is_ancestor(state.incumbent, str(held.commit))
+    why = "the branch had moved" if has_moved else "its trials no longer applied"
+    fate = f"{why} when it was approved, and it goes on as candidate {again.number}"
     outcome: list[events.Event] = [
         *(events.Judged(c.number, lost(c, fate)) for c in group),
         *(events.Judged(c.number, verdict) for c in state.ahead(terms.commit)),
@@ -125,11 +135,15 @@ def _judge_again(
     terms: events.ProofOpened,
 ) -> Verdict:
     state, project = context.log.state, context.project
-    if held.verdict and project.same_harness(str(held.commit), terms.commit):
+    is_same = project.same_harness(str(held.commit), terms.commit)
+    if held.verdict and is_same and _is_still_true(evaluator, held):
         # Only files outside the harness have moved, so this is the harness that was measured.
         refusal = _check_new_safety_tasks(context, evaluator, held)
         return refusal or replace(held.verdict, outcome="accepted")
-    context.progress.say(f"{state.branch} has moved since candidate {held.number} was measured.")
+    if not is_same:
+        context.progress.say(
+            f"{state.branch} has moved since candidate {held.number} was measured."
+        )
     return judge_anew(context, evaluator, again, terms)
 
 

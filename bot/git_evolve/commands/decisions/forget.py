@@ -62,7 +62,7 @@ def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> di
         tuple(sorted(keys)),
         tuple(sorted(tasks)),
         chosen=redact_secrets(str(choice)),
-        suffix=key_suffix(repo.config_file.folder),
+        suffix=key_suffix(repo.config_file),
     )
     trials = _covered(results, void, results.voids)
     # Later trials must stand, but a stored one may be dated ahead by a faster clock.

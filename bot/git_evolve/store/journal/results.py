@@ -13,10 +13,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from git_evolve.config.location import FILE_NAME, ConfigFile
 from git_evolve.records import Harness, Trial, digest
 from git_evolve.rules.stats.basis import Basis
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, segment, traces
+from git_evolve.store.journal.conditions import (
+    Conditions,
+    Fact,
+    conditions_segment,
+    read_conditions,
+)
 from git_evolve.store.journal.voids import Void, read_voids, suffix_of, void_segment
 
 _TRIAL = TypeAdapter(Trial)
@@ -32,6 +39,8 @@ class Result:
     trial: Trial
     details: dict[str, Any]
     """What is too large or too private for the journal: the trace, and an ungraded output."""
+    conditions: Conditions | None = None
+    """What it was the first to depend on. One line saves both, so a crash cannot part them."""
 
 
 class Results:
@@ -43,6 +52,7 @@ class Results:
         self._journal = journal
         self._trials: dict[str, dict[tuple[str, int], Trial]] = {}
         self._unsaved: dict[tuple[str, str, int], Result] = {}
+        self._conditions: dict[str, dict[str, set[Fact]]] = {}
         self.cited: dict[str, bytes] = {}
         """Journal files that wait for the next commit."""
 
@@ -65,6 +75,20 @@ class Results:
         return [
             start + rest for start in folders(_TRIALS) for rest in folders(f"{_TRIALS}/{start}")
         ]
+
+    def conditions(self, config: str) -> dict[str, set[Fact]]:
+        """For each setup key of these settings, the facts that its trials depend on."""
+        if config not in self._conditions:
+            known = self._conditions.setdefault(config, {})
+            for record in read_conditions(self._journal, config) if self._journal else ():
+                known.setdefault(record.setup, set()).update(record.facts)
+        return self._conditions[config]
+
+    def note(self, conditions: Conditions) -> None:
+        """They hold at once, and are committed with the next commit."""
+        known = self.conditions(conditions.config)
+        known.setdefault(conditions.setup, set()).update(conditions.facts)
+        self.cited |= conditions_segment(conditions)
 
     @cached_property
     def voids(self) -> list[Void]:
@@ -108,6 +132,8 @@ class Results:
 
     def add(self, result: Result) -> None:
         key, trial = result.key, result.trial
+        if result.conditions:
+            self.note(result.conditions)
         # Even without a trace, a new trial replaces that of a void one, which has the same path.
         follows_void = (trial.task, trial.number) not in self.trials(key) and any(
             void.concerns(key, trial) and void.until < trial.at for void in self.voids
@@ -161,7 +187,7 @@ def expire_traces(repo: Repository, days: float) -> int:
         return Results(repo, Journal(repo)).journalled(key)
 
     def is_own(key: str) -> bool:
-        return suffix_of(key) == key_suffix(repo.config_file.folder)
+        return suffix_of(key) == key_suffix(repo.config_file)
 
     return traces.expire(repo, time.time() - days * 86_400, trials, is_own)
 
@@ -170,9 +196,15 @@ def measurement_key(harness: Harness, setup_key: str) -> str:
     return digest(harness.key, setup_key) + suffix_of(setup_key)
 
 
-def key_suffix(folder: str) -> str:
-    """Ends the keys of a config that is not at the root, so that its trials can be told apart."""
-    return f"-{digest(folder)[:6]}" if folder else ""
+def key_suffix(config: ConfigFile) -> str:
+    """Ends the keys of any config but the root's, so that its trials can be told apart."""
+    is_named_as_usual = config.rooted(FILE_NAME) == config.path
+    return released_suffix(config) if is_named_as_usual else f"-{digest(config.path)[:6]}"
+
+
+def released_suffix(config: ConfigFile) -> str:
+    """Earlier releases gave one suffix to all configs of a folder."""
+    return f"-{digest(config.folder)[:6]}" if config.folder else ""
 
 
 def trial_segments(results: list[Result]) -> dict[str, bytes]:

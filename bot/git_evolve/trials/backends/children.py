@@ -12,6 +12,7 @@ from typing import Protocol
 from git_evolve import interrupts
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.redaction import redact
+from git_evolve.trials.backends.reads import ReadWatch
 
 POLL_SECONDS = 0.1
 LOG_BYTES = 1 << 16
@@ -160,6 +161,10 @@ class Launch(Protocol):
     @property
     def role(self) -> str:
         """Its key in `evolve.yaml`, for messages."""
+
+    @property
+    def reads(self) -> ReadWatch | None:
+        """Tells which files it has opened, where that can be seen."""
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child: ...
 

@@ -28,6 +28,11 @@ def runner_backend(
     return LocalBackend(project, workspace, tick)
 
 
+def image_versions(project: Project) -> list[str]:
+    """What the names of the sandbox's images stand for now. Empty if there is no sandbox."""
+    return []
+
+
 def proposer_backend(
     settings: schema.Proposer, project: Project, workspace: Workspace, progress: Progress
 ) -> ProposerBackend:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -44,12 +44,16 @@ def child_environment(extra: Iterable[str]) -> dict[str, str]:
     return named_environment([*_ON_HOST, *extra])
 
 
-def named_environment(named: Iterable[str]) -> dict[str, str]:
+def named_environment(named: Collection[str]) -> dict[str, str]:
     """`named` holds names or globs to pass on, and `NAME=value` pairs to set."""
-    entries = [entry.partition("=") for entry in named]
-    patterns = [name for name, equals, _ in entries if not equals]
-    matching = (name for name in os.environ if any(fnmatchcase(name, p) for p in patterns))
-    passed = {n: os.environ[n] for n in matching if n in patterns or not _OF_THE_JOB.fullmatch(n)}
-    given = {name: value for name, equals, value in entries if equals}
+    given = dict(entry.split("=", 1) for entry in named if "=" in entry)
     # A result that sits in Python's output buffer is lost when the process is killed.
-    return {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | passed | given
+    return {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | passed_on(named) | given
+
+
+def passed_on(named: Collection[str]) -> dict[str, str]:
+    """The bot's own variables that a child gets as they are."""
+    patterns = [entry for entry in named if "=" not in entry]
+    replaced = {entry.partition("=")[0] for entry in named if "=" in entry}
+    matching = (n for n in os.environ.keys() - replaced if any(fnmatchcase(n, p) for p in patterns))
+    return {n: os.environ[n] for n in matching if n in patterns or not _OF_THE_JOB.fullmatch(n)}

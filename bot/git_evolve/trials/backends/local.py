@@ -8,6 +8,7 @@ from pathlib import Path
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program
 from git_evolve.project.base import Project
+from git_evolve.project.file_kinds import is_project_note
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.backend import entrance, proposer_files, resolved
 from git_evolve.trials.backends.children import Launch
@@ -15,9 +16,6 @@ from git_evolve.trials.backends.environment import child_environment
 from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.backends.provisions import copy_in, set_up
 from git_evolve.trials.backends.reads import ReadWatch
-
-_WATCHED = 4
-"""So many checkouts are watched for which files are read, since only the first answers matter."""
 
 
 @dataclass
@@ -28,7 +26,6 @@ class LocalBackend:
     workspace: Workspace
     tick: Callable[[], None] = lambda: None
     """Called while `setup` runs. It raises when the time is up."""
-    _opened: int = 0
 
     @contextmanager
     def open(
@@ -36,13 +33,14 @@ class LocalBackend:
     ) -> Iterator[Launch]:
         with self.workspace.worktree(commit, branch) as folder:
             env = entrance(self.project).environment(folder, program.env)
-            self._opened += 1
-            files = self.project.harness_files(commit)
-            reads = ReadWatch.start(folder, files) if self._opened <= _WATCHED else None
-            launch = OnHost(role, command, folder / self.project.folder, env, reads)
             copy_in(self.project.repo.root, program.copied, folder)
+            reads = ReadWatch.start(folder, self.project.files_at(commit))
+            launch = OnHost(role, command, folder / self.project.folder, env, reads)
             if program.setup:
                 set_up(replace(launch, command=program.setup), program.timeout_seconds, self.tick)
+            if program.setup and reads:
+                # An installer searches every folder, and reads the README for its metadata.
+                reads.restart([*reads.folders, *filter(is_project_note, reads.files)])
             yield launch
 
     @contextmanager

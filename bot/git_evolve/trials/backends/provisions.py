@@ -42,14 +42,19 @@ def _copy(source: Path, target: Path, root: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source, target, follow_symlinks=False)
         if ".env" in source.name and source.is_file():
-            _keep_secret(source.read_text("utf-8", "replace"))
+            dotenv_variables(source)
 
 
-def _keep_secret(dotenv: str) -> None:
+def dotenv_variables(file: Path) -> dict[str, str]:
+    """Those that it sets. The secrets among them are redacted from here on."""
     from dotenv import dotenv_values
 
-    values = dotenv_values(stream=io.StringIO(dotenv), interpolate=False)
-    redaction.add_variables({name: value for name, value in values.items() if value})
+    values = dotenv_values(
+        stream=io.StringIO(file.read_text("utf-8", "replace")), interpolate=False
+    )
+    variables = {name: value for name, value in values.items() if value}
+    redaction.add_variables(variables)
+    return variables
 
 
 def set_up(launch: Launch, timeout_seconds: float, tick: Callable[[], None] = lambda: None) -> None:

@@ -1,45 +1,77 @@
 """Seeing which files of a checkout a program has opened, from their times of last access."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from git_evolve.project.file_kinds import folders_above
 
-@dataclass(frozen=True)
+
 class ReadWatch:
-    """Watches some files of one worktree. It costs no rollout, and changes no file's content."""
+    """Watches the files and folders of one worktree. It changes no file's content."""
 
-    root: Path
-    names: list[str]
+    def __init__(self, root: Path, files: list[str], now: int) -> None:
+        """`now` is the file system's own time, in nanoseconds."""
+        self.files = files
+        self.folders = list({path for file in files for path in folders_above(file)})
+        self._root, self._now = f"{root}/", now
+        self._unread: dict[str, int] = {}
+        self._read: set[str] = set()
+        self.restart([*files, *self.folders])
 
     @classmethod
-    def start(cls, root: Path, names: Iterable[str]) -> Self | None:
+    def start(cls, root: Path, files: Iterable[str]) -> Self | None:
         """None on a file system that keeps no such times, as with `noatime`."""
-        watch = cls(root, [name for name in names if (root / name).is_file()])
-        watch._reset(".git")
-        (root / ".git").read_bytes()
-        if not watch._is_read(".git"):
+        probe = root / ".git"
+        _clear_access_time(probe)
+        probe.read_bytes()
+        if not probe.stat().st_atime:
             return None
-        for name in (".git", *watch.names):
-            watch._reset(name)
-        return watch
+        _clear_access_time(probe)
+        return cls(root, list(files), probe.stat().st_ctime_ns)
 
     @property
     def read(self) -> set[str]:
-        return set(filter(self._is_read, self.names))
+        """The files that have been read, and the folders that have been listed."""
+        for path in [path for path, at in self._unread.items() if self._accessed_at(path) != at]:
+            del self._unread[path]
+            self._read.add(path)
+        return self._read
 
     @property
     def has_used_git(self) -> bool:
         """A program can get the files' content from git, without opening them."""
-        return self._is_read(".git")
+        return self._accessed_at(".git") != 0
 
-    def _reset(self, name: str) -> None:
-        os.utime(self.root / name, ns=(0, (self.root / name).stat().st_mtime_ns))
+    def restart(self, paths: Iterable[str]) -> None:
+        """From here on, these count as unread."""
+        for path in paths:
+            self._read.discard(path)
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self._unread[path] = self._arm(self._root + path)
 
-    def _is_read(self, name: str) -> bool:
-        with suppress(OSError):
-            return bool((self.root / name).stat().st_atime)
-        return True  # the program has moved or deleted it
+    def _arm(self, file: str) -> int:
+        """Returns an access time that the next read will change.
+
+        Linux does so if the file has not been read since it was written. Such a file is left
+        alone, since git would write again a file whose times were set, when it reuses the worktree.
+        """
+        status = os.lstat(file)
+        is_unread = status.st_atime_ns <= status.st_mtime_ns < self._now
+        if is_unread and sys.platform == "linux":
+            return status.st_atime_ns
+        _clear_access_time(file)
+        return 0
+
+    def _accessed_at(self, path: str) -> int | None:
+        try:
+            return os.lstat(self._root + path).st_atime_ns
+        except OSError:  # the program has moved or deleted it
+            return None
+
+
+def _clear_access_time(file: str | Path) -> None:
+    os.utime(file, ns=(0, os.lstat(file).st_mtime_ns), follow_symlinks=False)

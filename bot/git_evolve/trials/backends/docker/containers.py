@@ -5,7 +5,7 @@ import select
 import shlex
 import socket
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,12 +57,13 @@ class InSandbox:
     command: str | list[str]
     sandbox: Sandbox
     files: Path
-    env: Iterable[str]
+    env: Collection[str]
     """As in `evolve.yaml`."""
     folder: Path | None = None
     """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
     evidence: Path | None = None
     entrance: Entrance = field(default_factory=Entrance)
+    reads: None = None
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Container(self, stdin, keep_open)

@@ -98,6 +98,7 @@ class _OnWorkers:
     heard_at: float = 0
     """When a worker last showed life, or the queue began."""
     open_batches: int = 0
+    reads: None = None
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         if not self.open_batches:

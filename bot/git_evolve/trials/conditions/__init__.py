@@ -1,0 +1,1 @@
+"""What trials depend on beyond the config, and whether stored ones are still true."""
