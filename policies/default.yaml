@@ -40,6 +40,6 @@ gate:
   kind: sequential
   error_rate: 0.05            # how often one comparison may accept, or reject, an unchanged harness
   run_error_rate: 0.10        # how often a whole run may promote anything falsely
-  margin: 0.05                # the score that a saving in tokens may put at risk, in all
+  margin: 0.05                # the score that halving the tokens may put at risk; less for less
   max_rollouts: 480           # for one comparison, both sides counted, unless the budget gives more
   max_token_growth: 0.5       # at most 50% more tokens than at the run's start

@@ -186,7 +186,7 @@ def test_no_gain_buys_off_a_guard(project):
     )
 
     assert [entry["verdict"] for entry in entries] == ["rejected", "rejected", "accepted"]
-    assert entries[0]["reason"] == "valid fell by 0.11, and its guard allows 0.1"
+    assert entries[0]["reason"].startswith("valid fell by 0.11, and its guard allows 0.1 (")
 
 
 def test_the_noise_band_is_calibrated_on_the_unchanged_harness_even_with_one_trial(project):

@@ -119,16 +119,16 @@ def test_a_small_steady_gain_in_a_graded_score_is_settled_early():
     assert rollouts <= 32
 
 
-def test_one_runaway_trial_neither_hides_a_saving_nor_makes_one():
-    def pairs(before, after):
+def test_one_runaway_trial_counts_in_full_and_proves_nothing():
+    def compared(before, after):
         trials = ([Trial("", 0, 1, 0, count) for count in side] for side in (before, after))
-        return list(map(paired.Pair, TASKS, *trials))
+        return paired.compare(list(map(paired.Pair, TASKS, *trials)), 1.645)
 
-    usual = [100 + n for n in range(30)]
-    halved = [count / 2 for count in usual]
+    usual, wild = [100] * 30, [297_100] + [100] * 29
+    dearer, cheaper = compared(usual, wild), compared(wild, usual)
 
-    assert paired.cost(pairs(usual, [1e8, *halved[1:]]), "tokens").change < -0.45
-    assert paired.cost(pairs([1e8, *usual[1:]], usual), "tokens").change > -0.02
+    assert (dearer.tokens, cheaper.tokens) == pytest.approx((99, -0.99))
+    assert all(c.token_interval[0] < 0 < c.token_interval[1] for c in (dearer, cheaper))
 
 
 @pytest.mark.parametrize(("drop", "outcome"), [(0.05, "accepted"), (0.15, "rejected")])

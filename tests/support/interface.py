@@ -70,6 +70,8 @@ def json_keys(finished, command):
     elif command == "waive":
         [finding, *_] = finished.json("screen", _LEAK, "--base", "main", status=1)["findings"]
         words += [finding["id"], "--reason", "Read."]
+    elif command == "audit":
+        finished.world(fixes_by_model=list(range(32, 44)))  # so that one removal is tested alone
     elif command == "sync":
         finished.git("init", "--quiet", "--bare", str(finished.outside / "remote.git"))
         finished.git("remote", "add", "origin", str(finished.outside / "remote.git"))

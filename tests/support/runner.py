@@ -23,6 +23,21 @@ for key, overrides in agent.get("without", {}).items():
 for key in agent:
     if key.startswith("more_tokens"):
         agent["tokens"] += agent[key]
+if "sections" in agent:  # by heading in the prompt, the tasks that fail without that section
+    prompt = Path("agent/system.md").read_text()
+    agent["tokens"] = len(prompt.split())
+    agent["breaks"] = [
+        n for name, own in agent["sections"].items() if name not in prompt for n in own
+    ]
+
+
+def tokens_for(task):
+    """Each key `times...` maps a task's number, or `other`, to a factor."""
+    tokens = agent["tokens"]
+    for key in agent:
+        if key.startswith("times"):
+            tokens *= agent[key].get(str(task["n"]), agent[key].get("other", 1))
+    return tokens
 
 
 def applies(key, task):
@@ -76,6 +91,10 @@ for line in sys.stdin:
         reply["score"] = float(passed)
         reply["feedback"] = "" if passed else task.get("symptom", f"expected {task.get('answer')}")
     reply |= {key: agent[key] for key in ("tokens", "usd", "metrics") if key in agent}
+    reply |= {"tokens": tokens_for(task)}
+    if task["n"] in agent.get("reports_recall", ()):
+        is_found = random.Random(f"recall {luck}{agent}").random() < agent["recall"]
+        reply["metrics"] = {"fraud_recall": float(is_found)}
     reply |= {"usd": task["usd"]} if "usd" in task else {}
     reply |= agent.get("also", {})
     print("thinking...")

@@ -134,9 +134,6 @@ class Measurement:
     def cost(self, measure: CostMeasure) -> float | None:
         return _mean([cost for t in self.all_trials if (cost := t.cost(measure)) is not None])
 
-    def metric(self, name: str) -> float | None:
-        return _mean([t.metrics[name] for t in self.all_trials if name in t.metrics])
-
 
 def _mean(values: list[float]) -> float | None:
     return fmean(values) if values else None

@@ -1,7 +1,7 @@
 """A verdict's figures, worked out again from the stored trials."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +11,7 @@ from git_evolve.rules.stats.basis import Basis, Recomputed, recompute
 from git_evolve.store.journal.results import Results
 from git_evolve.store.state.notes import describe_score
 
+_Figures = Callable[[Comparison], list[float]]
 _ROWS = 12
 _METHODS = {
     "pairs": "paired trials",
@@ -32,7 +33,12 @@ def arithmetic(results: Results, verdict: Verdict) -> dict[str, Any]:
         )
     except KeyError:
         return facts
-    return facts | {"recomputed": _figures(basis, found) | {"agrees": _agree(found, recorded)}}
+    scores_agree = _agree(
+        found.comparison, recorded, lambda c: [c.base, c.candidate, c.low, c.high]
+    )
+    costs_agree = _agree(found.comparison, recorded, lambda c: [c.tokens or 0, c.cost or 0])
+    agreement = {"agrees": scores_agree and costs_agree, "scores_agree": scores_agree}
+    return facts | {"recomputed": _figures(basis, found) | agreement}
 
 
 def _figures(basis: Basis, found: Recomputed) -> dict[str, Any]:
@@ -56,11 +62,8 @@ def _scores(trials: list[Trial]) -> list[float | None]:
     return [trial.score for trial in trials]
 
 
-def _agree(found: Recomputed, recorded: Comparison) -> bool:
-    def figures(of: Comparison) -> list[float]:
-        return [of.base, of.candidate, of.low, of.high, of.tokens or 0, of.cost or 0]
-
-    both = zip(figures(found.comparison), figures(recorded), strict=True)
+def _agree(found: Comparison, recorded: Comparison, figures: _Figures) -> bool:
+    both = zip(figures(found), figures(recorded), strict=True)
     return all(math.isclose(a, b, abs_tol=1e-6) for a, b in both)
 
 
@@ -76,7 +79,7 @@ def _checks(found: Comparison, limits: Mapping[str, float]) -> Iterator[tuple[st
         is_gain, margin = exceeds(found.low, 0), limits["margin"]
         yield f"the interval's low end, {found.low * 100:+.1f}, is above zero", is_gain
         if not is_gain and found.saves:
-            within = f"is within a saving's margin of {margin * 100:g}"
+            within = f"is within a saving's margin of {margin * 100:.2g}"
             yield f"{found.low * 100:+.1f} {within}", not exceeds(-margin, found.low)
     if is_gain and (cost := found.cost) is not None:
         free, rate = limits["free_tokens"], limits["tokens_per_gain"]
@@ -113,6 +116,12 @@ def describe_arithmetic(facts: dict[str, Any]) -> list[str]:
     lines += _changed_tasks(tasks)
     if found["agrees"]:
         return [*lines, "These figures agree with the verdict's."]
+    if found["scores_agree"]:
+        return [
+            *lines,
+            "The scores agree with the verdict's, but its cost is not the plain mean given here.",
+            "Earlier releases capped the dearest trials before they took the mean.",
+        ]
     return [*lines, "THESE FIGURES DIFFER FROM THE VERDICT'S: the stored trials are not its own."]
 
 

@@ -5,6 +5,14 @@ from collections.abc import Iterable, Sequence
 from git_evolve.config.policy import Gate
 from git_evolve.records import Verdict
 
+_FULL_SAVING = 0.5
+"""A saving of this share of the cost may risk the whole margin."""
+
+
+def margin_for(cost_change: float | None, gate: Gate) -> float:
+    """The score that a saving may risk. It grows with the saving, up to `gate.margin`."""
+    return gate.margin * min(max(-(cost_change or 0), 0) / _FULL_SAVING, 1)
+
 
 def stake(gate: Gate, forfeited: Iterable[float], *, is_final: bool) -> float:
     """The error rate of a run's next proof, given the stakes of those that proved nothing.

@@ -6,20 +6,29 @@ alpha * t^rho, and Jennison and Turnbull's repeated confidence intervals.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import Guard
 from git_evolve.records import Comparison, Verdict, counted
-from git_evolve.rules.acceptance.limits import check_growth, check_guard, check_must_pass
+from git_evolve.rules.acceptance.allowance import margin_for
+from git_evolve.rules.acceptance.limits import (
+    Limit,
+    check_growth,
+    check_must_pass,
+    check_reported,
+    describe_guards,
+    guard_limits,
+)
 from git_evolve.rules.acceptance.rulings import (
     Ruling,
     describe_cost,
     describe_points,
     exceeds,
     judge_gain,
+    tokens_paid_for,
 )
 from git_evolve.rules.stats import paired
 from git_evolve.rules.stats.boundaries import critical_value
@@ -47,6 +56,9 @@ _LAST_PROMOTION = _Test(0.9, 10)
 
 _FIRST_LOOK = 8
 _BROAD_SAMPLE = 100
+"""So many pairs meet a fault that shows on 3% of the tasks, 19 times in 20."""
+_PAIRS_FOR_A_GUARD = 30
+"""A guard whose metric few tasks report holds up an accept until so many pairs have reported it."""
 REPEATS_TO_TELL = 40
 """This many repeats without variance show that repeating is no use."""
 _HOPELESS = -1.9
@@ -113,28 +125,33 @@ class Look:
 
     def verdict(self) -> Verdict | None:
         """None asks for the next batch."""
-        comparison, ruling = self._comparison, self._refusal() or self._gain()
-        if ruling is None and self._is_saving():
-            comparison = self._as_saving
-            reason = (
-                f"{describe_cost(comparison)} is beyond noise, and the score is at worst "
-                f"{max(-comparison.low, 0) * 100:.1f} points lower, within the margin of "
-                f"{self._gate.margin * 100:g}"
-            )
-            ruling = Ruling(True, "saving", reason)
-        if ruling and ruling.admissible:
-            if self._plan.is_final and not self._is_last:
-                return None
-            # A guard may fail on a few tasks only, and a limit that is in doubt needs more pairs.
-            if not self._has_seen_enough and (self._plan.guards or self._check_limits(-Z_90)):
-                return None
-            ruling = self._check_limits(0) or ruling
-        if ruling := ruling or self._harm():
-            return ruling.verdict(comparison)
-        return self.inconclusive() if self._is_last or self._is_hopeless() else None
+        if refusal := self._refusal():
+            return refusal.verdict(self._comparison)
+        if (success := self._gain() or self._saving()) is None:
+            if harm := self._harm():
+                return harm.verdict(self._comparison)
+            return self.inconclusive() if self._is_last or self._is_hopeless() else None
+        if not self._is_last and (self._plan.is_final or self._are_limits_in_doubt()):
+            return None
+        if self._suspicion:
+            refusal = self._final_refusal()
+            return refusal.verdict(self._comparison) if refusal else self.inconclusive()
+        guards = describe_guards(self._plan.guards, self.pairs)
+        return replace(success, reason="; ".join([success.reason, *guards]))
+
+    @property
+    def margin(self) -> float:
+        """The score that this candidate's saving may risk."""
+        return margin_for(self._comparison.cost, self._gate)
 
     def inconclusive(self) -> Verdict:
         comparison = self._comparison
+        if suspicion := self._suspicion:
+            reason = (
+                f"{suspicion.reason}; that may be noise, which more rollouts could show; the score "
+                f"changed by {comparison.low * 100:+.1f} to {comparison.high * 100:+.1f} points"
+            )
+            return Verdict("inconclusive", reason, suspicion.rule, comparison)
         opening = (
             f"{describe_points(comparison)} is within noise ({comparison.low * 100:+.1f} to "
             f"{comparison.high * 100:+.1f}), with {describe_cost(comparison)}"
@@ -158,39 +175,98 @@ class Look:
         trials = ((pair.task, pair.candidate) for pair in self.pairs)
         if refusal := check_must_pass(trials, self._plan.policy.curriculum.pass_score):
             return refusal
-        return self._check_limits(self._z(self._test))
+        has_met_every_task = self._is_last or self._looks[-1] >= self._plan.tasks
+        if has_met_every_task and (refusal := check_reported(self._plan.guards, self.pairs)):
+            return refusal
+        return next((limit.refusal for limit in self._limits if self._is_broken(limit)), None)
 
     def _harm(self) -> Ruling | None:
         """A loss that may still prove to be within a saving's margin has to wait."""
-        saves = self._cost and self._cost.bounds(self._z(self._test))[1] < 0
-        waits = saves and not self._is_last and self._scores.change > -self._gate.margin
+        waits = self._comparison.saves and not self._is_last and self._scores.change > -self.margin
         if waits or not exceeds(0, self._comparison.high):
             return None
         return Ruling(False, "harm", f"{describe_points(self._comparison)} is beyond noise")
 
-    def _gain(self) -> Ruling | None:
+    def _gain(self) -> Verdict | None:
+        """Whether the gain pays for its cost is one of the limits."""
         if not exceeds(self._comparison.low, 0):
             return None
-        ruling = judge_gain(self._comparison, self._gate)
-        return ruling if ruling.admissible or self._has_seen_enough else None
+        return judge_gain(self._comparison, self._gate).verdict(self._comparison)
 
-    def _is_saving(self) -> bool:
-        if self._cost is None or not exceeds(0, self._cost.bounds(self._z(_SAVING))[1]):
-            return False
-        return self._has_seen_enough and not exceeds(-self._gate.margin, self._as_saving.low)
-
-    def _check_limits(self, z: float) -> Ruling | None:
-        """A guard, or the cap on cost, that is passed by more than z standard errors."""
-        for name, guard in self._plan.guards.items():
-            found = paired.metric(self.pairs, name)
-            if found is None and z > 0 and not self._has_seen_enough:
-                continue  # perhaps only some tasks report it
-            change, doubt = (found.change, z * found.error) if found else (None, 0)
-            if refusal := check_guard(name, guard, change, doubt):
-                return refusal
-        if self._cost is None:
+    def _saving(self) -> Verdict | None:
+        if self._cost is None or self._cost.rise > -self._z(_SAVING):
             return None
-        return check_growth(self._plan.growth, self._cost.change, self._gate, z * self._cost.error)
+        comparison = self._widths(_MARGIN).compare(self.pairs, self._gate.cost)
+        if not self._has_seen_enough or exceeds(-self.margin, comparison.low):
+            return None
+        reason = (
+            f"{describe_cost(comparison)} is beyond noise, and the score is at worst "
+            f"{max(-comparison.low, 0) * 100:.1f} points lower, within the margin of "
+            f"{self.margin * 100:.2g}"
+        )
+        return Verdict("accepted", reason, "saving", comparison)
+
+    @cached_property
+    def _guard_limits(self) -> list[Limit]:
+        return list(guard_limits(self._plan.guards, self.pairs))
+
+    @property
+    def _limits(self) -> list[Limit]:
+        return self._guard_limits + self._cost_limits
+
+    @cached_property
+    def _cost_limits(self) -> list[Limit]:
+        """The cap on cost, and the cost that a gain pays for."""
+        limits = []
+        cost, gate, comparison = self._cost, self._gate, self._comparison
+        if cost and gate.max_token_growth is not None:
+            room = (1 + gate.max_token_growth) / max(1 + self._plan.growth, 1e-9)
+            refusal = check_growth(self._plan.growth, comparison.cost, gate)
+            limits.append(Limit(cost, cost.excess(room), refusal))
+        if cost and exceeds(comparison.low, 0):
+            terms = comparison.gain, gate.free_token_growth, gate.token_growth_per_gain
+            ruling = judge_gain(comparison, gate)
+            refusal = None if ruling.admissible else ruling
+            limits.append(Limit(cost, cost.excess(1 + tokens_paid_for(*terms)), refusal))
+        return limits
+
+    @property
+    def _suspicion(self) -> Ruling | None:
+        """A limit that the estimate passes. That forbids an accept, even where it may be noise."""
+        return next((limit.refusal for limit in self._limits if limit.refusal), None)
+
+    def _is_broken(self, limit: Limit) -> bool:
+        """Whether the candidate is past the limit by more than noise."""
+        if limit.refusal is None:
+            return False
+        found = limit.readings
+        has_repeats = found.repeats >= min(len(found.by_task), REPEATS_TO_TELL)
+        if self._is_last and found.is_deterministic and (has_repeats or self._repeats_are_useless):
+            return True
+        return limit.excess > self._z(self._test)
+
+    def _final_refusal(self) -> Ruling | None:
+        """When no more can be measured, an estimate decides, unless it rests on a few trials."""
+        judged = [each for each in self._guard_limits if each.readings.pairs >= _PAIRS_FOR_A_GUARD]
+        if self._cost and self._cost.rise > self._z(self._test):
+            judged += self._cost_limits
+        return next((limit.refusal for limit in judged if limit.refusal), None)
+
+    def _are_limits_in_doubt(self) -> bool:
+        """A few tasks can break a guard, or multiply the bill, and they may not have run yet.
+
+        Only a review of a change that seems to leave the cost alone is spared the broad sample.
+        """
+        guards = self._plan.guards
+        if self._suspicion or check_reported(guards, self.pairs):
+            return True
+        if any(limit.readings.pairs < _PAIRS_FOR_A_GUARD for limit in self._guard_limits):
+            return True
+        if self._has_seen_enough:
+            return False
+        if guards or any(limit.excess > -Z_90 for limit in self._limits):
+            return True
+        return self._cost is not None and (self._plan.is_promotion or abs(self._cost.rise) > Z_90)
 
     def _is_hopeless(self) -> bool:
         """By the predictive probability of each test. Giving up adds no error."""
@@ -203,21 +279,22 @@ class Look:
             return effect > error * (needed + _HOPELESS * math.sqrt(1 - done))
 
         change, error = self._scores.change, self._scores.error
-        return not (
-            may_pass(change if self._plan.is_promotion else abs(change), error, self._test)
-            or (
-                self._cost
-                and may_pass(-self._cost.change, self._cost.error, _SAVING)
-                and may_pass(change + self._gate.margin, error, _MARGIN)
+        if self._plan.is_promotion:
+            may_change = may_pass(change, error, self._test)
+        else:  # a review also wants to know of harm, and of a broken limit
+            excesses = (limit.excess for limit in self._limits if limit.refusal)
+            may_change = may_pass(abs(change), error, self._test) or any(
+                may_pass(excess, 1, self._test) for excess in excesses
             )
-        )
+        may_save = self._cost and may_pass(-self._cost.rise, 1, _SAVING)
+        return not (may_change or (may_save and may_pass(change + self.margin, error, _MARGIN)))
 
     def _more_rollouts(self) -> int:
         """For four chances in five, if the change is as estimated, or one standard error."""
         change, error = self._scores.change, self._scores.error
         effect = max(abs(change), error)
-        if self._cost and self._cost.bounds(Z_90)[1] < 0:
-            effect = max(effect, change + self._gate.margin)
+        if self._cost and self._cost.rise < -Z_90:
+            effect = max(effect, change + self.margin)
         z = NormalDist().inv_cdf(1 - self._plan.error_rate * self._test.share) + 0.45 + _POWER
         needed = len(self.pairs) * ((z * error / effect) ** 2 - 1)
         return 10 * math.ceil(max(needed, _FIRST_LOOK) / 5)
@@ -225,10 +302,6 @@ class Look:
     @cached_property
     def _comparison(self) -> Comparison:
         return self._widths(self._test).compare(self.pairs, self._gate.cost)
-
-    @cached_property
-    def _as_saving(self) -> Comparison:
-        return self._widths(_MARGIN).compare(self.pairs, self._gate.cost)
 
     def _widths(self, below: _Test) -> Widths:
         return Widths(self._z(below), self._z(self._test), self._repeats_are_useless)
@@ -249,7 +322,7 @@ class Look:
             return True
         repeats = self._scores.repeats
         tokens = self._cost if self._gate.cost == "tokens" else paired.cost(self.pairs, "tokens")
-        if tokens and tokens.is_steady:
+        if tokens and all(tokens.steady_sides):
             enough = repeats >= min(self._plan.tasks, REPEATS_TO_TELL)
         else:  # a steady score is weaker evidence, as of a harness that seldom fails
             enough = repeats >= REPEATS_TO_TELL and len(self.pairs) >= 60

@@ -7,17 +7,16 @@ to the error once a pass is whole, and only the noise between repeats is left.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from git_evolve.records import Comparison, CostMeasure, Shift, Task, Trial
-from git_evolve.rules.stats.shifts import unit_of
+from git_evolve.rules.stats.readings import Readings, scatter
+from git_evolve.rules.stats.shifts import relative_change, unit_of
 from git_evolve.rules.stats.statistics import Z_90
 
-_STEADY = 0.025
-"""A side whose repeats vary by less than this share of the pairs' differences does not vary."""
 _PRIOR_REPEATS = 40
 """The noise starts from the whole difference between the sides, with this weight. Most repeats
 agree, so that a few dozen often show far too little of it."""
-_COST_QUANTILE = 0.975
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The mean scores of two harnesses, and the standard error of their difference.
+    """The means of two harnesses, and the standard error of their difference.
 
     Means are over tasks, so a task that was run more often counts no more.
     """
@@ -57,10 +56,6 @@ class Estimate:
         return self.change - z * self.error, self.change + z * self.error
 
 
-Values = list[list[tuple[float, float]]]
-"""(base, candidate) for each pair, by task."""
-
-
 def from_history(
     tasks: Iterable[Task],
     base: Mapping[str, Sequence[Trial]],
@@ -79,34 +74,19 @@ def from_history(
 
 
 def scores(pairs: Iterable[Pair]) -> Estimate:
-    return _estimate(_values(pairs, lambda trial: trial.score or 0), is_score=True)
+    return estimate(_readings(pairs, lambda trial: trial.score or 0))
 
 
-def metric(pairs: Iterable[Pair], name: str) -> Estimate | None:
-    values = _values(pairs, lambda trial: trial.metrics.get(name))
-    if not values:
-        return None
-    found = _estimate(values)
-    rest = _estimate([[(a + found.change, b) for a, b in task] for task in values])
-    return replace(found, error=rest.error)
+def metric(pairs: Iterable[Pair], name: str) -> Readings | None:
+    """None unless both sides of some pair report it."""
+    found = _readings(pairs, lambda trial: trial.metrics.get(name))
+    return found if found.pairs else None
 
 
-def cost(pairs: Iterable[Pair], measure: CostMeasure) -> Estimate | None:
-    """Relative to the base's. None unless both sides report it.
-
-    One runaway trial can outweigh all the others, so the top of both sides together is capped.
-    """
-    if not (values := _values(pairs, lambda trial: trial.cost(measure))):
-        return None
-    counts = sorted(count for task in values for pair in task for count in pair)
-    cap = counts[int(_COST_QUANTILE * (len(counts) - 1))]
-    values = [[(min(a, cap), min(b, cap)) for a, b in task] for task in values]
-    capped = _estimate(values)
-    unit = unit_of(capped.base, measure)
-    ratio = 1 + capped.change / unit
-    # The delta method for a ratio of means.
-    rest = _estimate([[(ratio * a / unit, b / unit) for a, b in task] for task in values])
-    return Estimate(1, ratio, rest.error, rest.repeats, rest.is_steady)
+def cost(pairs: Iterable[Pair], measure: CostMeasure) -> Readings | None:
+    """None unless both sides of some pair report it."""
+    found = _readings(pairs, lambda trial: trial.cost(measure))
+    return found if found.pairs else None
 
 
 def compare(pairs: Sequence[Pair], z: float, measure: CostMeasure = "tokens") -> Comparison:
@@ -132,60 +112,45 @@ def compare(pairs: Sequence[Pair], z: float, measure: CostMeasure = "tokens") ->
 def _shift(pairs: Sequence[Pair], z: float, measure: CostMeasure) -> Shift | None:
     if (found := cost(pairs, measure)) is None:
         return None
-    low, high = found.bounds(z)
-    return Shift(measure, found.change, (max(low, -1), high))
+    change = relative_change(found.base, found.candidate, measure)
+    return Shift(measure, change, found.ratio_bounds(z, unit_of(found.base, measure)))
 
 
 def changes_by_task(pairs: Iterable[Pair]) -> dict[Task, float]:
     changes: dict[Task, list[float]] = {}
     for pair in pairs:
         changes.setdefault(pair.task, []).append(pair.change)
-    return {task: _mean(values) for task, values in changes.items()}
+    return {task: fmean(values) for task, values in changes.items()}
 
 
-def _values(pairs: Iterable[Pair], read: Callable[[Trial], float | None]) -> Values:
+def _readings(pairs: Iterable[Pair], read: Callable[[Trial], float | None]) -> Readings:
     by_task: dict[str, list[tuple[float, float]]] = {}
     for pair in pairs:
         before, after = read(pair.base), read(pair.candidate)
         if before is not None and after is not None:
             by_task.setdefault(pair.task.key, []).append((before, after))
-    return list(by_task.values())
+    return Readings(list(by_task.values()))
 
 
-def _estimate(values: Values, *, is_score: bool = False) -> Estimate:
-    """A score gets one disagreement more, so that a few pairs which agree are no certainty.
-
-    Other values have no bounds, and their repeats may hide a heavy tail; they get the larger error.
-    """
-    sides = [[[pair[side] for pair in task] for task in values] for side in (0, 1)]
-    changes = [[after - before for before, after in task] for task in values]
-    means = [_mean(task) for task in changes]
-    repeats = sum(map(len, changes)) - len(changes)
-    whole = _mean([change**2 for task in changes for change in task])
-    steady = [scatter(side) <= _STEADY * whole * repeats + 1e-18 for side in sides]
-    # A cached answer, or a fixed seed, freezes its luck: each task is then evidence only once.
-    variance = sum(mean**2 for mean in means) + is_score * _typical(means) ** 2
-    if not any(steady):
+def estimate(found: Readings) -> Estimate:
+    """It counts one disagreement more, so that a few pairs which agree are no certainty."""
+    changes, repeats = found.differences(), found.repeats
+    means = [fmean(task) for task in changes]
+    if any(found.steady_sides):
+        # A cached answer, or a fixed seed, freezes its luck: each task is then evidence only once.
+        variance = sum(mean**2 for mean in means) + _typical(means) ** 2
+    else:
+        whole = fmean(change**2 for task in changes for change in task)
         noise = (scatter(changes) + _PRIOR_REPEATS * whole) / (repeats + _PRIOR_REPEATS)
-        by_repeats = (noise or is_score / repeats) * sum(1 / len(task) for task in changes)
-        variance = by_repeats if is_score else max(variance, by_repeats)
-    base, candidate = (_mean([_mean(task) for task in side]) for side in sides)
-    return Estimate(base, candidate, math.sqrt(variance) / len(values), repeats, all(steady))
+        variance = (noise or 1 / repeats) * sum(1 / len(task) for task in changes)
+    error = math.sqrt(variance) / len(changes)
+    return Estimate(found.base, found.candidate, error, repeats, all(found.steady_sides))
 
 
 def _typical(changes: Sequence[float]) -> float:
     """The size of one disagreement: 1 for pass or fail, less for graded scores."""
     total = sum(map(abs, changes))
     return sum(change**2 for change in changes) / total if total > 1e-9 else 1
-
-
-def scatter(groups: Iterable[Sequence[float]]) -> float:
-    """The sum of squares within groups."""
-    return sum((x - mean) ** 2 for group in groups for mean in [_mean(group)] for x in group)
-
-
-def _mean(values: Sequence[float]) -> float:
-    return sum(values) / len(values)
 
 
 @dataclass(frozen=True)

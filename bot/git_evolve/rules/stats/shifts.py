@@ -20,13 +20,22 @@ def unit_of(base: float, measure: CostMeasure) -> float:
     return base or _LEAST[measure]
 
 
+def relative_change(base: float, candidate: float, measure: CostMeasure) -> float:
+    return (candidate - base) / unit_of(base, measure)
+
+
+def cost_shift(sides: Sides, measure: CostMeasure) -> Shift | None:
+    """The change in the plain mean of a cost. None unless both sides of some task report it."""
+    means = _means(sides, partial(Trial.cost, measure=measure))
+    return means and Shift(measure, relative_change(*means, measure), means=means)
+
+
 def with_shifts(comparison: Comparison, sides: Sides) -> Comparison:
     """A change that the gate has estimated stays as it is, and only gets its means."""
     costs = []
     for measure in BESIDE_TOKENS:
-        if means := _means(sides, partial(Trial.cost, measure=measure)):
-            plain = Shift(measure, (means[1] - means[0]) / unit_of(means[0], measure))
-            costs.append(replace(comparison.shift_in(measure) or plain, means=means))
+        if plain := cost_shift(sides, measure):
+            costs.append(replace(comparison.shift_in(measure) or plain, means=plain.means))
     names = sorted({name for _, after in sides for trial in after for name in trial.metrics})
     found = ((name, _means(sides, partial(_metric, name=name))) for name in names[:MOST_METRICS])
     metrics = (Shift(name, means[1] - means[0], means=means) for name, means in found if means)

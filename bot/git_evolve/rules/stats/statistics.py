@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import NormalDist, fmean, variance
 
 from git_evolve.records import Comparison, CostMeasure, Measurement, Shift
-from git_evolve.rules.stats.shifts import unit_of
+from git_evolve.rules.stats.shifts import cost_shift
 
 Z_90 = NormalDist().inv_cdf(0.95)
 COIN_VARIANCE = 0.25
@@ -62,10 +62,8 @@ def compare_as_sample(
 
 
 def cost_change(base: Measurement, candidate: Measurement, measure: CostMeasure) -> float | None:
-    before, after = base.cost(measure), candidate.cost(measure)
-    if before is None or after is None:
-        return None
-    return (after - before) / unit_of(before, measure)
+    sides = [(base.trials.get(t.key, ()), candidate.trials.get(t.key, ())) for t in base.tasks]
+    return shift.change if (shift := cost_shift(sides, measure)) else None
 
 
 def unseen_gain_interval(base: Measurement, candidate: Measurement) -> tuple[float, float]:

@@ -1,11 +1,13 @@
-"""Holding a sensitive change for a person's approval, however well it scored."""
+"""Holding a change for a person's approval, where its score cannot show that it is safe."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, Verdict
+from git_evolve.rules.acceptance.removals import removed_passages
 from git_evolve.rules.screening.sensitivity import sensitive_reasons
+from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 
 
@@ -16,8 +18,23 @@ def sensitive(project: Project, base: str, commit: str, edits: Sequence[Edit]) -
     return tuple(sensitive_reasons(changes, edits, config.sensitive, config.components, versions))
 
 
-def hold(project: Project, state: RunState, commit: str, verdict: Verdict) -> Verdict | None:
+def removed_text(project: Project, state: RunState, candidate: Candidate) -> tuple[str, ...]:
+    """The reasons to ask before taking out the user's own text, if that has gained no score."""
+    objects, parent, commit = project.repo.objects, candidate.parent, str(candidate.commit)
+    earlier = (objects.changes(each.parent, str(each.commit)) for each in state.line(parent))
+    bots_own = {text.strip() for changes in earlier for c in changes for _, text in c.added}
+    versions = objects.versions(parent, commit, objects.changes(parent, commit))
+    return tuple(
+        f"takes out your text in {passage}, and is not shown to gain score; as far as the trials "
+        "show, no task depends on those lines, so only you can tell whether they are needed"
+        for passage in removed_passages(versions, bots_own)
+    )
+
+
+def hold(
+    project: Project, state: RunState, commit: str, verdict: Verdict, also: Sequence[str] = ()
+) -> Verdict | None:
     """The verdict as `held`, if moving the branch to `commit` needs a person's word."""
     edits = [edit for candidate in state.ahead(commit) for edit in candidate.edits]
-    reasons = sensitive(project, state.incumbent, commit, edits)
+    reasons = (*sensitive(project, state.incumbent, commit, edits), *also)
     return replace(verdict, outcome="held", sensitive=reasons) if reasons else None

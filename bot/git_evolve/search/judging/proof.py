@@ -103,7 +103,7 @@ class SequentialTest(Comparer):
 
     def _cite(self, look: Look, verdict: Verdict, pairing: Pairing) -> Verdict:
         trials = of_pairs(look.pairs, look.widths(verdict.comparison))
-        limits = {"margin": self.policy.gate.margin, **token_terms(self.policy.gate)}
+        limits = {"margin": look.margin, **token_terms(self.policy.gate)}
         return cite(verdict, trials, pairing.base, pairing.candidate, **limits)
 
     def _schedule(self, first_trial: int, seed: int) -> Iterator[tuple[Task, int]]:

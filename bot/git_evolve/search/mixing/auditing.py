@@ -8,6 +8,7 @@ from git_evolve import events
 from git_evolve.config.policy import Policy
 from git_evolve.errors import ConfigError
 from git_evolve.records import FROM_MIXES, Comparison, Task, Verdict, counted
+from git_evolve.rules.acceptance.allowance import margin_for
 from git_evolve.rules.acceptance.rulings import describe_effect
 from git_evolve.rules.mixes.sets import Mix
 from git_evolve.rules.steering.pool import in_random_order
@@ -98,7 +99,8 @@ class Auditor:
                 self._conclude(removal, [events.Judged(removal.number, _stated(effect))])
 
     def _may_pay(self, effect: Comparison) -> bool:
-        return effect.gain > 0 or (effect.saves and effect.high > -self.policy.gate.margin)
+        margin = margin_for(effect.cost, self.policy.gate)
+        return effect.gain > 0 or (effect.saves and effect.high > -margin)
 
     def _set_terms(self, removals: Sequence[Candidate]) -> None:
         """The incumbent's new trials serve every test."""

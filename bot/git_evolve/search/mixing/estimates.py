@@ -13,6 +13,7 @@ from git_evolve.config.schema import Guard
 from git_evolve.records import FROM_MIXES, Comparison, CostMeasure, Shift, Task, Trial
 from git_evolve.rules.acceptance.limits import check_growth, check_guard
 from git_evolve.rules.acceptance.rulings import Ruling
+from git_evolve.rules.mixes.costs import log_factors
 from git_evolve.rules.mixes.effects import Aims, Change, ScoreModel, change_in
 from git_evolve.rules.mixes.regression import Design, Floats
 from git_evolve.rules.mixes.sets import Mix
@@ -49,7 +50,7 @@ class Estimates:
             np.array([self._row[seen.task.id] for seen in self.seen], dtype=np.intp),
             np.array([switches[s.on] for s in self.seen]).reshape(len(self.seen), len(numbers)),
         )
-        scores = self._values(lambda trial: trial.score, lambda effect: effect.gain)
+        scores = self._values(lambda trial: trial.score) - self._settled_effects(lambda e: e.gain)
         self._score = ScoreModel(self._design, scores, self._aims(), self.policy.mixes)
         self._cost, self._metric = cache(self._fit_cost), cache(self._fit_metric)
         self._growth = self.state.growth(self.state.incumbent)
@@ -111,7 +112,11 @@ class Estimates:
                     return refusal
         cost = self._cost(self.policy.gate.cost)
         growth, doubt = self._sum(cost, mix) if cost else (0, 0)
-        return check_growth(self._growth, math.expm1(growth), self.policy.gate, z * doubt)
+        at_least, estimated = (
+            check_growth(self._growth, math.expm1(log), self.policy.gate)
+            for log in (growth - z * doubt, growth)
+        )
+        return at_least and estimated
 
     def _shift(self, measure: CostMeasure, mix: Collection[int]) -> Shift | None:
         if (change := self._cost(measure)) is None:
@@ -127,39 +132,38 @@ class Estimates:
         if (change := self._cost(self.policy.gate.cost)) is None:
             return Value(mean, sd)
         price = max(mixes.token_price, 1 / max(self.policy.gate.token_growth_per_gain, 1))
-        cost, doubt = price * change.mean[column], price * change.sd[column]
-        return Value(mean - float(cost), math.hypot(sd, doubt))
+        factor = math.exp(change.mean[column])
+        return Value(
+            mean - price * (factor - 1), math.hypot(sd, price * factor * change.sd[column])
+        )
 
     @cached_property
     def _incumbent_score(self) -> float:
         return float(self._score.expected(self._switches(self._base)).mean())
 
     def _fit_cost(self, measure: CostMeasure) -> Change | None:
-        """In logarithms, since an edit multiplies what a task costs."""
-        logs = self._values(
-            lambda trial: math.log(cost) if (cost := trial.cost(measure)) else None,
-            lambda effect: math.log1p(max(effect.change_in(measure) or 0, -0.99)),
-        )
-        return change_in(self._design, logs)
+        """In logarithms, so that the factors of several candidates add up."""
+        known = self._settled_effects(lambda e: math.log1p(max(e.change_in(measure) or 0, -0.99)))
+        costs = self._values(lambda trial: trial.cost(measure))
+        return log_factors(self._design, costs / np.exp(known))
 
     def _fit_metric(self, name: str) -> Change | None:
-        values = self._values(lambda trial: trial.metrics.get(name), lambda effect: 0)
-        return change_in(self._design, values)
+        return change_in(self._design, self._values(lambda trial: trial.metrics.get(name)))
 
     @cached_property
     def _metric_names(self) -> list[str]:
         return sorted({name for seen in self.seen for name in seen.trial.metrics})[:MOST_METRICS]
 
-    def _values(
-        self, read: Callable[[Trial], float | None], stated: Callable[[Comparison], float]
-    ) -> Floats:
-        """Less what the candidates that have left the model were last said to add."""
+    def _values(self, read: Callable[[Trial], float | None]) -> Floats:
+        return np.array([read(seen.trial) for seen in self.seen], dtype=float)
+
+    def _settled_effects(self, stated: Callable[[Comparison], float]) -> Floats:
+        """By trial, what the candidates that have left the model were last said to add."""
         slots = self.state.slots
         known = {n: stated(e) for n in self._settled if n > 0 and (e := slots[n].effect)}
-        added = [sum(known[n] for n in known.keys() & seen.on) for seen in self.seen]
-        values = np.array([read(seen.trial) for seen in self.seen], dtype=float)
-        values -= added
-        return values
+        return np.array(
+            [sum(known[n] for n in known.keys() & seen.on) for seen in self.seen], float
+        )
 
     def _aims(self) -> Aims:
         state, row = self.state, self._row

@@ -8,7 +8,7 @@ from git_evolve.events import RoundOpened
 from git_evolve.project.base import Project
 from git_evolve.records import Verdict
 from git_evolve.rules.stats import statistics
-from git_evolve.rules.stats.paired import scatter
+from git_evolve.rules.stats.readings import scatter
 from git_evolve.search.judging.proof import SequentialTest
 from git_evolve.search.methods.mixes.shares import SMALLEST_PROOF, Shares
 from git_evolve.search.mixing.merging import broken_file

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from git_evolve import events
 from git_evolve.records import counted
+from git_evolve.rules.acceptance.allowance import margin_for
 from git_evolve.rules.mixes.sets import Mix
 from git_evolve.rules.stats.statistics import Z_90
 from git_evolve.search.announcing import announce, announce_together
@@ -168,7 +169,7 @@ class Leaders(Promoter):
         if not experiment.answers(leaders) or self._vetting.finds_unsafe(leaders, commit):
             return True
         self._readmit(estimates, leaders)
-        part = self._harmless(leaders) or leaders
+        part = self._harmless(estimates, leaders) or leaders
         is_last = is_final and part == leaders
         self._settle(self._prover.set_terms(part, self._prover.line_up(part), is_final=is_last))
         is_proved = self._state.proofs[-1].has_succeeded
@@ -179,7 +180,7 @@ class Leaders(Promoter):
     def _may_succeed(self, estimates: Estimates, leaders: Mix) -> bool:
         """A proof that fails uses up part of the run's allowance, so a hopeless one is put off."""
         effect, pairs = estimates.effect(leaders), self._prover.size(is_final=False) / 2
-        slack = self._given.policy.gate.margin if effect.saves else 0
+        slack = margin_for(effect.cost, self._given.policy.gate) if effect.saves else 0
         return effect.high + slack > Z_90 * math.sqrt(2 * estimates.noise / pairs)
 
     def _readmit(self, estimates: Estimates, leaders: Mix) -> None:
@@ -189,10 +190,14 @@ class Leaders(Promoter):
         if changes := [each for each in stated if each.candidate in gone]:
             publishing.record(self._log, changes, is_new=False)
 
-    def _harmless(self, leaders: Mix) -> Mix:
+    def _harmless(self, estimates: Estimates, leaders: Mix) -> Mix:
         merger, project = self._experiment.merger, self._given.project
-        members = (self._state.slots[number] for number in leaders)
-        risky = {c.number for c in members if sensitive(project, c.parent, str(c.commit), c.edits)}
+        risky = {
+            c.number
+            for c in (self._state.slots[number] for number in leaders)
+            if sensitive(project, c.parent, str(c.commit), c.edits)
+            or self.study.idle_removals(c, estimates)
+        }
         part = Mix(n for n in leaders if merger.links.closed([n]).isdisjoint(risky))
         tree = merger.tree(part)
         return part if tree and not self._prover.was_tried(merger.commit(part, tree)) else Mix()

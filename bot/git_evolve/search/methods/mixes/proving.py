@@ -119,9 +119,13 @@ class Prover:
                 Match(terms, base, tip, self._peaks()),
                 background_in_run(self._state, terms.base, leaders),
             )
+        removals: list[str] = []
+        if verdict.rule != "gain" or len(leaders) > 1:
+            estimates = self.study.experiment.fit()
+            removals = [said for c in leaders for said in self.study.idle_removals(c, estimates)]
         if verdict.outcome != "accepted":
-            return verdict
-        return hold(project, self._state, terms.commit, verdict) or verdict
+            return replace(verdict, flags=(*verdict.flags, *removals))
+        return hold(project, self._state, terms.commit, verdict, removals) or verdict
 
     def outcome(self, terms: events.ProofOpened, verdict: Verdict) -> list[events.Event]:
         """A set that is refused may still hold good edits, so its members stay in the search."""

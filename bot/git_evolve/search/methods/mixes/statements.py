@@ -40,7 +40,9 @@ class Statements:
             return never if self.is_final and number not in self.leaders else None
         effect = estimates.effect([number], in_full=in_full)
         outcome, standing = self._standing(number, effect)
-        return Verdict(outcome, f"{standing}: {describe_effect(effect)}", FROM_MIXES, effect)
+        flags = self.study.idle_removals(candidate, estimates) if number in self.leaders else ()
+        reason = f"{standing}: {describe_effect(effect)}"
+        return Verdict(outcome, reason, FROM_MIXES, effect, flags=flags)
 
     def _standing(self, number: int, effect: Comparison) -> tuple[Outcome, str]:
         estimates, links = self.estimates, self.study.experiment.merger.links

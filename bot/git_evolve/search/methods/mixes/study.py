@@ -5,8 +5,10 @@ from functools import cached_property
 
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.records import FROM_MIXES, Task
+from git_evolve.search.judging.holds import removed_text
 from git_evolve.search.methods.mixes.funds import Funds
 from git_evolve.search.methods.mixes.shares import Shares
+from git_evolve.search.mixing.estimates import Estimates
 from git_evolve.search.mixing.experiment import Experiment
 from git_evolve.search.mixing.observations import is_steady
 from git_evolve.search.offers import Supplies
@@ -31,6 +33,12 @@ class Study:
     @cached_property
     def panel(self) -> list[Task]:
         return self.funds.shares.panel
+
+    def idle_removals(self, candidate: Candidate, estimates: Estimates) -> tuple[str, ...]:
+        """What it takes out of the user's text, unless it is shown to gain score."""
+        found, number = removed_text(self.given.project, self.state, candidate), candidate.number
+        is_gain = found and number in estimates.entrants and estimates.effect([number]).low > 0
+        return () if is_gain else found
 
     def candidates(self) -> list[Candidate]:
         """One that the mixes have passed over stays in, since more evidence may favour it."""
