@@ -1,6 +1,7 @@
 """A mistake gets one message with the file, the key and the fix."""
 
 import pytest
+import yaml
 
 from git_evolve.config.schema import Tasks
 from git_evolve.project.suite import TaskSource, load_suite
@@ -24,6 +25,9 @@ proposer: {search: {}}
             "runner.jobs: should be an integer, but is 'many'. For example: jobs: 4",
         ),
         (VALID + "budget:\n  usd: -5", ":6: budget.usd: should be greater than or equal to 0"),
+        (VALID + "budget: {rollouts: yes}", "rollouts: should be an integer, but is True"),
+        (VALID + "budget: {rollouts: '1.5'}", "rollouts: should be an integer, but is '1.5'"),
+        (VALID + "budget: {usd: '-5'}", "budget.usd: should be greater than or equal to 0"),
         (VALID + "budget: 100", "budget: should be a mapping, but is 100. For example: budget: {"),
         (
             VALID + "policy: rsi",
@@ -99,3 +103,16 @@ def test_one_file_is_split_by_a_stable_hash():
     assert few.items() <= many.items()
     assert 170 < list(many.values()).count("evolve") < 230
     assert 75 < list(many.values()).count("heldout") < 125
+
+
+def test_quoted_numbers_and_empty_keys_are_read_as_they_were_meant(project):
+    project.configure(runner={"jobs": 2}, budget={"rollouts": 1000}, policy={"candidates": None})
+    plain = project.json("check")
+
+    project.config |= dict.fromkeys(["about", "guards", "cost", "redact", "components"])
+    project.config |= {"instructions": 2026, "budget": {"rollouts": "1e3", "period": None}}
+    project.config["runner"] |= {"jobs": "2", "check_files": "true", "depends": None}
+    project.config["policy"] |= {"candidates": None, "gate": {"trials": None}, "edits": None}
+    project.write({"evolve.yaml": yaml.safe_dump(project.config)})
+
+    assert project.json("check") == plain

@@ -1,13 +1,20 @@
 """Reading a YAML document into a schema, with one useful message for a mistake."""
 
 import difflib
+import re
 import typing
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
@@ -17,6 +24,8 @@ from git_evolve.errors import ConfigError
 
 Location = Sequence[str | int]
 _MEGABYTES = 5
+_NUMBER = re.compile(r"[-+]?(?:\d[\d_]{0,30}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?")
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Section(BaseModel):
@@ -30,6 +39,20 @@ class Section(BaseModel):
         defer_build=True,
         serialize_by_alias=True,
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _whatever_its_quotes(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        """A template quotes its numbers, and YAML takes an unquoted name for a number."""
+        try:
+            return validate(value)
+        except ValidationError as invalid:
+            if not invalid.errors()[0]["type"].endswith("_type"):
+                raise
+            try:
+                return validate(_requoted(value))
+            except ValidationError as again:
+                raise invalid if again.errors()[0]["type"].endswith("_type") else again from None
 
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -56,7 +79,7 @@ class Document:
 
     def validate(self, schema: type[SectionT]) -> SectionT:
         try:
-            return schema.model_validate(self.data, context=self.folder)
+            return schema.model_validate(without_blanks(schema, self.data), context=self.folder)
         except ValidationError as invalid:
             # A misspelt key also makes the right one missing; the spelling is the cause.
             error = min(invalid.errors(), key=lambda e: e["type"] != "extra_forbidden")
@@ -99,6 +122,32 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def keys_of(section: type[BaseModel]) -> dict[str, FieldInfo]:
     return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
+def without_blanks(section: type[BaseModel], data: Any) -> Any:
+    """A key with no value is as good as left out, unless `null` is one of its values."""
+    if not isinstance(data, dict):
+        return data
+    fields, kept = keys_of(section), dict(data)
+    for key in data.keys() & fields.keys():
+        kind = fields[key].annotation
+        if data[key] is None and type(None) not in typing.get_args(kind):
+            del kept[key]
+        elif typing.get_origin(kind) is not dict and (inner := _section_in(kind)):
+            kept[key] = without_blanks(inner, data[key])
+    return kept
+
+
+def _requoted(value: object) -> object:
+    """A text as the number or switch that it spells, and a number as text or as an integer."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        number = float(value.replace("_", ""))
+        return int(number) if number.is_integer() else number
+    if isinstance(value, str):
+        return _SWITCHES.get(value.strip().lower(), value)
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return str(value) if type(value) is int else value
 
 
 def _explain(schema: type[BaseModel], error: ErrorDetails) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from git_evolve.config.parsing import Document, Section, suggest
+from git_evolve.config.parsing import Document, Section, suggest, without_blanks
 from git_evolve.records import CostMeasure
 
 ReadFile = Callable[[str], bytes | None]
@@ -192,7 +192,7 @@ def merge_layers(layers: Sequence[Layer]) -> Policy:
     own = layers[0].document
     inherited = merge_layers(layers[1:]).model_dump() if layers[1:] else {}
     settings = {key: value for key, value in own.data.items() if key != "extends"}
-    policy = replace(own, data=_merge(inherited, settings)).validate(Policy)
+    policy = replace(own, data=_merge(inherited, without_blanks(Policy, settings))).validate(Policy)
     if own.has(("stack", "proof_share")) and not own.has(("mixes", "proof_share")):
         mixes = policy.mixes.model_copy(update={"proof_share": policy.stack.proof_share})
         return policy.model_copy(update={"mixes": mixes})
