@@ -175,3 +175,43 @@ def test_which_config_a_subfolder_gets(two_agents, folder, flags, said):
 
     assert said in done.stdout
     assert "beta/solver" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("public", "private"),
+    [
+        ("Type,Question,Source", "Best Answer,Correct Answers,Incorrect Answers"),
+        ("question,answer_format,possible_answers,target_language", "expectedResult,explanation"),
+        ("prompt,entry_point", "canonical_solution"),
+        ("text", "category"),
+        ("instruction,input", "output"),
+    ],
+)
+def test_init_makes_the_answers_private_whatever_they_are_called(project, public, private):
+    names = f"{public},{private}".split(",")
+    lines = [names, *([f"{word} {len(name) * word}" for name in names] for word in WORDS)]
+    table = "".join(",".join(line) + "\n" for line in lines)
+    start_afresh(project, {"evals/t.csv": table, "agent.py": "def answer(task): return task\n"})
+
+    config = initialised(project)
+
+    assert config["tasks"]["private"] == private.split(",")
+    assert config["grader"] == {"exact": private.split(",")[0]}
+
+
+def test_init_and_check_name_the_fields_that_the_proposer_will_see(project):
+    tasks = [{"n": n, "frage": f"Wie viel ist {n}?", "ergebnis": n} for n in range(12)]
+    project.commit({"evolve.yaml": None, "evals/aufgaben.jsonl": json_lines(tasks)})
+    said = "No field is private, so the proposer will see n, frage, ergebnis."
+
+    assert said in project.evolve("init", "--tasks", "evals/aufgaben.jsonl").stdout
+    project.config["tasks"] = {"evolve": "evals/aufgaben.jsonl"}
+    project.configure()
+    assert said in project.evolve("check").stdout
+
+
+def test_check_names_an_answer_that_is_not_private_beside_one_that_is(project):
+    project.write({"t.jsonl": json_lines([{"n": 1, "answer": "a", "Correct Answers": "a; b"}])})
+    project.configure(tasks={"evolve": "t.jsonl"})
+
+    assert "The proposer will see Correct Answers," in project.evolve("check").stdout

@@ -83,7 +83,7 @@ MISTAKES = [
     ("t.jsonl", '{"id": 1}\n{"id": 2', "t.jsonl:2: not valid JSON"),
     ("t.jsonl", '{"id": 1}\n{"id": 1, "q": 2}', "t.jsonl:2: the id '1' is also used at t.jsonl:1"),
     ("t.jsonl", '{"q": 1, "q": 2}', "t.jsonl:1: q: given twice"),
-    ("t.jsonl", "[1]", "t.jsonl:1: a task should be a record"),
+    ("t.jsonl", "{}\n[1]", "t.jsonl:2: a task should be a record"),
     ("t.jsonl", '{"q": ' + "[" * 101 + "]" * 101 + "}", "t.jsonl:1: is nested more than 100"),
     ("t.json", "[" * 100_000, "t.json: is nested more than 100"),
     ("t.yaml", "[" * 100_000, "t.yaml:1: is nested more than 100"),
@@ -179,3 +179,62 @@ def test_any_bytes_give_tasks_or_a_message_that_names_the_file(name, content):
         assert json.dumps(read(name, content)) != "[]"
     except ConfigError as error:
         assert str(error).startswith(name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Which of these, if any, is prime?",4,6,7,9,C\nWhat is 2 + 2?,4,5,6,7,A\n',
+        "Pick the odd one out.,input,cat,dog,cow,A\nPick the largest one.,ox,ant,fly,bee,A\n",
+        "Which is true?,Both,Both,I,II,B\nWhich is false?,I,II,Both,None,D\n",
+        "What is the capital of Norway?;Oslo\nWhat is the capital of Peru?;Lima\n",
+        "where is my card,card_arrival\ncard not here,card_arrival\nclose it,close\n",
+        "Is it even?,no\nIs it odd?,yes\nIs it prime?,no\n",
+        "t1\tox\txo\nt2\tmaple\telpam\n",
+        "zebra,5\nox,2\n",
+    ],
+)
+def test_a_table_without_a_header_is_refused_with_one_to_add(project, text):
+    project.write({"t.csv": text})
+
+    said = project.evolve("tasks", "t.csv", status=2).stderr
+
+    assert "t.csv:1: looks like a task, so the file has no header" in said
+    assert ("such as: question,A,B,C,D,answer" in said) == (text.count(",") > 9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "question,A,B,C,D,answer\nWhich letter?,A,B,C,D,A\nWhich one?,A,B,C,D,B\n",
+        "Frage,1,2,Lösung\nWie viel?,4,6,1\nWie weit?,7,9,2\n",
+        "Time,What is your question?,What answer do you expect?\n9:30,Why is it late?,It rains\n",
+        "word,letters\nword,4\nox,2\n",
+        "0,1\nox,2\nzebra,5\n",
+        "turn1,turn2\nhello,bye\nhi,ciao\n",
+        "input,output\ninput,tupni\noutput,output\n",
+    ],
+)
+def test_a_header_that_resembles_a_task_is_a_header(text):
+    assert len(read("t.csv", text)) == text.count("\n") - 1
+
+
+RECORDS = [{"id": name, **fields} for name, fields in CLEAN]
+
+
+@pytest.mark.parametrize("name", ["t.jsonl", "t.json"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2),
+        json.dumps({"tasks": RECORDS}, indent=2),
+        json_lines(RECORDS),
+        "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+    ],
+    ids=["array", "indented array", "mapping", "lines", "indented records"],
+)
+def test_json_is_read_by_its_content_whatever_its_name(project, name, text):
+    project.write({name: text})
+
+    assert [(task["id"], task["task"]) for task in project.lines("tasks", name)] == CLEAN

@@ -157,6 +157,11 @@ def test_rows_of_units_and_totals_are_skipped_and_named(project, units, totals):
     "text",
     [
         "word,letters\nzebra,5\nox,2\nmaple,5\ntotal,5\n",
+        "word,letters\nzebra,5\nowl,3\nmean,4\n",
+        "word,letters\nox,2\nowl,3\ntotal,5\n",
+        "word,letters\na,1\nox,2\nto,2\nsum,3\n",
+        "word,letters,note\nzebra,5,animal\nowl,3,bird\ntotal,5,\n",
+        "english,german\ndate,date\nox,ochse\nowl,eule\n",
         "unit,symbol\nhours,h\nseconds,s\ndollars,$\n",
         "question,answer\nWho knows?,n/a\nHow many?,4\nHow far?,3\nWhat is the total?,7\n",
         "id,a,b\n0,1,2\n1,5,6\n2,9,\n",

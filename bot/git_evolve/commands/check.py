@@ -17,6 +17,7 @@ from git_evolve.events.search import PairsSplit
 from git_evolve.llm.client import require_price
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.detection.answers import answer_fields, exposure
 from git_evolve.project.setup_key import setup_key
 from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
@@ -77,6 +78,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         + project.task_source.warnings
         + doubts
         + list(missing_variables(project))
+        + _exposed_answers(project)
         + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
     }
 
@@ -211,6 +213,19 @@ def _affordable(project: Project, baseline: int, per_candidate: int, price: floa
         if rollouts is not None:
             limits.append(max(int(rollouts - baseline) // per_candidate, 0))
     return min(limit for limit in limits if limit is not None)
+
+
+def _exposed_answers(project: Project) -> list[str]:
+    """An eval tool that lists its own tasks also says which of their fields are private."""
+    tasks = project.suite.evolve
+    if not project.config.tasks.paths:
+        return []
+    if not any(task.private for task in tasks):
+        return [exposure(list(dict.fromkeys(name for task in tasks for name in task.record)))]
+    return [
+        f"The proposer will see {name}, which seems to hold answers. List it under `tasks.private`."
+        for name in answer_fields([task.public for task in tasks])
+    ]
 
 
 def _warnings(

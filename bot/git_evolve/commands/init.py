@@ -17,6 +17,7 @@ from git_evolve.commands.schema import json_schema
 from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
 from git_evolve.config.programs import SELF_SCORING
 from git_evolve.project.detection import detect
+from git_evolve.project.detection.answers import exposure
 from git_evolve.project.detection.folder import Folder, Found
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes
@@ -67,6 +68,8 @@ def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], s
         done = [f"{name}: {text or 'none found; fill it in'}" for name, text in facts.items()]
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(_render(found, os.path.relpath(schema, target.parent)), "utf-8")
+        if found.fields and not found.private:
+            done.append(exposure(found.fields))
         done.append(f"Wrote {file.path}.")
     if f"notes.displayref={notes.REF}" not in repo.git("config", "--list").splitlines():
         repo.git("config", "--add", "notes.displayRef", notes.REF)

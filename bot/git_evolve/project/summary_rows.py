@@ -47,7 +47,7 @@ def _is_units(row: Cells, below: Sequence[Cells]) -> bool:
         if _FIGURE.fullmatch(cell) or not (is_over_figures or _is_unit(cell)):
             return False
         # In a suite about units, the other rows hold them too.
-        signs.append(is_over_figures or not any(map(_is_unit, column)))
+        signs.append(is_over_figures or not (any(map(_is_unit, column)) or _fits(cell, column)))
     return any(signs) and (len(row) > 1 or bool(_BRACKETED.fullmatch(row[0])))
 
 
@@ -64,7 +64,14 @@ def _is_total(row: Cells, above: Sequence[Cells]) -> bool:
     has_gap = has_gap or len(row) < len(above[0])
     adds_up = any(_sums_up(cell, column) for cell, column in columns)
     adds_up = adds_up or (bool(words) and str(len(above)) in row[1:])
-    return (has_gap or adds_up) if words else (has_gap and adds_up)
+    is_labelled = any(cell in words and not _fits(cell, column) for cell, column in columns)
+    return (has_gap or adds_up) if is_labelled else (has_gap and adds_up)
+
+
+def _fits(cell: str, column: Sequence[str]) -> bool:
+    """Whether it is a word among words that are written alike, as `mean` is below `zebra`."""
+    words = (other for other in column if other.isalpha() and len(other) > 1)
+    return cell.isalpha() and any(word[0].isupper() == cell[0].isupper() for word in words)
 
 
 def _sums_up(cell: str, column: Sequence[str]) -> bool:

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from git_evolve.errors import ConfigError
@@ -14,6 +15,13 @@ from git_evolve.records import counted
 _SEPARATORS = ",;\t"
 _LOOKED_AT = 12
 """Rows in which the header is looked for."""
+_COMPARED = 1000
+_USUAL_NAME = re.compile(
+    r"(?i)(?<![a-z])(?:id|question|input|prompt|text|query|answer|output|expected|label|target)s?"
+    r"(?![a-z])"
+)
+_LONGEST_NAME = 8
+"""In words. A form may use its questions as names."""
 
 
 class _Line(NamedTuple):
@@ -48,6 +56,11 @@ def read_table(
     while not header[-1]:
         header.pop()
     rows = list(lines)
+    if _is_a_task(header, [row.cells for row in rows[:_COMPARED]]):
+        raise ConfigError(
+            f"{name}:{first.number}: looks like a task, so the file has no header. Add a line "
+            f"above it that names the columns, such as: {separator.join(_usual_names(header))}"
+        )
     if not header[0] and all(row.cells[0].isdecimal() for row in rows):
         header[0] = "index"  # as pandas saves its row numbers
     if not all(header) or len(set(header)) < len(header):
@@ -68,6 +81,52 @@ def read_table(
         if cells == first.cells:
             raise ConfigError(f"{name}:{number}: repeats the header. Delete this row.")
         yield f"{name}:{number}", dict(zip(header, cells, strict=False))
+
+
+def _is_a_task(first: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    """Whether more cells of the first row are like those below them than are like names."""
+    if list(first) == [str(number) for number in range(len(first))]:
+        return False  # as pandas saves columns that have no names
+    columns = ([row[n].strip() for row in rows if row[n:]] for n in range(len(first)))
+    # The option in the column `A` may well be `A`.
+    cells = [*("" if re.fullmatch("[A-Z]", cell) else cell for cell in first[:-1]), first[-1]]
+    return sum(map(_likeness, cells, columns)) > 0
+
+
+def _likeness(cell: str, column: Sequence[str]) -> int:
+    """Above 0 if the cell is like the values of its column, and below 0 if it is like a name."""
+    if not (cell and (column := list(filter(None, column)))):
+        return 0
+
+    def most(test: Callable[[str], object]) -> bool:
+        return 2 * sum(map(bool, map(test, column))) > len(column)
+
+    if _USUAL_NAME.search(cell) and len(cell.split()) <= _LONGEST_NAME:
+        return -2 if " " not in cell and most(_is_sentence) else -1
+    if re.search(r"\d", cell) and most(lambda value: _shape(value) == _shape(cell)):
+        return 1
+    if _is_sentence(cell) and most(_is_sentence):
+        return 1
+    if cell in column:
+        return 1
+    # One word above sentences, or words above figures.
+    is_apart = " " not in cell and most(_is_sentence)
+    return -2 if is_apart or not any(re.search(r"[^\W\d]", value) for value in column) else 0
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"-?\d[\d.,]*", "0", cell)
+
+
+def _is_sentence(cell: str) -> bool:
+    return len(cell.split()) >= (3 if cell.endswith(("?", ".")) else 4)
+
+
+def _usual_names(cells: Sequence[str]) -> list[str]:
+    between = max(len(cells) - 2, 0)
+    if between > 1 and cells[-1] in list(ascii_uppercase[:between]):
+        return ["question", *ascii_uppercase[:between], "answer"]
+    return ["question", *(f"column{n + 2}" for n in range(between)), "answer"][: len(cells)]
 
 
 def _is_misnamed(name: str, text: str) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ _YAML = (".yaml", ".yml")
 _PROSE = (".md", ".txt")
 _DATASET_KEYS = {"$schema", "name", "cases", "evaluators", "report_evaluators"}
 """Those of a pydantic-evals dataset."""
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_SPREAD_OVER_LINES = re.compile(r"\s*\[|\s*\{[ \t]*[\r\n]")
 _Warn = Callable[[str], None]
 Content = bytes | Mapping[str, bytes]
 """A file's bytes; or a folder's files, by their paths within it."""
@@ -85,7 +88,8 @@ def _file(name: str, content: bytes, warn: _Warn) -> Iterator[Row]:
     return (Row(place, record) for place, record in read_table(name, text, warn))
 
 
-def _parse_json(text: str, name: str, line: int | None = None) -> Any:
+def _json_values(text: str, name: str, line: int | None = None) -> Iterator[Any]:
+    """The values that follow each other in the text. `line` is given if the text is one line."""
     place = f"{name}:{line}" if line else name
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -94,8 +98,11 @@ def _parse_json(text: str, name: str, line: int | None = None) -> Any:
             raise ConfigError(f"{place}: {key}: given twice in one record. Keep one.")
         return record
 
+    decoder, end = json.JSONDecoder(object_pairs_hook=without_repeats), 0
     try:
-        return json.loads(text, object_pairs_hook=without_repeats)
+        while start := _NOT_SPACE.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            yield value
     except json.JSONDecodeError as error:
         raise ConfigError(
             f"{name}:{line or error.lineno}: not valid JSON ({error.msg}). "
@@ -110,16 +117,13 @@ def _parse_json(text: str, name: str, line: int | None = None) -> Any:
 def _json_fix(error: json.JSONDecodeError, *, is_one_line: bool) -> str:
     before, after = error.doc[: error.pos].strip(), error.doc[error.pos :]
     fixes = {
-        "It is empty; add a task.": not error.doc.strip(),
         "Delete the Markdown fence.": after.startswith("```"),
         "Delete the comment; JSON has none.": after.startswith(("#", "//", "/*")),
         "Replace the no-break space with a plain one.": after.startswith("\xa0"),
         "Use straight double quotes.": after.startswith(("'", "\u201c", "\u201d")),
-        "For one list of tasks, name the file .json.": is_one_line and before.startswith("["),
         "Delete the last comma.": (before[-1:] + after).lstrip().startswith((",]", ",}"))
         or after.strip() == ",",
         "Write one task on each line.": is_one_line,
-        "For one task on each line, name the file .jsonl.": error.msg == "Extra data",
     }
     return next((fix for fix, fits in fixes.items() if fits), f"Correct column {error.colno}.")
 
@@ -136,13 +140,17 @@ def _parse_yaml(text: str, name: str) -> tuple[Any, Any, yaml.Node | None]:
 
 
 def _json_lines(name: str, text: str) -> Iterator[Row]:
+    if _SPREAD_OVER_LINES.match(text):
+        yield from _json(name, text)
+        return
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if line.strip():
-            yield Row(f"{name}:{number}", _parse_json(line, name, number))
+        yield from (Row(f"{name}:{number}", value) for value in _json_values(line, name, number))
 
 
 def _json(name: str, text: str) -> Iterator[Row]:
-    items = _items(name, _parse_json(text, name))
+    """One list of tasks, or one task after another."""
+    values = list(_json_values(text, name))
+    items = _items(name, values[0]) if len(values) == 1 else values
     return (Row(f"{name}, item {number}", item) for number, item in enumerate(items, 1))
 
 
@@ -206,7 +214,8 @@ def _subfolder(place: str, files: Mapping[str, bytes]) -> Row:
 def _single(place: str, content: bytes) -> Row | None:
     data = literal = None
     if _suffix(place) == ".json":
-        data = _parse_json(_text(place, content), place)
+        values = list(_json_values(_text(place, content), place))
+        data = values[0] if len(values) == 1 else None
     elif _suffix(place) in _YAML:
         data, literal, _ = _parse_yaml(_text(place, content), place)
     return Row(place, data, literal) if isinstance(data, dict) else None

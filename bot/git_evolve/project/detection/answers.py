@@ -60,6 +60,14 @@ def private_fields(records: Records) -> list[str]:
     return rest if inputs and len(rest) == 1 and _name(rest[0]) in _LAST_RESORT else []
 
 
+def exposure(fields: Sequence[str]) -> str:
+    """What to say if none of a task file's fields is private."""
+    return (
+        f"No field is private, so the proposer will see {', '.join(fields)}. "
+        "List any that holds an answer under `tasks.private`."
+    )
+
+
 def grader_for(path: str, records: Records) -> dict[str, str | bool]:
     """Models explain a yes or a no, and show their work on a number."""
     name = _graded_part(path, records)
