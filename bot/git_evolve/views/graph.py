@@ -1,6 +1,7 @@
 """Which candidate is built on which, drawn in lanes as `git log --graph` would."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from git_evolve.records import clipped
@@ -13,20 +14,29 @@ _MARKS = {"accepted": "*", "pending": "o", "held": "o"}
 
 
 def parents(state: RunState, shown: Sequence[int]) -> dict[int, int]:
-    """For each candidate of the run, the nearest of those shown that it is built on."""
+    """For each candidate of the run, the nearest of those shown that it is built on.
+
+    Each comes after those that it is built on. That is not always by number, since a candidate
+    can be applied again on top of a later one.
+    """
     nearest, wanted = {START: START}, set(shown)
-    for number, candidate in state.slots.items():
-        below = top.number if (top := state.top(candidate.parent)) else START
-        nearest[number] = below if below in wanted else nearest.get(below, START)
+    for number in state.slots:
+        chain = [number]
+        while chain[-1] not in nearest:
+            top = state.top(state.slots[chain[-1]].parent)
+            chain.append(top.number if top else START)
+        for below, above in pairwise(reversed(chain)):
+            nearest[above] = below if below in wanted else nearest[below]
     return nearest
 
 
 def draw(state: RunState, entries: Sequence[dict[str, Any]]) -> Iterator[str]:
-    """One line for each entry, newest first. The line of the evolution branch is the leftmost."""
+    """One line for each entry, above its parent's. The evolution branch is the leftmost lane."""
     numbered = {entry["candidate"]: entry for entry in entries if entry["candidate"]}
     if not numbered:
         return
     below = parents(state, list(numbered))
+    numbered = {number: numbered[number] for number in reversed(below) if number in numbered}
     tip = top.number if (top := state.top(state.incumbent)) else START
     lanes: list[int | None] = [tip if tip in numbered else below[tip]]
     rows = {n: _row(lanes, n, below[n], _MARKS.get(e["verdict"], "x")) for n, e in numbered.items()}

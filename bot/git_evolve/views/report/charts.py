@@ -129,7 +129,7 @@ def lay_out(state: RunState) -> tuple[dict[int, int], dict[int, tuple[int, int]]
         {c.number for c in state.line(state.incumbent)},
     )
     depth, rows = {graph.START: 0}, Counter[int]()
-    for number in shown:
+    for number in filter(set(shown).__contains__, parents):
         depth[number] = depth[parents[number]] + 1
     places = {graph.START: (0, 0)}
     built_on = {parents[number] for number in shown}
