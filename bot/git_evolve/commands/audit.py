@@ -46,7 +46,7 @@ def _make_removals(context: Invocation, evaluator: Evaluator) -> list[Candidate]
     made: list[tuple[events.Proposed] | tuple[events.Proposed, events.Judged]] = []
     for candidate in (kept[number] for number in in_force):
         by_commit: dict[str, list[Edit]] = {}
-        for edit in candidate.edits:
+        for edit in candidate.standing_edits:
             by_commit.setdefault(edit.commit, []).append(edit)
         for commit, edits in by_commit.items():
             draft = replace(candidate.proposals[0], commit=commit, edits=tuple(edits), kept=True)

@@ -1,12 +1,8 @@
 """Starting or resuming a run."""
 
 from git_evolve.commands.common.assembly import build_loop
-from git_evolve.commands.common.following import (
-    branch_to_follow,
-    follow,
-    follow_own_branch,
-    follow_pushed,
-)
+from git_evolve.commands.common.followed_branch import branch_to_follow
+from git_evolve.commands.common.following import follow, follow_own_branch, follow_pushed
 from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
@@ -63,7 +59,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     _record_settings(context, policy_flag)
     publishing.publish(context.log, state.candidates)
     before = state.incumbent
-    _follow(context)
+    theirs = follow_own_branch(context)
     if earlier:
         for line in what_still_applies(context, earlier.base, before):
             progress.say(line)
@@ -71,16 +67,10 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
     loop.run(rounds)
-    if context.job.remote:
-        _follow(context)
-
-
-def _follow(context: Invocation) -> None:
-    if (remote := context.job.remote) is None:
-        follow_own_branch(context)
-        return
-    follow_pushed(context, remote)
-    follow(context, context.project.commit)
+    if context.job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
+        follow_pushed(context, context.job.remote)
+        if theirs:
+            follow(context, theirs)
 
 
 def _record_settings(context: Invocation, policy_flag: str | None) -> None:
@@ -95,7 +85,7 @@ def _record_settings(context: Invocation, policy_flag: str | None) -> None:
         budget=context.ledger.budget.model_dump(exclude_defaults=True),
         config=context.project.repo.config_file.path,
         cost=config.cost,
-        follows=branch_to_follow(context.project.repo, earlier),
+        follows=branch_to_follow(context, earlier),
     )
     if settings != earlier:
         context.log.record(settings)

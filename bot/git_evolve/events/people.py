@@ -56,18 +56,24 @@ class Moved:
 
 @dataclass(frozen=True)
 class Followed:
-    """The next move of the branch, to `tip`, takes in the user's commit `theirs`."""
+    """The branch takes in the user's commit `theirs`, with its next move if `tip` is new."""
 
     theirs: str
     tip: str
     taken: str | None
     """The tip of the run whose content `theirs` had already, by a squash or a rebase."""
     keeps_edits: bool
-    """False after a conflict, which the user's side wins whole."""
+    """False where an earlier release dropped all edits after a conflict."""
     is_own_branch: bool = False
     """`theirs` is where a person has put the remote's evolution branch."""
     made_from: str | None = None
-    """For that branch, the tip whose edits it holds. They stay even after a conflict."""
+    """Without `keeps_edits`, the tip whose edits that branch holds, and which therefore stay."""
+    settled: tuple[str, ...] = ()
+    """Commits that are not to be applied again, since `tip` has another version of them."""
+    dropped: tuple[str, ...] = ()
+    """Commits whose changes `tip` lacks, since they conflict with `theirs`."""
+    abandoned: tuple[str, ...] = ()
+    """Earlier tips that `tip` does not descend from, since the user removed commits below them."""
     kind: Literal["followed"] = "followed"
 
 

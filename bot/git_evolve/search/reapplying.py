@@ -27,10 +27,13 @@ def reapply(
     old, new = reversed(ends) if reverse else ends
     edits = origin.edits
     if reverse:
+        gone = (path for edit in edits if edit.commit in origin.dropped for path in edit.files)
+        old = objects.edit_tree(old, {path: objects.entry(new, path) for path in gone})
         claim = f"The harness is better off without candidate {origin.number}:"
         edits = tuple(
             replace(edit, hypothesis=f"{claim} {edit.hypothesis}", predicts=(), move="")
             for edit in edits
+            if edit.commit not in origin.dropped
         )
     event = replace(
         slot,

@@ -55,6 +55,8 @@ class Candidate:
     judged_at: float = 0
     approval: events.Approved | None = None
     reverted: events.Reverted | None = None
+    dropped: frozenset[str] = frozenset()
+    """The commits of those edits that gave way to a person's changes."""
 
     @property
     def stage(self) -> Stage:
@@ -95,6 +97,16 @@ class Candidate:
         return (self.draft or self.proposals[0]).edits
 
     @property
+    def commits(self) -> list[str]:
+        """Those of its edits that were not dropped, and one for any changes that none declared."""
+        own = dict.fromkeys([*(edit.commit for edit in self.edits), self.commit or ""])
+        return [commit for commit in own if commit and commit not in self.dropped]
+
+    @property
+    def is_dropped(self) -> bool:
+        return bool(self.dropped) and all(edit.commit in self.dropped for edit in self.edits)
+
+    @property
     def reverted_edits(self) -> tuple[Edit, ...]:
         if self.reverted is None:
             return ()
@@ -102,7 +114,8 @@ class Candidate:
 
     @property
     def standing_edits(self) -> tuple[Edit, ...]:
-        return tuple(edit for edit in self.edits if edit not in self.reverted_edits)
+        kept = (edit for edit in self.edits if edit.commit not in self.dropped)
+        return tuple(edit for edit in kept if edit not in self.reverted_edits)
 
     @property
     def origin(self) -> int | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -43,7 +43,19 @@ class RunState:
     merges: dict[str, str] = field(default_factory=dict)
     """For each merge on the evolution branch, the candidate's commit whose tree it has."""
     bridges: dict[str, str] = field(default_factory=dict)
-    """For each tip that took in the user's commits, the tip before it. For a mix, its base."""
+    """For a mix, its base. For a waiting candidate's former commit, the parent that it had."""
+    lines: dict[str, list[Candidate]] = field(default_factory=dict)
+    """The candidates of each commit that took in a person's commits, or was left behind by that."""
+    followed: list[str] = field(default_factory=list)
+    """Each commit that the run has taken in from the user's branch, oldest first."""
+    pushed_by_people: list[str] = field(default_factory=list)
+    """Each commit at which a person had put the remote's evolution branch."""
+    abandoned: set[str] = field(default_factory=set)
+    """Former tips that the branch no longer descends from, because the user rewrote their own."""
+    settled: set[str] = field(default_factory=set)
+    """Commits of the branch that are not to be applied again when it takes in a person's."""
+    squashed: set[str] = field(default_factory=set)
+    """Those of them whose content the user's branch has."""
     taken: list[str] = field(default_factory=list)
     """Tips whose content the user's branch has, although not their commits."""
     feedback: list[events.Feedback] = field(default_factory=list)
@@ -100,7 +112,7 @@ class RunState:
             case events.Configured():
                 self.settings = event
                 self.start = self.start or event.base
-                self.tips = self.tips or [event.base]
+                self.tips, self.followed = self.tips or [event.base], self.followed or [event.base]
                 self._measures(self.start, self.incumbent, self.parent)
             case events.Spent():
                 self.payments.append((at, event))
@@ -170,10 +182,7 @@ class RunState:
                 if event.score is None:
                     self.restarts.append(len(self.rounds))
             case events.Followed():
-                before = self.incumbent if event.keeps_edits else event.made_from
-                self.bridges |= {event.tip: before} if before else {}
-                self.taken += [event.taken] if event.taken else []
-                self.last_offered = None if event.is_own_branch else self.last_offered
+                self._follow(event)
             case events.Offered() if event.commit in self.tips:
                 self.offered[event.number] = self.last_offered = event.commit
             case events.Feedback():
@@ -210,6 +219,7 @@ class RunState:
 
     def _move(self, tip: str, score: float | None, next_parent: str | None = None) -> None:
         self.score, self.next_parent = score, next_parent
+        self.abandoned.discard(tip)
         if tip != self.incumbent:
             self.tips.append(tip)
 
@@ -231,15 +241,53 @@ class RunState:
     def _reapply(self, event: events.Reapplied) -> None:
         candidate = self.slots[event.candidate]
         assert candidate.draft is not None and candidate.commit is not None
-        held = (*self.waiting_in(candidate.parent), candidate)
-        self.leaders_at[candidate.commit] = tuple(each.number for each in held)
-        self.bridges[candidate.commit] = candidate.parent
+        if candidate in self.line(self.incumbent):
+            self._leave_behind(candidate, event)
+        else:
+            held = (*self.waiting_in(candidate.parent), candidate)
+            self.leaders_at[candidate.commit] = tuple(each.number for each in held)
+            self.bridges[candidate.commit] = candidate.parent
+            self.by_commit.pop(candidate.commit, None)
         candidate.former_commits.append(candidate.commit)
-        self.by_commit.pop(candidate.commit, None)
         at = candidate.proposals.index(candidate.draft)
         candidate.proposals[at] = replace(candidate.draft, commit=event.commit, edits=event.edits)
         candidate.parent, self.by_commit[event.commit] = event.parent, candidate
         self._measures(event.commit)
+
+    def _leave_behind(self, candidate: Candidate, event: events.Reapplied) -> None:
+        """The branch is being rebuilt. What was measured on the former commit stays true of it."""
+        line = self.lines[str(candidate.commit)] = self.line(str(candidate.commit))
+        self._set_line(event.parent, line[:-1])
+        # A copy that is made in the same second, on the same parent, has the same id.
+        for marked in (self.settled, self.squashed):
+            marked -= {event.commit, *(edit.commit for edit in event.edits)} - candidate.dropped
+        if candidate.reverted:
+            copies = {a.commit: b.commit for a, b in zip(candidate.edits, event.edits, strict=True)}
+            only = tuple(copies[commit] for commit in candidate.reverted.only)
+            candidate.reverted = replace(candidate.reverted, only=only)
+
+    def _follow(self, event: events.Followed) -> None:
+        line = self.line(self.incumbent if event.keeps_edits else event.made_from or "")
+        for candidate in line:
+            candidate.dropped |= set(candidate.commits).intersection(event.dropped)
+        self._set_line(event.tip, line)
+        self.settled.update(event.settled, event.dropped)
+        self.taken += [event.taken] if event.taken else []
+        if event.is_own_branch:
+            self.pushed_by_people.append(event.theirs)
+        else:
+            self.followed.append(event.theirs)
+            self.squashed.update(event.settled)
+        if event.is_own_branch or event.abandoned:
+            self.last_offered = None
+        if event.abandoned:
+            self.abandoned.update(event.abandoned)
+            self.restarts.append(len(self.rounds))
+
+    def _set_line(self, commit: str, line: Iterable[Candidate]) -> None:
+        """A commit that the run knows already, as after a reset to it, keeps its own."""
+        if commit not in self.by_commit and commit not in self.tips:
+            self.lines.setdefault(commit, [c for c in line if not c.is_dropped])
 
     @property
     def incumbent(self) -> str:
@@ -289,22 +337,27 @@ class RunState:
 
     def top(self, commit: str) -> Candidate | None:
         """The last candidate that `commit` is built from."""
-        while self.merges.get(commit, commit) not in self.by_commit and commit in self.bridges:
-            commit = self.bridges[commit]
-        return self.by_commit.get(self.merges.get(commit, commit))
+        return next(self._newest_first(commit), None)
 
     def line(self, commit: str) -> list[Candidate]:
         """The candidates that `commit` is built from, oldest first."""
-        line: list[Candidate] = []
-        while candidate := self.top(commit):
-            line.append(candidate)
-            commit = candidate.parent
-        return line[::-1]
+        return list(self._newest_first(commit))[::-1]
+
+    def _newest_first(self, commit: str) -> Iterator[Candidate]:
+        while (commit := self.merges.get(commit, commit)) not in self.lines:
+            if candidate := self.by_commit.get(commit):
+                yield candidate
+                commit = candidate.parent
+            elif commit in self.bridges:
+                commit = self.bridges[commit]
+            else:
+                return
+        yield from reversed(self.lines[commit])
 
     def ahead(self, commit: str, of: str | None = None) -> list[Candidate]:
         """The candidates that `commit` has beyond `of` or the evolution branch, oldest first."""
         there = set(self.line(of or self.incumbent))
-        return [candidate for candidate in self.line(commit) if candidate not in there]
+        return [c for c in self.line(commit) if c not in there and not c.is_dropped]
 
     def shown(self, candidates: Iterable[Candidate]) -> set[str]:
         """Ids of the tasks that the proposers of these saw."""
@@ -327,7 +380,7 @@ class RunState:
         """The candidates that `commit` has and the evolution branch lacks, merged or in a line."""
         if commit in self.leaders_at and commit not in self.by_commit:
             held = (self.slots[number] for number in self.leaders_at[commit])
-            return [candidate for candidate in held if candidate.stage is not Stage.ACCEPTED]
+            return [c for c in held if c.stage is not Stage.ACCEPTED and not c.is_dropped]
         return self.ahead(commit)
 
     def growth(self, commit: str) -> float:
