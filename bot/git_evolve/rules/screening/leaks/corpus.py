@@ -91,12 +91,18 @@ class Corpus:
         record = self.tasks[number].parts
         return strings([record[field] for field in self.label_fields if field in record])
 
+    def answer_labels(self, number: int) -> Iterator[str]:
+        """Those of its labels that are answers. If no field is marked as one, any may be."""
+        task = self.tasks[number]
+        answers = [field for field in task.parts if _is_answer(task, field)] or task.parts
+        return strings([task.parts[field] for field in answers if field in self.label_fields])
+
     def _read(self, number: int) -> Iterator[Text]:
         task = self.tasks[number]
         for field, value in task.parts.items():
             if field.lower() == "id" or field in self.label_fields:
                 continue
-            is_answer = field in task.private or field.lower() in _ANSWER_FIELDS
+            is_answer = _is_answer(task, field)
             for source in strings(value):
                 if written := split(source)[1::2]:
                     words = tuple(map(plain, written))
@@ -113,6 +119,10 @@ class Corpus:
             if passage in shared:
                 weights[start : start + _BOILERPLATE_WORDS] = [0] * _BOILERPLATE_WORDS
         return weights
+
+
+def _is_answer(task: Task, field: str) -> bool:
+    return field in task.private or field.lower() in _ANSWER_FIELDS
 
 
 def label_fields(tasks: Sequence[Task]) -> set[str]:

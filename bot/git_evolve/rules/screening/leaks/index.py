@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from git_evolve.records import FileChange, Finding, Task, digest
 from git_evolve.rules.screening.leaks.allowed import Examples, Held
@@ -11,6 +11,7 @@ from git_evolve.rules.screening.leaks.codes import Codes
 from git_evolve.rules.screening.leaks.corpus import Corpus
 from git_evolve.rules.screening.leaks.disguises import readings
 from git_evolve.rules.screening.leaks.marks import Marks
+from git_evolve.rules.screening.leaks.pairs import Pairs
 from git_evolve.rules.screening.leaks.phrases import Phrases
 from git_evolve.rules.screening.leaks.restated import Restated
 from git_evolve.rules.screening.leaks.text import Hit, Stream
@@ -27,6 +28,7 @@ class LeakIndex:
         self._finders: list[_Finder] = [
             kind(self._corpus) for kind in (Wording, Phrases, Marks, Codes, Answers)
         ]
+        self._pairs = Pairs(self._corpus)
         self._pool = examples
 
     def search(
@@ -34,13 +36,20 @@ class LeakIndex:
     ) -> list[Finding]:
         """One finding for each file and task. `before` gives the old harness, as if all new."""
         stream = _stream(changes)
-        if not (hits := [hit for finder in self._finders for hit in finder.search(stream)]):
+        old = cache(lambda: _stream(before()))
+        pairs = list(self._pairs.search(stream, old))
+        hits = [hit for finder in self._finders for hit in finder.search(stream)]
+        if not (hits or pairs):
             return []
-        old = _stream(before())
-        held, restated = Held(old, stream, self._examples.covered(stream)), Restated(old, stream)
+        held, restated = (
+            Held(old(), stream, self._examples.covered(stream)),
+            Restated(old(), stream),
+        )
+        # A list of labels has the words of many a task, but no rule restates a task and its answer.
+        hits = [*(hit for hit in hits if not restated.excuses(hit)), *pairs]
         grouped: dict[tuple[str, int], list[Hit]] = defaultdict(list)
         for hit in hits:
-            if not held.excuses(hit) and not restated.excuses(hit):
+            if not held.excuses(hit):
                 grouped[stream.lines[hit.positions[0]].path, hit.task].append(hit)
         findings = (self._describe(group, stream) for group in grouped.values())
         return sorted(findings, key=lambda found: (found.path, found.line or 0, found.task))
