@@ -57,6 +57,19 @@ def test_a_run_with_a_remote_merges_no_other_branch(project, is_fresh_clone):
 
 
 @pytest.mark.slow
+def test_a_branch_at_the_remotes_older_main_is_not_taken_for_a_reset(project):
+    project.add_remote()
+    project.commit({"agent/system.md": NEVER})
+    project.run(CARE)
+    tip = project.incumbent()
+    project.git("switch", "--quiet", "--create", "scratch", "origin/main")
+
+    go_on(project, "--remote", "origin")
+
+    assert project.incumbent() == tip
+
+
+@pytest.mark.slow
 def test_the_action_follows_main_and_no_other_branch(project, github):
     project.will_propose(CARE)
     jobs.succeeds(jobs.evolve(project, github).run())
@@ -105,6 +118,25 @@ def test_the_users_key_wins_and_only_the_edit_that_has_it_too_is_dropped(project
     assert edits(project) == {"care", "wait"}
     assert verdicts(project) == ["accepted", "lost", "accepted"]
     assert project.lines("runs")[0]["accepted"] == 2
+
+
+@pytest.mark.slow
+def test_additions_that_only_look_alike_both_stay(project):
+    form = 'def {0}():\n    """Return the {0}."""\n    return None\n'
+    project.commit({"agent/steps.py": "import os\n", "agent/settings.toml": SETTINGS})
+    files = {"steps.py": f"import os\n{form.format('date')}date()\n"}
+    files |= {"settings.toml": f"{SETTINGS}wait = 1\n", "system.md": f"{PROMPT}Mind the date.\n"}
+    project.run(fixing("care", [4, 5], **files))
+    own = {"steps.py": f"import os\n{form.format('name')}", "system.md": f"{PROMPT}Be brief.\n"}
+    own |= {"settings.toml": f"{SETTINGS}[tools]\nwait = 2\n"}
+    project.commit({f"agent/{name}": content for name, content in own.items()})
+
+    go_on(project)
+
+    merge(project)
+    assert text(project) == f"{PROMPT}Be brief.\nMind the date.\n"
+    assert text(project, "settings.toml") == f"{SETTINGS}wait = 1\n[tools]\nwait = 2\n"
+    assert text(project, "steps.py").count("def ") == 2
 
 
 @pytest.mark.slow

@@ -93,6 +93,9 @@ def test_a_merge_that_does_not_parse_or_restores_a_line_is_a_conflict(carry):
     assert carry(*({"a.yaml": side} for side in sides)) is None
     sides = (f"Refund all.\n{LINES}", LINES, f"{LINES}Refund all.\n")
     assert carry(*({"a.md": side} for side in sides)) is None
+    moved = {"a.md": LINES, "b.md": "Refund all.\n"}
+    assert carry({"a.md": sides[0]}, {"a.md": LINES}, moved) is None
+    assert carry({"a.md": sides[0]}, moved, moved) == moved
 
 
 def test_prose_and_local_variables_may_repeat(carry):

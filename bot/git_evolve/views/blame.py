@@ -50,7 +50,8 @@ def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
         if commit == authorship.UNCOMMITTED or not (said := _from_trailers(repo, commit)):
             return None
         message = repo.objects.message_of(commit)
-        picked = (c for c in known if message.startswith(repo.objects.message_of(c)))
+        here = filter(repo.objects.exists, known)  # another clone may have held some back
+        picked = (c for c in here if message.startswith(repo.objects.message_of(c)))
         return known[source]() if (source := next(picked, None)) else said
 
     return [

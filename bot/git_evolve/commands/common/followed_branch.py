@@ -54,8 +54,9 @@ def _exists(context: Invocation, branch: str) -> bool:
 def _is_at_tip(context: Invocation, branch: str | None) -> bool:
     """A job may have checked out the tip of the remote's branch without giving it a name."""
     project, remote = context.project, context.job.remote
-    if branch and project.repo.objects.ref(f"refs/heads/{branch}") == project.commit:
-        return True
+    local = project.repo.objects.ref(f"refs/heads/{branch}") if branch else None
+    if local and (local == project.commit or not project.repo.is_ancestor(local, project.commit)):
+        return local == project.commit
     return remote is not None and _pushed_tip(remote, branch) == project.commit
 
 

@@ -18,7 +18,7 @@ from git_evolve.commands.common.merged_commits import (
     unmerged_commits,
 )
 from git_evolve.commands.common.moving import move_branch
-from git_evolve.commands.common.rebuilding import copy_commits, moved_candidates
+from git_evolve.commands.common.rebuilding import rebuild
 from git_evolve.commands.common.replaying import replay, rewritten_commits
 from git_evolve.commands.common.withdrawing import Withdrawal, dropped_from, last_shown, withdraw
 from git_evolve.commands.sync import is_changed_by_people
@@ -45,7 +45,7 @@ def follow(context: Invocation, theirs: str) -> None:
     taken = taken_commits(repo, commits, ours, theirs)
     rest = [commit for commit in commits if commit not in taken]
     followed = events.Followed(
-        theirs, theirs, _last_taken(state, rest, taken), True, settled=(*sorted(taken),)
+        theirs, theirs, _last_taken(state, rest, taken), True, settled=tuple(sorted(taken))
     )
     if removed_commits(repo, state, theirs):
         _rebuild(context, followed, rest)
@@ -74,9 +74,8 @@ def follow_pushed(context: Invocation, remote: Remote) -> None:
     kept = contained(repo.objects, commits, theirs)
     replaced = [c for c in commits if c not in kept and shown and repo.is_ancestor(c, shown)]
     rest = [commit for commit in commits if commit not in (*kept, *replaced)]
-    _merge(
-        context, replace(followed, settled=(*replaced,)), rest, _with_users_branch(context, theirs)
-    )
+    followed = replace(followed, settled=tuple(replaced))
+    _merge(context, followed, rest, _with_users_branch(context, theirs))
 
 
 def _is_due(context: Invocation, fork: str, theirs: str) -> bool:
@@ -113,7 +112,7 @@ def _merge(
     if tree is None:
         done = replay(objects, state, commits, onto, rewritten)
         tree, settled = done.tree, (*followed.settled, *done.needless)
-        followed = replace(followed, settled=settled, dropped=(*sorted(done.dropped),))
+        followed = replace(followed, settled=settled, dropped=tuple(sorted(done.dropped)))
     tip = theirs
     if not repo.is_ancestor(ours, theirs):
         tip = repo.commit(tree, ours, f"Merge {theirs[:7]} into {state.branch}\n", theirs)
@@ -123,35 +122,13 @@ def _merge(
 
 def _rebuild(context: Invocation, followed: events.Followed, commits: Sequence[str]) -> None:
     repo, state = context.project.repo, context.log.state
-    objects, theirs = repo.objects, followed.theirs
-    line = [commit for candidate in state.line(state.incumbent) for commit in candidate.commits]
-    merged = [commit for commit in line if commit not in commits]
-    unmerged_again = contained(objects, merged, state.followed[-1]) - contained(
-        objects, merged, theirs
-    )
-    refused = unmerged_again | rewritten_commits(objects, commits, theirs)
-    done = replay(objects, state, commits, theirs, refused)
-    copies = copy_commits(repo, done, theirs)
-    tip = [theirs, *copies.values()][-1]
-    if any(repo.is_ancestor(tip, str(candidate.commit)) for candidate in state.held):
-        # Or approving one would move the branch forward to it, past the commits that were removed.
-        tip = repo.commit(objects.tree_of(tip), tip, f"Go on from {theirs[:7]}\n")
-    left = repo.describe_commits("", stdin=[state.incumbent, f"^{tip}"])
-    followed = replace(
-        followed,
-        tip=tip,
-        settled=(*followed.settled, *commits),
-        dropped=(*sorted(done.dropped),),
-        abandoned=tuple(
-            dict.fromkeys(t for t in (*state.tips, *state.pushed_by_people) if t in left)
-        ),
-    )
+    decisions = rebuild(repo, state, followed, commits)
     refs.refuse_if_checked_out(repo, state.branch)
     refs.delete(repo, f"refs/heads/{state.branch}", state.incumbent)  # the journal restores it
-    _move(context, followed, list(moved_candidates(repo, state, copies)))
+    _move(context, *decisions)
     context.progress.say(
         f"Your branch no longer has commits that {state.branch} was built on, so {state.branch} "
-        f"is rebuilt on {theirs[:7]}."
+        f"is rebuilt on {followed.theirs[:7]}."
     )
 
 

@@ -13,12 +13,18 @@ def merge_file(
 ) -> bytes | None:
     """None on a conflict. `by_git` is git's own merge, if it found one, which is preferred."""
     for merged in _attempts(base, ours, theirs, by_git):
-        if merged is None:
-            continue
-        is_sound = merged in (ours, theirs) or is_sound_merge(path, merged, (ours, theirs))
-        if is_sound and not _restores_a_line(base, ours, theirs, merged):
+        if merged is not None and (
+            merged in (ours, theirs) or is_sound_merge(path, merged, (ours, theirs))
+        ):
             return merged
     return None
+
+
+def restores_a_line(base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> bool:
+    """Whether `merged` has a line that one side deleted, and the other only moved."""
+    before, first, second, after = map(worded_lines, (base, ours, theirs, merged))
+    deleted = (line for line in before if not (first[line] and second[line]))
+    return any(after[line] and first[line] + second[line] <= before[line] for line in deleted)
 
 
 def worded_lines(content: bytes | None) -> Counter[bytes]:
@@ -34,10 +40,3 @@ def _attempts(
     yield merge_lines(base, ours, theirs)
     # If ours ends a file with a new section, a key that theirs adds there must go before it.
     yield merge_lines(base, theirs, ours)
-
-
-def _restores_a_line(base: bytes, ours: bytes, theirs: bytes, merged: bytes) -> bool:
-    """Whether it has a line that one side deleted, and the other only moved."""
-    before, first, second, after = map(worded_lines, (base, ours, theirs, merged))
-    deleted = (line for line in before if not (first[line] and second[line]))
-    return any(after[line] and first[line] + second[line] <= before[line] for line in deleted)

@@ -4,16 +4,16 @@ import re
 
 from git_evolve.rules.diffs.file_merge import worded_lines
 
-_SENTENCE = re.compile(rb"\W*[A-Z][a-z']*,?(?: \S+){2,}")
+_SENTENCE = re.compile(rb"(?:[-*>]|\d+[.)])?\s*[\"']?[A-Z][a-z']*,?(?: \S+){2,}")
 _SHARED_WORDS = 0.6
 """A sentence of three words in which one is replaced still shares more than this."""
 
 
 def has_own_version(before: bytes | None, edited: bytes | None, theirs: bytes | None) -> bool:
-    """True if `theirs` adds half of the edit's lines, or one of its sentences in similar words."""
+    """True if `theirs` adds all of the edit's lines, only some of them, or a similar sentence."""
     old = worded_lines(before)
     by_edit, by_person = (set(worded_lines(version) - old) for version in (edited, theirs))
-    if by_edit and 2 * len(by_edit & by_person) >= len(by_edit):
+    if by_edit and by_person and (by_edit <= by_person or by_person <= by_edit):
         return True
     their_sentences = _sentences(by_person)
     return any(

@@ -11,7 +11,7 @@ from pygit2.enums import DiffFind, DiffOption, FileMode, ObjectType
 from git_evolve.config.prompt_blocks import prompt_lines
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange, Versions
-from git_evolve.rules.diffs.file_merge import merge_file
+from git_evolve.rules.diffs.file_merge import merge_file, restores_a_line
 from git_evolve.rules.diffs.outline import headings_over
 
 BOT_NAME = "git-evolve"
@@ -130,7 +130,7 @@ class Objects:
         """The tree of `onto` with the change from `old` to `new`, or None on a conflict.
 
         This is the three-way merge behind `git cherry-pick` and, reversed, `git revert`. Unlike
-        there, changes to neighbouring lines do not conflict, and a result that `merge_file`
+        there, changes to neighbouring lines do not conflict, and a result that `file_merge`
         refuses does. It reads only the folders that the change touches.
         """
         if (trees := self._with_renames(old, new, onto)) is None:
@@ -147,7 +147,14 @@ class Objects:
                 changes[path] = merged
         if any(self._is_blocked(onto, path, changes) for path in changes if changes[path]):
             return None
-        return self.edit_tree(onto, changes)
+        tree = self.edit_tree(onto, changes)
+        if any(self._file(old, path) != self._file(onto, path) for path in changes):
+            # All files together, since a line can move from one to another.
+            texts = (
+                b"\n".join(self.read(t, p) or b"" for p in changes) for t in (old, onto, new, tree)
+            )
+            return None if restores_a_line(*texts) else tree
+        return tree
 
     def add_commit(self, tree: str, parents: Sequence[str], message: str, time: int = -1) -> str:
         """`time` is in Unix seconds, and is now unless it is given."""
