@@ -10,7 +10,7 @@ from git_evolve.records import Trial
 from git_evolve.trials.outages import signs
 from git_evolve.trials.outages.collapse import Record
 from support.project import behave, json_lines, wait_until
-from support.refusals import REFUSALS, RefusingServer
+from support.refusals import IN_STREAM, REFUSALS, RefusingServer
 from support.samples import stored_trials
 
 RUNNERS = {
@@ -115,6 +115,10 @@ def act(task):
         import anthropic
         client = anthropic.Anthropic(api_key="dummy", base_url=url, max_retries=0)
         client.messages.create(model="claude-sonnet-5-5", max_tokens=9, messages=asked)
+    elif provider == "stream":
+        import openai
+        client = openai.OpenAI(api_key="dummy", base_url=url, max_retries=0)
+        list(client.chat.completions.create(model="gpt-5.5", messages=asked, stream=True))
     elif provider == "openai":
         import openai
         client = openai.OpenAI(api_key="dummy", base_url=url, max_retries=0)
@@ -188,6 +192,22 @@ def test_an_sdk_that_is_refused_stores_no_zero(project, runner, provider):
     assert server.refused == {(provider, refusal) for refusal in REFUSALS[provider]}
     [own] = zeros(project)
     assert REFUSALS[provider]["own"][1]["error"]["message"] in own["feedback"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["function", "pytest", "command", "catching"])
+def test_an_error_in_openais_stream_stores_no_zero(project, runner):
+    # A runner that catches the error prints neither its module nor its type.
+    errors = [name for name in IN_STREAM if (runner, name) != ("catching", "terse")]
+    with RefusingServer() as server:
+        doings = [f"stream/{name}" for name in errors]
+        lay_out(project, runner, WITH_SDKS, doings, f"PROVIDER={server.url}", "no_proxy")
+        project.configure(runner={"retries": 0, "batch_size": 2 if runner == "command" else None})
+
+        project.evolve("run", status=3)
+
+    [own] = zeros(project)
+    assert "The input is too long." in own["feedback"]
 
 
 def caught(**result):

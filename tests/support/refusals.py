@@ -43,6 +43,17 @@ REFUSALS = {
     },
 }
 """`own` is no outage: the agent has sent too much."""
+IN_STREAM = {
+    "overload": _openai(
+        "service_unavailable_error", "server_is_overloaded", "Our servers are currently overloaded."
+    ),
+    "fault": _openai(
+        "server_error", None, "The server had an error while processing your request."
+    ),
+    "terse": _openai("server_error", "server_error", "Please try again."),
+    "own": _openai("invalid_request_error", "context_length_exceeded", "The input is too long."),
+}
+"""OpenAI's errors in a stream that began with status 200."""
 
 
 class RefusingServer(ThreadingHTTPServer):
@@ -64,6 +75,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers["content-length"]))
         _, provider, refusal, *_ = self.path.split("/")
         self.server.refused.add((provider, refusal))
+        if provider == "stream":
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(f"data: {json.dumps(IN_STREAM[refusal])}\n\n".encode())
+            return
         status, body = REFUSALS[provider][refusal]
         self.send_response(status)
         self.send_header("content-type", "application/json")

@@ -21,12 +21,20 @@ _NO_CREDIT = (
     r"billing_(?:hard_limit_reached|not_active)|spend_limit_reached|"
     r"reached your specified (?:workspace )?API usage limits"
 )
+_IN_STREAM = (
+    r"\b(?:service_unavailable_error|server_is_overloaded|rate_limit_exceeded)\b|"
+    r"APIError\b.{0,80}(?:overloaded|[Rr]ate limit|error.{0,20} while processing)|"
+    r"\bopenai\.APIError\b"
+    r"(?!.*(?i:invalid|context|too long|too large|content.(?:filter|policy|management)|flagged))"
+)
+"""OpenAI's error in a stream has no status. It is an outage unless it blames the request."""
 _PROVIDER = re.compile(
     rf"{_NO_KEY}|{_NO_CREDIT}|exceeded your current quota|\bError code: {_STATUS}|"
     r"(?-i:RateLimit(?:ed|Exceeded)?(?:Error|Exception)|OverloadedError|ResourceExhausted|"
     r"ThrottlingException|API(?:Connection|Timeout)Error|RESOURCE_EXHAUSTED|"
     r"\b\d{3} (?:UNAVAILABLE|INTERNAL|UNAUTHENTICATED|PERMISSION_DENIED|DEADLINE_EXCEEDED)\b|"
     r"\b(?:rate_limit|overloaded|authentication|permission|api|timeout|server)_error\b|"
+    rf"{_IN_STREAM}|"
     r"\b(?:anthropic|openai|litellm)\.[\w.]*(?:Authentication|PermissionDenied|InternalServer)|"
     rf"(?:Authentication|PermissionDenied|InternalServer|API\w*)Error\W{{1,4}}{_STATUS})",
     re.IGNORECASE,

@@ -40,6 +40,9 @@ def _describe(error: BaseException) -> str:
     name = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}"
     codes = (_part(each, key) for each in holders for key in ("status_code", "status", "code"))
     status = next((f"[HTTP {c:d}] " for c in codes if isinstance(c, int) and 400 <= c < 600), "")
+    # An error in OpenAI's stream has no status, and says what it is only here.
+    kinds = (_part(error, key) for key in ("type", "code") if hasattr(error, "body"))
+    status = status or "".join(f"[{each}] " for each in kinds if isinstance(each, str))
     try:
         said = " ".join(str(error).split())
     except Exception:
