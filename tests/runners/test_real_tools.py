@@ -43,6 +43,7 @@ def test_a_review(project, monkeypatch, sample, page, tool):
     if tool:
         use_tool(monkeypatch, tool)
     lay_out(project, sample, f"runners/{page}.md")
+    project.commit({"README.md": "An agent.\n", "app/server.py": "PORT = 1\n"})
     project.branch("careful", CAREFUL)
     tasks = listed(project)
     unseen = {w for w in WORDS for t in tasks if t["split"] == "heldout" and w in str(t["task"])}
@@ -68,6 +69,9 @@ def test_a_review(project, monkeypatch, sample, page, tool):
         priced = Counter((trial.get("tokens"), trial.get("usd")) for trial in trials)
         assert priced.most_common(1)[0][0] == (100, 0.01)
         assert review["cost"]["usd"] == pytest.approx(priced[100, 0.01] * 0.01)
+    project.commit({"README.md": "Edited.\n", "app/server.py": "PORT = 2\n", "app/new.py": ""})
+    assert project.json("review", "careful", "--base", "main") == review
+    assert len(words_asked()) == len(trials) + 1
 
 
 ELEVEN_CALLS = """
@@ -106,6 +110,48 @@ def test_inspect_is_priced_call_by_call(project, monkeypatch):
 
     # One call with a long context, and ten short ones of the same size in all.
     assert [t["usd"] for t in stored_trials(project)] == pytest.approx([5.45 + 2.80] * 2)
+
+
+LIMITED = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelAPI, ModelOutput, get_model, modelapi
+from inspect_ai.scorer import match
+
+class RateLimitError(Exception):
+    pass
+
+@modelapi(name="limited")
+class Limited(ModelAPI):
+    async def generate(self, input, *arguments, **more):
+        if input[0].text != "answered":
+            raise RateLimitError("Error code: 429")
+        return ModelOutput.from_content("limited", "yes")
+
+    def should_retry(self, error):
+        return True
+
+@task
+def words():
+    samples = [Sample(name, target="yes", id=name) for name in ("answered", "b", "c", "d")]
+    return Task(samples, scorer=match(), model=get_model("limited/model"))
+"""
+
+
+@slow
+def test_a_lasting_rate_limit_in_inspect_is_an_outage(project, monkeypatch):
+    use_tool(monkeypatch, "inspect")
+    lay_out(project, "inspect", "runners/inspect.md")
+    project.write({"evals/task.py": LIMITED, "ids.csv": "id\nanswered\nb\nc\nd\n"})
+    runner = {"timeout_seconds": 29, "retries": 0, "backoff_seconds": 0}
+    policy = {"extends": "rrsi", "gate": {"trials": 1}}
+    project.configure(tasks={"evolve": "ids.csv"}, runner=runner, policy=policy)
+    project.branch("careful", CAREFUL)
+
+    said = project.evolve("review", "careful", "--base", "main", status=3).stderr
+
+    assert "RateLimitError" in said
+    assert {trial["score"] for trial in stored_trials(project)} == {1}
 
 
 @slow

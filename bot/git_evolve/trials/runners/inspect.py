@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from git_evolve.trials.backends.environment import named_environment
 from git_evolve.trials.pricing import Usage, price_of_calls
 from git_evolve.trials.protocol import Request, failure_of
 from git_evolve.trials.runners.script import SCRATCH, Call, shims
@@ -21,6 +22,9 @@ _PRICE_LISTS = {
     "moonshot": "moonshotai",
 }
 """By Inspect's name for a provider, or for the cloud through which it is reached."""
+_RETRIES = "INSPECT_EVAL_MAX_RETRIES"
+_WAITS_SECONDS = (3, 6, 12)
+"""Inspect's waits before its first retries. After those, the bot's own retries take over."""
 _PACKAGE = "git_evolve_hook-1.dist-info"
 _EXTENSION = {
     f"{_PACKAGE}/METADATA": "Metadata-Version: 2.1\nName: git_evolve_hook\nVersion: 1\n",
@@ -96,7 +100,17 @@ class Inspect(ScriptedTool):
         # Inspect splits the list at commas, and reads each id as a glob.
         ids = ",".join(glob.escape(request.task.id).replace(",", "?") for request in requests)
         flags = ["--epochs=1", "--no-fail-on-error", "--retry-on-error=0", "--log-format=json"]
-        return self._call([f"--sample-id={ids}", *flags], {})
+        return self._call([f"--sample-id={ids}", *flags], self._retries())
+
+    def _retries(self) -> dict[str, str]:
+        """Inspect would retry a refused call for ever, and the timeout would then score 0.
+
+        As a variable, the limit gives way to the user's own `--max-retries`.
+        """
+        if _RETRIES in named_environment(self.runner.env):
+            return {}
+        in_time = (wait for wait in _WAITS_SECONDS if wait <= self.runner.timeout_seconds / 10)
+        return {_RETRIES: str(len(list(in_time)))}
 
     def streamed(self, record: Any) -> Results:
         sample = _Sample.model_validate(record)

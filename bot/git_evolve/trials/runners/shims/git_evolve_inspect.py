@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+from contextlib import suppress
 from typing import Any
 
 from git_evolve_report import report
@@ -11,6 +13,10 @@ from inspect_ai.hooks import Hooks, hooks
 
 _IS_LISTING = "GIT_EVOLVE_LISTING" in os.environ
 _made: list[Any] = []
+
+# Inspect runs `git status` for its log, after which the bot could not tell what the eval has read.
+with suppress(ImportError):
+    importlib.import_module("inspect_ai._eval.task.log").git_context = lambda: None  # type: ignore[attr-defined]
 
 if _IS_LISTING:
     # No hook is shown a dataset before its samples start, and that starts their sandboxes.
