@@ -1,6 +1,7 @@
 """The one loop: choose tasks, brief, propose, screen, measure, judge, record, promote."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -48,12 +49,15 @@ class Loop:
     log: RunLog
     progress: Progress
     replies: SavedReplies
+    keep_to_harness: Callable[[], None]
+    """Takes out of the run all changes to files that have left the harness."""
 
     def __post_init__(self) -> None:
         self._state, self._ledger = self.log.state, self.evaluator.billing.ledger
 
     def run(self, rounds: int | None) -> None:
         """Play `rounds` more rounds or, without it, what is left of the policy's."""
+        self.keep_to_harness()
         with self.promoter.searching():
             reason = self._search(rounds)
         if reason != self._state.stopped:

@@ -1,6 +1,9 @@
 """Building the loop from a policy and a project."""
 
+from functools import partial
+
 from git_evolve.commands.common.invocation import Invocation
+from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.proposers.choice import make_proposer
 from git_evolve.roles.rule_review import RuleReview
@@ -71,4 +74,5 @@ def build_loop(context: Invocation) -> Loop:
         log,
         progress,
         context.replies,
+        partial(keep_to_harness, context),
     )

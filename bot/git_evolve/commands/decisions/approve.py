@@ -5,6 +5,7 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch, open_started
+from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.decisions.second_try import apply_again, judge_anew
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.progress import Progress
@@ -28,6 +29,7 @@ def approve(
     """Returns the candidate as it now stands: itself, or the one that applies it again."""
     with open_started(repo, name, progress) as context:
         state = context.log.state
+        keep_to_harness(context)
         held = find_candidate(repo, state, given)
         if held.approval and held.stage is Stage.ACCEPTED:
             return state, held

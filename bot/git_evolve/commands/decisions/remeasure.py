@@ -6,6 +6,7 @@ from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch, open_started
+from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.decisions.second_try import apply_again, judge_anew
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.llm.client import Model, Purpose
@@ -31,6 +32,7 @@ def remeasure(
         candidate = find_candidate(repo, state, given)
         _require_measurable(state, candidate)
         follow_own_branch(context)
+        keep_to_harness(context)
         evaluator = context.evaluator_aside(context.project.config.runner)
         try:
             if not _passes_critic(context, evaluator, candidate):
