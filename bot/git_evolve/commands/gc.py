@@ -12,6 +12,7 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Stage
+from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import commit_leftovers, read_logs
 
 
@@ -21,10 +22,11 @@ def collect(repo: Repository, days: float | None, progress: Progress) -> dict[st
     commit_leftovers(repo)  # they hold traces too
     for kind in ("runs", "reviews"):
         for folder in (repo.local / kind).glob("*/"):
-            SavedReplies.of(folder).expire(days)
+            if repo.config_file.owns(folder.name):
+                SavedReplies.of(folder).expire(days)
     return {
         "days": days,
-        "traces": expire_traces(repo, days),
+        "traces": expire_traces(repo, days, Ownership(repo).owns),
         "branches": _delete_branches(repo, time.time() - days * 86_400),
         "containers": _remove_containers(project, progress),
     }

@@ -15,8 +15,9 @@ from git_evolve.records import Trial
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal
-from git_evolve.store.journal.results import Results, key_suffix
+from git_evolve.store.journal.results import Results
 from git_evolve.store.journal.voids import Void, void_segment
+from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import commit_leftovers, read_logs
 from git_evolve.store.state.run_state import RunState
 
@@ -51,7 +52,7 @@ def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> di
     if choice.commits and not keys:
         raise ConfigError("--commit: no evolve.yaml says which files are the harness. Commit one.")
     tasks = {key for task in choice.tasks for key in filing.keys_of_task(task)}
-    at = time.time_ns() // 1000
+    at, own = time.time_ns() // 1000, Ownership(repo)
     void = Void(
         at,
         "person",
@@ -62,7 +63,9 @@ def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> di
         tuple(sorted(keys)),
         tuple(sorted(tasks)),
         chosen=redact_secrets(str(choice)),
-        suffix=key_suffix(repo.config_file),
+        suffix=own.suffix,
+        also=tuple(sorted(own.also)),
+        but=tuple(sorted(own.but | {key for key in keys if not own.owns(key)})),
     )
     trials = _covered(results, void, results.voids)
     # Later trials must stand, but a stored one may be dated ahead by a faster clock.

@@ -6,7 +6,7 @@ the journal. Traces live apart, and expire.
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -180,7 +180,7 @@ class Results:
         self._unsaved = {}
 
 
-def expire_traces(repo: Repository, days: float) -> int:
+def expire_traces(repo: Repository, days: float, owns: Callable[[str], bool] | None = None) -> int:
     """Only this config's, since another may keep its traces longer."""
 
     def trials(key: str) -> Iterable[Trial]:
@@ -189,7 +189,7 @@ def expire_traces(repo: Repository, days: float) -> int:
     def is_own(key: str) -> bool:
         return suffix_of(key) == key_suffix(repo.config_file)
 
-    return traces.expire(repo, time.time() - days * 86_400, trials, is_own)
+    return traces.expire(repo, time.time() - days * 86_400, trials, owns or is_own)
 
 
 def measurement_key(harness: Harness, setup_key: str) -> str:

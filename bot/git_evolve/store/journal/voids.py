@@ -39,23 +39,27 @@ class Void:
     """The conditions, as the person gave them."""
     suffix: str = ""
     """A void that names no key and no trial covers only the keys that end so: one agent's."""
+    also: tuple[str, ...] = ()
+    but: tuple[str, ...] = ()
+    """Keys that are that agent's although they end otherwise, and keys that are another's."""
 
     def covers(self, key: str, trial: Trial) -> bool:
         return self.since <= trial.at <= self.until and self.concerns(key, trial)
 
     def concerns(self, key: str, trial: Trial) -> bool:
         """Whether it would cover that trial, had it run at another time."""
-        keys, tasks, trials = self._sets
+        keys, tasks, trials, also, but = self._sets
         return (
-            (key in keys if keys else bool(trials) or suffix_of(key) == self.suffix)
+            (key in keys if keys else bool(trials) or key in also or suffix_of(key) == self.suffix)
+            and key not in but
             and (not tasks or trial.task in tasks)
             and (not trials or (key, trial.task, trial.number) in trials)
             and (self.revision is None or trial.revision < self.revision)
         )
 
     @cached_property
-    def _sets(self) -> tuple[set[str], set[str], set[tuple[str, str, int]]]:
-        return set(self.keys), set(self.tasks), set(self.trials)
+    def _sets(self) -> tuple[set[object], ...]:
+        return tuple(map(set, (self.keys, self.tasks, self.trials, self.also, self.but)))
 
 
 def suffix_of(key: str) -> str:
