@@ -185,6 +185,47 @@ def test_the_image_is_built_from_the_trusted_base_without_the_answers(project, d
     assert (finding["kind"], finding["path"]) == ("scope", "evals/Dockerfile")
 
 
+def test_a_dockerfile_may_use_buildkit_and_a_failed_step_is_shown(project, docker):
+    dockerfile = (
+        f"ARG BASE={engine.IMAGE}\nFROM $BASE AS first\nRUN echo made > /made\n"
+        "FROM ${BASE}\nCOPY . /built\n"
+        "RUN --mount=from=first,target=/first cp /first/made /kept\n"
+    )
+    project.write({"evals/Dockerfile": dockerfile, ".dockerignore": "tools\n"})
+    project.configure(sandbox={"image": None, "dockerfile": "evals/Dockerfile"})
+    assert probe(project, "cat /kept; ls /built") == ["made", "agent", "evals"]
+
+    failing = "RUN echo no such package | tr a-z A-Z && false\n"
+    project.write({"evals/Dockerfile": dockerfile + failing})
+    assert "NO SUCH PACKAGE" in project.evolve("check", status=3).stderr
+
+
+@pytest.mark.parametrize("how", ["image", "dockerfile"])
+def test_trials_are_stale_once_a_tag_names_another_image(project, docker, how):
+    name = f"git-evolve-tests:moving-{how}"
+
+    def tag(model):
+        container = docker.containers.create(engine.IMAGE, "true")
+        container.commit(*name.split(":"), changes=f"ENV MODEL={model}")
+        container.remove()
+
+    def verdict():
+        return json.loads(project.call("review", "better", "--base", "main", "--json").stdout)
+
+    project.write({"Dockerfile": f"FROM {name}\n"})
+    project.configure(sandbox={"image": None} | {how: name if how == "image" else "Dockerfile"})
+    project.branch("better", {"agent/agent.sh": '[ "$MODEL" = large ] && echo solved'})
+    tag("large")
+    assert verdict()["score"]["candidate"] == 1
+    paid = outputs(project)
+    project.commit({"README.md": "Edited.\n"})
+    assert verdict()["score"]["candidate"] == 1 and outputs(project) == paid
+
+    tag("small")
+
+    assert verdict()["score"]["candidate"] == 0
+
+
 def test_a_program_that_the_image_lacks_is_named(project, docker):
     project.configure(runner={"command": ["python3", "evals/run.py"]})
 

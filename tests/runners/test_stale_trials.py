@@ -276,6 +276,16 @@ def test_test_and_audit_measure_anew_too(project, monkeypatch, command):
     assert len(project.calls) > before and "Reused" not in said and "MODEL" in said
 
 
+def test_a_key_that_test_is_given_may_be_rotated(project):
+    project.run(behave(solves=9))
+    project.evolve("test", "--env", f"API_KEY={KEYS[0]}")
+    before = len(project.calls)
+
+    project.evolve("test", "--env", f"API_KEY={KEYS[1]}")
+
+    assert len(project.calls) == before
+
+
 @pytest.mark.parametrize(("solves", "verdict"), [(None, "accepted"), (4, "rejected")])
 def test_a_held_candidate_is_measured_anew_before_it_is_approved(
     project, monkeypatch, solves, verdict
@@ -318,7 +328,7 @@ def test_a_releases_trials_are_reused_until_something_changes(project, monkeypat
     assert not pays(project)
 
     if change == "variable":
-        monkeypatch.setenv("OUTSIDE", f"{project.outside}/../outside")
+        monkeypatch.setenv("OUTSIDE", str(project.outside))
     else:
         project.commit({"evals/scoring.py": "PASS_MARK = 2\n"})
 

@@ -6,8 +6,10 @@ made again, since every later version must open these very bytes.
 
 import hashlib
 import json
+import os
 import random
 import shutil
+from pathlib import Path
 
 from support.project import PROMPT, ROOT, edit, json_lines, make_tasks, request_of
 
@@ -17,9 +19,17 @@ _GROUPS = [range(8, 16), range(16, 21), range(21, 24)]
 _DECISION = ("candidate", "verdict", "reason", "score", "cost", "parent", "patterns", "origin")
 
 
+def _set_outside(project, monkeypatch):
+    """Its value is the same in every test, since another would make stored trials stale."""
+    monkeypatch.setenv("OUTSIDE", "../../../outside")  # from a checkout under TMPDIR
+    from_a_draft = Path(os.environ["TMPDIR"], "outside")  # which lies one folder deeper
+    from_a_draft.unlink(missing_ok=True)
+    from_a_draft.symlink_to(project.outside)
+
+
 def set_up(project, monkeypatch, policy, noise=0.08):
     """Eight of 24 tasks pass, and the rest fail in three ways. It names no path of this machine."""
-    monkeypatch.setenv("OUTSIDE", str(project.outside))
+    _set_outside(project, monkeypatch)
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_DATE", "2026-12-01T12:00:00Z")
     tasks = [task | {"category": f"kind-{task['n'] % 3}"} for task in make_tasks("task", 24)]
@@ -111,7 +121,7 @@ def open_bundle(project, bundle):
 def open_stored(project, monkeypatch, bundle):
     """Returns what the release recorded beside the bundle."""
     stored = json.loads(bundle.with_suffix(".json").read_text())
-    monkeypatch.setenv("OUTSIDE", str(project.outside))
+    _set_outside(project, monkeypatch)
     open_bundle(project, bundle).write(stored["uncommitted"])
     project.will_propose(*stored["steps"])
     return stored

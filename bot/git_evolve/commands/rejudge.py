@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.progress import Silent
 from git_evolve.records import Verdict
 from git_evolve.rules.stats import paired
 from git_evolve.rules.stats.paired import Pair
@@ -32,7 +33,7 @@ def rejudge(
     project = load_project(repo, repo.resolve("HEAD"))
     chosen = choose_policy(project, policy, warn)
     judge, gate = Judge(chosen, project.config.guards, project.suite), build_gate(project, chosen)
-    present = Present(project, project.config.runner)
+    present = Present(project, project.config.runner, Silent())
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:
             pairs, safety, background = _evidence(present, log, candidate)
@@ -61,7 +62,7 @@ def _evidence(
         if proof.verdict and proof.verdict.comparison == candidate.comparison:
             base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
     project = present.project
-    setup = key_in_use(present, log.results, [commit], project.suite.judged, lambda text: None)
+    setup = key_in_use(present, log.results, [commit], project.suite.judged)
     keys = [measurement_key(project.harness_at(c), setup) for c in (base, commit)]
     for key in keys:  # in memory only, since nothing here commits
         regrade(log.results, key, project.config.grader, project.suite.all, lambda text: None)

@@ -89,9 +89,9 @@ def review(
 def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:
     """The review's log is named after it, so it is chosen and recorded before that is opened."""
     commit_leftovers(project.repo)  # what a killed command has paid for, and what that loaded
-    journal, present = Journal(project.repo), Present(project, project.config.runner)
+    journal, present = Journal(project.repo), Present(project, project.config.runner, progress)
     stored = Results(project.repo, journal)
-    key = key_in_use(present, stored, commits, project.suite.judged, progress.say)
+    key = key_in_use(present, stored, commits, project.suite.judged)
     if stored.cited:
         journal.append(stored.cited, "Record the conditions of trials")
     return key

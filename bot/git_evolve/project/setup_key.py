@@ -14,6 +14,7 @@ from git_evolve.config.safety import Sandbox
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.records import digest
+from git_evolve.redaction import is_secret_variable
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, key_suffix, released_suffix
 
@@ -32,7 +33,8 @@ ProgramT = TypeVar("ProgramT", Runner, Grader)
 
 
 def setup_key(project: Project, runner: Runner) -> str:
-    """The same for all settings that mean the same."""
+    """The same for all settings that mean the same, and for all values of a secret."""
+    runner = runner.model_copy(update={"env": list(map(_without_secret, runner.env))})
     return _plain_key(project, runner) + key_suffix(project.repo.config_file)
 
 
@@ -49,6 +51,11 @@ def released_keys(project: Project, runner: Runner) -> list[str]:
     written = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
     keys = dict.fromkeys([written[0], _plain_key(project, runner), *written])
     return [key + released_suffix(project.repo.config_file) for key in keys]
+
+
+def _without_secret(entry: str) -> str:
+    name, equals, value = entry.partition("=")
+    return f"{name}=[secret]" if equals and is_secret_variable(name, value) else entry
 
 
 def _plain_key(project: Project, runner: Runner) -> str:

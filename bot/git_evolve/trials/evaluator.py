@@ -15,8 +15,7 @@ from git_evolve.project.base import Project
 from git_evolve.records import Harness, Measurement, Step, Task, Trial, digest
 from git_evolve.rules.acceptance.limits import too_many_missing
 from git_evolve.store.git.workspace import Workspace
-from git_evolve.store.journal.results import Result, Results, measurement_key
-from git_evolve.store.journal.voids import suffix_of
+from git_evolve.store.journal.results import Result, Results, key_suffix, measurement_key
 from git_evolve.trials.backends.backend import RunnerBackend
 from git_evolve.trials.backends.choice import runner_backend
 from git_evolve.trials.backends.provisions import SetupError
@@ -76,7 +75,7 @@ class Evaluator:
 
     @cached_property
     def present(self) -> Present:
-        return Present(self.project, self.runner)
+        return Present(self.project, self.runner, self.progress)
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -125,7 +124,7 @@ class Evaluator:
 
     def corrections(self, tasks: Collection[str]) -> list[int]:
         """Names what has made earlier scores on the tasks with these keys unfit to compare with."""
-        own = suffix_of(self.setup_key)
+        own = key_suffix(self.project.repo.config_file)
         voids = (v for v in self.results.voids if v.cause == "person" and v.suffix == own)
         found = [void.at for void in voids if not void.tasks or set(void.tasks) & set(tasks)]
         return list(filter(None, [revision_of(self.project.config.grader), *found]))

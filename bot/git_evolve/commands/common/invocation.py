@@ -72,8 +72,8 @@ class Invocation:
             self.log.state.tips[::-1] or [self.project.commit],
             tasks or self.project.suite.judged,
         )
-        present = Present(self.project, runner)
-        key = key_in_use(present, self.log.results, commits, tasks, self.progress.say)
+        present = Present(self.project, runner, self.progress)
+        key = key_in_use(present, self.log.results, commits, tasks)
         self.log.commit()  # a new key must be on record before its first trial
         return key
 

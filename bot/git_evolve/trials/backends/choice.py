@@ -7,6 +7,7 @@ from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.backend import ProposerBackend, RunnerBackend
+from git_evolve.trials.backends.docker.dockerfile import base_images
 from git_evolve.trials.backends.local import LocalBackend
 
 
@@ -28,9 +29,21 @@ def runner_backend(
     return LocalBackend(project, workspace, tick)
 
 
-def image_versions(project: Project) -> list[str]:
-    """What the names of the sandbox's images stand for now. Empty if there is no sandbox."""
-    return []
+def image_versions(project: Project, progress: Progress) -> list[str]:
+    """What the tags of the sandbox's image, or of those that it is built from, stand for now."""
+    if not (sandbox := project.config.sandbox):
+        return []
+    dockerfile = project.read(sandbox.dockerfile) if sandbox.dockerfile else None
+    names = [sandbox.image] if sandbox.image else base_images(dockerfile or b"")
+    if not (tags := [name for name in names if "@" not in name]):
+        return []
+    if project.config.ray:
+        from git_evolve.trials.backends.ray.connection import connect
+
+        return connect(str(project.config.ray)).image_versions(tags)
+    from git_evolve.trials.backends.docker import engine
+
+    return engine.image_versions(tags, progress)
 
 
 def proposer_backend(

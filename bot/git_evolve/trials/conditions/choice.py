@@ -4,11 +4,10 @@ Every command finds trials, and files new ones, under that key. Trials that ran 
 conditions stay under their own key, and apply again if those conditions return.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count, product
 
-from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import released_keys
@@ -28,7 +27,6 @@ def key_in_use(
     results: Results,
     commits: Sequence[str],
     tasks: Sequence[Task],
-    say: Callable[[str], None],
 ) -> str:
     """Of the keys whose conditions hold, the one with trials of `tasks` for the earliest commit.
 
@@ -51,7 +49,7 @@ def key_in_use(
         return first_with_trials(true) or true[0]
     if stale := [changes[key] for key in changes if first_with_trials([key])]:
         named = ", ".join(map(present.describe, min(stale, key=len)[:_MOST_NAMED]))
-        say(f"The stored trials do not apply, since this has changed: {named}.")
+        present.progress.say(f"The stored trials do not apply, since this has changed: {named}.")
     # Two clones that begin a key at the same time get the same one only if they can share it.
     start = (config, present.given, present.fact(ALL_FILES))
     keys = (digest(start, number) + suffix_of(config) for number in count())
@@ -77,18 +75,18 @@ def _assumed_facts(present: Present) -> list[Fact]:
     Their commits are on record, so an earlier change is found in the files that the scripts name.
     """
     facts = {*present.given, present.fact(UNTIL_WATCHED)}
-    for earlier in _earlier_bases(present.project, present.runner):
+    for earlier in _earlier_bases(present):
         if earlier.config_key == present.config_key:
             facts.update(earlier.fact(f"file {path}") for path in earlier.files.likely_loaded())
     return sorted(facts)
 
 
-def _earlier_bases(project: Project, runner: Runner) -> Iterator[Present]:
+def _earlier_bases(present: Present) -> Iterator[Present]:
     """The last commit that each run went on from, and the one that the last review started at."""
-    repo = project.repo
+    repo = present.project.repo
     bases = [run.settings.base for run in read_logs(repo, "runs") if run.settings]
     reviews = sorted(read_logs(repo, "reviews"), key=lambda state: state.updated_at)
     bases += [state.review.base for state in reviews if state.review][-1:]
     for base in filter(repo.objects.exists, set(bases)):
         with suppress(ConfigError, GitError):
-            yield Present(Project(repo, base, saved_listing), runner)
+            yield Present(Project(repo, base, saved_listing), present.runner, present.progress)

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from git_evolve.config.location import configs_among
-from git_evolve.config.paths import named_paths
+from git_evolve.config.paths import PathSet, named_paths
 from git_evolve.config.programs import Runner
 from git_evolve.project.base import Project
 from git_evolve.project.file_kinds import CODE, folders_above, is_project_note
@@ -30,7 +30,8 @@ class RepositoryFiles:
     | `file PATH` | That file is edited or deleted |
     | `named PATH` | A file appears that the code at PATH names, and may have looked for |
     | `listed FOLDER/*.txt` | A file appears or goes that a search of this folder would find |
-    | `all files` | Any file changes that a runner might load |
+    | `all files` | Any file changes that a program might load |
+    | `shown files` | The same, but for those under `sandbox.hide` |
     """
 
     def __init__(self, project: Project, runner: Runner) -> None:
@@ -54,7 +55,10 @@ class RepositoryFiles:
                 return digest(sorted(filter(self._counts, self._named_by(path))))
             case "listed":
                 return digest(self._listing(path))
-        return digest({path: self._files[path] for path in filter(self._counts, self._files)})
+        sandbox = self._project.config.sandbox
+        hidden = PathSet(sandbox.hide if sandbox and kind == "shown" else [])
+        paths = (path for path in self._files if self._counts(path) and path not in hidden)
+        return digest({path: self._files[path] for path in paths})
 
     def facts_from(self, opened: Collection[str], *, is_grader: bool) -> set[str]:
         """`opened` has files and folders. A grader's harness is the base's, so it counts too."""

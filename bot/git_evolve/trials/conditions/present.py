@@ -5,6 +5,7 @@ from functools import cached_property
 
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
+from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import setup_key
 from git_evolve.records import digest
@@ -14,8 +15,8 @@ from git_evolve.trials.conditions.files import RepositoryFiles
 from git_evolve.trials.conditions.settings import Settings, slow_hash
 
 VARIABLES, COPIES, IMAGE = "variables", "copies", "image"
-ALL_FILES = "all files"
-"""Recorded where it cannot be seen which files a program loads."""
+ALL_FILES, SHOWN_FILES = "all files", "shown files"
+"""For a program whose loading cannot be seen. A sandbox's runner is shown only some files."""
 UNTIL_WATCHED = "unwatched files"
 """The same, but it lapses once the runner has been `WATCHED`."""
 WATCHED = "watched"
@@ -24,8 +25,8 @@ WATCHED = "watched"
 class Present:
     """Checks recorded facts against the project's commit and this machine's settings."""
 
-    def __init__(self, project: Project, runner: Runner) -> None:
-        self.project, self.runner = project, runner
+    def __init__(self, project: Project, runner: Runner, progress: Progress) -> None:
+        self.project, self.runner, self.progress = project, runner, progress
         self.files = RepositoryFiles(project, runner)
         self._settings = Settings(project, runner)
         self._hashes = {WATCHED: ""}
@@ -74,7 +75,7 @@ class Present:
 
     def _look_at(self, name: str) -> str:
         if name == IMAGE:
-            return digest(image_versions(self.project))
+            return digest(image_versions(self.project, self.progress))
         if name in (VARIABLES, COPIES):
             found = self._settings.variables() if name == VARIABLES else self._settings.copies()
             return slow_hash(digest(found), self.config_key) if found else ""

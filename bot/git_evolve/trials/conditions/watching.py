@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from git_evolve.store.journal.conditions import Conditions
 from git_evolve.store.journal.results import Results
 from git_evolve.trials.backends.children import Launch
-from git_evolve.trials.conditions.present import ALL_FILES, WATCHED, Present
+from git_evolve.trials.conditions.present import ALL_FILES, SHOWN_FILES, WATCHED, Present
 
 _SHARE_OF_TIME = 0.05
 """Looking takes a system call for each file, so fast rollouts in a large repository share looks."""
@@ -47,7 +47,7 @@ class Loads:
     def _facts_of(self, launch: Launch) -> Iterable[str]:
         watch = launch.reads
         if watch is None or watch.has_used_git:
-            return [ALL_FILES]
+            return [SHOWN_FILES if launch.role == "runner" else ALL_FILES]
         if len(opened := watch.read) == self._seen.get(launch.role):
             return []
         self._seen[launch.role] = len(opened)

@@ -2,19 +2,22 @@
 
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 import docker
 import psutil
-from docker.errors import BuildError, DockerException, ImageNotFound, NotFound
+from docker.errors import DockerException, ImageNotFound, NotFound
+from docker.models.images import Image
 
 from git_evolve.config import safety
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
-from git_evolve.records import shorten
+from git_evolve.records import digest, shorten
 from git_evolve.redaction import redact
+from git_evolve.trials.backends.docker.buildkit import build
+from git_evolve.trials.backends.docker.dockerfile import base_images
 
 OWNER = "git-evolve.owner"
 _CONNECTIONS = 128
@@ -76,20 +79,37 @@ def get_image(
     progress: Progress,
 ) -> str:
     """The image's id, so that a tag which moves in the middle of a run changes nothing."""
-    with engine_errors(f"get the image {name}", "Pull it yourself, or correct sandbox.image"):
-        with suppress(ImageNotFound):
+    if settings.image:
+        return str(_pulled(client, name, progress).id)
+    with context as folder:
+        dockerfile = str(settings.dockerfile)
+        # BuildKit pulls only through Docker's own client. A base that has moved needs a new build.
+        names = base_images((folder / dockerfile).read_bytes())
+        bases = [_pulled(client, base, progress).id for base in names]
+        name = f"{name}-{digest(bases)}"
+        with engine_errors(f"build {dockerfile}", "Correct it and commit"):
+            if not client.images.list(name):
+                progress.say(f"Building the sandbox from {dockerfile}.")
+                build(folder, dockerfile, name)
             return str(client.images.get(name).id)
-        if settings.image:
-            progress.say(f"Pulling {name}.")
-            return str(client.images.pull(name).id)
-    progress.say(f"Building the sandbox from {settings.dockerfile}.")
-    fix = "Correct it and commit"
-    with context as folder, engine_errors(f"build {settings.dockerfile}", fix):
-        try:
-            image, _ = client.images.build(
-                path=str(folder), dockerfile=settings.dockerfile, tag=name, rm=True, forcerm=True
-            )
-        except BuildError as error:
-            said = "".join(str(step.get("stream", "")) for step in error.build_log)
-            raise DockerException(f"{error}\n{said}") from None
-    return str(image.id)
+
+
+def image_versions(names: Iterable[str], progress: Progress) -> list[str]:
+    """What each name stands for now."""
+    with closing(connect()) as client:
+        images = [_pulled(client, name, progress) for name in names]
+    return list(map(_version, images))
+
+
+def _version(image: Image) -> str:
+    """A registry's digest is the same on every kind of machine, which an id is not."""
+    digests = (name.partition("@")[2] for name in image.attrs.get("RepoDigests") or ())
+    return min(digests, default=str(image.id))
+
+
+def _pulled(client: docker.DockerClient, name: str, progress: Progress) -> Image:
+    with engine_errors(f"get the image {name}", "Pull it yourself, or correct its name"):
+        with suppress(ImageNotFound):
+            return client.images.get(name)
+        progress.say(f"Pulling {name}.")
+        return client.images.pull(name)

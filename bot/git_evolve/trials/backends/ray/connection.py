@@ -17,7 +17,7 @@ from functools import cache, partial
 from itertools import count
 from typing import Any, Protocol
 
-from git_evolve.errors import ConfigError, OutageError
+from git_evolve.errors import ConfigError, EvolveError, OutageError
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
 
@@ -31,7 +31,7 @@ except ImportError:
 
 from git_evolve.trials.backends.ray import worker
 
-_ANSWER_SECONDS = 60
+_ANSWER_SECONDS, _PULL_SECONDS = 60, 1800
 
 
 class Listener(Protocol):
@@ -124,6 +124,17 @@ class Cluster:
         task = self._run.remote(site, stdin, keep_open, self._mailbox, number)
         task.future().add_done_callback(partial(self._task_ended, number))
         return number, task
+
+    def image_versions(self, names: list[str]) -> list[str]:
+        """As one of the workers has them."""
+        task = ray.remote(num_cpus=1, max_retries=0)(worker.image_versions).remote(names)
+        try:
+            found = ray.get(task, timeout=_PULL_SECONDS)
+        except ray.exceptions.RayError as error:
+            raise _outage("ask a Ray worker for the sandbox's image", error) from None
+        if isinstance(found, EvolveError):
+            raise found
+        return list(found)
 
     def feed(self, number: int, more: bytes | None) -> None:
         if not self._fault:

@@ -135,6 +135,16 @@ def _forward(
                 return
 
 
+def image_versions(names: list[str]) -> list[str] | EvolveError:
+    """It returns its error, since Ray would wrap one that is raised in a traceback."""
+    from git_evolve.trials.backends.docker import engine
+
+    try:
+        return engine.image_versions(names, Silent())
+    except EvolveError as fault:
+        return fault
+
+
 def clear(owner: str, name: str = "") -> None:
     shutil.rmtree(_home(owner) / name, ignore_errors=True)
 
