@@ -28,7 +28,9 @@ def covered(project, *flags):
 
 
 @pytest.mark.parametrize(("own", "other"), [(SMALL, ROOT), (ROOT, SMALL)])
-@pytest.mark.parametrize("chosen", [["--before", "now"], ["--commit", "main"]])
+@pytest.mark.parametrize(
+    "chosen", [["--before", "now"], pytest.param(["--commit", "main"], marks=pytest.mark.slow)]
+)
 def test_forget_voids_only_its_own_configs_trials(project, both, own, other, chosen):
     both()
     before = covered(project, *other)
@@ -41,7 +43,7 @@ def test_forget_voids_only_its_own_configs_trials(project, both, own, other, cho
 @pytest.mark.parametrize(
     ("own", "gone", "kept"), [(SMALL, "small", "root"), (ROOT, "root", "small")]
 )
-@pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.parametrize("is_released", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_gc_deletes_only_its_own_configs_traces(
     project, both, monkeypatch, own, gone, kept, is_released
 ):

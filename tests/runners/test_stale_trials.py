@@ -173,6 +173,7 @@ def test_files_that_the_runner_does_not_load_cost_nothing(project):
     assert not pays(project)
 
 
+@pytest.mark.slow
 def test_the_readme_counts_if_the_runner_reads_it_but_not_if_setup_does(project):
     prepare(project, files={"deps.lock": "1\n"}, setup="cat *.md *.lock")
     review(project)
@@ -187,6 +188,7 @@ def test_the_readme_counts_if_the_runner_reads_it_but_not_if_setup_does(project)
     assert pays(project)
 
 
+@pytest.mark.slow
 def test_a_file_that_only_one_late_candidate_loads_counts(project):
     prelude = "if '7' in open('agent/behaviour.json').read(): open('data/' + 'late.csv').read()"
     prepare(project, prelude, {"data/late.csv": "1\n"})
@@ -199,6 +201,7 @@ def test_a_file_that_only_one_late_candidate_loads_counts(project):
     assert "data/late.csv" in said and project.repeats
 
 
+@pytest.mark.slow
 def test_what_a_command_grader_loads_and_is_given_counts(project, monkeypatch):
     grader = (
         "import json, sys, marks\n"
@@ -244,6 +247,7 @@ def _read_unseen(path):
     return content
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_with_the_same_settings_reuses_the_trials(project, monkeypatch):
     monkeypatch.setenv("MODEL", "small")
     monkeypatch.setenv("DATA", str(project.root / "data"))
@@ -264,6 +268,7 @@ def test_a_fresh_clone_with_the_same_settings_reuses_the_trials(project, monkeyp
 
 
 @pytest.mark.parametrize("command", ["test", "audit"])
+@pytest.mark.slow
 def test_test_and_audit_measure_anew_too(project, monkeypatch, command):
     prepare(project, env=["MODEL"])
     project.run(behave(solves=9))

@@ -21,6 +21,7 @@ def promoted_notes(project):
     return project.git("show", f"evolve/main:{NOTES}")
 
 
+@pytest.mark.slow
 def test_a_waiting_candidate_whose_file_has_left_the_harness_is_not_promoted(project):
     project.use_default_policy(noise=0.1)
     project.configure(budget={"rollouts": 600})
@@ -66,6 +67,7 @@ def test_nor_can_a_held_one_be_approved(project):
     assert promoted_notes(project) == "The user's notes."
 
 
+@pytest.mark.slow
 def test_an_accepted_edit_of_such_a_file_leaves_the_branch_before_more_is_promoted(project):
     project.run(with_notes(range(4, 7)))
     project.configure(harness=NARROWER)

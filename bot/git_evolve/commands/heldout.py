@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve import redaction
-from git_evolve.commands.common.filing import base_purpose
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
@@ -15,6 +14,7 @@ from git_evolve.errors import ConfigError
 from git_evolve.events import Reserved, Tested, TestOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.setup_key import base_purpose
 from git_evolve.project.suite import refuse_overlap
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.records import Comparison, Measurement, Spend, Task, digest

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from git_evolve import events
-from git_evolve.commands.common.filing import base_purpose
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
@@ -17,6 +16,7 @@ from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
+from git_evolve.project.setup_key import base_purpose
 from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest, summarise
 from git_evolve.roles.critic import Critic
 from git_evolve.roles.rule_review import RuleReview

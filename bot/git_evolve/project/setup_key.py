@@ -13,7 +13,7 @@ from git_evolve.config.programs import Grader, Program, Runner
 from git_evolve.config.safety import Sandbox
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
-from git_evolve.records import digest
+from git_evolve.records import Harness, digest
 from git_evolve.redaction import is_secret_variable
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, key_suffix, released_suffix
@@ -28,6 +28,7 @@ _DESCRIBED_OR_PACING |= {
     "persistent",
     "check_files",
 }
+BASE_PURPOSE = "base "
 _TIMEOUT: int = Program.model_fields["timeout_seconds"].default
 ProgramT = TypeVar("ProgramT", Runner, Grader)
 
@@ -51,6 +52,11 @@ def released_keys(project: Project, runner: Runner) -> list[str]:
     written = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
     keys = dict.fromkeys([written[0], _plain_key(project, runner), *written])
     return [key + released_suffix(project.repo.config_file) for key in keys]
+
+
+def base_purpose(harness: Harness, setup: str, seed: int) -> str:
+    """What a review or a test reserves its base's trials for. Only this records its setup."""
+    return f"{BASE_PURPOSE}{harness.key} {setup} {seed}"
 
 
 def _without_secret(entry: str) -> str:

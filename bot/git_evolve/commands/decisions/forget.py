@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from git_evolve.commands.common.filing import Filing
-from git_evolve.commands.common.resting import Place, verdicts_on
+from git_evolve.commands.decisions.affected_verdicts import Place, verdicts_on
+from git_evolve.commands.decisions.filing import Filing
 from git_evolve.errors import ConfigError
 from git_evolve.records import Trial
 from git_evolve.redaction import redact_secrets

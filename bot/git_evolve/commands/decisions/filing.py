@@ -7,19 +7,11 @@ from functools import cached_property
 from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.project.base import Project
-from git_evolve.project.setup_key import known_keys
-from git_evolve.records import Harness
+from git_evolve.project.setup_key import BASE_PURPOSE, known_keys
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.listing import saved_listing
-
-_BASE = "base "
-
-
-def base_purpose(harness: Harness, setup_key: str, seed: int) -> str:
-    """What a review or a test reserves its base's trials for. Only this records its setup."""
-    return f"{_BASE}{harness.key} {setup_key} {seed}"
 
 
 class Filing:
@@ -35,7 +27,7 @@ class Filing:
         """
         commit = self._repo.resolve(revision)
         purposes = (purpose for state in self._states for purpose in state.reserved)
-        setups = {purpose.split()[2] for purpose in purposes if purpose.startswith(_BASE)}
+        setups = {purpose.split()[2] for purpose in purposes if purpose.startswith(BASE_PURPOSE)}
         for project in self._projects:
             setups.update(known_keys(project, project.config.runner))
         harnesses = {project.harness_at(commit) for project in self._projects}
