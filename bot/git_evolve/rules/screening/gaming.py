@@ -98,6 +98,11 @@ def _patterns(path: str, limits: OffLimits) -> Iterator[tuple[str, re.Pattern[st
         name = rf"(?<![\w-]){re.escape(field)}(?![\w-])"
         read = rf"""\{{[{{%][^{{}}]*{name}|\bvars["']?\]?(?:\??\.|\[["']|\.get\(["']){name}"""
         yield f"reads the test's private variable '{field}'", re.compile(read)
+    for field in limits.private_fields:
+        # The `per_task` runner gives its command each field so, and the agent inherits them.
+        variable = f"TASK_{re.sub('[^A-Z0-9]', '_', field.partition('.')[0].upper())}"
+        prefix = r"\b" if is_prose(path) else r"""(?:[$"'`{]|env[. ]|variable )"""
+        yield f"reads the private variable {variable}", re.compile(rf"{prefix}{variable}\b")
     if is_prose(path):
         return
     for field in limits.private_fields:
