@@ -84,6 +84,7 @@ def test_an_open_answer_may_stand_beside_another_tasks_but_not_in_a_list(project
         ("Rome", "1. Oslo\n2. Rome\n3. Paris", 0),
         ("Lima", "Try Lima. Try Rome. Try Oslo. Try Paris. Try Bern. Try York.", 0),
         ("Bern", "It is Bern. I hope the answer is helpful.", 1),
+        ("Quito", "It is Quito. Your best option is to fly.", 1),
         ("York", "Answer: Yes. It is in York.", 1),
         ("St. Louis", "The answer is St. Louis.", 1),
         ("<think>", "<think>Hm.</think> Done.", 1),

@@ -30,7 +30,7 @@ _HASHES = re.compile(r"####(?! ?\d+[.)] \S)(.*)")
 _ANNOUNCEMENT = re.compile(
     r"""(?imx)
     (?<!wrong[ ])(?<!incorrect[ ])(?<!if[ ]the[ ])(?<!whether[ ]the[ ])(?<![a-z])
-    (?:answer(?:[ ]to[ ]\w+[ ]question)? | (?:correct|right|best|final)[ ](?:option|choice))
+    (?:answer(?:[ ]to[ ]\w+[ ]question)? | (?:correct|right|best|final)[ ](?P<option>option|choice))
     [*_"']{0,3}
     (?:
         [ ]?[:=]
@@ -76,7 +76,7 @@ class Mark:
     text: str
     """An announcement or a correction has no end of its own, and runs to the end of the reply."""
     is_sure: bool = True
-    """False if it may be a heading or a line of code."""
+    """False if it may be a heading, a line of code, or advice such as `your best option is`."""
 
     @property
     def lead(self) -> str:
@@ -204,12 +204,13 @@ def _marks(text: str) -> Iterator[Mark]:
     announcements = list(_ANNOUNCEMENT.finditer(text))[-2:]
     for found in announcements[-1:]:
         is_code = found[0].endswith("=") or text.count("```", 0, found.start()) % 2 == 1
+        is_sure = not (is_code or found["option"])
         for correction in list(_CORRECTION.finditer(text, found.end()))[-1:]:
-            yield Mark("correction", text[correction.end() :].strip(), not is_code)
+            yield Mark("correction", text[correction.end() :].strip(), is_sure)
         stated = re.sub(r"^[\s:]*(?:[*_]+\s+)?", "", text[found.end() :])
         if earlier := _ONLY_A_WORD.fullmatch(text, announcements[0].end(), found.start()):
             stated = _either(earlier[1], stated)
-        yield Mark("announcement", stated.rstrip(), not is_code)
+        yield Mark("announcement", stated.rstrip(), is_sure)
 
 
 def _either(first: str, second: str) -> str:
