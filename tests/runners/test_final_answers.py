@@ -231,6 +231,19 @@ def test_stored_outputs_are_graded_again_for_free(project, monkeypatch, rule, re
     assert (again["score"]["base"], again["cost"]) == (1, spent)
 
 
+def test_stored_outputs_are_graded_again_when_the_suite_gains_or_loses_an_answer(project):
+    tasks = [{"id": "a", "answer": "Oslo", "said": "Oslo or Rome"}]
+    use_parrot(project, {"contains": "answer"}, "t.jsonl", json_lines(tasks))
+    assert base_scores(project) == {"a": 1}
+    project.write({"h.csv": "said,answer\nLima,Rome\n"})
+
+    for heldout, score in (("h.csv", 0), (None, 1)):
+        project.configure(tasks={"heldout": heldout})
+        again = json.loads(project.call("review", "idle", "--base", "main", "--json").stdout)
+
+        assert again["score"]["base"] == again["score"]["candidate"] == score
+
+
 GRADER = """
 import json, sys
 for request in map(json.loads, sys.stdin):

@@ -20,8 +20,9 @@ from git_evolve.trials.runners.jsonl import JsonLines
 from git_evolve.trials.scheduling.jobs import Job, Recipe
 
 _CREDENTIALS = ("ANTHROPIC_*", "OPENAI_*", "AWS_*", "GOOGLE_*", "CLOUD_ML_*", "XDG_CONFIG_HOME")
-_REVISION = 3
-"""Raise it whenever a built-in rule would score some output differently. See `regrading.py`."""
+_REVISION = 1000
+"""Add 1000 whenever a built-in rule would score some output differently. See `regrading.py`, which
+uses the numbers in between for scores that change with the answers of the other tasks."""
 FEEDBACK_CHARACTERS = 1000
 
 

@@ -69,8 +69,9 @@ class _Search:
         text = mentions.lines_of(mark.text if mark else final.text)
         lead = mentions.lines_of(mark.lead) if mark and not _OPENER.match(text) else text
         found = mentions.listings(text, self._find(text), len(lead))
-        words = {each for listing in found for each in listing.answers if re.search(r"\D", each)}
-        if len(words) >= _SHORTEST_LIST and len(words) > len(self.rivals) / 2:
+        # The working of a sum has many numbers, so only rivals in words count here.
+        named = {each for listing in found for each in listing.answers if re.search(r"\D", each)}
+        if len(named) >= max(_SHORTEST_LIST, len(self.rivals) / 2):
             return False
         return any(_RIGHT in each.answers and not self._is_hedge(each) for each in found)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -55,7 +54,16 @@ def spans_of(
     answer: str, text: str, *, ignore_case: bool, whole_words: bool | None
 ) -> Iterator[tuple[int, int]]:
     """With `whole_words` left open, a word may have an ending, and a number a unit."""
-    return (found.span() for found in _pattern(answer, ignore_case, whole_words).finditer(text))
+    literal = r"\s+".join(map(re.escape, answer.split()))
+    spans = (found.span() for found in re.finditer(literal, text, re.IGNORECASE * ignore_case))
+    if whole_words is False:
+        yield from spans
+        return
+    # These are slow to compile, and few differ, so they are no part of each answer's pattern.
+    opening, closing = (re.compile(edge(answer, whole_words)) for edge in (_opening, _closing))
+    for start, end in spans:
+        if opening.match(text, start) and (ending := closing.match(text, end)):
+            yield start, ending.end()
 
 
 def longest(mentions: Iterable[Mention]) -> list[Mention]:
@@ -107,14 +115,6 @@ def given_by(final: FinalAnswer, find: Callable[[str], list[Mention]]) -> set[st
     return given(final.conclusion, final.conclusion) or given(final.text, final.text)
 
 
-@lru_cache(1 << 12)
-def _pattern(answer: str, ignore_case: bool, whole_words: bool | None) -> re.Pattern[str]:
-    pattern = r"\s+".join(map(re.escape, answer.split()))
-    if whole_words is not False:
-        pattern = _opening(answer, whole_words) + pattern + _closing(answer, whole_words)
-    return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
-
-
 def _opening(answer: str, is_strict: bool | None) -> str:
     if answer[0].isdigit():
         return rf"(?<!{_WORD_CHARACTER})(?<!\d[.,])(?<!^-)(?<!\W-)"
@@ -127,5 +127,5 @@ def _closing(answer: str, is_strict: bool | None) -> str:
         return rf"(?!{_WORD_CHARACTER if is_strict else '[0-9]'}|,\d|\.0*[1-9])"
     if not re.match(joined := _WORD_CHARACTER if is_strict else _LETTER, answer[-1]):
         return ""
-    ending = "(?:e?[sd]|ing)?" if not is_strict and len(answer) >= _SHORTEST_STEM else ""
+    ending = "(?i:e?[sd]|ing)?" if not is_strict and len(answer) >= _SHORTEST_STEM else ""
     return rf"{ending}(?!{joined}|'t\b)" + _BEFORE_A_NOUN * (answer.lower() == "no")
