@@ -215,3 +215,9 @@ def test_check_names_an_answer_that_is_not_private_beside_one_that_is(project):
     project.configure(tasks={"evolve": "t.jsonl"})
 
     assert "The proposer will see Correct Answers," in project.evolve("check").stdout
+
+
+def test_init_says_why_it_cannot_read_a_task_file(project):
+    start_afresh(project, {"data/test.csv": "What is 2 + 2?,4,5,6,7,A\nWhat is 3 + 3?,4,5,6,7,C\n"})
+
+    assert "data/test.csv:1: looks like a task" in project.evolve("init").stdout

@@ -68,6 +68,8 @@ def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], s
         done = [f"{name}: {text or 'none found; fill it in'}" for name, text in facts.items()]
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(_render(found, os.path.relpath(schema, target.parent)), "utf-8")
+        if found.problem:
+            done.append(found.problem)
         if found.fields and not found.private:
             done.append(exposure(found.fields))
         done.append(f"Wrote {file.path}.")

@@ -32,6 +32,8 @@ class Found:
     tasks: str = ""
     task_count: int = 0
     """0 if it cannot be told without running anything."""
+    problem: str = ""
+    """Why a file that may hold the tasks cannot be read, if no other was found."""
     id_field: str = ""
     fields: list[str] = field(default_factory=list)
     private: list[str] = field(default_factory=list)

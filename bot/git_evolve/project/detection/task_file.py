@@ -36,16 +36,31 @@ def find_tasks(folder: Folder, given: str) -> tuple[Found, list[Record]]:
         rank = (is_sure, _is_named(path), bool(answers), *by_name, len(records))
         if records and (given or _is_named(path) or (answers and is_data)) and rank > best[0]:
             best = rank, _describe(path, records), records
+    if not best[0]:
+        likely = (p for p in paths if (given or p.endswith(_ONLY_FOR_DATA)) and folder.read(p))
+        best[1].problem = next(filter(None, (_problem(folder, path) for path in likely)), "")
     return best[1:]
 
 
 def records_of(folder: Folder, path: str) -> list[Record]:
-    inside = () if path in folder.files else (p for p in folder.files if p.startswith(f"{path}/"))
-    content = {p.removeprefix(f"{path}/"): folder.read(p) for p in inside} or folder.read(path)
     try:
-        return [row.record for row in read_rows(path, content)]
+        return _read(folder, path)
     except ConfigError:
         return []
+
+
+def _problem(folder: Folder, path: str) -> str:
+    try:
+        _read(folder, path)
+    except ConfigError as error:
+        return str(error)
+    return ""
+
+
+def _read(folder: Folder, path: str) -> list[Record]:
+    inside = () if path in folder.files else (p for p in folder.files if p.startswith(f"{path}/"))
+    content = {p.removeprefix(f"{path}/"): folder.read(p) for p in inside} or folder.read(path)
+    return [row.record for row in read_rows(path, content)]
 
 
 def _is_named(path: str) -> bool:
