@@ -58,10 +58,12 @@ def test_a_new_model_is_measured_anew_and_the_old_one_keeps_its_trials(project, 
         ("APP_MAX_TOKEN", "100", "200", True),
         ("APP_SORT_KEY", "publication", "relevance", True),
         ("APP_DB", "postgres://me:pw@one/db", "postgres://me:pw@two/db", True),
+        ("APP_USE_AUTH", "true", "false", True),
         ("TZ", "UTC", "Asia/Tokyo", True),
         ("APP_DB", "postgres://me:old@one/db", "postgres://me:new@one/db", False),
         ("APP_API_KEY", "old", "new", False),
         ("APP_TOKEN", "old", "new", False),
+        ("APP_ACCESS_KEY_ID", "old", "new", False),
         ("APP_LOGIN", *KEYS, False),
         ("NOT_PASSED_ON", "a", "b", False),
         ("TERM", "xterm", "dumb", False),
@@ -93,7 +95,8 @@ def test_a_copied_dotenv_counts_by_its_settings(project, monkeypatch):
 
 def test_other_copied_files_count_but_for_their_keys(project):
     def settings(model, key):
-        return {"local/settings.json": json.dumps({"model": model, "api_key": key})}
+        content = {"model": model, "api_key": key, "private_key_id": key[-1] * 40}
+        return {"local/settings.json": json.dumps(content)}
 
     files = settings("small", "hunter2") | {"local/index.bin": b"\xff\0", "local/token": "a1"}
     prepare(project, files=files, copy=["local/"])
@@ -160,6 +163,18 @@ def test_a_file_that_the_runner_loads_counts_without_being_listed(project, path,
 
     assert paid and path.partition("/")[0] in said
     assert not pays(project)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_so_does_one_whose_name_is_not_utf_8(project):
+    name = os.fsdecode(b"rules/caf\xe9 100%.txt")
+    prepare(project, LOADER, LOADED | {name: "a\n"})
+    review(project)
+    assert not pays(project)
+
+    project.commit({name: "b\n"})
+
+    assert pays(project)
 
 
 def test_files_that_the_runner_does_not_load_cost_nothing(project):
@@ -231,7 +246,7 @@ def test_where_loading_cannot_be_seen_every_file_counts_but_the_readme(
     prepare(project, prelude, LOADED)
     review(project)
 
-    project.commit({"README.md": "Edited.\n"})
+    project.commit({"README.md": "Edited.\n", "tools/propose.py": ""})
     assert not pays(project)
     project.commit({"data/weights.csv": "2\n"})
     assert pays(project)

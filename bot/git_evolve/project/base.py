@@ -47,7 +47,7 @@ class Project:
         self.config, self.document = read_config(repo.config_file, content)
         self.checks = ConfigChecks(self.config, self.document, repo.root)
         redaction.configure(**self.config.redact.model_dump())
-        self._policy_files: set[str] = set()
+        self.policy_files: set[str] = set()
         source = self.document.inside("policy", self.config.policy)
         self._own_layers = read_layers(source, self._read_policy)
         self.policy = merge_layers(self._own_layers).paying_in(self.config.cost)
@@ -264,7 +264,7 @@ class Project:
             self.repo.config_file.path,
             *config.tasks.paths,
             *self.task_files,
-            *self._policy_files,
+            *self.policy_files,
             *dockerfiles,
         }
         return {*fixed, *scripts, *hooks, *depends}
@@ -279,7 +279,7 @@ class Project:
         return [] if self.config.grader else [path for path in named if path.endswith(".py")]
 
     def _read_policy(self, path: str) -> bytes | None:
-        self._policy_files.add(path := self.repo.config_file.rooted(path))
+        self.policy_files.add(path := self.repo.config_file.rooted(path))
         return self.read(path)
 
     def _no_config(self) -> str:

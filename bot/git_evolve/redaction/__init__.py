@@ -23,6 +23,9 @@ _SECRET_NAME = re.compile(
 )
 _SURE_LENGTH, _LIKELY_LENGTH, _DECLARED_LENGTH = 12, 8, 4
 """A short value of `SORT_KEY` may be an everyday word, which source files are free to use."""
+_SWITCH_OR_NUMBER = re.compile(r"true|false|yes|no|on|off|\d+", re.IGNORECASE)
+_KEY_ID = r"(?i)key_?id\W{1,6}[\w-]{16,}"
+"""It is replaced whenever its key is, as in a service account's file."""
 _SECRET = "[secret]"
 _Found = tuple[Span, str]
 """A place in a text, and what replaces it."""
@@ -54,7 +57,8 @@ class _Rules:
     def _key_patterns(self) -> list[re.Pattern[str]]:
         variables = (*os.environ.items(), *self.given.items())
         keys = (v for n, v in variables if len(v) >= _SURE_LENGTH and is_secret_variable(n, v))
-        return [re.compile(each, re.MULTILINE) for each in (*map(re.escape, keys), *self.patterns)]
+        patterns = (*map(re.escape, keys), _KEY_ID, *self.patterns)
+        return [re.compile(each, re.MULTILINE) for each in patterns]
 
     @cached_property
     def _sure_patterns(self) -> list[re.Pattern[str]]:
@@ -111,11 +115,11 @@ def redact_keys(text: str) -> str:
 
 def is_secret_variable(name: str, value: str) -> bool:
     """Whether its whole value is a secret, as that of `API_KEY` is."""
-    hint = hint_of(name)
+    hint = hint_of(re.sub(r"(?i)(?<=key)_id$", "", name))
     if _rules.is_declared(name) or is_secret(hint, value):
         return True
     if hint in (Hint.SECRET, Hint.TOKEN):
-        return hint is Hint.SECRET or not value.isdecimal()
+        return hint is Hint.SECRET or not _SWITCH_OR_NUMBER.fullmatch(value)
     is_named_a_key = hint is not None or name.upper() == "KEY"
     return is_named_a_key and len(value) >= _LIKELY_LENGTH and not value.isalpha()
 

@@ -16,7 +16,8 @@ class ReadWatch:
     def __init__(self, root: Path, files: list[str], now: int) -> None:
         """`now` is the file system's own time, in nanoseconds."""
         self.files = files
-        self.folders = list({path for file in files for path in folders_above(file)})
+        one_of_each = {file.rpartition("/")[0]: file for file in files}.values()
+        self.folders = list({path for file in one_of_each for path in folders_above(file)})
         self._root, self._now = f"{root}/", now
         self._unread: dict[str, int] = {}
         self._read: set[str] = set()

@@ -16,6 +16,7 @@ from git_evolve.store.journal.conditions import Conditions, Fact
 from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.journal.voids import suffix_of
 from git_evolve.store.state.run_log import read_logs
+from git_evolve.trials.conditions.files import fact_name
 from git_evolve.trials.conditions.present import ALL_FILES, UNTIL_WATCHED, Present
 from git_evolve.trials.listing import saved_listing
 
@@ -77,7 +78,8 @@ def _assumed_facts(present: Present) -> list[Fact]:
     facts = {*present.given, present.fact(UNTIL_WATCHED)}
     for earlier in _earlier_bases(present):
         if earlier.config_key == present.config_key:
-            facts.update(earlier.fact(f"file {path}") for path in earlier.files.likely_loaded())
+            names = (fact_name("file", path) for path in earlier.files.likely_loaded())
+            facts.update(map(earlier.fact, names))
     return sorted(facts)
 
 

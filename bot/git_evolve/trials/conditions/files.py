@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 from pathlib import PurePosixPath
+from urllib.parse import quote, unquote
 
 from git_evolve.config.location import configs_among
-from git_evolve.config.paths import PathSet, named_paths
+from git_evolve.config.paths import PathSet, named_paths, script_of
 from git_evolve.config.programs import Runner
 from git_evolve.project.base import Project
 from git_evolve.project.file_kinds import CODE, folders_above, is_project_note
@@ -20,6 +21,11 @@ from git_evolve.records import digest
 _LINK = 0o120000
 _QUOTED_NAME = re.compile(rb"""["'`/]([^"'`/\n]+\.\w+)(?=["'`])""")
 _ANY_SUFFIX = "*"
+
+
+def fact_name(kind: str, path: str) -> str:
+    """The path is quoted as in a URL, since JSON cannot hold one that is not UTF-8."""
+    return f"{kind} {quote(os.fsencode(path), safe='/*')}"
 
 
 class RepositoryFiles:
@@ -47,7 +53,7 @@ class RepositoryFiles:
         self._named_by = cache(self._find_named)
 
     def hash_of(self, fact: str) -> str:
-        kind, _, path = fact.partition(" ")
+        kind, _, path = unquote(fact, errors="surrogateescape").partition(" ")
         match kind:
             case "file":
                 return digest(self._files.get(path))
@@ -67,9 +73,9 @@ class RepositoryFiles:
         own = {path for path in read if is_grader or path not in project.harness}
         own.discard(project.repo.config_file.path)
         return {
-            *(f"file {path}" for path in own | self._links),
-            *(f"named {path}" for path in own if path.endswith(CODE)),
-            *(f"listed {search}" for search in self._searches(read, set(opened) - read)),
+            *(fact_name("file", path) for path in own | self._links),
+            *(fact_name("named", path) for path in own if path.endswith(CODE)),
+            *(fact_name("listed", search) for search in self._searches(read, set(opened) - read)),
         }
 
     def likely_loaded(self) -> set[str]:
@@ -87,7 +93,10 @@ class RepositoryFiles:
     def _aside(self) -> set[str]:
         project = self._project
         configs = {config.path for config in configs_among(self._files)}
-        return {project.repo.config_file.path, *configs, *project.task_files}
+        configs |= {project.repo.config_file.path, *project.policy_files}
+        proposer = project.config.proposer and project.config.proposer.command
+        script = script_of(proposer, self._files, project.folder) if proposer else None
+        return configs | project.task_files | ({script} - self._started if script else set())
 
     @cached_property
     def _links(self) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import cached_property
+from urllib.parse import unquote
 
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
@@ -62,7 +63,7 @@ class Present:
 
     def describe(self, name: str) -> str:
         """What a changed fact is about, for the user."""
-        kind, _, path = name.partition(" ")
+        kind, _, path = unquote(name).partition(" ")
         names = ", ".join(sorted({name for _, name, _ in self._settings.variables()}))
         return {
             VARIABLES: f"a variable (now set: {names or 'none'})",
