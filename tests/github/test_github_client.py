@@ -11,7 +11,7 @@ import pytest
 
 from git_evolve.github.access import client_for
 from git_evolve.github.markdown import document, text
-from support.github.jobs import offer, review, use_pr
+from support.github.jobs import offer, push, review, use_pr
 from support.needs import need
 from support.project import ROOT, behave, fixing
 
@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 def test_pr_waits_out_a_rate_limit_and_can_offer_a_held_candidate(project, github, monkeypatch):
     use_pr(github, monkeypatch)
     project.configure(policy={"candidates": 2})
+    push(project)
     project.run(fixing("search", range(10), **{"tools/a.yaml": "a: 1"}), fixing("care", [8, 9]))
     github.fail("POST", "/pulls$", 403, "You have exceeded a secondary rate limit", retry_after="1")
     reset = {"x_ratelimit_remaining": "0", "x_ratelimit_reset": str(int(time.time()))}
@@ -38,6 +39,17 @@ def test_pr_waits_out_a_rate_limit_and_can_offer_a_held_candidate(project, githu
     jobs = [review(project, github, pull) for pull in github.pulls]
     assert [(job.status, job.outputs["verdict"]) for job in jobs] == [(0, "accepted"), (1, "held")]
     assert len(project.calls) == spent
+
+
+def test_a_personal_token_is_not_asked_for_what_only_an_app_has(project, github, monkeypatch):
+    project.run(behave(solves=7))
+    use_pr(github, monkeypatch)
+    refusal = "Resource not accessible by personal access token"
+    github.fail("POST", "/check-runs|/statuses", 403, refusal, times=2)
+
+    said = project.evolve("pr", status=2).stderr
+
+    assert "Commit statuses" in said and "checks: write" not in said
 
 
 def test_a_missing_permission_is_named(project, github, monkeypatch):

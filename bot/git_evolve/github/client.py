@@ -19,6 +19,12 @@ _ATTEMPTS = 4
 _LONGEST_WAIT_SECONDS = 300
 _SECONDS_BETWEEN_WRITES = 1
 _PERMISSIONS = {"pulls": "pull-requests", "issues": "pull-requests", "check-runs": "checks"}
+_OF_PERSONAL_TOKENS = {
+    "pulls": "Pull requests",
+    "issues": "Pull requests",
+    # Only an app may make a check, so such a token sets a commit status in its place.
+    "check-runs": "Commit statuses",
+}
 _SETTING = (
     "Turn on Settings > Actions > General > "
     '"Allow GitHub Actions to create and approve pull requests".'
@@ -141,11 +147,20 @@ class Client:
         elif response.status_code == 401:
             fix = "The token is wrong or has expired; give another."
         elif response.status_code in (403, 404) and (part := re.match(r"/([\w-]+)", path)):
-            permission = _PERMISSIONS.get(part[1], part[1])
-            fix = f"Give the token, or the job's `permissions`, `{permission}: write`."
+            is_personal = self.token.startswith("github_pat_") or "personal access token" in said
+            fix = _permission_to_give(part[1], is_personal)
         elif response.status_code == 422:
             fix = "Check that both branches are there, and differ."
         return f"GitHub refused {method} {path}: {response.status_code} {said}. {fix}"
+
+
+def _permission_to_give(resource: str, is_personal: bool) -> str:
+    permission = _PERMISSIONS.get(resource, resource)
+    of_job = f"Give the job's `permissions`, or the app, `{permission}: write`."
+    if not (name := _OF_PERSONAL_TOKENS.get(resource)):
+        return of_job
+    personal = f'A fine-grained token needs "{name}: Read and write" on this repository.'
+    return personal if is_personal else f"{of_job} {personal}"
 
 
 def _limit(response: httpx2.Response, attempt: int) -> float | None:
