@@ -263,3 +263,19 @@ def test_a_new_run_from_a_squash_finds_the_old_history_and_trials(project):
     [past] = project.briefs[-1]["history"]
     assert (past["run"], past["hypothesis"], past["won"]) == ("main", "Seven is better.", True)
     assert len(project.calls) - spent == 20  # the new candidate's, and no baseline
+
+
+def test_a_fresh_clone_is_told_to_sync_only_if_the_remote_has_records(project, remote):
+    teammate = clone(project, "teammate")
+    assert "`git evolve run` starts it" in teammate.evolve("status", status=2).stderr
+    project.run(behave(solves=7))
+    project.evolve("sync")
+
+    for *command, status in (("status", 2), ("show", "1", 2), ("test", 2), ("log", 0), ("runs", 0)):
+        assert "`git evolve sync` fetches" in teammate.evolve(*command, status=status).stderr
+
+    assert "one of: main" in project.evolve("status", "--name", "other", status=2).stderr
+    teammate.git("remote", "rename", "origin", "team")
+    assert "`git evolve sync --remote team`" in teammate.evolve("status", status=2).stderr
+    teammate.git("remote", "set-url", "team", str(project.outside / "gone"))
+    assert "`git evolve run` starts it" in teammate.evolve("status", status=2).stderr

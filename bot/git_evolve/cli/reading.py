@@ -51,7 +51,7 @@ def runs(as_json: bool) -> None:
     repo = open_repository()
     states = list_runs(repo, of_any_config=repo.config_file.is_root and not given_config())
     if not states:
-        echo("There are no runs yet. `git evolve run` starts one.", err=True)
+        _say_no_runs()
         return
     echo("\n".join(json.dumps(run_entry(s)) for s in states) if as_json else describe_runs(states))
     advise(f"`git evolve status{states[0].flags}` says more of the newest.", as_json)
@@ -96,7 +96,7 @@ def log(
         else [*read_logs(repo, "runs"), *([] if graph else read_logs(repo, "reviews"))]
     )
     if not states:
-        echo("There are no runs yet. `git evolve run` starts one.", err=True)
+        _say_no_runs()
     wanted.require_known(states)
     states.sort(key=lambda state: state.updated_at, reverse=True)
     entries = islice((entry for state in states for entry in wanted.entries(state)), max_count)
@@ -187,3 +187,10 @@ def write_report(name: str, output: Path | None, trials: Path | None, as_json: b
     written = {"page": str(page), "trials": str(trials.absolute()) if trials else None}
     report({"run": name} | written, "\n".join(filter(None, written.values())), as_json)
     advise("open that page in a browser.", as_json)
+
+
+def _say_no_runs() -> None:
+    from git_evolve.store.state.run_log import advice_to_sync
+
+    advice = advice_to_sync(open_repository()) or "`git evolve run` starts one."
+    echo(f"There are no runs yet. {advice}", err=True)

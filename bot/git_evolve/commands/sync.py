@@ -146,10 +146,10 @@ def _changes(remote: Remote, outgoing: Outgoing, probe: bool) -> Moves:
 def _describe_held_back(remote: Remote, outgoing: Outgoing) -> str:
     named = ", ".join(commit[:7] for commit in outgoing.private[:_COMMITS_NAMED])
     more = len(outgoing.private[_COMMITS_NAMED:])
-    branches = "".join(f"{ref.removeprefix('refs/heads/')} and " for ref in outgoing.held_back)
+    branches = ", ".join(ref.removeprefix("refs/heads/") for ref in outgoing.held_back)
     return (
-        f"Held back {branches}the candidates that are built on commits of yours which "
-        f"'{remote.name}' lacks: {named}{f' and {more} more' if more else ''}. The records are "
+        f"Held back {branches or 'some candidates'}: that work is built on commits of yours which "
+        f"'{remote.name}' lacks ({named}{f' and {more} more' if more else ''}). The records are "
         "shared without them. Once you have pushed those commits, `git evolve sync` sends the rest."
     )
 

@@ -1,6 +1,9 @@
 """A remote's copy of the bot's refs. It is fetched beside ours, and never over them."""
 
 import base64
+import os
+import signal
+import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +17,8 @@ from git_evolve.store.git.repository import Repository
 
 # Globs, since an exact refspec for a ref that is missing fails the whole fetch.
 _FETCHED = ("refs/evolve/*", "refs/notes/evolve*", "refs/heads/evolve/*")
+_SECONDS_TO_ANSWER = 5
+_NO_QUESTIONS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
 @dataclass
@@ -144,6 +149,32 @@ class Remote:
 
     def _copy(self, ref: str) -> str:
         return f"refs/evolve-remote/{self.name}/{ref.removeprefix('refs/')}"
+
+
+def remote_with_news(repo: Repository, ref: str) -> str | None:
+    """A remote whose `ref` has commits that ours lacks. One that does not answer soon has none."""
+    ours = repo.objects.ref(ref)
+    for name in sorted(repo.git("remote").split(), key=lambda name: name != "origin"):
+        # With no terminal, neither git nor ssh can ask for a password.
+        with subprocess.Popen(
+            ["git", "-C", repo.root, "ls-remote", name, ref],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | _NO_QUESTIONS,
+            text=True,
+            start_new_session=True,
+        ) as asking:
+            try:
+                theirs = asking.communicate(timeout=_SECONDS_TO_ANSWER)[0].partition("\t")[0]
+            except subprocess.TimeoutExpired:
+                continue
+            finally:
+                if asking.poll() is None:
+                    os.killpg(asking.pid, signal.SIGKILL)
+        if theirs and not (ours and repo.objects.exists(theirs) and repo.is_ancestor(theirs, ours)):
+            return name
+    return None
 
 
 def token_environment(server_url: str, token: str) -> dict[str, str]:

@@ -12,6 +12,7 @@ from git_evolve import events, interrupts
 from git_evolve.config.location import SEPARATOR, WORD, own_name
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.records import Spend
+from git_evolve.store.git.remote import remote_with_news
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import REF, Journal, parse, segment
 from git_evolve.store.journal.results import Result, Results, trial_segments
@@ -76,6 +77,14 @@ def has_commits(repo: Repository, state: RunState) -> bool:
     """False in a clone that got the run's records while its commits were held back."""
     commits = filter(None, (state.incumbent, state.parent, *state.by_commit))
     return all(map(repo.objects.exists, commits))
+
+
+def advice_to_sync(repo: Repository) -> str | None:
+    """For a command that finds no run. `git clone` and `git fetch` do not bring the records."""
+    if (remote := remote_with_news(repo, REF)) is None:
+        return None
+    flag = "" if remote == "origin" else f" --remote {remote}"
+    return f"'{remote}' has records that this clone lacks: `git evolve sync{flag}` fetches them."
 
 
 def set_aside_paths(journal: Journal, name: str) -> set[str]:
@@ -156,6 +165,7 @@ class RunLog:
                 fix = f"Pass --name with one of: {others}."
             elif run_names(self.repo, of_any_config=True):
                 fix += " `git evolve runs` lists the runs of every config."
+            fix = advice_to_sync(self.repo) or fix
             raise ConfigError(f"There is no run named '{self.name}'. {fix}")
         return self
 
