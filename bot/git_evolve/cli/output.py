@@ -36,9 +36,10 @@ def given_config() -> Path | None:
 def open_repository() -> "Repository":
     from git_evolve.store.git.repository import Repository
 
-    shared = click.get_current_context().meta
-    if "repository" not in shared:
+    context = click.get_current_context()
+    if "repository" not in (shared := context.meta):
         shared["repository"] = Repository(Path.cwd(), given_config())
+        context.find_root().call_on_close(shared["repository"].staging.close)
     repo: Repository = shared["repository"]
     return repo
 

@@ -107,7 +107,7 @@ def _create(folder: Path, files: dict[str, str]) -> None:
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text, "utf-8")
-    run_git(folder, "init", "--quiet", "--initial-branch=main")
+    run_git(folder, "init", "--quiet", "--initial-branch=main", "--object-format=sha1")
     settings = {"user.name": BOT_NAME, "user.email": BOT_EMAIL, "commit.gpgSign": "false"}
     for name, value in settings.items():
         run_git(folder, "config", name, value)

@@ -1,21 +1,43 @@
-"""File locks, which the system releases however a process ends, and whole writes."""
+"""File locks, which the system releases however a process ends, and writes that last."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from git_evolve.errors import GitError
 
+_WRITERS = ThreadPoolExecutor(16, "force-to-disk")
+
+
+def force_to_disk(*paths: Path) -> None:
+    """For a folder, that is the names in it. A disk takes many at once in about the time of one."""
+    list(_WRITERS.map(_force, paths) if len(paths) > 1 else map(_force, paths))
+
+
+def _force(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # a file system that has no such call
+            raise
+    finally:
+        os.close(descriptor)
+
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[Path]:
-    """Where to write it. A reader, or whoever comes after a crash, finds all of it or none."""
+    """Where to write it. A reader, or whoever comes after a power cut, finds all or none."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         yield partial
+        force_to_disk(partial)
         partial.replace(path)
+        force_to_disk(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 

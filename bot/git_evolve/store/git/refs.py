@@ -21,6 +21,7 @@ _STALE_LOCK_SECONDS = 2
 
 def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
     """Move `ref` from `old` to `new`. False if someone else has moved it."""
+    repo.staging.publish()
     with locked(repo.local / "refs.lock"):
         _clear_stale_lock(repo, ref)
         # A run moves its own refs thousands of times, which is too often to start git for.

@@ -8,24 +8,30 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Self
 
 import git
 import pygit2
-from pygit2.enums import Option, RepositoryOpenFlag
+from pygit2.enums import AttrCheck, Option, RepositoryOpenFlag
 
 from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.records import plain_text
 from git_evolve.redaction import redact
-from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME, Objects
+from git_evolve.store.git.filters import Filters
+from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME, LFS_POINTER, Objects
+from git_evolve.store.git.reftable import ReftableObjects
+from git_evolve.store.git.staging import Staging
 
 # Set when a git hook calls us. Left in place, they would aim our commands at the user's index.
 _LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _FULL_BYTES = 1 << 20
+_OLDEST_GIT = (2, 31)
+_EXTENSIONS = ["refstorage", "partialclone"]
+"""Formats that pygit2 would refuse, and that are handled here."""
 
 
 def run_git(
@@ -36,12 +42,13 @@ def run_git(
     also_fine: int = 0,
 ) -> str:
     """Run git without the repository's hooks, which would run a candidate's files."""
+    options = _options(os.environ.get("PATH"))
     with tempfile.TemporaryFile() as source:
         source.write(stdin)
         source.seek(0)
         status, output, error = git.Git().execute(
             # With -C, a folder that is gone is an error. GitPython would run in the current one.
-            ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments],
+            ["git", "-C", str(folder), *options, *arguments],
             istream=source,
             env=env,
             with_extended_output=True,
@@ -52,6 +59,24 @@ def run_git(
         named = dropwhile(lambda word: word.startswith("-") or "=" in word, arguments)
         raise GitError(f"`git {' '.join(islice(named, 3))}` failed: {error.strip()}")
     return str(output)
+
+
+@cache
+def _options(search_path: str | None) -> list[str]:
+    """Those of every git command, for the git on `search_path`. Raises if that git is too old."""
+    version = git.Git().version_info
+    if version < _OLDEST_GIT:
+        found, needed = (".".join(map(str, each)) for each in (version, _OLDEST_GIT))
+        raise ConfigError(
+            f"git-evolve needs git {needed} or later, and this is {found}. Upgrade git."
+        )
+    settings = [
+        f"core.hooksPath={os.devnull}",
+        # By default, git forces neither its loose objects nor its refs to disk.
+        "core.fsync=loose-object,reference" if version >= (2, 36) else "core.fsyncObjectFiles=true",
+        "reftable.lockTimeout=10000",  # in milliseconds; one lock covers all refs
+    ]
+    return [word for setting in settings for word in ("-c", setting)]
 
 
 def _require_room(error: str, folder: Path) -> None:
@@ -73,9 +98,10 @@ class Repository:
             where = ("--path-format=absolute", "--show-toplevel", "--git-common-dir")
             root, common = run_git(folder, "rev-parse", *where).splitlines()
         except GitError as error:
-            raise GitError(f"Run this inside a git checkout. {error}") from None
-        for name in _LOCATING_VARIABLES:
-            os.environ.pop(name, None)
+            fix = _advice_on_format(str(error)) or "Run this inside a git checkout."
+            raise GitError(f"{fix} {error}") from None
+        for variable in _LOCATING_VARIABLES:
+            os.environ.pop(variable, None)
         self.root = Path(root)
         self._settings: dict[tuple[str, ...], str] = {}
         self.local = Path(common, "evolve")
@@ -84,11 +110,16 @@ class Repository:
             opened = _open_without_index(root, self.local / "no-index")
         except pygit2.GitError as error:
             raise GitError(
-                f"Cannot open {root}: {error}. Repositories with SHA-256 or reftable are not "
-                "supported; clone with `--ref-format=files` from a SHA-1 repository."
+                f"Cannot open {root}: {error}. {_advice_on_format(str(error))}"
             ) from None
-        promisor = _promisor(opened.config)
-        self.objects = Objects(opened, partial(self._fetch, promisor) if promisor else None)
+        self._opened = opened
+        self.staging = Staging(opened, Path(common, "objects"))
+        self.filters = Filters(opened.config, self.root, [Path(opened.path), Path(common)])
+        fetch = partial(self._fetch, name) if (name := _promisor(opened.config)) else None
+        if Path(common, "reftable").is_dir():
+            self.objects: Objects = ReftableObjects(opened, fetch, self.git, Path(common))
+        else:
+            self.objects = Objects(opened, fetch)
         self.config_file = self._named(folder, config) if config else self._nearest(folder)
 
     def for_config(self, config_file: ConfigFile) -> Self:
@@ -125,7 +156,9 @@ class Repository:
         env: Mapping[str, str] | None = None,
         also_fine: int = 0,
     ) -> str:
-        return run_git(self.root, *arguments, stdin=stdin, env=env, also_fine=also_fine)
+        self.staging.publish()
+        command = (*self.filters.options, *arguments)
+        return run_git(self.root, *command, stdin=stdin, env=env, also_fine=also_fine)
 
     def resolve(self, revision: str) -> str:
         try:
@@ -165,8 +198,21 @@ class Repository:
         found = self.git(*search, *left_out, stdin=pattern, also_fine=1)
         return [entry.partition(":")[2] for entry in found.split("\0") if entry]
 
+    def read(self, commit: str, path: str) -> bytes | None:
+        """A file's content, also if Git LFS keeps it or a filter such as git-crypt encodes it."""
+        content = self.objects.read(commit, path)
+        if content and (content.startswith(LFS_POINTER) or self._is_filtered(commit, path)):
+            return self.smudged(commit, path)
+        return content
+
+    def _is_filtered(self, commit: str, path: str) -> bool:
+        if not self.filters.options:
+            return False
+        flags = AttrCheck.INCLUDE_COMMIT
+        return isinstance(self._opened.get_attr(path, "filter", flags, commit), str)
+
     def smudged(self, commit: str, path: str) -> bytes:
-        """A file as a checkout would write it, for one that Git LFS keeps."""
+        """A file as a checkout would write it."""
         with tempfile.TemporaryDirectory() as folder:
             env = {"GIT_INDEX_FILE": f"{folder}/index"}
             self.git("read-tree", commit, env=env)
@@ -238,13 +284,33 @@ def _open_without_index(root: str, absent: Path) -> pygit2.Repository:
     """libgit2 looks for attributes in the user's index, and cannot read a sparse or split one."""
     # Git has just checked `safe.directory`, and libgit2 would not see it in the environment.
     pygit2.option(Option.SET_OWNER_VALIDATION, False)
+    pygit2.option(Option.SET_EXTENSIONS, _EXTENSIONS, len(_EXTENSIONS))
     os.environ["GIT_INDEX_FILE"] = str(absent)
     try:
         opened = pygit2.Repository(root, RepositoryOpenFlag.FROM_ENV)
         _ = opened.index  # which it keeps from here on
     finally:
         del os.environ["GIT_INDEX_FILE"]
+    # libgit2 keeps this option for refs from their first use on. Left on, it would force objects.
+    pygit2.option(Option.ENABLE_FSYNC_GITDIR, True)
+    _ = opened.refdb
+    pygit2.option(Option.ENABLE_FSYNC_GITDIR, False)
     return opened
+
+
+def _advice_on_format(error: str) -> str:
+    if "refstorage" in error.lower():
+        return (
+            "This git cannot read the repository's refs. Upgrade git, or convert them with a "
+            "newer one: `git refs migrate --ref-format=files`."
+        )
+    if "sha256" in error:
+        return (
+            "pygit2 cannot read SHA-256 objects yet. Work in a SHA-1 copy: make it with "
+            "`git init --object-format=sha1 COPY`, and fill it with "
+            "`git fast-export --all | git -C COPY fast-import`."
+        )
+    return ""
 
 
 def _promisor(config: pygit2.Config) -> str | None:

@@ -44,6 +44,7 @@ class Workspace:
         """
         on_branch = branch and self._repo.objects.ref(f"refs/heads/{branch}") == commit
         target = ["--ignore-other-worktrees", str(branch)] if on_branch else ["--detach", commit]
+        self._repo.staging.publish()
         path = self._recycled(target) or self._added(commit, target)
         try:
             yield path
@@ -65,7 +66,7 @@ class Workspace:
         where = (f"--git-dir={self._repo.local.parent}", f"--work-tree={files}")
         for command in ("clean -ffdxq", "checkout-index --all --force --index"):
             env = {"GIT_INDEX_FILE": str(files.with_name("index"))}
-            run_git(files, *_WHOLE, *where, *command.split(), env=env)
+            run_git(files, *self._repo.filters.options, *_WHOLE, *where, *command.split(), env=env)
         return files
 
     def export(self, commit: str, paths: Iterable[str], target: Path) -> None:
@@ -124,8 +125,13 @@ class Workspace:
         path = self.new_folder()
         with worktrees_lock(self._repo):
             self._git("worktree", "add", "--quiet", "--no-checkout", "--detach", str(path), commit)
-        _check_out(path, target)
+        self._repo.filters.share_state(path)
+        self._check_out(path, target)
         return path
+
+    def _check_out(self, folder: Path, target: list[str]) -> None:
+        command = ("checkout", "--quiet", "--force", "--no-recurse-submodules", *target, "--")
+        _git_in(folder, *self._repo.filters.options, *command)
 
     def _recycled(self, target: list[str]) -> Path | None:
         if not self._spare_worktrees:
@@ -135,7 +141,7 @@ class Workspace:
             path.rmdir()
             with worktrees_lock(self._repo):
                 self._git("worktree", "move", str(old), str(path))
-            _check_out(path, target)
+            self._check_out(path, target)
             _git_in(path, "clean", "-ffdxq")
         except GitError:  # a runner has damaged it
             _remove_worktrees(self._repo, self.root, only=(old, path))
@@ -167,10 +173,6 @@ def open_workspace(repo: Repository) -> Iterator[Workspace]:
             alive.callback(_clear, repo, root, marker)
             marker.write_text(str(root.parent))
         yield Workspace(repo, root)
-
-
-def _check_out(folder: Path, target: list[str]) -> None:
-    _git_in(folder, "checkout", "--quiet", "--force", "--no-recurse-submodules", *target, "--")
 
 
 def _git_in(worktree: Path, *arguments: str) -> None:

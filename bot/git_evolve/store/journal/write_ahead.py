@@ -1,6 +1,10 @@
 """The write-ahead file: what a run has paid for or noted since the journal's last commit."""
 
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +14,7 @@ from git_evolve import events
 from git_evolve.errors import GitError
 from git_evolve.records import Spend
 from git_evolve.store.journal.results import Result
-from git_evolve.store.locks import append_whole
+from git_evolve.store.locks import append_whole, force_to_disk
 
 AnyEvent = Annotated[events.Event, Field(discriminator="kind")]
 Stamped = tuple[int, events.Event]
@@ -30,21 +34,28 @@ class Line:
 
 
 _LINE = TypeAdapter(Line)
+_BACKGROUND = ThreadPoolExecutor(1, "write-ahead")
+_SECONDS_BETWEEN_FORCES = 0.05
 
 
 class WriteAhead:
-    """A local file that saves results until the journal's next commit, in case of a crash."""
+    """A local file that saves results until the journal's next commit, in case of a crash.
+
+    A thread forces each line to disk, so that results which arrive together wait for it once.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self.lines: list[Line] = []
         self.size = 0
+        self._forcing: Future[None] | None = None
 
     def load(self) -> None:
         try:
             # What follows the last newline is a line that a crash cut short.
             *lines, _ = self._path.read_bytes().split(b"\n")
-            self.lines = [_LINE.validate_json(line) for line in lines]
+            # A power cut leaves zeros in place of what had not reached the disk.
+            self.lines = [_LINE.validate_json(line) for line in takewhile(_is_whole, lines)]
         except FileNotFoundError:
             self.lines = []
         except ValidationError:
@@ -57,8 +68,15 @@ class WriteAhead:
         append_whole(self._path, content := _LINE.dump_json(line) + b"\n")
         self.lines.append(line)
         self.size += len(content)
+        if self._forcing and self._forcing.done():
+            self._forcing.result()  # raises if the disk has failed
+        if len(self.lines) == 1:  # the folders below `.git` may be as new as the file
+            self._forcing = _BACKGROUND.submit(_force, self._path, *self._path.parents[:4])
+        elif not self._forcing or self._forcing.running() or self._forcing.done():
+            self._forcing = _BACKGROUND.submit(_force, self._path)
 
     def clear(self) -> None:
+        """Call it only once the journal's commit is on disk."""
         self.lines, self.size = [], 0
         self._path.unlink(missing_ok=True)
 
@@ -76,3 +94,13 @@ class WriteAhead:
                 at = line.at
         paid = [(at, replace(purpose, spend=sum(each, Spend()))) for purpose, each in parts.items()]
         return [*(stamped for line in self.lines for stamped in line.noted), *paid]
+
+
+def _force(*paths: Path) -> None:
+    with suppress(FileNotFoundError):  # the journal has taken the file in meanwhile
+        force_to_disk(*paths)
+        time.sleep(_SECONDS_BETWEEN_FORCES)
+
+
+def _is_whole(line: bytes) -> bool:
+    return b"\0" not in line
