@@ -191,6 +191,27 @@ def test_what_one_remote_has_is_held_back_from_another(project, remote, as_push_
     assert project.git("ls-remote", "public", JOURNAL)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("was_pushed", [False, True])
+def test_a_branch_that_was_rebuilt_after_an_amend_is_pushed(project, remote, was_pushed):
+    project.commit({"plan.md": PLAN})
+    if was_pushed:
+        project.git("push", "--quiet", "origin", "main")
+    project.run(BETTER)
+    project.evolve("sync")
+    teammate = synced_clone(project, remote)
+    project.write({"plan.md": "Keep the firm"})
+    project.git("commit", "--quiet", "--all", "--amend", "--no-edit")
+    project.git("push", "--quiet", "--force", "origin", "main")
+    project.evolve("run", "--rounds", "0")
+
+    assert BRANCH in project.json("sync")["pushed"]
+
+    assert (PLAN in project.every_object(remote)) == was_pushed
+    assert "warning" not in teammate.evolve("sync").stderr
+    assert teammate.incumbent() == project.incumbent()
+
+
 def test_a_bundle_holds_back_the_same(project, remote):
     run_on_private_branch(project)
     path = project.outside / "records.bundle"

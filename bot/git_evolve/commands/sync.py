@@ -6,7 +6,7 @@ run, so a branch follows only once the remote has the decisions that moved it.
 
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -163,7 +163,7 @@ def _push(remote: Remote, moves: Moves, synced: Synced) -> None:
     synced.due |= {ref for ref in evolving if not remote.theirs(ref)}
     traced = [ref for ref in moves if ref.startswith(TRACES)]
     others = [[ref] for ref in moves if ref != journal.REF and ref not in traced]
-    forced = {*traced, *(_of_discarded_runs(remote) if others else ())}
+    forced = {*traced, *(_replaceable(remote, _left_behind) if others else ())}
     failures = []
     for group in filter(None, (*others, traced)):
         try:
@@ -267,7 +267,7 @@ def _wanted(
     # Read last, so that it has all that a live run has decided meanwhile.
     moves[journal.REF] = repo.objects.ref(journal.REF)
     known = {ref: commit for ref, commit in moves.items() if commit}
-    moves = known | {ref: None for ref in _of_discarded_runs(remote) if ref not in known}
+    moves = known | {ref: None for ref in _replaceable(remote, _discarded) if ref not in known}
     if remote.with_traces:
         traced = {*repo.objects.refs_under(TRACES), *remote.refs_under(TRACES)}
         moves |= {ref: repo.objects.ref(ref) for ref in sorted(traced)}
@@ -275,16 +275,20 @@ def _wanted(
     return {ref: moves[ref] for ref in changed if ref not in synced.refused}
 
 
-def _of_discarded_runs(remote: Remote) -> list[str]:
-    """The remote's branches that still hold one. They are deleted, or given to the new run."""
+def _replaceable(remote: Remote, tips_of: Callable[[RunState], set[str]]) -> list[str]:
+    """The remote's evolution branches that are at one of their run's `tips_of`."""
     names = run_names(remote.repo, of_any_config=True)
     states = (RunLog(remote.repo, name).state for name in names)
-    return [
-        ref
-        for state in states
-        if remote.theirs(ref := f"refs/heads/{state.branch}")
-        in state.discarded_tips - {*state.tips}
-    ]
+    return [ref for s in states if remote.theirs(ref := f"refs/heads/{s.branch}") in tips_of(s)]
+
+
+def _discarded(state: RunState) -> set[str]:
+    return state.discarded_tips - {*state.tips}
+
+
+def _left_behind(state: RunState) -> set[str]:
+    """The tips from which the branch cannot move forward, since it was discarded or rebuilt."""
+    return _discarded(state) | state.abandoned
 
 
 def _may_move(remote: Remote, state: RunState, progress: Progress, due: set[str]) -> bool:
@@ -307,7 +311,7 @@ def _may_move(remote: Remote, state: RunState, progress: Progress, due: set[str]
 
 def is_changed_by_people(repo: Repository, state: RunState, theirs: str) -> bool:
     """Whether the remote's evolution branch has gained commits, or lost some that it was given."""
-    if theirs in state.discarded_tips - {*state.tips}:
+    if theirs in _left_behind(state):
         return False
     if not repo.is_ancestor(theirs, state.incumbent):
         return True

@@ -54,7 +54,15 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
     described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
     notes.write(repo, described)
     if repo.objects.exists(state.incumbent):  # or the clone that made it has held it back
+        _clear_abandoned(repo, state)
         refs.fast_forward(repo, state.branch, state.incumbent)
+
+
+def _clear_abandoned(repo: Repository, state: RunState) -> None:
+    """Another clone has rebuilt the branch, and this one still has it as it was."""
+    if (tip := repo.objects.ref(ref := f"refs/heads/{state.branch}")) in state.abandoned:
+        refs.refuse_if_checked_out(repo, state.branch)
+        refs.delete(repo, ref, tip)
 
 
 def _clear_discarded(repo: Repository, state: RunState) -> None:

@@ -17,14 +17,16 @@ def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str
         return f"This would delete {branch}, which only ever moves forward."
     if old and not repo.objects.exists(old):
         return f"The remote's {branch} has commits that this clone lacks. Fetch them first."
-    if old and not repo.is_ancestor(old, new):
+    state = RunLog(repo, name).state if name in run_names(repo, of_any_config=True) else None
+    was_rebuilt = state is not None and old in state.abandoned
+    if old and not was_rebuilt and not repo.is_ancestor(old, new):
         return f"This would rewind {branch}. To undo a promotion, use `git evolve revert`."
-    if name not in run_names(repo, of_any_config=True):
+    if state is None:
         return (
             f"This clone has no journal of the run '{name}' to account for {branch}. Fetch it with "
             "`git evolve sync`, or use another branch name."
         )
-    tips, commit = RunLog(repo, name).state.tips, new
+    tips, commit = state.tips, new
     while commit not in tips:
         if not _is_merge_from_user(repo, commit):
             return (

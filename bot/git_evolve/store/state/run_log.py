@@ -75,7 +75,7 @@ def read_logs(
 
 def has_commits(repo: Repository, state: RunState) -> bool:
     """False in a clone that got the run's records while its commits were held back."""
-    commits = filter(None, (state.incumbent, state.parent, *state.by_commit))
+    commits = filter(None, (*state.tips, state.parent, *state.by_commit))
     return all(map(repo.objects.exists, commits))
 
 
