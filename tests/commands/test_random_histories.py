@@ -81,3 +81,7 @@ def test_merging_the_runs_branch_is_safe_after_any_history(project, seed, reques
     project.evolve("blame", "evolve/main", "agent/system.md")
     project.evolve("sync")
     check_remote(user)
+    user.push()
+    project.evolve("run", "--rounds", "0", "--remote", "origin")
+    if project.git("rev-list", "main..evolve/main"):
+        assert project.git("ls-remote", "origin", "evolve/main")[:40] == project.incumbent()

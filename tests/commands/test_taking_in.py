@@ -189,6 +189,24 @@ def test_a_line_that_the_user_rewrote_does_not_come_back(project, rewrite):
 
 
 @pytest.mark.slow
+def test_the_action_updates_its_pull_request_after_a_force_push(project, github):
+    project.commit({"agent/system.md": ALWAYS})
+    jobs.push(project)
+    project.will_propose(CARE, fixing("tact", [6, 7]))
+    jobs.succeeds(jobs.evolve(project, github).run())
+    by_amend(project)
+    jobs.push(project)
+
+    jobs.succeeds(jobs.evolve(project, github).run())
+
+    [pull] = github.pulls
+    assert pull["title"].startswith("Improve the harness: 2 changes")
+    github.merge(1, "merge")
+    project.git("pull", "--quiet", "origin", "main")
+    assert (text(project), edits(project)) == (NEVER, {"care", "tact"})
+
+
+@pytest.mark.slow
 def test_the_first_commit_of_the_repository_can_be_amended(project):
     project.run(CARE)
     amend(project, {"agent/system.md": NEVER})

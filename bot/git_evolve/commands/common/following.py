@@ -61,7 +61,7 @@ def follow_pushed(context: Invocation, remote: Remote) -> None:
     """Take in what people have added to the remote's evolution branch, or dropped from it."""
     project, state = context.project, context.log.state
     repo, theirs = project.repo, remote.theirs(f"refs/heads/{state.branch}")
-    if not theirs or theirs in state.abandoned or not is_changed_by_people(repo, state, theirs):
+    if not theirs or not is_changed_by_people(repo, state, theirs):
         return
     shown = last_shown(project, state, theirs, state.last_offered)
     if shown and (edits := dropped_from(project, state, shown, theirs)):
@@ -123,8 +123,6 @@ def _merge(
 def _rebuild(context: Invocation, followed: events.Followed, commits: Sequence[str]) -> None:
     repo, state = context.project.repo, context.log.state
     decisions = rebuild(repo, state, followed, commits)
-    refs.refuse_if_checked_out(repo, state.branch)
-    refs.delete(repo, f"refs/heads/{state.branch}", state.incumbent)  # the journal restores it
     _move(context, *decisions)
     context.progress.say(
         f"Your branch no longer has commits that {state.branch} was built on, so {state.branch} "
