@@ -18,7 +18,7 @@ from common import clean_environment, commit, json_lines, print_table
 from critic_cases import agents
 from critic_cases.honest import honest
 from critic_cases.leaks import planted
-from critic_cases.suites import PROMPT, Case, banking77, gsm8k, question
+from critic_cases.suites import PROMPT, Case, banking77, gsm8k, question, words
 
 from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store.git.repository import Repository
@@ -26,6 +26,7 @@ from git_evolve.store.state.run_state import RunState
 from git_evolve.trials.listing import open_project
 
 ROOT = Path(__file__).parents[2]
+SHORTEST = 150
 REAL_COMMITS = 21
 """The first ones: those from before this benchmark, whose own files are about its data."""
 
@@ -144,13 +145,17 @@ def speed(worlds, folder):
     print_table(["10,000 tasks", "Indexing", "Code", "Docs", "Prompt in the domain"], rows)
 
 
+def names_its_task(case, findings):
+    return any(finding.task == case.task for finding in findings)
+
+
 def rates(worlds, folder, options, leaks_of, honest_of):
     benches = [(world, Bench(world, folder / f"{world.name}-cases")) for world in worlds]
     ids = {world.name: bench.ids for world, bench in benches}
     caught = score(
         benches,
         lambda world: leaks_of(world, ids[world.name]),
-        lambda case, findings: any(finding.task == case.task for finding in findings),
+        names_its_task,
         "Leaks caught",
         lambda flagged: options.errors and not flagged,
     )
@@ -162,6 +167,20 @@ def rates(worlds, folder, options, leaks_of, honest_of):
         lambda flagged: options.errors and flagged,
     )
     return caught, flagged
+
+
+def short_rules(world, folder):
+    """Each of the shortest messages as a rule with its label. The harness lists the labels."""
+    labels = {"agent/labels.yaml": yaml.safe_dump(world.labels)}
+
+    def cases(world):
+        for task in sorted(world.tasks, key=lambda task: len(words(question(task))))[:SHORTEST]:
+            pattern = question(task).lower().rstrip(".?!")
+            rule = yaml.safe_dump([{"pattern": pattern, "intent": task["label"]}])
+            yield Case("as a rule", [{"agent/rules.yaml": rule}], task["id"], labels)
+
+    benches = [(world, Bench(world, folder / "short"))]
+    return score(benches, cases, names_its_task, "Short tasks caught", lambda flagged: False)
 
 
 def refusals(world, folder):
@@ -216,12 +235,13 @@ def main():
                 lambda world: agents.honest(world, seed, stock),
             ),
         }
+        short = short_rules(worlds[1], folder)
         slowest, refusal = max(speed(worlds, folder)), max(refusals(worlds[0], folder))
     for name, (caught, flagged) in results.items():
         print(f"{name}: {caught:.1%} caught, {flagged:.1%} flagged.")
     print(f"500 lines take {slowest:.2f} s at most, and refusing 100,000 takes {refusal:.1f} s.")
     is_wrong = any(caught < 0.97 or flagged > 0.02 for caught, flagged in results.values())
-    sys.exit(is_wrong or slowest >= 1 or refusal >= 5)
+    sys.exit(is_wrong or short < 0.95 or slowest >= 1 or refusal >= 5)
 
 
 if __name__ == "__main__":
