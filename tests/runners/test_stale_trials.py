@@ -296,6 +296,18 @@ def test_test_and_audit_measure_anew_too(project, monkeypatch, command):
     assert len(project.calls) > before and "Reused" not in said and "MODEL" in said
 
 
+def test_a_runs_export_leaves_out_what_a_review_ran_with_another_model(project, monkeypatch):
+    prepare(project, env=["MODEL"])
+    project.run(behave(solves=7))
+    paid, export = len(project.calls), project.outside / "trials.jsonl"
+    monkeypatch.setenv("MODEL", "large")
+    assert pays(project)
+
+    project.evolve("report", "--trials", str(export))
+
+    assert len(export.read_text().splitlines()) == paid
+
+
 def test_a_key_that_test_is_given_may_be_rotated(project):
     project.run(behave(solves=9))
     project.evolve("test", "--env", f"API_KEY={KEYS[0]}")

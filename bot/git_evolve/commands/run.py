@@ -17,6 +17,7 @@ from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
+from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 
@@ -63,7 +64,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     if earlier:
         for line in what_still_applies(context, earlier.base, before):
             progress.say(line)
-    expire_traces(repo, project.config.retention.days)
+    expire_traces(repo, project.config.retention.days, Ownership(repo).owns)
     context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
     loop.run(rounds)

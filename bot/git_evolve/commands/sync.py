@@ -28,6 +28,7 @@ from git_evolve.store.state import notes, publishing
 from git_evolve.store.state.bundles import read_bundle
 from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
 from git_evolve.store.state.outgoing import Moves, Outgoing, what_may_leave
+from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
@@ -250,7 +251,7 @@ def _take_in_traces(remote: Remote) -> None:
     retention = Retention()
     if content := repo.objects.read(repo.resolve("HEAD"), repo.config_file.path):
         retention = read_config(repo.config_file, content)[0].retention
-    expire_traces(repo, retention.days)
+    expire_traces(repo, retention.days, Ownership(repo).owns)
 
 
 def _wanted(

@@ -65,6 +65,8 @@ class RoundOpened:
     noise_band: float
     max_edits: int
     analysis: Analysis = field(default_factory=Analysis)
+    setup: str = ""
+    """The setup key of its trials. Earlier releases recorded none."""
     kind: Literal["round_opened"] = "round_opened"
 
 

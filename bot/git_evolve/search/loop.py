@@ -121,6 +121,7 @@ class Loop:
             noise_sd=calibrated,
             noise_band=policy.gate.z * calibrated,
             max_edits=max_edits(state.round, gate.plan.expected_rounds, policy.edits),
+            setup=self.evaluator.setup_key,
         )
         if is_perfect:
             self.log.record(opened)

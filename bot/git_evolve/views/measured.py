@@ -7,7 +7,7 @@ from itertools import chain
 
 from git_evolve.errors import ConfigError
 from git_evolve.project.base import Project
-from git_evolve.project.setup_key import known_keys
+from git_evolve.project.setup_key import BASE_PURPOSE, known_keys, released_keys
 from git_evolve.records import Split, Trial
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, measurement_key
@@ -22,6 +22,11 @@ class Measured:
         self._log = log
         self._tasks: dict[str, tuple[str, Split]] = {}
         self._keys: dict[str, dict[str, None]] = {}
+        self._setups = {opened.setup for opened in log.state.rounds if opened.setup}
+        if self._setups:
+            tests = (each for each in log.state.reserved if each.startswith(BASE_PURPOSE))
+            self._setups.update(purpose.split()[2] for purpose in tests)
+            self._setups.update(mixed.setup for mixed in log.state.mixes)
         for base, commits in log.state.measured_commits.items():
             with suppress(ConfigError):
                 self._from_base(
@@ -31,6 +36,9 @@ class Measured:
 
     def _from_base(self, project: Project, commits: set[str]) -> None:
         setups = known_keys(project, project.config.runner)
+        if self._setups:  # others may have measured the same files, say with another model
+            used = {*self._setups, *released_keys(project, project.config.runner)}
+            setups = [setup for setup in setups if setup in used]
         for commit in commits:
             keys = (measurement_key(project.harness_at(commit), setup) for setup in setups)
             self._keys.setdefault(commit, {}).update(dict.fromkeys(keys))

@@ -180,16 +180,13 @@ class Results:
         self._unsaved = {}
 
 
-def expire_traces(repo: Repository, days: float, owns: Callable[[str], bool] | None = None) -> int:
+def expire_traces(repo: Repository, days: float, owns: Callable[[str], bool]) -> int:
     """Only this config's, since another may keep its traces longer."""
 
     def trials(key: str) -> Iterable[Trial]:
         return Results(repo, Journal(repo)).journalled(key)
 
-    def is_own(key: str) -> bool:
-        return suffix_of(key) == key_suffix(repo.config_file)
-
-    return traces.expire(repo, time.time() - days * 86_400, trials, owns or is_own)
+    return traces.expire(repo, time.time() - days * 86_400, trials, owns)
 
 
 def measurement_key(harness: Harness, setup_key: str) -> str:
