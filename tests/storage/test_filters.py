@@ -19,10 +19,11 @@ RUN_GIT = (
 )
 
 
-def encrypt(project, pattern="vault.txt"):
+def encrypt(project, *patterns):
     need(shutil.which("git-crypt"), "needs git-crypt")
     project.git("crypt", "init")
-    project.write({".gitattributes": f"{pattern} filter=git-crypt diff=git-crypt\n"})
+    lines = (f"{path} filter=git-crypt diff=git-crypt\n" for path in ("vault.txt", *patterns))
+    project.write({".gitattributes": "".join(lines)})
     project.git("add", "--renormalize", ".")
     project.commit({"vault.txt": SECRET})
 
@@ -71,5 +72,11 @@ def test_a_filter_of_the_users_own(project, key):
     for name, value in {"clean": f"sh {key}", "smudge": f"sh {key}", "required": "true"}.items():
         project.git("config", f"filter.mine.{name}", value)
     project.commit({".gitattributes": "vault.txt filter=mine\n", "vault.txt": SECRET})
+
+    assert_it_works(project)
+
+
+def test_git_crypt_holds_the_tasks(project):
+    encrypt(project, "evals/*.jsonl")
 
     assert_it_works(project)

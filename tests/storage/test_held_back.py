@@ -80,6 +80,8 @@ def test_a_clone_with_only_the_records_can_work_beside_the_run_or_discard_it(pro
     assert "only the run's records" in teammate.evolve("status").stdout
     for command in (["runs"], ["log", "--graph"], ["blame", "agent/system.md"], ["gc"], ["sync"]):
         teammate.evolve(*command)
+    assert "This clone lacks the commit." in teammate.evolve("show", "1").stdout
+    teammate.evolve("report")
     for command in ("run", "test", "audit", "rejudge"):
         assert "were not pushed" in teammate.evolve(command, status=2).stderr
     teammate.will_propose(BETTER, BETTER, BETTER)

@@ -22,7 +22,7 @@ from git_evolve.project.placements import Placements
 from git_evolve.project.suite import Listing, Suite, TaskSource, load_suite
 from git_evolve.project.task_files import Content, is_task_file
 from git_evolve.records import FileChange, Harness, Task, digest
-from git_evolve.store.git.objects import LFS_POINTER, Entry
+from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.repository import Repository
 
 HOOK_STAGE = "manual"
@@ -64,11 +64,7 @@ class Project:
         self.checks.check_paths(self.files, self.harness)
 
     def read(self, path: str, commit: str | None = None) -> bytes | None:
-        commit = commit or self.commit
-        content = self.repo.objects.read(commit, path)
-        if content and content.startswith(LFS_POINTER):
-            return self.repo.smudged(commit, path)
-        return content
+        return self.repo.read(commit or self.commit, path)
 
     def read_tasks(self, path: str, commit: str | None = None) -> Content | None:
         """A task file, or the files of a folder of tasks."""

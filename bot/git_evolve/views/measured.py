@@ -27,7 +27,9 @@ class Measured:
             tests = (each for each in log.state.reserved if each.startswith(BASE_PURPOSE))
             self._setups.update(purpose.split()[2] for purpose in tests)
             self._setups.update(mixed.setup for mixed in log.state.mixes)
-        for base, commits in log.state.measured_commits.items():
+        is_here = log.repo.objects.exists  # another clone may have held commits back
+        for base in filter(is_here, log.state.measured_commits):
+            commits = set(filter(is_here, log.state.measured_commits[base]))
             with suppress(ConfigError):
                 self._from_base(
                     Project(log.repo.for_config(log.state.config_file), base, saved_listing),

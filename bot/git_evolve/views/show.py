@@ -153,7 +153,7 @@ def _evidence(log: RunLog, stages: dict[str, Verdict | None]) -> list[dict[str, 
 
 
 def _diff(repo: Repository, parent: str, commit: str | None) -> str | None:
-    if commit is None:
+    if commit is None or not repo.objects.exists(commit):  # another clone may have held it back
         return None
     return redact_secrets("".join(change.patch for change in repo.objects.changes(parent, commit)))
 
@@ -179,7 +179,8 @@ def describe_shown(entry: dict[str, Any]) -> str:
         parts.append(_STAGES[stage["of"]] + _indented([*said, *lines]))
     if entry["audits"]:
         parts.append("Last audit" + _indented(map(describe_audit, entry["audits"])))
-    diff = entry["diff"] or "No commit was kept."
+    absent = "This clone lacks the commit." if entry["commit"] else "No commit was kept."
+    diff = entry["diff"] or absent
     return "\n\n".join([*parts, diff.replace("\r\n", "\n").rstrip("\n")])
 
 

@@ -50,7 +50,8 @@ def background_of_branch(
                 return replace(
                     background_in_run(run, candidate.parent, line[index:], suite), shown=shown
                 )
-    accepted = [(run.start, _standing_edits(run, run.incumbent)) for run in runs]
+    here = (run for run in runs if project.repo.objects.exists(run.start))
+    accepted = [(run.start, _standing_edits(run, run.incumbent)) for run in here]
     accepted += [
         (versions[0], list(review.edits))
         for log in reviews
