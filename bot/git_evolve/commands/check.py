@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from git_evolve.commands.common.files_in_use import FilesInUse
-from git_evolve.commands.common.grader_check import check_grader
+from git_evolve.commands.checks.files_in_use import FilesInUse
+from git_evolve.commands.checks.grader import check_grader
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.commands.common.readiness import missing_variables, require_credentials
 from git_evolve.config.policy import Policy

@@ -1,0 +1,1 @@
+"""What `check` tries, beyond running a task."""
