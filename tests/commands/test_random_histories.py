@@ -85,3 +85,6 @@ def test_merging_the_runs_branch_is_safe_after_any_history(project, seed, reques
     project.evolve("run", "--rounds", "0", "--remote", "origin")
     if project.git("rev-list", "main..evolve/main"):
         assert project.git("ls-remote", "origin", "evolve/main")[:40] == project.incumbent()
+    teammate = project.clone("teammate", source=f"file://{user.remote}")
+    teammate.evolve("sync")
+    check_reading(teammate)
