@@ -46,7 +46,8 @@ def observe(
 
 def held_by(state: RunState, base: str) -> Mix:
     tips = state.tips[: state.tips.index(base) + 1] if base in state.tips else []
-    by_people = (-at for at, tip in enumerate(tips) if at and tip not in state.by_commit)
+    promoted = state.by_commit.keys() - state.rebuilt
+    by_people = (-at for at, tip in enumerate(tips) if at and tip not in promoted)
     return Mix([*by_people, *(candidate.number for candidate in state.line(base))])
 
 

@@ -52,6 +52,8 @@ class RunState:
     """Each commit at which a person had put the remote's evolution branch."""
     abandoned: set[str] = field(default_factory=set)
     """Former tips that the branch no longer descends from, because the user rewrote their own."""
+    rebuilt: set[str] = field(default_factory=set)
+    """The tips that took their place."""
     settled: set[str] = field(default_factory=set)
     """Commits of the branch that are not to be applied again when it takes in a person's."""
     squashed: set[str] = field(default_factory=set)
@@ -282,6 +284,7 @@ class RunState:
             self.last_offered = None
         if event.abandoned:
             self.abandoned.update(event.abandoned)
+            self.rebuilt.add(event.tip)
             self.restarts.append(len(self.rounds))
 
     def _set_line(self, commit: str, line: Iterable[Candidate]) -> None:
