@@ -98,8 +98,9 @@ def test_edits_that_only_change_a_seed_are_never_promoted(project):
 def test_an_edit_that_helps_elsewhere_and_a_saving_are_both_kept(project):
     project.commit({"agent/behaviour.json": '{"solves": 20, "tokens": 100}'})
     elsewhere, saving = patch("a", [*PAGES, *ZONES]), patch("cheap", tokens=60)
+    project.configure(budget={"proposals": 2})
 
-    entries = play(project, elsewhere, saving)
+    entries = project.run(elsewhere, saving)
 
     assert verdicts(entries) == ["accepted", "accepted"]
     assert entries[1]["cost"]["tokens"] == -0.4

@@ -225,7 +225,8 @@ class Experiment:
         mix, tree = self.merger.settle(lambda links: links.gather(wanted))
         commit, information = self._commit(mix, tree), self.latest().information
         if is_steady(self._state, self.evaluator):
-            done = self.evaluator.history(commit)
+            history = self.evaluator.history(commit)
+            done = {key for key, own in history.items() if own[-1].number >= self.first_trial}
             information = {task: told for task, told in information.items() if task.key not in done}
         if tasks := draw_tasks(information, size, chance):
             self.evaluator.billing.ledger.require_rollouts(len(tasks), "the next mix")
