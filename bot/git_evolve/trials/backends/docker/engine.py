@@ -8,7 +8,7 @@ from pathlib import Path
 
 import docker
 import psutil
-from docker.errors import DockerException, ImageNotFound, NotFound
+from docker.errors import APIError, DockerException, ImageNotFound
 from docker.models.images import Image
 
 from git_evolve.config import safety
@@ -53,8 +53,11 @@ def remove_leftovers(client: docker.DockerClient) -> int:
         labelled = client.api.containers(all=True, filters={"label": OWNER})
         orphans = [found["Id"] for found in labelled if _is_dead(found["Labels"][OWNER])]
         for container in orphans:
-            with suppress(NotFound):
+            try:
                 client.api.remove_container(container, force=True, v=True)
+            except APIError as error:
+                if error.status_code not in (404, 409):  # it is gone, or is being removed
+                    raise
     return len(orphans)
 
 
