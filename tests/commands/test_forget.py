@@ -63,13 +63,13 @@ def test_reuse_is_told_with_its_age_and_time_chooses_trials(project, monkeypatch
     assert ".env" not in said
 
     project.write({".env": "MODEL=small\n"})
-    assert ".env has changed" in project.evolve(*REVIEW).stderr
+    assert "The stored trials do not apply" in project.evolve(*REVIEW).stderr
 
     assert "Reused" not in project.evolve(*REVIEW, "--seed", "1").stderr
     assert not project.json("forget", "--since", "30d", "--before", "2 hours ago")["recorded"]
     assert project.json("forget", "--before", "1w")["trials"] == 40
     assert rollouts_of(project, *REVIEW, "--seed", "1")[1] == []
-    assert project.json("forget", "--since", "2020-01-01")["trials"] == 40
+    assert project.json("forget", "--since", "2020-01-01")["trials"] == 80
 
 
 def test_a_run_measures_again_and_no_longer_holds_edits_to_a_void_score(project):
