@@ -15,6 +15,9 @@ OUTPUT = Path(__file__).parents[2] / "build" / "bench"
 KEYS = ("ANTHROPIC", "CLAUDE", "OPENAI")
 
 
+WRITABLE = "GIT_EVOLVE_SANDBOX_WRITE"
+
+
 class Quiet:
     """Shows no progress."""
 
@@ -50,6 +53,8 @@ def served(answer):
     """
     with tempfile.TemporaryDirectory() as folder:
         requests, replies = Path(folder, "in"), Path(folder, "out")
+        allowed = os.environ.get(WRITABLE, "")
+        os.environ[WRITABLE] = f"{allowed}:{folder}"
         os.mkfifo(requests)
         os.mkfifo(replies)
 
@@ -66,6 +71,7 @@ def served(answer):
         try:
             yield f"(cat > {shlex.quote(str(requests))}; exec cat {shlex.quote(str(replies))})"
         finally:
+            os.environ[WRITABLE] = allowed
             if thread.is_alive():
                 requests.write_text("stop")
                 thread.join()

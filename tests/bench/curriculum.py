@@ -44,6 +44,7 @@ def make_repository(root, seed, policy, log):
         "tasks": {"evolve": "evolve.jsonl", "dev": "dev.jsonl"},
         "runner": {"command": [sys.executable, "-S", "world.py", "run", str(log)]},
         "proposer": {"command": [sys.executable, "-S", "world.py", "propose"]},
+        "sandbox": {"write": [str(log.parent)]},
     }
     commit(root, files | {"evolve.yaml": json.dumps(config)})
 

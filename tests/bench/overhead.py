@@ -83,6 +83,25 @@ def per_candidate(folder, rounds=20):
     return seconds / candidates, median([before, timed(plain_git)[0], timed(plain_git)[0]])
 
 
+def per_start(folder, tasks=200):
+    """What confinement adds to each start of the runner, and to the first, side by side."""
+
+    def seconds(name, count, **sandbox):
+        project = make(folder / f"{name}{count}", count, {"extends": "rrsi"}, **sandbox)
+        project.config = yaml.safe_load((project.root / "evolve.yaml").read_text())
+        project.configure(runner={"batch_size": 1})
+        project.branch("mine", {"agent/level": "0.9\n"})
+        took, entry = timed(project.json, "review", "mine", "--base", "main")
+        return took, entry["cost"]["rollouts"]
+
+    (few_bare, _), (few, _) = seconds("bare", 5, sandbox="none"), seconds("confined", 5)
+    (bare, _), (confined, starts) = (
+        seconds("bare", tasks, sandbox="none"),
+        seconds("confined", tasks),
+    )
+    return 1000 * (confined - bare) / starts, 1000 * (few - few_bare)
+
+
 def to_first_proposal(folder, tasks):
     """Over half of the tasks fail, all with the same feedback."""
     project = make(folder, tasks, "default")
@@ -110,6 +129,12 @@ def main():
             f"A candidate at 5,000 files: {candidate:.2f} s (target 0.5), {candidate / plain:.2f} "
             f"times the {plain:.2f} s of `git worktree add` and `remove`\n"
         )
+        starts = [per_start(folder / f"start{n}") for n in range(REPEATS)]
+        start, once = map(median, zip(*starts, strict=True))
+        print(
+            f"The sandbox adds {start:.1f} ms to a runner's start (target 50), and {once:.0f} ms "
+            "to a whole review of 20 starts\n"
+        )
         few, many = (to_first_proposal(folder / f"first{n}", n) for n in (5000, 20_000))
         print(f"To the first proposal: {few:.1f} s at 5,000 tasks, {many:.1f} s at 20,000\n")
         sizes = {
@@ -123,6 +148,7 @@ def main():
     return int(
         not is_linear
         or rollout > 2
+        or start > 50
         or candidate > 0.5
         or max(s for _, _, s in sizes.values()) > 100
     )

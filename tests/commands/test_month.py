@@ -23,7 +23,7 @@ from pathlib import Path
 def answer(question):
     prompt, model = Path(__file__).with_name("prompt.txt").read_text(), os.environ.get("MODEL")
     call = {"agent": __package__, "prompt": prompt, "model": model, "question": question}
-    with open(Path.home() / "rollouts.jsonl", "a") as log:
+    with open(Path.home() / "meter/rollouts.jsonl", "a") as log:
         log.write(json.dumps(call | {"file": __file__}) + "\\n")
     word = question.split()[-1]
     return word[::-1] if "long" in prompt or model == "newer" or len(word) < 4 else word
@@ -92,7 +92,7 @@ def agents(project, monkeypatch):
 
 
 def rollouts():
-    with open(f"{os.environ['HOME']}/rollouts.jsonl") as log:  # noqa: PTH123
+    with open(f"{os.environ['HOME']}/meter/rollouts.jsonl") as log:  # noqa: PTH123
         return list(map(json.loads, log))
 
 

@@ -1,12 +1,13 @@
 """The critic, in a run and alone."""
 
 import json
+import os
 import sys
 
 import pytest
 import yaml
 
-from support.project import PROMPT, behave, edit, json_lines, make_tasks
+from support.project import PROMPT, allow_writing, behave, edit, json_lines, make_tasks
 
 STORIES = [
     {
@@ -84,6 +85,7 @@ def test_a_proposer_sees_no_dev_or_heldout_task_and_no_private_field(project):
 )
 def test_an_edit_beyond_its_scope_is_screened_before_anything_runs(project, step, path):
     project.configure(policy={"critic": {"repairs": 0}})
+    allow_writing(os.environ["TMPDIR"])  # or the sandbox would stop a step beyond the draft first
 
     [entry] = project.run(step)
 

@@ -187,7 +187,7 @@ def test_mini_swe_agents_own_config_is_evolved(project, monkeypatch):
     project.config = yaml.safe_load(documented_config("runners/mini-swe-agent.md"))
     policy = {"extends": "rrsi", "candidates": 1, "rounds": 1, "gate": {"trials": 1}}
     project.configure(policy=policy | {"gate": {"trials": 1, "noise_band": 0.01}})
-    (Path.home() / "outage").touch()
+    (Path.home() / "meter/outage").touch()
 
     [shorter] = project.run()
 
@@ -195,7 +195,7 @@ def test_mini_swe_agents_own_config_is_evolved(project, monkeypatch):
     assert shorter["cost"]["tokens"] < 0 < shorter["cost"]["usd"]
     dropped = yaml.safe_load(project.git("show", f"{shorter['commit']}:mini.yaml"))
     assert dropped["agent"]["instance_template"].startswith("Please solve this issue: {{task}}")
-    assert not (Path.home() / "outage").exists()
+    assert not (Path.home() / "meter/outage").exists()
     assert {trial["usd"] for trial in stored_trials(project)} == {0.01}
     assert "> out.txt" in stored_traces(project)
 

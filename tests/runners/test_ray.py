@@ -12,6 +12,7 @@ import pytest
 from support import engine
 from support.cluster import RAY_ENV, Cluster
 from support.needs import need
+from support.probes import probe, what_worked, with_code
 from support.project import Project, behave, wait_until
 from support.samples import stored_trials
 
@@ -129,3 +130,15 @@ def test_an_agent_in_a_subfolder_runs_there(project, cluster):
 
     assert alpha.run(behave(solves=9))[0]["verdict"] == "accepted"
     assert all(call["cwd"].endswith("/alpha") for call in project.calls)
+
+
+def test_a_workers_runner_is_confined_and_a_denial_is_named(project, cluster):
+    with_code(project, probe(project))
+    project.configure(ray=cluster.address)
+    project.evolve("check")
+    assert what_worked(project) == {"own folders"}
+
+    project.commit({"agent/code.py": f"open({str(secret := project.root / 'evolve.yaml')!r})"})
+
+    assert f"`sandbox: {{read: [{secret}]}}`" in project.evolve("run", status=3).stderr
+    assert stored_trials(project) == []

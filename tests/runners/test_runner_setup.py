@@ -59,6 +59,7 @@ def test_the_candidate_runs_although_the_agent_is_installed_editable(project, fo
 @pytest.mark.slow
 def test_a_runner_that_loads_the_users_checkout_is_refused_and_its_trials_are_void(project):
     use_words(project, {"command": f"'{sys.executable}' evals/run.py"}, proposer="search")
+    project.configure(sandbox="none")
     pinned = f"import sys; sys.path.insert(0, {str(project.root)!r})\n"
     project.commit({"evals/run.py": pinned + OWN_RUNNER, "evals/tasks.jsonl": json_lines(TASKS)})
     project.branch("careful", CAREFUL)
@@ -78,6 +79,7 @@ def test_a_runner_that_loads_the_users_checkout_is_refused_and_its_trials_are_vo
 @pytest.mark.parametrize("is_pinned", [True, False])
 def test_a_prompt_that_is_never_read_stops_a_review_if_the_checkout_is_named(project, is_pinned):
     start = f"import os; os.chdir({str(project.root if is_pinned else project.outside)!r})\n"
+    project.configure(sandbox="none")
     project.commit({"evals/run.py": start + (project.root / "evals/run.py").read_text()})
     project.branch("mine", {"agent/system.md": "Count twice.\n"})
 

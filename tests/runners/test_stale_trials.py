@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support.project import HERE, ROOT, behave, wait_until
+from support.project import HERE, ROOT, allow_writing, behave, wait_until
 from support.releases import open_stored
 
 KEYS = ("sk-ant-api03-" + "aB3" * 12, "sk-ant-api03-" + "Zx9" * 12)
@@ -112,6 +112,7 @@ def test_other_copied_files_count_but_for_their_keys(project):
 
 def test_a_copied_file_that_changes_during_a_run_stops_it(project):
     prepare(project, files={".env": "MODEL=small\n"}, copy=[".env"])
+    allow_writing(project.root / ".env")
     project.will_propose(behave(solves=9) | {"shell": f"echo MODEL=large > '{project.root}/.env'"})
 
     said = project.evolve("run", status=2).stderr
@@ -240,6 +241,7 @@ def test_where_loading_cannot_be_seen_every_file_counts_but_the_readme(
     project, monkeypatch, reason
 ):
     prelude = "import os; os.system('git show HEAD:data/weights.csv > /dev/null')"
+    project.configure(sandbox={"read": [".git"]})
     if reason == "no access times":
         prelude = ""
         monkeypatch.setattr("pathlib.Path.read_bytes", _read_unseen)

@@ -15,7 +15,7 @@ def test_steady():
     pathlib.Path("agent/system.md").read_text()
 def test_flaky():
     attempts.append("plain")
-    with open(pathlib.Path.home() / "attempts", "a") as log:
+    with open(pathlib.Path.home() / "meter/attempts", "a") as log:
         log.write(str(attempts.count("plain")))
     assert attempts.count("plain") > 1
 @pytest.mark.flaky(reruns=2)
@@ -32,7 +32,7 @@ describe("words", () => {
     test("in a file", () => {});
     test("is a leaf", () => {});
   });
-  test("is not asked for", () => require("fs").writeFileSync(process.env.HOME + "/ran", ""));
+  test("is not asked for", () => require("fs").writeFileSync(process.env.HOME + "/meter/ran", ""));
 });
 test("top", () => {});
 """
@@ -72,7 +72,7 @@ def test_a_rerun_by_pytest_earns_nothing(project, tmp_path, kind, flags, is_reru
     runner = {"kind": kind, "command": f"{PYTEST} {flags}"}
 
     assert scores_of(project, runner, scores, {"evals/test_it.py": FLAKY}) == scores
-    assert ("2" in (tmp_path / "home" / "attempts").read_text()) == is_rerun
+    assert ("2" in (tmp_path / "home/meter/attempts").read_text()) == is_rerun
 
 
 def test_surefires_first_attempt_counts(project):
@@ -120,4 +120,4 @@ def test_the_real_tools_run_just_the_tests_asked_for(project, monkeypatch, tmp_p
     files = {"evals/a.test.js": NESTED, "package.json": "{}"}
 
     assert scores_of(project, runner, NESTED_SCORES, files) == NESTED_SCORES
-    assert not (tmp_path / "home" / "ran").exists()
+    assert not (tmp_path / "home/meter/ran").exists()

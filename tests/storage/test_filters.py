@@ -47,7 +47,7 @@ def test_git_crypt_also_for_a_runner_and_a_hook_that_call_git(project):
     hooks = yaml.safe_dump({"repos": [{"repo": "local", "hooks": [hook]}]})
     project.write({"evals/run.py": reads + runner, "tools/hook.py": RUN_GIT})
     project.write({".pre-commit-config.yaml": hooks})
-    project.configure(hooks=["git"])
+    project.configure(hooks=["git"], sandbox="none")  # git-crypt's key is in the git folder
 
     assert_it_works(project)
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.project import behave, json_lines, make_tasks, wait_until
+from support.project import allow_writing, behave, json_lines, make_tasks, wait_until
 
 
 def test_running_again_pays_for_nothing(project):
@@ -118,6 +118,7 @@ def test_an_evolution_branch_that_someone_moved_is_never_overwritten(project):
 def test_a_branch_moved_during_the_round_loses_neither_side(project):
     project.branch("theirs", {"notes.txt": "x"})
     moves = f"git -C '{project.root}' branch -f evolve/main theirs"
+    allow_writing(project.root)
     project.will_propose(behave(solves=6) | {"shell": moves})
 
     project.evolve("run", status=2)

@@ -13,8 +13,10 @@ def isolate(monkeypatch, folder):
     for name in list(os.environ):
         if name.startswith(_CLEARED) and not name.startswith(_KEPT):
             monkeypatch.delenv(name)
+    for name in ("GIT_EVOLVE_SANDBOX", "GIT_EVOLVE_SANDBOX_READ"):
+        monkeypatch.delenv(name, raising=False)
     home, temporary = folder / "home", folder / "tmp"
-    home.mkdir()
+    (home / "meter").mkdir(parents=True)
     temporary.mkdir()
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
@@ -23,6 +25,7 @@ def isolate(monkeypatch, folder):
         # `python3` may be a version manager's script, which takes longer than Python to start.
         "PATH": f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}",
         "TMPDIR": str(temporary),
+        "GIT_EVOLVE_SANDBOX_WRITE": "~/meter",  # where the samples log their calls
         "GIT_CONFIG_NOSYSTEM": "1",
         "ANTHROPIC_API_KEY": "dummy",
         "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",

@@ -81,6 +81,12 @@ def source_repository(folder):
     return copy
 
 
+def allow_writing(path):
+    """For the rest of the test, the sandbox lets runners and proposers write there."""
+    name = "GIT_EVOLVE_SANDBOX_WRITE"
+    os.environ[name] = os.pathsep.join([os.environ.get(name, ""), str(path)])
+
+
 def request_of(call):
     agent = {key: value for key, value in call["agent"].items() if not key.startswith("stall")}
     return json.dumps([agent, call["id"], call["trial"]], sort_keys=True)
@@ -104,6 +110,7 @@ class Project:
         self.outside = folder / "outside"
         self.root.mkdir(parents=True)
         self.outside.mkdir()
+        allow_writing(self.outside)
         self.world()
         self.will_propose()
         env = [f"OUTSIDE={self.outside}"]

@@ -77,7 +77,7 @@ def _task_files(sample):
 
 
 def words_asked():
-    return (Path.home() / "calls.log").read_text().split()
+    return (Path.home() / "meter/calls.log").read_text().split()
 
 
 def stored_trials(project):

@@ -28,12 +28,13 @@ from git_evolve.search.catalogue import build_gate
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
 from git_evolve.store.journal.results import Result, Results
+from git_evolve.trials.backends.confined.rules import built_in, hidden_files
 from git_evolve.trials.backends.provisions import find_copies
 from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
 from git_evolve.trials.ledger import Ledger
 from git_evolve.trials.rollouts import Billing
 
-_FIRST_TRIES, _REPEATED_TASKS = 3, 5
+_FIRST_TRIES, _REPEATED_TASKS, _LISTED = 3, 5, 5
 
 
 def check(repo: Repository, progress: Progress) -> dict[str, Any]:
@@ -79,6 +80,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         + doubts
         + list(missing_variables(project))
         + _exposed_answers(project)
+        + _readable_answers(project)
         + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
     }
 
@@ -145,7 +147,9 @@ def _try_a_task(
     billing = Billing(ledger, config.runner.usd_per_rollout)
     key = setup_key(project, config.runner)
     runner = config.runner.model_copy(update={"check_files": False})  # it has a stronger check
-    evaluator = Evaluator(project, workspace, runner, key, log, billing, progress, 0, 0)
+    evaluator = Evaluator(
+        project, workspace, runner, key, log, billing, progress, 0, 0, logs_denials=True
+    )
     with evaluator.open(project.commit, "the working copy") as measured:
         once = runner.model_copy(update={"retries": 0})
         in_use = FilesInUse(replace(evaluator, runner=once), measured)
@@ -226,6 +230,18 @@ def _exposed_answers(project: Project) -> list[str]:
         f"The proposer will see {name}, which seems to hold answers. List it under `tasks.private`."
         for name in answer_fields([task.public for task in tasks])
     ]
+
+
+def _readable_answers(project: Project) -> list[str]:
+    """What the built-in sandbox has to leave in reach of edited code."""
+    if (sandbox := built_in(project.config.sandbox)) is None:
+        return []
+    left = project.task_files - hidden_files(project, sandbox, project.config.runner)
+    if not left:
+        return []
+    more = f" and {len(left) - _LISTED} more" if len(left) > _LISTED else ""
+    listed = ", ".join(sorted(left)[:_LISTED]) + more
+    return [f"Your runner loads its own tasks, so edited code can read them too: {listed}."]
 
 
 def _warnings(

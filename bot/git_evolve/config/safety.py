@@ -10,6 +10,7 @@ from git_evolve.config.parsing import Section
 
 SensitiveRule = Literal["tools", "permissions", "dependencies", "shell", "network"]
 Personal = Literal["email", "phone", "card"]
+_OF_DOCKER = {"network", "memory_mb", "processes", "cpus"}
 
 
 def _patterns(texts: list[str]) -> list[str]:
@@ -26,7 +27,7 @@ def _patterns(texts: list[str]) -> list[str]:
 
 
 class Sandbox(Shorthand):
-    """The Docker container in which untrusted code runs, and its limits."""
+    """Where edited code runs: in the built-in sandbox, in Docker, or unconfined with `none`."""
 
     main_key = "image"
 
@@ -37,11 +38,30 @@ class Sandbox(Shorthand):
     processes: int = Field(256, ge=4, examples=["processes: 512"])
     cpus: float | None = Field(None, ge=0.01, examples=["cpus: 2"])
     hide: Paths = Field([], examples=["hide: [evals/expected/]"])
+    read: Names = Field([], examples=["read: [~/models]"])
+    write: Names = Field([], examples=["write: [~/.cache/my-agent]"])
+
+    @property
+    def is_off(self) -> bool:
+        return self.image == "none"
+
+    @property
+    def is_docker(self) -> bool:
+        return bool(self.image or self.dockerfile) and not self.is_off
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if bool(self.image) == bool(self.dockerfile):
+    def _one_kind(self) -> Self:
+        given = self.model_fields_set
+        if self.image and self.dockerfile:
             raise ValueError("give exactly one of `image` and `dockerfile`.")
+        if not self.is_docker and (limits := sorted(given & _OF_DOCKER)):
+            raise ValueError(
+                f"`{limits[0]}` is for Docker. Remove it, or give one of `image` and `dockerfile`."
+            )
+        if self.is_docker and (self.read or self.write):
+            raise ValueError(
+                "`read` and `write` are for the built-in sandbox. Put those files in the image."
+            )
         return self
 
 

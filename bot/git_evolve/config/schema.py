@@ -163,7 +163,7 @@ class Config(Section):
     components: dict[str, Paths] = Field({}, examples=["components: {memory: [agent/notes/]}"])
     about: str = ""
     instructions: str = Field("", examples=["instructions: Work on the tool descriptions first."])
-    sandbox: Sandbox | None = Field(None, examples=["sandbox: {image: python:3.12-slim}"])
+    sandbox: Sandbox | None = Field(None, examples=["sandbox: {read: [~/models]}"])
     sensitive: Sensitive = Field(Sensitive(), examples=["sensitive: [agent/billing/]"])
     redact: Redact = Field(Redact(), examples=["redact: {variables: [DATABASE_URL]}"])
     retention: Retention = Field(Retention(), examples=["retention: {days: 14}"])
@@ -184,6 +184,15 @@ class Config(Section):
     @property
     def judge(self) -> Model | None:
         return (self.grader.model or self.model) if self.grader and self.grader.judge else None
+
+    @property
+    def docker(self) -> Sandbox | None:
+        """The runner's sandbox, if that is a Docker container."""
+        return self.sandbox if self.sandbox and self.sandbox.is_docker else None
+
+    @property
+    def proposer_sandbox(self) -> Sandbox | None:
+        return (self.proposer and self.proposer.sandbox) or self.sandbox
 
     @property
     def sandboxes(self) -> dict[Location, Sandbox]:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -72,6 +73,7 @@ def _files(plan: DemoPlan) -> dict[str, str]:
         proposer += f"\nbudget: {{rollouts: {_MIX_ROLLOUTS}}}"
     files[FILE_NAME] = Template(files[FILE_NAME]).substitute(
         python=json.dumps(sys.executable),
+        cache=json.dumps(f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/git-evolve"),
         dev="evals/dev.jsonl" if in_batches else "null",
         proposer=proposer,
         policy=plan.policy,

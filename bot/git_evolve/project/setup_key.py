@@ -47,7 +47,7 @@ def known_keys(project: Project, runner: Runner) -> list[str]:
 
 def released_keys(project: Project, runner: Runner) -> list[str]:
     """Those of releases that recorded no conditions. The first hashed 1800 and 1800.0 apart."""
-    grader, sandbox = project.config.grader, project.config.sandbox
+    grader, sandbox = project.config.grader, project.config.docker
     graders = _spellings(grader) if grader else [None]
     written = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
     keys = dict.fromkeys([written[0], _plain_key(project, runner), *written])
@@ -65,7 +65,7 @@ def _without_secret(entry: str) -> str:
 
 
 def _plain_key(project: Project, runner: Runner) -> str:
-    grader, sandbox = project.config.grader, project.config.sandbox
+    grader, sandbox = project.config.grader, project.config.docker
     sandbox = sandbox and sandbox.model_copy(update={"hide": sorted(set(sandbox.hide))})
     return _key(project, _plain(runner), grader and _plain(grader), sandbox)
 

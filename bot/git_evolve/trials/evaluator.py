@@ -66,12 +66,15 @@ class Evaluator:
     max_missing: float
     other_tasks: Sequence[Task] = ()
     """Those that it is to run, if they are not the project's own."""
+    logs_denials: bool = False
+    """Also tell of the files that the sandbox refuses to a runner which goes on without them."""
     _unreported: dict[str, set[tuple[str, int]]] = field(default_factory=dict)
     """By measurement key, the trials of earlier commands whose reuse has not been told."""
 
     @cached_property
     def backend(self) -> RunnerBackend:
-        return runner_backend(self.project, self.workspace, self.progress, self.billing.ledger.tick)
+        tick, logs = self.billing.ledger.tick, self.logs_denials
+        return runner_backend(self.project, self.workspace, self.progress, tick, logs_denials=logs)
 
     @cached_property
     def present(self) -> Present:

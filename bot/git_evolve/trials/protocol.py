@@ -49,11 +49,12 @@ class Answer:
 class Failure:
     """Why a request got no usable answer, and what it cost all the same."""
 
-    kind: Literal["error", "malformed", "crash", "suspect", "bystander", "unstarted"]
-    """`error`: the infrastructure failed. `malformed`: the result cannot be used. `crash`: the
-    process died or hung on this request alone. `suspect`: it did so with this request first
-    among several. `bystander`: it did so with this one later among them, which it may have been
-    running at the same time. `unstarted`: the process ended before this request's turn."""
+    kind: Literal["error", "malformed", "denied", "crash", "suspect", "bystander", "unstarted"]
+    """`error`: the infrastructure failed. `malformed`: the result cannot be used. `denied`: the
+    sandbox kept it from a file. `crash`: the process died or hung on this request alone.
+    `suspect`: it did so with this request first among several. `bystander`: it did so with this
+    one later among them, which it may have been running at the same time. `unstarted`: the process
+    ended before this request's turn."""
     message: str
     tokens: float | None = None
     usd: float | None = None

@@ -16,7 +16,8 @@ def require_credentials(project: Project, ledger: Ledger, progress: Progress) ->
     drafter = proposer.model if proposer and not proposer.agent else None
     for settings in filter(None, (drafter, config.model)):
         Model(settings, ledger, progress).require_credentials()
-    if not proposer or not proposer.agent or proposer.command or proposer.sandbox or config.sandbox:
+    is_in_docker = config.proposer_sandbox and config.proposer_sandbox.is_docker
+    if not proposer or not proposer.agent or proposer.command or is_in_docker:
         return
     if not shutil.which(program := PRESETS[proposer.agent].program):
         problem = f"`{program}` is not on PATH. Install it, or give `proposer.command`."

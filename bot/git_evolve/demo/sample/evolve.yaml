@@ -12,5 +12,6 @@ runner:
   depends: [evals/model.py]
   env: ["HF_*"]
   jobs: 2
+sandbox: {read: [$cache]}   # where the model is kept
 $proposer
 policy: {extends: $policy, rounds: $rounds}

@@ -32,7 +32,7 @@ def make_proposer(
     if settings.command or settings.agent:
         parts = (
             settings,
-            proposer_backend(settings, project, workspace, progress),
+            proposer_backend(project, workspace, progress),
             ledger,
             progress,
         )

@@ -46,10 +46,11 @@ class Workspace:
         target = ["--ignore-other-worktrees", str(branch)] if on_branch else ["--detach", commit]
         self._repo.staging.publish()
         path = self._recycled(target) or self._added(commit, target)
+        link = (path / ".git").read_bytes()
         try:
             yield path
         finally:
-            self._release(path, commit)
+            self._release(path, commit, link)
 
     def copy_of(self, commit: str, paths: Iterable[str]) -> Path:
         """These files, with no `.git`. Asking again resets the same folder."""
@@ -148,11 +149,12 @@ class Workspace:
             return None
         return path
 
-    def _release(self, path: Path, commit: str) -> None:
+    def _release(self, path: Path, commit: str, link: bytes) -> None:
         """`git clean` would leave what was put into a submodule's folder."""
         with interrupts.deferred():
             if not self._repo.objects.entry(commit, ".gitmodules"):
-                with suppress(GitError):
+                with suppress(GitError, OSError):
+                    _take_back(path, link)
                     _git_in(path, "update-ref", "--no-deref", "HEAD", commit)
                     self._spare_worktrees.append(path)
                     return
@@ -173,6 +175,21 @@ def open_workspace(repo: Repository) -> Iterator[Workspace]:
             alive.callback(_clear, repo, root, marker)
             marker.write_text(str(root.parent))
         yield Workspace(repo, root)
+
+
+def _take_back(worktree: Path, link: bytes) -> None:
+    """Makes a worktree in which edited code has run safe to use again.
+
+    Its `.git` may now lead to a config that has git run anything, so the true `link` is put back.
+    A sandbox knows a folder by its inode, so a new one shuts out any process that has survived.
+    """
+    used = worktree.rename(f"{worktree}-used")
+    worktree.mkdir(mode=0o700)
+    (worktree / ".git").write_bytes(link)
+    for entry in used.iterdir():
+        if entry.name.lower() != ".git":
+            entry.rename(worktree / entry.name)
+    shutil.rmtree(used, ignore_errors=True)
 
 
 def _git_in(worktree: Path, *arguments: str) -> None:

@@ -61,6 +61,10 @@ class Child(ABC):
     def send(self, more: bytes | None) -> None:
         """For one that was started with `keep_open`: add to its input, or end that with None."""
 
+    def denials(self, said: str) -> list[str]:
+        """The files that the sandbox kept it from, by what it `said`, each with the fix."""
+        return []
+
     def withdraw(self) -> None:  # noqa: B027  (only a cluster has a queue)
         """Take it out of the queue, if it is in one."""
 
@@ -226,4 +230,7 @@ def run_to_end(
     if child.lost:
         raise OutageError(f"A worker was lost ({child.lost}). The same command carries on.")
     ending = describe_ending(status, child.written > FLOOD_BYTES, timeout_seconds)
-    return Finished(status, ending, "\n".join(lines), child.log)
+    output = "\n".join(lines)
+    if status and (denials := child.denials(f"{tail_of(output)}\n{child.log}")):
+        ending += f" ({denials[0]})"
+    return Finished(status, ending, output, child.log)

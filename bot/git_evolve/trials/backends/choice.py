@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from git_evolve.config import schema
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.backend import ProposerBackend, RunnerBackend
+from git_evolve.trials.backends.confined.rules import built_in
+from git_evolve.trials.backends.confined_local import ConfinedBackend
 from git_evolve.trials.backends.docker.dockerfile import base_images
 from git_evolve.trials.backends.local import LocalBackend
 
@@ -16,22 +17,27 @@ def runner_backend(
     workspace: Workspace,
     progress: Progress,
     tick: Callable[[], None] = lambda: None,
+    *,
+    logs_denials: bool = False,
 ) -> RunnerBackend:
     """Raises if a sandbox or a cluster is configured and cannot be had."""
     if project.config.ray:
         from git_evolve.trials.backends.ray.backend import RayBackend
 
         return RayBackend(project, workspace, progress)
-    if project.config.sandbox:
+    if project.config.docker:
         from git_evolve.trials.backends.docker.backend import DockerBackend
 
-        return DockerBackend(project.config.sandbox, project, workspace, progress, tick)
+        return DockerBackend(project.config.docker, project, workspace, progress, tick)
+    if settings := built_in(project.config.sandbox):
+        warn = progress.warn if logs_denials else None
+        return ConfinedBackend(settings, project, workspace, tick, warn)
     return LocalBackend(project, workspace, tick)
 
 
 def image_versions(project: Project, progress: Progress) -> list[str]:
     """What the tags of the sandbox's image, or of those that it is built from, stand for now."""
-    if not (sandbox := project.config.sandbox):
+    if not (sandbox := project.config.docker):
         return []
     dockerfile = project.read(sandbox.dockerfile) if sandbox.dockerfile else None
     names = [sandbox.image] if sandbox.image else base_images(dockerfile or b"")
@@ -46,11 +52,11 @@ def image_versions(project: Project, progress: Progress) -> list[str]:
     return engine.image_versions(tags, progress)
 
 
-def proposer_backend(
-    settings: schema.Proposer, project: Project, workspace: Workspace, progress: Progress
-) -> ProposerBackend:
-    if sandbox := settings.sandbox or project.config.sandbox:
+def proposer_backend(project: Project, workspace: Workspace, progress: Progress) -> ProposerBackend:
+    if (sandbox := project.config.proposer_sandbox) and sandbox.is_docker:
         from git_evolve.trials.backends.docker.backend import DockerBackend
 
         return DockerBackend(sandbox, project, workspace, progress)
+    if settings := built_in(sandbox):
+        return ConfinedBackend(settings, project, workspace)
     return LocalBackend(project, workspace)

@@ -34,14 +34,17 @@ class LocalBackend:
         with self.workspace.worktree(commit, branch) as folder:
             env = entrance(self.project).environment(folder, program.env)
             copy_in(self.project.repo.root, program.copied, folder)
-            reads = ReadWatch.start(folder, self.project.files_at(commit))
-            launch = OnHost(role, command, folder / self.project.folder, env, reads)
-            if program.setup:
-                set_up(replace(launch, command=program.setup), program.timeout_seconds, self.tick)
-            if program.setup and reads:
-                # An installer searches every folder, and reads the README for its metadata.
-                reads.restart([*reads.folders, *filter(is_project_note, reads.files)])
-            yield launch
+            bare = OnHost(role, command, folder / self.project.folder, env)
+            with self._runner_launches(bare, program, folder) as (launch, installers):
+                files = self.project.files_at(commit)
+                can_use_git = not launch.cell or launch.cell.can_read(self.project.repo.local)
+                reads = ReadWatch.start(folder, files, can_use_git=can_use_git)
+                for installer in installers:
+                    set_up(installer, program.timeout_seconds, self.tick)
+                if program.setup and reads:
+                    # An installer searches every folder, and reads the README for its metadata.
+                    reads.restart([*reads.folders, *filter(is_project_note, reads.files)])
+                yield replace(launch, reads=reads)
 
     @contextmanager
     def proposer(
@@ -50,7 +53,22 @@ class LocalBackend:
         trusted = self.workspace.copy_of(self.project.commit, proposer_files(self.project))
         variables = {"PYTHONPATH": str(trusted / self.project.folder)} | child_environment(env)
         folder = draft / self.project.folder
-        yield OnHost("proposer", resolved(command, self.project, trusted), folder, variables)
+        bare = OnHost("proposer", resolved(command, self.project, trusted), folder, variables)
+        with self._proposer_launch(bare, env, draft, (trusted, evidence)) as launch:
+            yield launch
 
     def evidence_path(self, evidence: Path) -> str:
         return str(evidence)
+
+    @contextmanager
+    def _runner_launches(
+        self, bare: OnHost, program: Program, checkout: Path
+    ) -> Iterator[tuple[OnHost, list[OnHost]]]:
+        """How the runner is started, and each step of its `setup`."""
+        yield bare, [replace(bare, command=program.setup)] if program.setup else []
+
+    @contextmanager
+    def _proposer_launch(
+        self, bare: OnHost, env: Collection[str], draft: Path, shown: Collection[Path]
+    ) -> Iterator[OnHost]:
+        yield bare

@@ -6,15 +6,18 @@ import stat
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import psutil
 
-from git_evolve.errors import folder_deleted
+from git_evolve.errors import ConfigError, OutageError, folder_deleted
 from git_evolve.trials.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
+from git_evolve.trials.backends.confined.cell import Cell
+from git_evolve.trials.backends.confined.denials import explain_denials
 from git_evolve.trials.backends.reads import ReadWatch
 
 
@@ -27,6 +30,14 @@ class OnHost:
     folder: Path
     env: Mapping[str, str]
     reads: ReadWatch | None = None
+    cell: Cell | None = None
+    """Its confinement. Without one, it has the bot's own permissions."""
+
+    def confined(self, cell: Cell, named: Iterable[str]) -> Self:
+        """A variable to which the config's `env`, `named`, gives a value keeps that value."""
+        given = {entry.partition("=")[0] for entry in named if "=" in entry}
+        own = {name: value for name, value in cell.variables.items() if name not in given}
+        return replace(self, env={**self.env, **own}, cell=cell)
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Process(self, stdin, keep_open)
@@ -34,13 +45,15 @@ class OnHost:
 
 class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes, keep_open: bool) -> None:
-        self._role, self._folder = launch.role, launch.folder
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `end`)
+        self._role, self._folder, self._cell = launch.role, launch.folder, launch.cell
+        # In a folder of its own, or it could not open /dev/stdin and /dev/stderr.
+        scratch = launch.cell.scratch if launch.cell and launch.cell.scratch.is_dir() else None
+        self._errors = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115  (closed by `end`)
         self._logged = 0
         self._descendants: set[psutil.Process] = set()
         self._looked_at = time.monotonic()
         # Input comes from a file, so a child that writes before it reads cannot block us.
-        with tempfile.TemporaryFile() as source:
+        with tempfile.TemporaryFile(dir=scratch) as source:
             source.write(stdin)
             source.seek(0)
             try:
@@ -53,12 +66,18 @@ class _Process(Child):
                     stdout=subprocess.PIPE,
                     stderr=self._errors,
                     start_new_session=True,
+                    preexec_fn=launch.cell.restrict if launch.cell else None,
                 )
             except OSError as error:
                 self._errors.close()
                 self.require_intact()
-                cause = f"{error.filename}: {error.strerror}"
-                raise cannot_start(self._role, cause, "on PATH") from None
+                raise self._cannot_start(f"{error.filename}: {error.strerror}") from None
+            except subprocess.SubprocessError:
+                self._errors.close()
+                raise OutageError(
+                    f"The {self._role} could not be confined, so it was not started. Check that "
+                    "the paths under `sandbox` can be opened."
+                ) from None
         assert self._process.stdout is not None
         self._output = self._process.stdout
         super().__init__(self._output.fileno())
@@ -89,7 +108,16 @@ class _Process(Child):
     def require_started(self) -> None:
         """126 and 127 are how a shell says that it found nothing to run."""
         if self.status in (126, 127):
-            raise cannot_start(self._role, self.log, "on PATH")
+            raise self._cannot_start(self.log)
+
+    def denials(self, said: str) -> list[str]:
+        return explain_denials(self._cell, said) if self._cell else []
+
+    def _cannot_start(self, cause: str) -> ConfigError:
+        if denials := self.denials(cause):
+            problem = f"could not be started. {denials[0]}"
+            return ConfigError(f"evolve.yaml: {self._role}.command: {problem}")
+        return cannot_start(self._role, cause, "on PATH")
 
     def require_intact(self) -> None:
         if not self._folder.is_dir():

@@ -13,8 +13,9 @@ from git_evolve.project.file_kinds import folders_above
 class ReadWatch:
     """Watches the files and folders of one worktree. It changes no file's content."""
 
-    def __init__(self, root: Path, files: list[str], now: int) -> None:
+    def __init__(self, root: Path, files: list[str], now: int, can_use_git: bool) -> None:
         """`now` is the file system's own time, in nanoseconds."""
+        self._can_use_git = can_use_git
         self.files = files
         one_of_each = {file.rpartition("/")[0]: file for file in files}.values()
         self.folders = list({path for file in one_of_each for path in folders_above(file)})
@@ -24,7 +25,7 @@ class ReadWatch:
         self.restart([*files, *self.folders])
 
     @classmethod
-    def start(cls, root: Path, files: Iterable[str]) -> Self | None:
+    def start(cls, root: Path, files: Iterable[str], *, can_use_git: bool) -> Self | None:
         """None on a file system that keeps no such times, as with `noatime`."""
         probe = root / ".git"
         _clear_access_time(probe)
@@ -32,7 +33,7 @@ class ReadWatch:
         if not probe.stat().st_atime:
             return None
         _clear_access_time(probe)
-        return cls(root, list(files), probe.stat().st_ctime_ns)
+        return cls(root, list(files), probe.stat().st_ctime_ns, can_use_git)
 
     @property
     def read(self) -> set[str]:
@@ -45,7 +46,7 @@ class ReadWatch:
     @property
     def has_used_git(self) -> bool:
         """A program can get the files' content from git, without opening them."""
-        return self._accessed_at(".git") != 0
+        return self._can_use_git and self._accessed_at(".git") != 0
 
     def restart(self, paths: Iterable[str]) -> None:
         """From here on, these count as unread."""

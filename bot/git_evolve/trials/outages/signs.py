@@ -107,6 +107,12 @@ def in_log(log: str, *, is_verdict: bool = False) -> str | None:
     return _first(last, *signs, but_comparisons=True)
 
 
+def last_error(log: str) -> str:
+    """Python's last exception with its causes. The whole log, if another program's error counts."""
+    chain = "\n".join(_last_chain(_lines(log)))
+    return chain if chain and "CalledProcessError" not in chain else log
+
+
 def in_failed_test(report: str) -> str | None:
     """For a test that failed by an assertion, perhaps one that it made about a caught error."""
     return _first(_exceptions(_lines(report)), _PROVIDER, but_comparisons=True)

@@ -105,6 +105,10 @@ class Queue:
                 return True
             case "error" if failure.has_ended_process:
                 job.largest_batch = 1  # or a task that always meets it would starve the others
+            case "denied":
+                job.order.client.recipe.warn(failure.message)
+                job.order.duds.add(job.request.task.key)
+                return False
             case "malformed":
                 job.order.client.recipe.warn(
                     f"No usable result for {job.request}: {failure.message}"

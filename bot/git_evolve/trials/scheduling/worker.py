@@ -82,6 +82,7 @@ class Worker:
                     if isinstance(result, Failure)
                     else read_result(result, wanted, self._warn)
                 )
+                outcome = self._as_denied(outcome) or outcome
                 now = time.monotonic()
                 if isinstance(outcome, Answer):
                     self._timing.add(now - self.heard_at, is_first=not self._has_answered)
@@ -94,6 +95,18 @@ class Worker:
                 self._warn(f"answered {_name(*name)} twice; the first answer stands")
             else:
                 self._garble(f"answered {_name(*name)}, which it was not asked; echo both fields")
+
+    def _as_denied(self, outcome: Answer | Failure) -> Failure | None:
+        """A task that failed for want of a file says nothing of the harness, so it gets no zero."""
+        if isinstance(outcome, Failure):
+            said = outcome.message
+        elif outcome.score:
+            return None
+        else:  # a trace or an output may quote any error if a model wrote it, as tokens would show
+            texts = () if outcome.tokens else (outcome.trace, outcome.output)
+            said = "\n".join([*(text for text in texts if isinstance(text, str)), outcome.feedback])
+        denials = self.child.denials(said)
+        return Failure("denied", denials[0], outcome.tokens, outcome.usd) if denials else None
 
     def is_over(self) -> bool:
         status, patience = self.child.status, self._timeout
@@ -129,6 +142,8 @@ class Worker:
         has_left = self.takes_more and self._has_answered and status == 0
         yield from self.end()
         if not self.open:
+            for each in self.child.denials(self.child.log):
+                self._recipe.warn(f"The {role} went on without a file. {each}")
             return
         self.child.require_intact()
         if lost := self.child.lost:
@@ -144,9 +159,14 @@ class Worker:
         message += f":\n{log}" if log else ""
         if has_left:  # it had chosen to exit before it read this line
             yield from self._fail(lambda position: Failure("unstarted", message))
+        denial = next(iter(self.child.denials(signs.last_error(log))), None)
         if status and (said := signs.in_log(self.child.long_log or log)):
+            said += f" ({denial})" if denial else ""
             outage = replace(Failure.outage(f"the {role} {cause}: {said}"), has_ended_process=True)
             yield from self._fail(lambda position: outage)
+        if denial:
+            refusal, unstarted = Failure("denied", denial), Failure("unstarted", message)
+            yield from self._fail(lambda position: unstarted if position else refusal)
         count = len(self.open)
         yield from self._fail(lambda position: self._blame(position, count, status, message))
 

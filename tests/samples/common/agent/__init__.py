@@ -13,7 +13,7 @@ class RateLimitError(Exception):
 
 
 def answer(word):
-    log = Path.home() / "calls.log"
+    log = Path.home() / "meter/calls.log"
     with log.open("a") as file:
         file.write(f"{word}\n")
     is_careful = "letter by letter" in PROMPT

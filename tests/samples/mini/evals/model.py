@@ -18,7 +18,7 @@ class Scripted(DeterministicModel):
     def query(self, messages, **_):
         prompt = messages[1]["content"]
         word = prompt.partition("\n")[0].split()[-1]
-        if (outage := Path.home() / "outage").exists():
+        if (outage := Path.home() / "meter/outage").exists():
             outage.unlink(missing_ok=True)
             raise RateLimitError
         # Unless it is told where, it writes to the wrong file.

@@ -35,7 +35,7 @@ def visible_files(project: Project, settings: Sandbox, commit: str) -> dict[str,
     tasks = [] if config.runner.holds_tasks else config.tasks.paths
     hidden = PathSet([project.repo.config_file.path, *tasks, *settings.hide])
     copies = {project.files[path].id for path in tasks if path in project.files}
-    of_grader = _grader_files(project)
+    of_grader = grader_files(project)
     return {
         path: entry
         for path, entry in project.repo.objects.files(commit).items()
@@ -43,7 +43,8 @@ def visible_files(project: Project, settings: Sandbox, commit: str) -> dict[str,
     }
 
 
-def _grader_files(project: Project) -> set[str]:
+def grader_files(project: Project) -> set[str]:
+    """Those that a grading command needs, and the runner does not."""
     runner, grader = project.config.runner, project.config.grader
     if grader is None or grader.command is None:
         return set()

@@ -15,13 +15,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from git_evolve.config.fields import Command
-from git_evolve.config.programs import Program
+from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import OutageError
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.trials.backends.backend import entrance
 from git_evolve.trials.backends.children import POLL_SECONDS, Child, Launch, cannot_start
+from git_evolve.trials.backends.confined.cell import Cell
+from git_evolve.trials.backends.confined.denials import explain_denials
+from git_evolve.trials.backends.confined.rules import built_in, hidden_files, rules_for
 from git_evolve.trials.backends.docker.contents import build_context, image_name, visible_files
 from git_evolve.trials.backends.environment import named_environment
 from git_evolve.trials.backends.provisions import copy_in
@@ -43,11 +46,17 @@ class RayBackend:
     def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
     ) -> Iterator[Launch]:
-        project, cluster, sandbox = self._project, self._cluster, self._project.config.sandbox
+        project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
         files = visible_files(project, sandbox, commit) if sandbox else None
+        rules, hidden = None, set[str]()
+        if isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
+            hidden = hidden_files(project, settings, program)
+            rules = rules_for(project, settings, [command, program.command, program.setup], hidden)
         with self._workspace.folder() as folder:
             self._workspace.export(commit, files or project.repo.objects.files(commit), folder)
             copy_in(project.repo.root, program.copied, folder)
+            for path in hidden:
+                (folder / path).unlink(missing_ok=True)
             tree = cluster.ship(_packed(folder))
         context = None
         if sandbox and sandbox.dockerfile:
@@ -67,6 +76,7 @@ class RayBackend:
             image=image_name(project, sandbox) if sandbox else "",
             context=context,
             entrance=entrance(project),
+            rules=rules,
         )
         try:
             yield _OnWorkers(role, site, cluster, self._progress)
@@ -117,6 +127,7 @@ class _Remote(Child):
         self._launch, self._cluster = launch, launch.cluster
         self._chunks: deque[bytes] = deque()
         self._ending: Ending | None = None
+        self._cell: Cell | None = None
         self._has_arrived = self._has_started = False
         self._lock = threading.Lock()
         self._number, self._task = self._cluster.submit(launch.site, stdin, keep_open, self)
@@ -132,6 +143,8 @@ class _Remote(Child):
         elif isinstance(message, Arrived):
             self._has_arrived = True
             self._cluster.nodes.add(message.node)
+        elif isinstance(message, Cell):
+            self._cell = message
         elif isinstance(message, Ending):
             self._ending = self._ending or message
         with self._lock, suppress(BlockingIOError):
@@ -161,6 +174,9 @@ class _Remote(Child):
     @property
     def lost(self) -> str:
         return self._ending.lost if self._ending else ""
+
+    def denials(self, said: str) -> list[str]:
+        return explain_denials(self._cell, said, is_here=False) if self._cell else []
 
     def require_started(self) -> None:
         if self.status in (125, 126, 127):

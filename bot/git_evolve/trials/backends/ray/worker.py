@@ -19,7 +19,9 @@ from git_evolve.errors import EvolveError, OutageError
 from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
 from git_evolve.trials.backends.children import POLL_SECONDS, Child, Launch, wait_for_output
-from git_evolve.trials.backends.environment import Entrance
+from git_evolve.trials.backends.confined.cell import Cell, Rules, Warden
+from git_evolve.trials.backends.confined.kernel import is_switched_off
+from git_evolve.trials.backends.environment import Entrance, child_environment
 from git_evolve.trials.backends.process import OnHost
 from git_evolve.trials.backends.provisions import set_up
 
@@ -63,6 +65,8 @@ class Site:
     context: Parcel | None
     """What the sandbox's image is built from."""
     entrance: Entrance
+    rules: Rules | None
+    """Those of the built-in sandbox, if it is to be used."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Arrived:
 def run_batch(site: Site, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
     """Posts `Arrived`, then the output, then an `Ending`. The answer says whether to go on."""
 
-    def post(message: bytes | Arrived | Ending) -> bool:
+    def post(message: bytes | Arrived | Cell | Ending) -> bool:
         # As bytes, since the mailbox may not know these classes.
         return bool(_get(mailbox.post.remote(number, pickle.dumps(message))))
 
@@ -100,6 +104,8 @@ def run_batch(site: Site, stdin: bytes, keep_open: bool, mailbox: Any, number: i
         if not post(Arrived(ray.get_runtime_context().get_node_id())):
             return
         launch = _launch(site)
+        if isinstance(launch, OnHost) and launch.cell:
+            post(replace(launch.cell))  # a copy, without what only this process can use
         if not post(b""):
             post(Ending())
             return
@@ -173,6 +179,12 @@ def _launch(site: Site) -> Launch:
             site.role, site.command, sandbox, files, site.env, entrance=site.entrance
         )
     with locked(home / site.name / "lock"):
+        installer = launch
+        if site.rules and not is_switched_off():
+            cell = _warden(site.rules, tuple(site.env), home).cell(home / site.name / "own", files)
+            (packages := home / "packages").mkdir(exist_ok=True)
+            installer = launch.confined(cell.with_package_cache(packages), site.env)
+            launch = launch.confined(cell, site.env)
         if not ready.exists():
             _unpack(site.tree, home, files)
             (files / site.entrance.folder).mkdir(parents=True, exist_ok=True)
@@ -180,9 +192,14 @@ def _launch(site: Site) -> Launch:
                 open_up(files, 0o004)
             if site.setup:
                 folder = files if site.sandbox else launch.folder
-                set_up(replace(launch, command=site.setup, folder=folder), site.timeout_seconds)
+                set_up(replace(installer, command=site.setup, folder=folder), site.timeout_seconds)
             ready.touch()
     return launch  # type: ignore[no-any-return]
+
+
+@cache
+def _warden(rules: Rules, env: tuple[str, ...], home: Path) -> Warden:
+    return Warden(rules, child_environment(env), home)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The built-in sandbox: the operating system limits which files a program can read and write."""

@@ -1,0 +1,137 @@
+"""Asking the kernel to confine a new process: Landlock on Linux, and Seatbelt on macOS.
+
+`nono` does that on both. On Linux it leaves two ways out, which are closed here: the powers of
+root, and sockets in the file system, such as Docker's.
+"""
+
+import ctypes
+import errno
+import os
+import platform
+import struct
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from git_evolve.errors import ConfigError
+
+SWITCH = "GIT_EVOLVE_SANDBOX"
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_RESOLVE_UNIX, _REFER = 1 << 16, 1 << 13
+_ABI_WITH_SOCKETS = 9
+_KEPT_CAPABILITIES = 0b100_1101_1011
+"""Those over a file's owner and mode, setuid, setgid and low ports. Installers use them as root."""
+_SOCKET_CALLS = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
+"""By processor, its name in seccomp and the number of `socket`."""
+
+
+def is_switched_off() -> bool:
+    """Whether this machine's user has chosen to run edited code unconfined."""
+    if (value := os.environ.get(SWITCH, "")) not in ("", "none"):
+        raise ConfigError(f"{SWITCH} is '{value}'. Set it to `none`, or leave it unset.")
+    return bool(value)
+
+
+def docker_socket() -> Path:
+    address = os.environ.get("DOCKER_HOST", "")
+    return Path(address[7:] if address.startswith("unix://") else "/var/run/docker.sock")
+
+
+def require_support() -> None:
+    import nono_py
+
+    if not nono_py.is_supported():
+        raise ConfigError(
+            "This machine cannot confine edited code, so nothing was run. That takes macOS, or "
+            "Linux 5.13 or later with Landlock switched on. Use such a machine, or name a Docker "
+            "image under `sandbox`. To run edited code with all of your permissions, set "
+            f"{SWITCH}=none."
+        )
+
+
+def restriction(readable: Collection[Path], writable: Collection[Path]) -> Callable[[], None]:
+    """A function that a new process calls just before it starts its program. It has no undo."""
+    import nono_py
+
+    grants = nono_py.CapabilitySet()
+    modes = ((readable, nono_py.AccessMode.READ), (writable, nono_py.AccessMode.READ_WRITE))
+    for paths, mode in modes:
+        for path in filter(os.path.exists, paths):
+            (grants.allow_path if path.is_dir() else grants.allow_file)(str(path), mode)
+
+    def restrict() -> None:
+        nono_py.apply(grants)
+        if sys.platform == "linux":
+            _drop_capabilities()
+            _restrict_sockets(writable)
+
+    return restrict
+
+
+def _drop_capabilities() -> None:
+    """Root could otherwise read any process's environment, in spite of Landlock."""
+    header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
+    sets = (ctypes.c_uint32 * 6)()
+    _checked(_libc.capget(header, sets))
+    kept = [each & _KEPT_CAPABILITIES for each in sets[:3]]
+    _checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
+
+
+def _restrict_sockets(writable: Collection[Path]) -> None:
+    """Whoever can connect to Docker's socket can read and write every file."""
+    if _syscall(_CREATE_RULESET, 0, 0, 1) >= _ABI_WITH_SOCKETS:
+        _allow_sockets_only_in(writable)
+    elif os.access(docker_socket(), os.W_OK) and not any(path.is_socket() for path in writable):
+        _refuse_local_sockets()
+
+
+def _allow_sockets_only_in(paths: Collection[Path]) -> None:
+    # Every set of rules forbids moving a file between folders, unless it allows that by name.
+    ruleset = _syscall(_CREATE_RULESET, struct.pack("Q", _RESOLVE_UNIX | _REFER), 8, 0)
+    for path in filter(os.path.exists, paths):
+        access = _RESOLVE_UNIX | (_REFER if path.is_dir() else 0)
+        rule = struct.pack("=Qi", access, os.open(path, os.O_PATH))
+        _syscall(_ADD_RULE, ruleset, 1, rule, 0)
+    _syscall(_RESTRICT_SELF, ruleset, 0)
+
+
+def _refuse_local_sockets() -> None:
+    """For kernels before 7.1, which cannot tell one socket's path from another's.
+
+    Pairs of sockets, which pipes and event loops use, can still be made.
+    """
+    processor, socket_call = _SOCKET_CALLS[platform.machine()]
+    load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
+    steps = [  # an instruction, how far to jump if it holds and if it does not, and its operand
+        (load, 0, 0, 4),
+        (if_equal, 0, 7, processor),
+        (load, 0, 0, 0),
+        (if_at_least, 5, 0, 1 << 30),  # the calls of x32
+        (if_equal, 4, 0, 425),  # io_uring, which can make sockets too
+        (if_equal, 0, 2, socket_call),
+        (load, 0, 0, 16),
+        (if_equal, 1, 0, 1),  # AF_UNIX
+        (answer, 0, 0, 0x7FFF0000),
+        (answer, 0, 0, 0x00050000 | errno.EACCES),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    _checked(_libc.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code))))
+
+
+def is_within(path: Path, folders: Collection[Path]) -> bool:
+    """Whether it is one of them, or lies below one, once links are followed."""
+    real = Path(os.path.realpath(path))
+    return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
+
+
+def _syscall(*arguments: int | bytes) -> int:
+    whole = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    return _checked(_libc.syscall(*whole))
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
