@@ -266,6 +266,7 @@ def test_when_there_are_too_many_candidates_the_settled_ones_leave_the_model(pro
 def test_several_slots_run_mixes_beside_the_proposer(project):
     project.configure(runner={"jobs": 4})
     project.commit({"agent/noise.json": '{"noise": 0.05}'})
+    project.world(seconds=0.04)  # or the mixes could be over before the proposer has begun to count
     count = f"wc -l < '{project.outside}/calls.jsonl'"
     waits = f"n=$({count}); for i in $(seq 200); do [ $({count}) -gt $n ] && break; sleep .05; done"
     marker = project.outside / "beside"

@@ -92,7 +92,7 @@ class Warden:
     def cell(self, scratch: Path, own: Path, also_read: Collection[Path] = ()) -> Cell:
         """The program may write to `own`, and keeps its home and temporary files in `scratch`."""
         home, temporary = scratch / "home", scratch / "tmp"
-        if not temporary.exists():
+        if not any(scratch.glob("*")):  # never in a folder that edited code has written to
             (home / ".config").mkdir(parents=True)
             allowed = self._readable | self._writable
             _link(_usual_entries(self._home), self._home, home)
