@@ -131,7 +131,8 @@ def test_a_removal_does_not_ride_along_with_a_gain(project):
 
     entries = project.run(patch("good", fixes=range(40, 60)), removal)
 
-    assert verdicts(entries) == ["accepted", "held"]
+    assert verdicts(entries) == ["accepted", "pending"]
+    assert "no task depends on those lines" in entries[1]["flags"][0]
     assert "fraud" in project.git("show", "evolve/main:agent/system.md")
 
 

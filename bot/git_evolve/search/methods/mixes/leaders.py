@@ -2,7 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from git_evolve import events
 from git_evolve.records import counted
@@ -85,9 +85,11 @@ class Leaders(Promoter):
         proofs = len(self._state.proofs)
         while self._prove_leaders(is_final=is_final):
             pass
-        leaders = self._experiment.leaders(self._experiment.fit())[0]
+        estimates = self._experiment.fit()
+        leaders = self._experiment.leaders(estimates)[0]
         if is_final and any(proof.has_succeeded for proof in self._state.proofs[proofs:][-1:]):
-            leaders = Mix()  # what is left was passed over, and only just leads now
+            # The others were passed over, and only just lead now.
+            leaders = self._untried_best_of(estimates, self._idle_removals(estimates, leaders))
         self._prover.line_up(leaders)
         self._state_effects(leaders, is_final=is_final)
         for candidate in self._state.candidates:
@@ -169,13 +171,17 @@ class Leaders(Promoter):
         if not experiment.answers(leaders) or self._vetting.finds_unsafe(leaders, commit):
             return True
         self._readmit(estimates, leaders)
-        part = self._harmless(estimates, leaders) or leaders
-        is_last = is_final and part == leaders
+        members = [self._state.slots[number] for number in leaders]
+        project, removals = self._given.project, self._idle_removals(estimates, leaders)
+        risky = {c.number for c in members if sensitive(project, c.parent, str(c.commit), c.edits)}
+        part = self._untried_best_of(estimates, leaders - risky - removals) or leaders
+        # A removal is only ever offered, so no budget is kept back to prove it afterwards.
+        is_last = is_final and risky <= part
         self._settle(self._prover.set_terms(part, self._prover.line_up(part), is_final=is_last))
         is_proved = self._state.proofs[-1].has_succeeded
         if is_last and not is_proved:
             self._mix(funds.left / 2)
-        return part != leaders or (is_last and not is_proved)
+        return not is_proved if is_last else part != leaders
 
     def _may_succeed(self, estimates: Estimates, leaders: Mix) -> bool:
         """A proof that fails uses up part of the run's allowance, so a hopeless one is put off."""
@@ -190,17 +196,15 @@ class Leaders(Promoter):
         if changes := [each for each in stated if each.candidate in gone]:
             publishing.record(self._log, changes, is_new=False)
 
-    def _harmless(self, estimates: Estimates, leaders: Mix) -> Mix:
-        merger, project = self._experiment.merger, self._given.project
-        risky = {
-            c.number
-            for c in (self._state.slots[number] for number in leaders)
-            if sensitive(project, c.parent, str(c.commit), c.edits)
-            or self.study.idle_removals(c, estimates)
-        }
-        part = Mix(n for n in leaders if merger.links.closed([n]).isdisjoint(risky))
-        tree = merger.tree(part)
-        return part if tree and not self._prover.was_tried(merger.commit(part, tree)) else Mix()
+    def _idle_removals(self, estimates: Estimates, mix: Mix) -> Mix:
+        return Mix(n for n in mix if self.study.idle_removals(self._state.slots[n], estimates))
+
+    def _untried_best_of(self, estimates: Estimates, allowed: Mix) -> Mix:
+        """Chosen anew, since those that are left out may have kept the rest within the cap."""
+        merger, standings = self._experiment.merger, estimates.standings
+        values = {number: value for number, value in standings.values.items() if number in allowed}
+        part, tree = merger.settle(replace(standings, values=values).leaders)
+        return Mix() if self._prover.was_tried(merger.commit(part, tree)) else part
 
     def _resume(self) -> None:
         """Trials that a candidate had by itself, under an earlier policy, count as a mix's."""
