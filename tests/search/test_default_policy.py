@@ -32,6 +32,7 @@ def assert_nothing_ran_twice(project):
 
 def test_it_aims_mixes_and_promotes_the_best_set_with_each_edits_own_effect(project):
     project.world(report_branch=True)
+    project.configure(sandbox={"read": [".git"]})
     start, harmful = project.git("rev-parse", "HEAD"), patch("bad", breaks=range(5, 20))
 
     a, bad, b = play(project, patch("a", TIMEOUTS), harmful, patch("b", PAGES))

@@ -53,6 +53,7 @@ def test_the_best_admissible_candidate_wins_and_all_get_a_branch_and_a_note(proj
 def test_each_candidate_runs_on_its_branch_in_a_worktree_of_its_own(project, tmp_path):
     project.configure(policy={"candidates": 2})
     project.world(report_branch=True)
+    project.configure(sandbox={"read": [".git"]})
 
     entries = project.run(behave(solves=6), behave(solves=8))
 

@@ -59,12 +59,13 @@ class ConfinedBackend(LocalBackend):
         if not any(entry.startswith("PYTHONPATH=") for entry in program.env):
             env |= self._python_path(env, warden, checkout)
         with self.workspace.folder() as scratch:
+            cell = warden.cell(scratch, checkout)
             if self._warn:
                 (scratch / _HOOK).write_text(resources.files(_SHIMS).joinpath(_HOOK).read_text())
                 env["PYTHONPATH"] = os.pathsep.join(
                     [str(scratch), *filter(None, [env.get("PYTHONPATH")])]
                 )
-            launch, cell = replace(bare, env=env), warden.cell(scratch, checkout)
+            launch = replace(bare, env=env)
             installer = cell.with_package_cache(self._package_cache)
             of_git, rest = self._split_setup(program.setup)
             steps = [replace(bare, command=step) for step in of_git]
