@@ -20,10 +20,10 @@ from critic_cases.honest import honest
 from critic_cases.leaks import planted
 from critic_cases.suites import PROMPT, Case, banking77, gsm8k, question, words
 
-from git_evolve.roles.rule_review import RuleReview
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.evals.listing import open_project
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.listing import open_project
 
 ROOT = Path(__file__).parents[2]
 SHORTEST = 150

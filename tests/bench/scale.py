@@ -20,14 +20,14 @@ from common import clean_environment, print_table
 from overhead import make
 
 from git_evolve import events
+from git_evolve.evals.listing import open_project
 from git_evolve.project.setup_key import setup_key
 from git_evolve.records import Edit, Measurement, Spend, Trial, Verdict
-from git_evolve.rules.stats import basis, statistics
+from git_evolve.stats import basis, statistics
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import REF, segment
 from git_evolve.store.journal.results import Result, Results, measurement_key, trial_segments
 from git_evolve.store.state.run_log import RunLog, dump_event
-from git_evolve.trials.listing import open_project
 from support.project import PROGRAM
 
 TASKS, ACCEPT_EVERY, REPEATS = 50, 10, 3

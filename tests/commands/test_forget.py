@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from git_evolve.trials import grading
+from git_evolve.evals import grading
 from support.patches import PAGES, TIMEOUTS, patch, play, with_three_weaknesses
 from support.project import a_month_ago, behave, json_lines, make_tasks
 

@@ -11,8 +11,8 @@ import zipfile
 
 import pytest
 
+from git_evolve.critic.leaks.index import LeakIndex
 from git_evolve.records import FileChange, Task
-from git_evolve.rules.screening.leaks.index import LeakIndex
 
 FERRY = (
     "Ottoline sails a ferry from Kvarnholm with 340 sacks of barley. She sells 85 sacks at each "

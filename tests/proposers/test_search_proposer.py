@@ -2,8 +2,8 @@
 
 import pytest
 
-from git_evolve.roles.proposers.moves import sections
-from git_evolve.roles.proposers.settings_files import SettingError, write_setting
+from git_evolve.proposers.moves import sections
+from git_evolve.proposers.settings_files import SettingError, write_setting
 
 BEHAVIOUR = "agent/behaviour.json"
 

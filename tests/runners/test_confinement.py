@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from git_evolve.trials.backends.confined import kernel
+from git_evolve.evals.backends.confined import kernel
 from support.probes import TRIES, probe, what_worked, with_code
 from support.project import PROGRAM, behave, edit, json_lines
 from support.samples import lay_out, stored_trials, use_tool

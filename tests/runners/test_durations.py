@@ -6,9 +6,9 @@ import time
 import pytest
 
 from git_evolve.config.programs import Runner
+from git_evolve.evals.protocol import Failure, Request, read_result
+from git_evolve.evals.runners import tool_for
 from git_evolve.records import Task
-from git_evolve.trials.protocol import Failure, Request, read_result
-from git_evolve.trials.runners import tool_for
 from support.samples import use_tool
 
 NAP = 0.2

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from git_evolve.trials import grading
+from git_evolve.evals import grading
 from support.project import json_lines
 from support.samples import initialised, start_afresh
 from support.scoring import base_scores, misgraded, use_parrot

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from git_evolve.config.programs import Grader
+from git_evolve.graders import grade
 from git_evolve.records import Task
-from git_evolve.rules.grading import grade
 from support.project import json_lines
 from support.scoring import base_scores, misgraded, use_parrot
 

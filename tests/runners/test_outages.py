@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+from git_evolve.evals.outages import signs
+from git_evolve.evals.outages.collapse import Record
 from git_evolve.records import Trial
-from git_evolve.trials.outages import signs
-from git_evolve.trials.outages.collapse import Record
 from support.project import behave, json_lines, wait_until
 from support.refusals import IN_STREAM, REFUSALS, RefusingServer
 from support.samples import stored_trials

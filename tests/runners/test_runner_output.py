@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from git_evolve.budget.pricing import Usage, list_price
 from git_evolve.config.programs import Runner
+from git_evolve.evals.protocol import Answer, Failure, Request, read_result
+from git_evolve.evals.runners import tool_for
 from git_evolve.records import Task
-from git_evolve.trials.pricing import Usage, list_price
-from git_evolve.trials.protocol import Answer, Failure, Request, read_result
-from git_evolve.trials.runners import tool_for
 
 REQUEST = Request(Task("t", "evolve", {"id": "t"}), 0, {"seed": 1, "task": {"id": "t"}})
 COMMAND = "tool -p tasks"

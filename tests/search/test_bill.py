@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
+from git_evolve.diffs.removals import removed_passages
 from git_evolve.records import Task, Trial
-from git_evolve.rules.acceptance.removals import removed_passages
-from git_evolve.rules.acceptance.sequential import Look, Plan, plan_looks
-from git_evolve.rules.stats import paired
+from git_evolve.stats import paired
+from git_evolve.stats.sequential import Look, Plan, plan_looks
 from support.patches import patch, patches, play, verdicts
 
 POLICY = load_policy(Document("policy", "default", None), lambda path: None)

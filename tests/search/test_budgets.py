@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from git_evolve.budget.ledger import period_start
 from git_evolve.config.schema import Budget
 from git_evolve.events import Spent
 from git_evolve.records import Spend
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.ledger import period_start
 from support.project import behave, edit
 
 

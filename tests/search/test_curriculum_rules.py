@@ -6,11 +6,11 @@ from git_evolve import events
 from git_evolve.config.policy import Curriculum
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
+from git_evolve.patterns import arms, parents
+from git_evolve.patterns.pattern_commands import MANIFESTS, PatternCommands, PatternError
 from git_evolve.project.suite import TaskSource, load_suite
 from git_evolve.records import Rating, Sighting
-from git_evolve.roles.curriculum.pattern_commands import MANIFESTS, PatternCommands, PatternError
-from git_evolve.rules.steering import arms, parents
-from git_evolve.rules.steering.registry import Registry
+from git_evolve.store.state.registry import Registry
 from support.project import json_lines
 
 RECORDED = [

@@ -7,11 +7,11 @@ from collections import defaultdict
 import pytest
 
 from git_evolve.config.policy import Curriculum
+from git_evolve.patterns.extractor import extract_by_rule
+from git_evolve.patterns.pattern_commands import PatternCommands
+from git_evolve.proposers.brief import Example
 from git_evolve.records import Sighting
-from git_evolve.roles.brief import Example
-from git_evolve.roles.curriculum.extractor import extract_by_rule
-from git_evolve.roles.curriculum.pattern_commands import PatternCommands
-from git_evolve.rules.steering.registry import Registry
+from git_evolve.store.state.registry import Registry
 from support.project import json_lines
 
 SETTINGS = Curriculum(kind="patterns", failures=1, successes=0)

@@ -9,20 +9,20 @@ from random import Random
 
 import pytest
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Runner
 from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
+from git_evolve.evals.backends.children import Child
+from git_evolve.evals.outages.collapse import Watch
+from git_evolve.evals.own_files import OwnFiles
+from git_evolve.evals.rollouts import Billing, Rollouts
+from git_evolve.evals.runners.jsonl import JsonLines
+from git_evolve.evals.scheduling.jobs import Order, Recipe
+from git_evolve.evals.scheduling.scheduler import Scheduler
 from git_evolve.progress import Silent
 from git_evolve.records import Task
 from git_evolve.store.journal.results import Results
-from git_evolve.trials.backends.children import Child
-from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.outages.collapse import Watch
-from git_evolve.trials.own_files import OwnFiles
-from git_evolve.trials.rollouts import Billing, Rollouts
-from git_evolve.trials.runners.jsonl import JsonLines
-from git_evolve.trials.scheduling.jobs import Order, Recipe
-from git_evolve.trials.scheduling.scheduler import Scheduler
 
 
 class Provider:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from git_evolve.rules.diffs.syntax import new_syntax_error
+from git_evolve.diffs.syntax import new_syntax_error
 from git_evolve.store.git.repository import Repository
 from support.project import fixing
 

@@ -9,12 +9,11 @@ import pytest
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
 from git_evolve.config.schema import Guard
+from git_evolve.diffs.line_merge import merge_lines
 from git_evolve.records import Comparison, Task, Trial, Verdict
-from git_evolve.rules.acceptance import allowance
-from git_evolve.rules.acceptance.sequential import Look, Plan, plan_looks, smallest_gain
-from git_evolve.rules.diffs.line_merge import merge_lines
-from git_evolve.rules.stats import paired
-from git_evolve.rules.stats.boundaries import critical_value
+from git_evolve.stats import allowance, paired
+from git_evolve.stats.boundaries import critical_value
+from git_evolve.stats.sequential import Look, Plan, plan_looks, smallest_gain
 
 POLICY = load_policy(Document("policy", "default", None), lambda path: None)
 TASKS = [Task(str(n), "evolve", {"n": n}) for n in range(30)]

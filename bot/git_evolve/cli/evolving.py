@@ -60,7 +60,7 @@ def run(
     from git_evolve.commands import run as running
     from git_evolve.commands.common.job import Job
     from git_evolve.store.git.remote import Remote
-    from git_evolve.views import endings
+    from git_evolve.views import next_steps
     from git_evolve.views.status import describe_status, status
 
     repo, started = open_repository(), time.time()
@@ -70,7 +70,7 @@ def run(
         job = Job(minutes, usd, Remote(repo, remote) if remote else None)
         state = running.run(repo, name, progress, policy=policy, rounds=rounds, seed=seed, job=job)
     report(facts := status(state), describe_status(state, facts), as_json)
-    conclude(endings.of_run(repo, state, started, progress.cost), as_json)
+    conclude(next_steps.of_run(repo, state, started, progress.cost), as_json)
 
 
 @click.command()
@@ -89,14 +89,14 @@ def screen(head: str, base: str, as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import screen as screening
-    from git_evolve.views import endings
+    from git_evolve.views import next_steps
     from git_evolve.views.findings import describe_screening, screening_entry
 
     with show_progress() as progress:
         found = screening.screen(open_repository(), head, base, progress)
     report(entry := screening_entry(found), describe_screening(found), as_json)
     flag = open_repository().config_file.flag
-    conclude(endings.of_screen(entry["findings"], head, base, flag), as_json, err=True)
+    conclude(next_steps.of_screen(entry["findings"], head, base, flag), as_json, err=True)
     click.get_current_context().exit(1 if found.findings else 0)
 
 
@@ -136,7 +136,7 @@ def test(
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import heldout
     from git_evolve.store.state.run_log import RunLog
-    from git_evolve.views import endings
+    from git_evolve.views import next_steps
     from git_evolve.views.reports import describe_test
 
     on_interrupt("Every finished rollout is saved; the same command, without --fresh, resumes.")
@@ -144,4 +144,6 @@ def test(
     with show_progress() as progress:
         result = heldout.test(open_repository(), name, plan, progress)
     report(result, describe_test(result), as_json)
-    conclude(endings.of_test(RunLog(open_repository(), name).state, result, progress.cost), as_json)
+    conclude(
+        next_steps.of_test(RunLog(open_repository(), name).state, result, progress.cost), as_json
+    )

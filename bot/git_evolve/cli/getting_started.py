@@ -118,7 +118,7 @@ def check(as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import check as checking
-    from git_evolve.views.endings import of_check
+    from git_evolve.views.next_steps import of_check
     from git_evolve.views.reports import describe_check
 
     with show_progress() as progress:

@@ -60,7 +60,7 @@ def review(
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import review as reviewing
-    from git_evolve.views import endings
+    from git_evolve.views import next_steps
     from git_evolve.views.reports import describe_review
 
     on_interrupt("Every finished rollout is saved; the same command resumes.")
@@ -76,7 +76,7 @@ def review(
         )
     report(entry, describe_review(entry), as_json)
     flag = open_repository().config_file.flag
-    conclude(endings.of_review(entry, head, flag, progress.cost), as_json)
+    conclude(next_steps.of_review(entry, head, flag, progress.cost), as_json)
     statuses = {
         "accepted": 0,
         "inconclusive": int(require_gain),
@@ -119,7 +119,7 @@ def audit(name: str, as_json: bool) -> None:
     """
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands import audit as auditing
-    from git_evolve.views import endings
+    from git_evolve.views import next_steps
     from git_evolve.views.log import candidate_entry
     from git_evolve.views.reports import describe_removal
 
@@ -130,7 +130,7 @@ def audit(name: str, as_json: bool) -> None:
         report(entry, describe_removal(entry), as_json)
     if not state.applied(state.incumbent):
         echo(f"{state.branch} holds no edit to audit.", err=True)
-    conclude(endings.of_audit(state, entries, progress.cost), as_json)
+    conclude(next_steps.of_audit(state, entries, progress.cost), as_json)
 
 
 @click.command()

@@ -104,12 +104,12 @@ def exit_with_verdict(
     as_json: bool,
     also_fine: tuple[str, ...] = (),
 ) -> None:
-    from git_evolve.views import endings
+    from git_evolve.views import next_steps
     from git_evolve.views.log import candidate_entry, describe_entry
 
     entry = candidate_entry(state, candidate)
     report(entry, describe_entry(entry), as_json)
-    conclude(endings.of_candidate(open_repository(), state, entry, paid), as_json)
+    conclude(next_steps.of_candidate(open_repository(), state, entry, paid), as_json)
     statuses = dict.fromkeys(("accepted", *also_fine), 0) | {"invalid": OutageError.exit_status}
     click.get_current_context().exit(statuses.get(entry["verdict"], 1))
 

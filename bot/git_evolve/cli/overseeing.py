@@ -58,8 +58,8 @@ def revert(candidates: tuple[str, ...], name: str, reason: str, as_json: bool) -
     from git_evolve.cli.progress import show_progress
     from git_evolve.commands.decisions import revert as reverting
     from git_evolve.records import counted
-    from git_evolve.views.endings import ending
     from git_evolve.views.log import candidate_entry, describe_entry
+    from git_evolve.views.next_steps import ending
 
     with show_progress() as progress:
         state, reverts = reverting.revert(open_repository(), name, candidates, reason, progress)
@@ -80,7 +80,7 @@ def discard(run: str, reason: str, as_json: bool) -> None:
     Nothing is deleted: it can still be read as RUN@1, and its trials are still reused.
     """
     from git_evolve.commands.decisions import discard as discarding
-    from git_evolve.views.endings import of_discard
+    from git_evolve.views.next_steps import of_discard
     from git_evolve.views.runs import run_entry
 
     old = discarding.discard(open_repository(), run, reason)

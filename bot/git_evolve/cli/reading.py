@@ -30,7 +30,7 @@ def status(name: str, as_json: bool) -> None:
     """Show a run's current score, its verdicts and what it spent."""
     from git_evolve.store.state.run_log import RunLog, has_commits
     from git_evolve.views import status as view
-    from git_evolve.views.endings import next_for_run
+    from git_evolve.views.next_steps import next_for_run
 
     repo = open_repository()
     state = RunLog(repo, name).require_started().state

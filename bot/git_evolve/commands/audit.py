@@ -6,6 +6,7 @@ from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.errors import BudgetSpentError
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.progress import Progress
 from git_evolve.records import Edit
 from git_evolve.search.mixing.auditing import Auditor, require_budget
@@ -14,7 +15,6 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator
 
 
 def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, list[Candidate]]:

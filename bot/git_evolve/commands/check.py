@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.checks.files_in_use import FilesInUse
 from git_evolve.commands.checks.grader import check_grader
 from git_evolve.commands.common.loading import choose_policy, load_project
@@ -12,6 +13,10 @@ from git_evolve.commands.common.readiness import missing_variables, require_cred
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import read_config
 from git_evolve.errors import BudgetSpentError, OutageError
+from git_evolve.evals.backends.confined.rules import built_in, hidden_files
+from git_evolve.evals.backends.provisions import find_copies
+from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
+from git_evolve.evals.rollouts import Billing
 from git_evolve.events import Spent
 from git_evolve.events.search import PairsSplit
 from git_evolve.llm.client import require_price
@@ -21,18 +26,13 @@ from git_evolve.project.detection.answers import answer_fields, exposure
 from git_evolve.project.setup_key import setup_key
 from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
+from git_evolve.proposers.choice import make_proposer
 from git_evolve.records import Spend, Task, Trial, counted
-from git_evolve.roles.proposers.choice import make_proposer
-from git_evolve.rules.stats.reach import GAINS, reach, smallest_gain_of
 from git_evolve.search.catalogue import build_gate
+from git_evolve.stats.power import GAINS, reach, smallest_gain_of
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
 from git_evolve.store.journal.results import Result, Results
-from git_evolve.trials.backends.confined.rules import built_in, hidden_files
-from git_evolve.trials.backends.provisions import find_copies
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
-from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.rollouts import Billing
 
 _FIRST_TRIES, _REPEATED_TASKS, _LISTED = 3, 5, 5
 

@@ -53,7 +53,7 @@ def _delete_branches(repo: Repository, before: float) -> int:
 def _remove_containers(project: Project, progress: Progress) -> int:
     if not any(sandbox.is_docker for sandbox in project.config.sandboxes.values()):
         return 0
-    from git_evolve.trials.backends.docker import engine
+    from git_evolve.evals.backends.docker import engine
 
     try:
         return engine.remove_leftovers(engine.connect())

@@ -11,6 +11,8 @@ from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
+from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.events import Reserved, Tested, TestOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -18,15 +20,13 @@ from git_evolve.project.setup_key import base_purpose
 from git_evolve.project.suite import refuse_overlap
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.records import Comparison, Measurement, Spend, Task, digest
-from git_evolve.rules.stats import statistics
-from git_evolve.rules.stats.shifts import with_shifts
 from git_evolve.search.judging.pairing import Pairing
+from git_evolve.stats import statistics
+from git_evolve.stats.shifts import with_shifts
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.evaluator import MeasuredHarness
 
 _SAME = "nothing has been accepted there, so it is the harness that the run started from"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from git_evolve.commands.common.loading import load_project
 from git_evolve.config.location import ConfigFile
+from git_evolve.critic.rule_review import RuleReview
 from git_evolve.errors import ConfigError, GitError
-from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store.git.refs import BOT_BRANCHES
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace

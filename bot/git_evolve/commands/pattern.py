@@ -5,8 +5,8 @@ from typing import Any
 
 from git_evolve.commands.common.loading import load_project
 from git_evolve.config.policy import Curriculum
+from git_evolve.patterns.pattern_commands import READING, PatternCommands
 from git_evolve.records import Sighting
-from git_evolve.roles.curriculum.pattern_commands import READING, PatternCommands
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_log import RunLog
 

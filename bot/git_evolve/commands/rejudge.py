@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.evals.conditions.choice import key_in_use
+from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.regrading import regrade
 from git_evolve.progress import Silent
 from git_evolve.records import Verdict
-from git_evolve.rules.stats import paired
-from git_evolve.rules.stats.paired import Pair
 from git_evolve.search.catalogue import build_gate
 from git_evolve.search.judging.background import background_in_run
 from git_evolve.search.judging.judge import Judge, Trials
 from git_evolve.search.parts import Background
+from git_evolve.stats import paired
+from git_evolve.stats.paired import Pair
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import measurement_key
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.conditions.choice import key_in_use
-from git_evolve.trials.conditions.present import Present
-from git_evolve.trials.regrading import regrade
 
 _NO_TRIALS = Verdict("inconclusive", "no stored trial applies to today's tasks and runner")
 _ONLY_MIXED = Verdict("inconclusive", "it ran only in mixes, so a gate has no pairs to read")

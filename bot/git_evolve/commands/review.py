@@ -7,24 +7,30 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from git_evolve import events
+from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.config import schema
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.critic.screening import Critic
 from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.evals.conditions.choice import key_in_use
+from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.regrading import regrade
+from git_evolve.evals.shared import is_shared
 from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
 from git_evolve.project.setup_key import base_purpose
 from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest, summarise
-from git_evolve.roles.critic import Critic
-from git_evolve.roles.rule_review import RuleReview
-from git_evolve.rules.acceptance import allowance
 from git_evolve.search.judging.background import background_of_branch, suite_name
 from git_evolve.search.judging.holds import sensitive
 from git_evolve.search.judging.pairing import first_unused_trial
 from git_evolve.search.parts import Match
+from git_evolve.stats import allowance
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.journal import Journal
@@ -34,12 +40,6 @@ from git_evolve.store.state import notes
 from git_evolve.store.state.reviewed import copy_harnesses, versions_of
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.conditions.choice import key_in_use
-from git_evolve.trials.conditions.present import Present
-from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.regrading import regrade
-from git_evolve.trials.shared import is_shared
 
 UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
 

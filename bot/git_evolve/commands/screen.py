@@ -1,15 +1,15 @@
 """The critic alone, on any branch."""
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.loading import load_project
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.critic.screening import Critic
 from git_evolve.llm.client import Model, Purpose
 from git_evolve.progress import Progress
-from git_evolve.roles.critic import Critic
-from git_evolve.roles.rule_review import RuleReview
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.journal import waivers
 from git_evolve.store.journal.waivers import Screening
-from git_evolve.trials.ledger import Ledger
 
 
 def screen(repo: Repository, head: str, base: str, progress: Progress) -> Screening:

@@ -22,7 +22,7 @@ from git_evolve.store.git.remote import Remote
 from git_evolve.store.git.remote_errors import RuleError
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, traces
-from git_evolve.store.journal.owed import owed_refs, record_owed
+from git_evolve.store.journal.pending_pushes import owed_refs, record_owed
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import notes, publishing
 from git_evolve.store.state.bundles import read_bundle

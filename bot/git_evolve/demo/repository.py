@@ -18,10 +18,10 @@ from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
 from git_evolve.demo import data
 from git_evolve.errors import ConfigError, OutageError
+from git_evolve.evals.backends.environment import child_environment
 from git_evolve.progress import Progress
 from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME
 from git_evolve.store.git.repository import Repository, run_git
-from git_evolve.trials.backends.environment import child_environment
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
 _ROUNDS, _MIX_ROUNDS, _BATCH_ROUNDS = 6, 20, 30

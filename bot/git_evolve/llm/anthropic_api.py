@@ -7,11 +7,11 @@ from typing import Any
 import anthropic
 import httpx2
 
+from git_evolve.budget.pricing import Usage
 from git_evolve.config import models
 from git_evolve.errors import ConfigError
 from git_evolve.llm.reply import Reply, TransientError
 from git_evolve.llm.transport import Call, Message, Request, no_credentials, refused
-from git_evolve.trials.pricing import Usage
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _IN_STREAM = {"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403}

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from git_evolve.budget.ledger import Ledger
+from git_evolve.budget.pricing import Usage, price_of
 from git_evolve.config import models
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.events import Spent
@@ -18,8 +20,6 @@ from git_evolve.llm.transport import Call, Message, Request, Transport
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, digest
 from git_evolve.redaction import map_strings, redact, redact_secrets
-from git_evolve.trials.ledger import Ledger
-from git_evolve.trials.pricing import Usage, price_of
 
 AnswerT = TypeVar("AnswerT", bound=BaseModel)
 

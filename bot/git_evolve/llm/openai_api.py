@@ -10,10 +10,10 @@ from typing import Any
 import httpx2
 import openai
 
+from git_evolve.budget.pricing import Usage
 from git_evolve.config import models
 from git_evolve.llm.reply import Reply, TransientError
 from git_evolve.llm.transport import Call, Message, NoToolsError, Request, no_credentials, refused
-from git_evolve.trials.pricing import Usage
 
 _STOPS = {"length": "max_tokens", "content_filter": "refusal"}
 _ENDS = ("stop", "tool_calls", "function_call")

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from git_evolve.budget.pricing import Usage
 from git_evolve.config import models
 from git_evolve.errors import ConfigError, OutageError
+from git_evolve.evals.outages.signs import is_lack_of_credit
 from git_evolve.llm.reply import Reply, TransientError
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
-from git_evolve.trials.outages.signs import is_lack_of_credit
-from git_evolve.trials.pricing import Usage
 
 Message = dict[str, Any]
 """A turn as Anthropic's Messages API has it. Other transports translate it."""

@@ -10,10 +10,10 @@ from git_evolve.config.parsing import Document, Location, suggest
 from git_evolve.config.programs import SELF_SCORING
 from git_evolve.config.schema import Config
 from git_evolve.errors import ConfigError
+from git_evolve.graders import accepted_answers
 from git_evolve.project.suite import Suite
 from git_evolve.records import Task
 from git_evolve.records.field_paths import field_paths, has_field
-from git_evolve.rules.grading import accepted_answers
 
 NO_TASKS = "is missing. For example: tasks: evals/all.csv"
 

@@ -10,11 +10,11 @@ from itertools import chain, repeat
 from pathlib import Path
 
 from git_evolve.config.paths import is_prose
+from git_evolve.diffs.edit_budget import group_by_file
+from git_evolve.diffs.novelty import is_borne_out, structural_component
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, FileChange, plain_text, shorten
 from git_evolve.redaction import redact
-from git_evolve.rules.acceptance.novelty import is_borne_out, structural_component
-from git_evolve.rules.steering.edit_budget import group_by_file
 from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.pruning import wait_for_pruning
 from git_evolve.store.git.workspace import Workspace

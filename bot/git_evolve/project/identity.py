@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from git_evolve.graders.sameness import plain
 from git_evolve.records import Task, as_text, digest
-from git_evolve.rules.grading.sameness import plain
 
 _ID_COLUMNS = re.findall(
     r"\S+",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict
-from git_evolve.rules.acceptance.rulings import describe_effect
+from git_evolve.stats.rulings import describe_effect
 from git_evolve.store.state.candidate import Candidate
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.proposers.brief import Example
 from git_evolve.records import Task
-from git_evolve.roles.brief import Example
 from git_evolve.search.proposing.briefing import Briefing
-from git_evolve.trials.evaluator import MeasuredHarness
 
 _TASKS = 200
 _EARLIER_PARENTS = 20

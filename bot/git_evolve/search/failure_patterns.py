@@ -7,21 +7,20 @@ from functools import cached_property
 from git_evolve import events
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import Curriculum, Policy
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.llm.client import Model
+from git_evolve.patterns import arms, extractor, reflector
+from git_evolve.patterns.labels import particular_words
+from git_evolve.patterns.pattern_commands import PatternCommands
+from git_evolve.patterns.tools import pattern_tools
 from git_evolve.progress import Progress
+from git_evolve.proposers.brief import Brief, Example
 from git_evolve.records import Measurement, Sighting, Task, Trial, as_text
-from git_evolve.roles.brief import Brief, Example
-from git_evolve.roles.curriculum import extractor, reflector
-from git_evolve.roles.curriculum.pattern_commands import PatternCommands
-from git_evolve.roles.curriculum.tools import pattern_tools
-from git_evolve.rules.steering import arms
-from git_evolve.rules.steering.labels import particular_words
-from git_evolve.rules.steering.registry import Pattern
 from git_evolve.search.contrast import Contrast
 from git_evolve.search.proposing.briefing import Briefing
 from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.registry import Pattern
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import MeasuredHarness
 
 _LESSONS = 10
 

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from git_evolve import events
+from git_evolve.budget.ledger import period_start
 from git_evolve.config.policy import Policy
+from git_evolve.diffs.edit_budget import max_edits
 from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError
+from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
+from git_evolve.proposers.brief import Evidence
 from git_evolve.records import COST_NOUNS, Verdict, counted, summarise
-from git_evolve.roles.brief import Evidence
-from git_evolve.rules.steering.edit_budget import max_edits
 from git_evolve.search.announcing import announce
 from git_evolve.search.judging.background import background_in_run
 from git_evolve.search.judging.judge import Judge
@@ -23,8 +25,6 @@ from git_evolve.search.proposing.drafting import Drafter
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
-from git_evolve.trials.ledger import period_start
 
 _AWAITS_MEASUREMENT = Verdict("pending", "passed the critic, and is not measured yet")
 

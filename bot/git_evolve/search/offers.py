@@ -4,17 +4,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.config.policy import Policy
+from git_evolve.critic.screening import Critic
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.roles.critic import Critic
 from git_evolve.search.failure_patterns import PatternKeeper
 from git_evolve.search.parts import Curriculum, Gate, Promoter
 from git_evolve.search.proposing.briefing import Briefing
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.ledger import Ledger
 
 T = TypeVar("T")
 

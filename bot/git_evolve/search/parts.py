@@ -10,13 +10,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.events import ProofOpened, RoundOpened
+from git_evolve.proposers.brief import Brief, Evidence
 from git_evolve.records import Measurement, Task, Verdict
-from git_evolve.roles.brief import Brief, Evidence
-from git_evolve.rules.stats.paired import Pair
+from git_evolve.stats.paired import Pair
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import MeasuredHarness
 
 
 @dataclass(frozen=True)

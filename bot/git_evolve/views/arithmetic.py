@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from git_evolve.records import COST_NOUNS, Comparison, Trial, Verdict, counted
-from git_evolve.rules.acceptance.rulings import exceeds, tokens_paid_for
-from git_evolve.rules.stats.basis import Basis, Recomputed, recompute
+from git_evolve.stats.basis import Basis, Recomputed, recompute
+from git_evolve.stats.rulings import exceeds, tokens_paid_for
 from git_evolve.store.journal.results import Results
 from git_evolve.store.state.notes import describe_score
 

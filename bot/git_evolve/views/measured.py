@@ -6,13 +6,13 @@ from functools import cached_property
 from itertools import chain
 
 from git_evolve.errors import ConfigError
+from git_evolve.evals.listing import saved_listing
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import BASE_PURPOSE, known_keys, released_keys
 from git_evolve.records import Split, Trial
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.listing import saved_listing
 
 
 class Measured:

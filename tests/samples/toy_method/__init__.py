@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from git_evolve import events
 from git_evolve.records import Verdict
-from git_evolve.rules.stats import statistics
 from git_evolve.search.judging.fixed_trials import FixedTrialsGate
 from git_evolve.search.offers import SCORES, CurriculumOffer, GateOffer, PromoterOffer
 from git_evolve.search.parts import Assessment, Curriculum, Focus, GatePlan, Promoter
+from git_evolve.stats import statistics
 from git_evolve.store.state import publishing
 
 ONCE = range(1)

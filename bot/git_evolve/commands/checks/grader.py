@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from git_evolve.config.programs import Grader
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.grading import Grading, open_grader
+from git_evolve.evals.protocol import Answer, Failure, Request
+from git_evolve.evals.scheduling.jobs import Job, Order
 from git_evolve.events import Spent
+from git_evolve.graders import accepted_answers, grade
+from git_evolve.graders.final_answer import marks_in
+from git_evolve.graders.possible import members, spelled_out
 from git_evolve.project.detection.answers import answer_fields
 from git_evolve.records import Spend, Task, as_text, derive_seed
-from git_evolve.rules.grading import accepted_answers, grade
-from git_evolve.rules.grading.final_answer import marks_in
-from git_evolve.rules.grading.possible import members, spelled_out
-from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.grading import Grading, open_grader
-from git_evolve.trials.protocol import Answer, Failure, Request
-from git_evolve.trials.scheduling.jobs import Job, Order
 
 _EMPTY, _LIST = "an empty reply", "a reply that lists every answer"
 _MOST_LISTED = 100

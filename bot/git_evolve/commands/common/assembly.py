@@ -4,9 +4,9 @@ from functools import partial
 
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.scope import keep_to_harness
-from git_evolve.roles.critic import Critic
-from git_evolve.roles.proposers.choice import make_proposer
-from git_evolve.roles.rule_review import RuleReview
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.critic.screening import Critic
+from git_evolve.proposers.choice import make_proposer
 from git_evolve.search import catalogue
 from git_evolve.search.judging.background import suite_name
 from git_evolve.search.loop import Loop

@@ -5,11 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from git_evolve.budget.ledger import Ledger, period_start
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.config import models, schema
 from git_evolve.config.policy import Policy
 from git_evolve.config.programs import Runner
+from git_evolve.evals.conditions.choice import key_in_use
+from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.rollouts import Billing
 from git_evolve.llm.client import Model, require_price
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
@@ -21,11 +26,6 @@ from git_evolve.search.parts import Gate
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.conditions.choice import key_in_use
-from git_evolve.trials.conditions.present import Present
-from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.ledger import Ledger, period_start
-from git_evolve.trials.rollouts import Billing
 
 
 @dataclass

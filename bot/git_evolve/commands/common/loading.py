@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from git_evolve.config.policy import Layer, Policy, merge_layers
 from git_evolve.config.unused import unused_in_config, unused_in_policy
+from git_evolve.evals.listing import open_project
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.search import catalogue
 from git_evolve.store.git.repository import Repository
-from git_evolve.trials.listing import open_project
 
 
 def load_project(

@@ -4,11 +4,11 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.roles.proposers.agents import PRESETS
-from git_evolve.trials.ledger import Ledger
+from git_evolve.proposers.agents import PRESETS
 
 
 def require_credentials(project: Project, ledger: Ledger, progress: Progress) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.errors import ConfigError, GitError
+from git_evolve.evals.listing import saved_listing
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import known_keys
 from git_evolve.records import counted
-from git_evolve.trials.listing import saved_listing
 
 
 def what_still_applies(context: Invocation, base: str, incumbent: str) -> Iterator[str]:

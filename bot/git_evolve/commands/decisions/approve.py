@@ -8,6 +8,8 @@ from git_evolve.commands.common.moving import move_branch, open_started
 from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.decisions.second_try import apply_again, judge_anew
 from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict
 from git_evolve.redaction import redact_secrets
@@ -19,8 +21,6 @@ from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.lookup import find_candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.missing import UnmeasurableError
 
 
 def approve(

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError, GitError
+from git_evolve.evals.listing import saved_listing
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import BASE_PURPOSE, known_keys
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.listing import saved_listing
 
 
 class Filing:

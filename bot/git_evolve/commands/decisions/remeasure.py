@@ -8,19 +8,19 @@ from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch, open_started
 from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.decisions.second_try import apply_again, judge_anew
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.critic.screening import Critic
 from git_evolve.errors import BudgetSpentError, ConfigError
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.llm.client import Model, Purpose
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict, summarise
-from git_evolve.roles.critic import Critic
-from git_evolve.roles.rule_review import RuleReview
 from git_evolve.search.judging.holds import hold
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.lookup import find_candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator
 
 
 def remeasure(

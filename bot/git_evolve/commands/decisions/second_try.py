@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.errors import GitError
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.records import Verdict, counted
 from git_evolve.search.judging.background import background_in_run, suite_name
 from git_evolve.search.judging.pairing import first_unused_trial
@@ -13,7 +14,6 @@ from git_evolve.search.reapplying import reapply, slot_between_rounds
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator
 
 
 def apply_again(

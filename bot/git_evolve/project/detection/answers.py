@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from git_evolve.graders import options
+from git_evolve.graders.possible import members
 from git_evolve.project.identity import input_columns
 from git_evolve.records import as_text
 from git_evolve.records.field_paths import field_of, field_paths
-from git_evolve.rules.grading import options
-from git_evolve.rules.grading.possible import members
 
 Records = Sequence[Mapping[str, Any]]
 

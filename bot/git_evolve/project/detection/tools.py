@@ -10,13 +10,13 @@ from pathlib import PurePosixPath
 
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
+from git_evolve.diffs.words import strings
 from git_evolve.project import tool_files
 from git_evolve.project.detection.folder import Folder, Found, module_of, outermost
 from git_evolve.project.detection.task_file import records_of
 from git_evolve.project.inline.files import has_prompts
 from git_evolve.project.python_source import last_name, parse_or_empty
 from git_evolve.project.task_files import is_task_file
-from git_evolve.rules.screening.leaks.text import strings
 
 _EVAL_TESTS = re.compile(r"(^|[/_])(evals?|evaluations?|benchmarks?)[/_.]")
 _TEST = r"^\s*(?:async )?def (test)_"

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from git_evolve.diffs.novelty import novelty
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, digest
-from git_evolve.rules.acceptance.novelty import novelty
 from git_evolve.search.parts import Background, GatePlan
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator
 
 
 def background_in_run(

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.evals.missing import UnmeasurableError, outage
 from git_evolve.records import Measurement, Verdict
-from git_evolve.rules.stats.basis import Basis, sides_of
-from git_evolve.rules.stats.shifts import with_shifts
-from git_evolve.trials.evaluator import MeasuredHarness
-from git_evolve.trials.missing import UnmeasurableError, outage
+from git_evolve.stats.basis import Basis, sides_of
+from git_evolve.stats.shifts import with_shifts
 
 
 def cite(

@@ -5,21 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from git_evolve.config.policy import Policy
+from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.events import RoundOpened
 from git_evolve.project.suite import Suite
+from git_evolve.proposers import exploration
 from git_evolve.records import Comparison, Measurement, Task, Trial, Verdict
-from git_evolve.rules.acceptance.rulings import Ruling, judge_greedy
-from git_evolve.rules.stats import paired, statistics
-from git_evolve.rules.stats.basis import of_pairs
-from git_evolve.rules.stats.paired import Pair
-from git_evolve.rules.steering import exploration
 from git_evolve.search.judging.evidence import blame, cite
 from git_evolve.search.judging.pairing import Pairing
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Forecast, Gate, Match
+from git_evolve.stats import paired, statistics
+from git_evolve.stats.basis import of_pairs
+from git_evolve.stats.paired import Pair
+from git_evolve.stats.rulings import Ruling, judge_greedy
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.evaluator import MeasuredHarness
-from git_evolve.trials.missing import UnmeasurableError
 
 
 @dataclass

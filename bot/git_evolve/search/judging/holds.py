@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from git_evolve.critic.sensitivity import sensitive_reasons
+from git_evolve.diffs.removals import removed_passages
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, Verdict
-from git_evolve.rules.acceptance.removals import removed_passages
-from git_evolve.rules.screening.sensitivity import sensitive_reasons
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import Guard
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.project.suite import Suite
 from git_evolve.records import Task, Trial, Verdict
-from git_evolve.rules.acceptance.limits import check_growth, check_guards, check_must_pass
-from git_evolve.rules.acceptance.overfit import seen_only
-from git_evolve.rules.acceptance.rulings import Ruling
-from git_evolve.rules.stats import paired
-from git_evolve.rules.stats.paired import Pair
 from git_evolve.search.judging.pairing import safety_trials
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Gate, Match
-from git_evolve.trials.evaluator import MeasuredHarness
-from git_evolve.trials.missing import UnmeasurableError
+from git_evolve.stats import paired
+from git_evolve.stats.limits import check_growth, check_guards, check_must_pass
+from git_evolve.stats.overfit import seen_only
+from git_evolve.stats.paired import Pair
+from git_evolve.stats.rulings import Ruling
 
 Trials = Iterable[tuple[Task, Trial]]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from git_evolve.errors import BudgetSpentError
-from git_evolve.rules.acceptance.sequential import Look, Plan
+from git_evolve.evals.rollouts import Slot
 from git_evolve.search.judging.pairing import Pairing
-from git_evolve.trials.rollouts import Slot
+from git_evolve.stats.sequential import Look, Plan
 
 
 @dataclass

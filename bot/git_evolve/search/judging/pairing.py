@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 from git_evolve.config.policy import Policy
 from git_evolve.errors import OutageError
+from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
+from git_evolve.evals.missing import outage
+from git_evolve.evals.rollouts import Slot
+from git_evolve.evals.scheduling.jobs import Job
 from git_evolve.events.search import PairsSplit
 from git_evolve.records import Measurement, Task, Trial, derive_seed
-from git_evolve.rules.acceptance.limits import check_must_pass
-from git_evolve.rules.acceptance.rulings import Ruling
-from git_evolve.rules.stats.paired import Pair
 from git_evolve.search.judging.evidence import blame
-from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
-from git_evolve.trials.missing import outage
-from git_evolve.trials.rollouts import Slot
-from git_evolve.trials.scheduling.jobs import Job
+from git_evolve.stats.limits import check_must_pass
+from git_evolve.stats.paired import Pair
+from git_evolve.stats.rulings import Ruling
 
 _ALWAYS_TOLERATED = 2
 """So many missing trials are no outage, however small the batch."""

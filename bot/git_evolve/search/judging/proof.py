@@ -7,19 +7,19 @@ from itertools import count, groupby, islice, pairwise
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import Guard
 from git_evolve.errors import BudgetSpentError
+from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.events import ProofOpened
+from git_evolve.patterns.pool import in_random_order
 from git_evolve.project.suite import Suite
 from git_evolve.records import Task, Verdict
-from git_evolve.rules.acceptance.rulings import token_terms
-from git_evolve.rules.acceptance.sequential import Look, Plan, plan_looks
-from git_evolve.rules.stats.basis import of_pairs
-from git_evolve.rules.stats.paired import Pair
-from git_evolve.rules.steering.pool import in_random_order
 from git_evolve.search.judging.evidence import cite
 from git_evolve.search.judging.looking_ahead import LookingAhead
 from git_evolve.search.judging.pairing import Pairing, check_safety
 from git_evolve.search.parts import Assessment, Background, Comparer, Match
-from git_evolve.trials.missing import UnmeasurableError
+from git_evolve.stats.basis import of_pairs
+from git_evolve.stats.paired import Pair
+from git_evolve.stats.rulings import token_terms
+from git_evolve.stats.sequential import Look, Plan, plan_looks
 
 
 @dataclass

@@ -7,21 +7,21 @@ from functools import cached_property
 from git_evolve import events
 from git_evolve.config.policy import Policy
 from git_evolve.errors import ConfigError
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.patterns.pool import in_random_order
 from git_evolve.records import FROM_MIXES, Comparison, Task, Verdict, counted
-from git_evolve.rules.acceptance.allowance import margin_for
-from git_evolve.rules.acceptance.rulings import describe_effect
-from git_evolve.rules.mixes.sets import Mix
-from git_evolve.rules.steering.pool import in_random_order
 from git_evolve.search.announcing import announce
 from git_evolve.search.judging.judge import Judge
 from git_evolve.search.judging.pairing import first_unused_trial
 from git_evolve.search.judging.proof import SequentialTest
 from git_evolve.search.mixing.experiment import Experiment
+from git_evolve.search.mixing.sets import Mix
 from git_evolve.search.parts import Background, Match
+from git_evolve.stats.allowance import margin_for
+from git_evolve.stats.rulings import describe_effect
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import Evaluator
 
 _SMALLEST_TEST = 16
 

@@ -11,16 +11,16 @@ import numpy as np
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import Guard
 from git_evolve.records import FROM_MIXES, Comparison, CostMeasure, Shift, Task, Trial
-from git_evolve.rules.acceptance.limits import check_growth, check_guard
-from git_evolve.rules.acceptance.rulings import Ruling
-from git_evolve.rules.mixes.costs import log_factors
-from git_evolve.rules.mixes.effects import Aims, Change, ScoreModel, change_in
-from git_evolve.rules.mixes.regression import Design, Floats
-from git_evolve.rules.mixes.sets import Mix
-from git_evolve.rules.mixes.standings import Standings, Value
-from git_evolve.rules.stats.shifts import BESIDE_TOKENS, MOST_METRICS
-from git_evolve.rules.stats.statistics import Z_90
 from git_evolve.search.mixing.observations import Observation, held_by
+from git_evolve.search.mixing.sets import Mix
+from git_evolve.search.mixing.standings import Standings, Value
+from git_evolve.stats.costs import log_factors
+from git_evolve.stats.effects import Aims, Change, ScoreModel, change_in
+from git_evolve.stats.limits import check_growth, check_guard
+from git_evolve.stats.regression import Design, Floats
+from git_evolve.stats.rulings import Ruling
+from git_evolve.stats.shifts import BESIDE_TOKENS, MOST_METRICS
+from git_evolve.stats.statistics import Z_90
 from git_evolve.store.state.run_state import RunState
 
 _MOST_BYSTANDERS = 30

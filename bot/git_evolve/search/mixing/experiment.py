@@ -9,18 +9,18 @@ from random import Random
 from git_evolve import events
 from git_evolve.config.policy import Policy
 from git_evolve.errors import BudgetSpentError
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.records import Task, derive_seed
-from git_evolve.rules.mixes.sets import Mix
-from git_evolve.rules.mixes.standings import draw_tasks
 from git_evolve.search.judging.pairing import first_unused_trial
 from git_evolve.search.mixing.estimates import Estimates
 from git_evolve.search.mixing.faults import Tracer
 from git_evolve.search.mixing.merging import Merger
 from git_evolve.search.mixing.observations import Observation, is_steady, observe
 from git_evolve.search.mixing.running import Running
+from git_evolve.search.mixing.sets import Mix
+from git_evolve.search.mixing.standings import draw_tasks
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import Evaluator
 
 Room = Callable[[], float]
 """How many more rollouts may be started now."""

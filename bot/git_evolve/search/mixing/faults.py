@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from git_evolve import events
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.missing import UnmeasurableError, outage
 from git_evolve.progress import Progress
 from git_evolve.records import Measurement, Verdict
-from git_evolve.rules.mixes.sets import Mix, culprits
 from git_evolve.search.announcing import announce
 from git_evolve.search.mixing.merging import Merger
 from git_evolve.search.mixing.running import MixRun
+from git_evolve.search.mixing.sets import Mix, culprits
 from git_evolve.store.state import publishing
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import Evaluator
-from git_evolve.trials.missing import UnmeasurableError, outage
 
 Probe = Callable[[Mix, str], Verdict | None]
 """Given a mix and its commit, the verdict on it if it has the fault."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from git_evolve import events
+from git_evolve.diffs.syntax import new_syntax_error
 from git_evolve.project.base import Project
-from git_evolve.rules.diffs.syntax import new_syntax_error
-from git_evolve.rules.mixes.sets import Links, Mix, culprits
+from git_evolve.search.mixing.sets import Links, Mix, culprits
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.records import Task, Trial
-from git_evolve.rules.mixes.sets import Mix
+from git_evolve.search.mixing.sets import Mix
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import Evaluator
 
 _MOST_TRIALS, _MOST_OF_ONE_TASK = 20_000, 400
 """Only the newest are read, so that a fit takes a second or so however long the run."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
+from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
 from git_evolve.records import Measurement, Task
-from git_evolve.rules.mixes.sets import Mix
+from git_evolve.search.mixing.sets import Mix
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.backends.provisions import SetupError
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
 
 
 @dataclass(eq=False)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from git_evolve.critic.screening import Critic
 from git_evolve.errors import BudgetSpentError
 from git_evolve.llm.client import Purpose
 from git_evolve.llm.tool_loop import ToolError
 from git_evolve.project.drafts import DraftFolder
+from git_evolve.proposers.brief import Archive, Brief, Example
 from git_evolve.records import Finding, counted
-from git_evolve.roles.brief import Archive, Brief, Example
-from git_evolve.roles.critic import Critic
 from git_evolve.search.proposing.evidence_folder import EvidenceFolder
 
 _TRIAL = 1_000_000

@@ -8,10 +8,16 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from git_evolve.config.policy import Policy
+from git_evolve.critic.leaks.corpus import label_fields
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.events import RoundOpened
 from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.proposers import exploration
+from git_evolve.proposers.analyst import analyse_by_rule, analyse_with_model
+from git_evolve.proposers.brief import Brief, Evidence, Example
+from git_evolve.proposers.evidence import hide_private, pick_trials
 from git_evolve.records import (
     Analysis,
     Edit,
@@ -23,15 +29,9 @@ from git_evolve.records import (
     summarise,
 )
 from git_evolve.redaction import redact_json
-from git_evolve.roles.analyst import analyse_by_rule, analyse_with_model
-from git_evolve.roles.brief import Brief, Evidence, Example
-from git_evolve.rules.screening.leaks.corpus import label_fields
-from git_evolve.rules.steering import exploration
-from git_evolve.rules.steering.evidence import hide_private, pick_trials
 from git_evolve.store.journal.results import Results
 from git_evolve.store.state.history import history, tasks_in_mixes
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import MeasuredHarness
 
 _FEEDBACK = 10
 

@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from git_evolve.budget.ledger import Ledger
+from git_evolve.critic.diff_checks import LONGEST_DIFF, is_oversized
+from git_evolve.critic.screening import Critic
+from git_evolve.diffs.edit_budget import check_declared
 from git_evolve.errors import OutageError
 from git_evolve.events import Proposed, RoundOpened, Screened, Spent
 from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
+from git_evolve.proposers.brief import Brief, Proposal, Proposer
 from git_evolve.records import Edit, Finding, Spend
 from git_evolve.redaction import redact_secrets
-from git_evolve.roles.brief import Brief, Proposal, Proposer
-from git_evolve.roles.critic import Critic
-from git_evolve.rules.screening.diff_checks import LONGEST_DIFF, is_oversized
-from git_evolve.rules.screening.secrets import check_secrets
-from git_evolve.rules.steering.edit_budget import check_declared
+from git_evolve.redaction.lines import check_secrets
 from git_evolve.search.proposing.aids import DraftAids
 from git_evolve.search.proposing.evidence_folder import EvidenceFolder
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.ledger import Ledger
 
 _FAILURES_IN_A_ROW = 4
 

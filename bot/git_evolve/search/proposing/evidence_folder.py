@@ -9,13 +9,13 @@ from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 
-from git_evolve.project.example_pool import shareable_examples
+from git_evolve.critic.example_pool import shareable_examples
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.llm.prompting import prompt
+from git_evolve.proposers.brief import Archive, Brief
 from git_evolve.records import Task, Trial, clipped, digest
 from git_evolve.redaction import redact
-from git_evolve.roles.brief import Archive, Brief
-from git_evolve.roles.prompting import prompt
 from git_evolve.search.proposing.briefing import Briefing
-from git_evolve.trials.evaluator import Evaluator
 
 _OF_ONE_KIND = 10
 """So many of a task's passes are kept, and as many of its failures."""

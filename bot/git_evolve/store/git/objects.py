@@ -9,10 +9,10 @@ import pygit2
 from pygit2.enums import DiffFind, DiffOption, FileMode, ObjectType
 
 from git_evolve.config.prompt_blocks import prompt_lines
+from git_evolve.diffs.file_merge import merge_file, restores_a_line
+from git_evolve.diffs.outline import headings_over
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange, Versions
-from git_evolve.rules.diffs.file_merge import merge_file, restores_a_line
-from git_evolve.rules.diffs.outline import headings_over
 
 BOT_NAME = "git-evolve"
 BOT_EMAIL = "bot@git-evolve.invalid"

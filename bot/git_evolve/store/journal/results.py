@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from git_evolve.config.location import FILE_NAME, ConfigFile
 from git_evolve.records import Harness, Trial, digest
-from git_evolve.rules.stats.basis import Basis
+from git_evolve.stats.basis import Basis
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, segment, traces
 from git_evolve.store.journal.conditions import (

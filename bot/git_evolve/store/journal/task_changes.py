@@ -7,7 +7,7 @@ from typing import Any
 
 from git_evolve.records import Comparison, Split, Trial
 from git_evolve.redaction import redact_json
-from git_evolve.rules.stats.basis import Cited
+from git_evolve.stats.basis import Cited
 from git_evolve.store.journal.results import Results
 
 Keyed = tuple[str, Trial]

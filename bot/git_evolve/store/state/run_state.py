@@ -9,9 +9,9 @@ from itertools import groupby
 from git_evolve import events
 from git_evolve.config.location import ConfigFile
 from git_evolve.records import Account, CostMeasure, Spend, Verdict
-from git_evolve.rules.steering.registry import Registry
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.registry import Registry
 
 DISCARDED = "@"
 """The first run named `main` to be discarded is known as `main@1` from then on."""

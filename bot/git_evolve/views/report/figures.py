@@ -9,8 +9,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from git_evolve.events import AUDIT_ROUND
+from git_evolve.patterns.arms import priority
 from git_evolve.records import Comparison, Spend, Verdict
-from git_evolve.rules.steering.arms import priority
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.measured import Measured
 

@@ -4,13 +4,13 @@ import random
 from dataclasses import dataclass, replace
 
 from git_evolve import events
+from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
 from git_evolve.llm.client import Model, tagged
+from git_evolve.patterns import arms, pool
+from git_evolve.patterns.tools import consult
 from git_evolve.records import derive_seed
-from git_evolve.roles.curriculum.tools import consult
-from git_evolve.rules.steering import arms, pool
 from git_evolve.search.failure_patterns import PatternKeeper
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import Evaluator, MeasuredHarness
 
 
 @dataclass

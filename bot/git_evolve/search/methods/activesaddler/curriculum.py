@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from git_evolve import events
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.evals.missing import outage
+from git_evolve.patterns import arms
+from git_evolve.proposers.brief import Brief
 from git_evolve.records import Sighting, counted
-from git_evolve.roles.brief import Brief
-from git_evolve.rules.steering import arms
-from git_evolve.rules.steering.registry import Pattern
 from git_evolve.search.failure_patterns import PatternKeeper
 from git_evolve.search.methods.activesaddler.batches import BatchChooser
 from git_evolve.search.parts import Curriculum, Focus
 from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.registry import Pattern
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.trials.evaluator import MeasuredHarness
-from git_evolve.trials.missing import outage
 
 _PATIENCE = 8
 """A proposer with no idea for one batch may have one for another."""

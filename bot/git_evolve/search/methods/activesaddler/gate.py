@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from git_evolve.config.parsing import Document
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.records import Measurement, Verdict, counted
-from git_evolve.rules.acceptance.rulings import exceeds
-from git_evolve.rules.stats import basis, statistics
 from git_evolve.search.judging.evidence import cite
 from git_evolve.search.judging.fixed_trials import FixedTrialsGate, assessment
 from git_evolve.search.parts import Assessment, Background, Case, GatePlan
-from git_evolve.trials.evaluator import MeasuredHarness
+from git_evolve.stats import basis, statistics
+from git_evolve.stats.rulings import exceeds
 
 
 @dataclass

@@ -4,13 +4,13 @@ from dataclasses import asdict, dataclass
 
 from git_evolve import events
 from git_evolve.llm.client import Model
+from git_evolve.patterns.parents import Node, Step, next_step
+from git_evolve.patterns.reflector import step_with_model
 from git_evolve.records import Comparison, Verdict
-from git_evolve.roles.curriculum.reflector import step_with_model
-from git_evolve.rules.acceptance.rulings import exceeds
-from git_evolve.rules.steering.parents import Node, Step, next_step
 from git_evolve.search.parts import Measure
 from git_evolve.search.reapplying import reapply
 from git_evolve.search.round_winner import RoundWinner
+from git_evolve.stats.rulings import exceeds
 from git_evolve.store.state.candidate import Candidate
 
 _SHOWN_NODES = 30

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 
+from git_evolve.budget.ledger import Ledger, period_start
 from git_evolve.errors import BudgetSpentError
 from git_evolve.records import digest
 from git_evolve.search.methods.mixes.shares import Shares
-from git_evolve.trials.ledger import Ledger, period_start
 
 
 @dataclass

@@ -4,17 +4,17 @@ from dataclasses import replace
 from itertools import count
 
 from git_evolve.config.policy import Policy
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.events import RoundOpened
 from git_evolve.project.base import Project
 from git_evolve.records import Verdict
-from git_evolve.rules.stats import statistics
-from git_evolve.rules.stats.readings import scatter
 from git_evolve.search.judging.proof import SequentialTest
 from git_evolve.search.methods.mixes.shares import SMALLEST_PROOF, Shares
 from git_evolve.search.mixing.merging import broken_file
 from git_evolve.search.parts import Assessment, Background, Case, Comparer, Forecast, Gate, GatePlan
+from git_evolve.stats import statistics
+from git_evolve.stats.readings import scatter
 from git_evolve.store.state.run_state import RunState
-from git_evolve.trials.evaluator import MeasuredHarness
 
 _WAITS = Verdict("pending", "passed the critic, and waits for its first mix")
 

@@ -4,14 +4,14 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.events import ProofOpened
+from git_evolve.patterns.pool import in_random_order
 from git_evolve.records import Task, Verdict, counted
-from git_evolve.rules.acceptance.sequential import Look, Plan
-from git_evolve.rules.stats.paired import Pair
-from git_evolve.rules.steering.pool import in_random_order
 from git_evolve.search.judging.pairing import Pairing
 from git_evolve.search.judging.proof import SequentialTest
-from git_evolve.trials.missing import UnmeasurableError
+from git_evolve.stats.paired import Pair
+from git_evolve.stats.sequential import Look, Plan
 
 
 @dataclass

@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 
 from git_evolve import events
 from git_evolve.records import counted
-from git_evolve.rules.acceptance.allowance import margin_for
-from git_evolve.rules.mixes.sets import Mix
-from git_evolve.rules.stats.statistics import Z_90
 from git_evolve.search.announcing import announce, announce_together
 from git_evolve.search.judging.holds import sensitive
 from git_evolve.search.methods.mixes.proving import Prover
@@ -18,7 +15,10 @@ from git_evolve.search.methods.mixes.statements import Statements
 from git_evolve.search.methods.mixes.study import Study
 from git_evolve.search.methods.mixes.vetting import Vetting
 from git_evolve.search.mixing.estimates import Estimates
+from git_evolve.search.mixing.sets import Mix
 from git_evolve.search.parts import Measure, Promoter
+from git_evolve.stats.allowance import margin_for
+from git_evolve.stats.statistics import Z_90
 from git_evolve.store.state import publishing
 
 

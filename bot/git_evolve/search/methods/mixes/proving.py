@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from git_evolve import events
+from git_evolve.budget.ledger import period_start
 from git_evolve.project.drafts import commit_edits
 from git_evolve.records import Verdict, counted
-from git_evolve.rules.acceptance import allowance
-from git_evolve.rules.mixes.sets import Mix
 from git_evolve.search.judging.background import background_in_run
 from git_evolve.search.judging.holds import hold
 from git_evolve.search.judging.judge import Judge
@@ -16,10 +15,11 @@ from git_evolve.search.judging.pairing import first_unused_trial
 from git_evolve.search.judging.proof import SequentialTest
 from git_evolve.search.methods.mixes.kept_out import KeptOutTest
 from git_evolve.search.methods.mixes.study import Study
+from git_evolve.search.mixing.sets import Mix
 from git_evolve.search.parts import Match
+from git_evolve.stats import allowance
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.trials.ledger import period_start
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from git_evolve import events
 from git_evolve.config.policy import Curriculum
+from git_evolve.patterns import arms
 from git_evolve.records import Task
-from git_evolve.rules.steering import arms
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 

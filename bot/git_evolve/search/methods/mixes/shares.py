@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from git_evolve.config.policy import Policy
+from git_evolve.patterns.pool import in_random_order
 from git_evolve.project.base import Project
 from git_evolve.project.suite import Suite
 from git_evolve.records import Task
-from git_evolve.rules.acceptance.sequential import REPEATS_TO_TELL, smallest_gain
-from git_evolve.rules.stats.statistics import COIN_VARIANCE
-from git_evolve.rules.steering.pool import in_random_order
+from git_evolve.stats.sequential import REPEATS_TO_TELL, smallest_gain
+from git_evolve.stats.statistics import COIN_VARIANCE
 
 SMALLEST_PROOF = 16
 _SMALLEST_SURVEY = 24

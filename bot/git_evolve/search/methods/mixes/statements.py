@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from git_evolve import events
 from git_evolve.records import COST_NOUNS, FROM_MIXES, Comparison, Outcome, Verdict
-from git_evolve.rules.acceptance.rulings import describe_effect
-from git_evolve.rules.mixes.sets import Mix
-from git_evolve.rules.stats.statistics import Z_90
 from git_evolve.search.methods.mixes.study import Study
 from git_evolve.search.mixing.estimates import Estimates
+from git_evolve.search.mixing.sets import Mix
+from git_evolve.stats.rulings import describe_effect
+from git_evolve.stats.statistics import Z_90
 from git_evolve.store.state.candidate import Candidate
 
 

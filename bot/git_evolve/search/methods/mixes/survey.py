@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from git_evolve import events
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.patterns.aiming import Aim, aims
+from git_evolve.proposers.brief import Brief, Evidence, Example
 from git_evolve.records import Measurement, Sighting, Task, counted, digest
-from git_evolve.roles.brief import Brief, Evidence, Example
-from git_evolve.rules.mixes.sets import Mix
-from git_evolve.rules.steering.aiming import Aim, aims
 from git_evolve.search.failure_patterns import PatternKeeper
 from git_evolve.search.methods.mixes.study import Study
 from git_evolve.search.mixing.observations import Observation
+from git_evolve.search.mixing.sets import Mix
 from git_evolve.search.parts import Curriculum, Focus
-from git_evolve.trials.evaluator import MeasuredHarness
 
 _EXTRACTED_AT_ONCE = 8
 """By a model. The rules take them all at once."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from git_evolve.llm.client import Purpose
 from git_evolve.records import Task, Verdict, summarise
-from git_evolve.rules.acceptance.limits import check_must_pass
-from git_evolve.rules.mixes.sets import Mix
 from git_evolve.search.methods.mixes.study import Study
+from git_evolve.search.mixing.sets import Mix
+from git_evolve.stats.limits import check_must_pass
 
 
 @dataclass

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from git_evolve import events
+from git_evolve.evals.evaluator import MeasuredHarness
 from git_evolve.records import Task
 from git_evolve.search.parts import Curriculum, Focus
-from git_evolve.trials.evaluator import MeasuredHarness
 
 
 @dataclass

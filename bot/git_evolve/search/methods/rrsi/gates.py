@@ -2,15 +2,15 @@
 
 from functools import cached_property
 
+from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.evals.missing import outage
 from git_evolve.records import Comparison
-from git_evolve.rules.acceptance.rulings import Ruling, token_terms
-from git_evolve.rules.stats import basis, statistics
 from git_evolve.search.judging.evidence import cite
 from git_evolve.search.judging.fixed_trials import FixedTrialsGate, assessment
 from git_evolve.search.methods.rrsi.rule import judge_rrsi
 from git_evolve.search.parts import Assessment, Background, Case, GatePlan
-from git_evolve.trials.evaluator import MeasuredHarness
-from git_evolve.trials.missing import outage
+from git_evolve.stats import basis, statistics
+from git_evolve.stats.rulings import Ruling, token_terms
 
 
 class GreedyGate(FixedTrialsGate):

@@ -2,13 +2,7 @@
 
 from git_evolve.config.policy import Gate
 from git_evolve.records import Comparison
-from git_evolve.rules.acceptance.rulings import (
-    Ruling,
-    describe_cost,
-    describe_points,
-    exceeds,
-    judge_gain,
-)
+from git_evolve.stats.rulings import Ruling, describe_cost, describe_points, exceeds, judge_gain
 
 
 def judge_rrsi(

@@ -1,0 +1,1 @@
+"""What has been spent, what may still be spent, and what a model call costs."""

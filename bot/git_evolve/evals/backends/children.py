@@ -1,0 +1,236 @@
+"""A program that the bot has started, wherever it runs: read as it goes, and ended in time."""
+
+import os
+import selectors
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+from git_evolve import interrupts
+from git_evolve.errors import ConfigError, OutageError
+from git_evolve.evals.backends.reads import ReadWatch
+from git_evolve.redaction import redact
+
+POLL_SECONDS = 0.1
+LOG_BYTES = 1 << 16
+"""So much of standard error is redacted, so that the cut to its tail halves no secret."""
+_TAIL_CHARACTERS = 4000
+FLOOD_BYTES = 256_000_000
+"""The most that a child may write on its way to one result."""
+FLOODED = f"wrote more than {FLOOD_BYTES // 10**6} MB without a result"
+_LINE_BYTES = 64
+"""Each line counts for so much more, since a flood of short ones takes the longest to read."""
+
+
+class Child(ABC):
+    """A running program that the bot can read from and stop, wherever it runs."""
+
+    def __init__(self, output: int) -> None:
+        self._descriptor = output
+        self._partial = bytearray()
+        self.output_closed = False
+        self.written = 0
+        """Bytes of output and of log so far."""
+        self.long_log = ""
+        """The end of its standard error, with room for a whole chain of tracebacks."""
+        """The end of standard error, once the child has ended."""
+        os.set_blocking(output, False)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    @property
+    @abstractmethod
+    def status(self) -> int | None:
+        """None while it runs."""
+
+    @property
+    def is_waiting(self) -> bool:
+        """It is in a queue, where no time limit counts."""
+        return False
+
+    @property
+    def lost(self) -> str:
+        """What became of its machine, if that ended it."""
+        return ""
+
+    @abstractmethod
+    def send(self, more: bytes | None) -> None:
+        """For one that was started with `keep_open`: add to its input, or end that with None."""
+
+    def denials(self, said: str) -> list[str]:
+        """The files that the sandbox kept it from, by what it `said`, each with the fix."""
+        return []
+
+    def withdraw(self) -> None:  # noqa: B027  (only a cluster has a queue)
+        """Take it out of the queue, if it is in one."""
+
+    @property
+    def log(self) -> str:
+        return tail_of(self.long_log)
+
+    def poll(self) -> bool:
+        """Take in what has arrived, and say whether a line has ended. Never waits."""
+        chunk = self._read()
+        self._partial += chunk
+        self.written += len(chunk) + _LINE_BYTES * chunk.count(b"\n")
+        return b"\n" in chunk
+
+    def take_output(self) -> bytes:
+        output, self._partial = bytes(self._partial), bytearray()
+        return output
+
+    def read_lines(self) -> list[str]:
+        """The whole lines that have arrived."""
+        if not self.poll():
+            return []
+        *lines, self._partial = self._partial.split(b"\n")
+        return [line.decode(errors="replace") for line in lines]
+
+    def end(self) -> list[str]:
+        """Kill whatever still runs, and return the rest of the output."""
+        self.long_log = redact(self.stop().decode(errors="replace"))
+        rest = self.take_output().decode(errors="replace")
+        return rest.removesuffix("\n").split("\n") if rest else []
+
+    @abstractmethod
+    def require_started(self) -> None:
+        """Call after `end`. Raises if there was nothing to run."""
+
+    @abstractmethod
+    def require_intact(self) -> None:
+        """Call after `end`. Raises if it was ended by a fault that was not its own."""
+
+    @abstractmethod
+    def stop(self) -> bytes:
+        """Kill it, and drain and close the output. Returns the end of standard error."""
+
+    def _drain(self) -> None:
+        limit = len(self._partial) + FLOOD_BYTES  # an orphan may write for ever
+        while len(self._partial) < limit and (chunk := self._read()):
+            self._partial += chunk
+
+    def _read(self) -> bytes:
+        try:
+            chunk = os.read(self._descriptor, 1 << 16)
+        except BlockingIOError:
+            return b""
+        self.output_closed |= not chunk
+        return chunk
+
+
+def tail_of(log: str) -> str:
+    """As much as is worth showing."""
+    return log[-_TAIL_CHARACTERS:].strip()
+
+
+class Feed:
+    """Writes to a child's input without waiting, since the child may be writing to us."""
+
+    def __init__(self, descriptor: int, close: Callable[[], None]) -> None:
+        os.set_blocking(descriptor, False)
+        self._descriptor, self._close = descriptor, close
+        self._unsent = b""
+        self._is_ending = self._is_closed = False
+
+    def send(self, more: bytes | None) -> None:
+        self._unsent += more or b""
+        self._is_ending |= more is None
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            while self._unsent and not self._is_closed:
+                self._unsent = self._unsent[os.write(self._descriptor, self._unsent) :]
+        except BlockingIOError:
+            return
+        except ConnectionError:  # it has ended, as its status will tell
+            self._unsent = b""
+        if self._is_ending:
+            self.close()
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            with suppress(OSError):
+                self._close()
+
+
+class Launch(Protocol):
+    """A command that is ready to be started, as often as it is needed."""
+
+    @property
+    def role(self) -> str:
+        """Its key in `evolve.yaml`, for messages."""
+
+    @property
+    def reads(self) -> ReadWatch | None:
+        """Tells which files it has opened, where that can be seen."""
+
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child: ...
+
+
+def cannot_start(role: str, cause: str, where: str) -> ConfigError:
+    return ConfigError(
+        f"evolve.yaml: {role}.command: could not be started: {cause}. Check that "
+        f"the program is {where}, or is committed and executable (`chmod +x`)."
+    )
+
+
+def wait_for_output(children: Iterable[Child], seconds: float = POLL_SECONDS) -> None:
+    """Return when one of them has written, or after a moment."""
+    with selectors.DefaultSelector() as selector:
+        for child in children:
+            if not child.output_closed:
+                selector.register(child, selectors.EVENT_READ)
+        selector.select(seconds)
+
+
+@dataclass(frozen=True)
+class Finished:
+    """How a program ended, and what it printed."""
+
+    status: int | None
+    """None if we ended it."""
+    ending: str
+    """How it ended, in words."""
+    output: str
+    log: str
+
+
+def describe_ending(status: int | None, has_flooded: bool, timeout_seconds: float) -> str:
+    if status is not None:
+        return f"exited with status {status}"
+    return FLOODED if has_flooded else f"timed out after {timeout_seconds:g} seconds"
+
+
+def run_to_end(
+    launch: Launch, stdin: bytes, timeout_seconds: float, check_clock: Callable[[], None]
+) -> Finished:
+    deadline = time.monotonic() + timeout_seconds
+    lines: list[str] = []
+    with interrupts.deferred():
+        child = launch.start(stdin)
+        try:
+            while (status := child.status) is None and time.monotonic() < deadline:
+                if interrupts.requested() or child.written > FLOOD_BYTES:
+                    break
+                if child.is_waiting:
+                    deadline = time.monotonic() + timeout_seconds
+                check_clock()
+                wait_for_output([child])
+                lines += child.read_lines()
+        finally:
+            lines += child.end()
+    child.require_intact()
+    child.require_started()
+    if child.lost:
+        raise OutageError(f"A worker was lost ({child.lost}). The same command carries on.")
+    ending = describe_ending(status, child.written > FLOOD_BYTES, timeout_seconds)
+    output = "\n".join(lines)
+    if status and (denials := child.denials(f"{tail_of(output)}\n{child.log}")):
+        ending += f" ({denials[0]})"
+    return Finished(status, ending, output, child.log)

@@ -1,0 +1,62 @@
+"""The backend that the config asks for. Docker's and Ray's libraries load only if it does."""
+
+from collections.abc import Callable
+
+from git_evolve.evals.backends.backend import ProposerBackend, RunnerBackend
+from git_evolve.evals.backends.confined.rules import built_in
+from git_evolve.evals.backends.confined_local import ConfinedBackend
+from git_evolve.evals.backends.docker.dockerfile import base_images
+from git_evolve.evals.backends.local import LocalBackend
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.store.git.workspace import Workspace
+
+
+def runner_backend(
+    project: Project,
+    workspace: Workspace,
+    progress: Progress,
+    tick: Callable[[], None] = lambda: None,
+    *,
+    logs_denials: bool = False,
+) -> RunnerBackend:
+    """Raises if a sandbox or a cluster is configured and cannot be had."""
+    if project.config.ray:
+        from git_evolve.evals.backends.ray.backend import RayBackend
+
+        return RayBackend(project, workspace, progress)
+    if project.config.docker:
+        from git_evolve.evals.backends.docker.backend import DockerBackend
+
+        return DockerBackend(project.config.docker, project, workspace, progress, tick)
+    if settings := built_in(project.config.sandbox):
+        warn = progress.warn if logs_denials else None
+        return ConfinedBackend(settings, project, workspace, tick, warn)
+    return LocalBackend(project, workspace, tick)
+
+
+def image_versions(project: Project, progress: Progress) -> list[str]:
+    """What the tags of the sandbox's image, or of those that it is built from, stand for now."""
+    if not (sandbox := project.config.docker):
+        return []
+    dockerfile = project.read(sandbox.dockerfile) if sandbox.dockerfile else None
+    names = [sandbox.image] if sandbox.image else base_images(dockerfile or b"")
+    if not (tags := [name for name in names if "@" not in name]):
+        return []
+    if project.config.ray:
+        from git_evolve.evals.backends.ray.connection import connect
+
+        return connect(str(project.config.ray)).image_versions(tags)
+    from git_evolve.evals.backends.docker import engine
+
+    return engine.image_versions(tags, progress)
+
+
+def proposer_backend(project: Project, workspace: Workspace, progress: Progress) -> ProposerBackend:
+    if (sandbox := project.config.proposer_sandbox) and sandbox.is_docker:
+        from git_evolve.evals.backends.docker.backend import DockerBackend
+
+        return DockerBackend(sandbox, project, workspace, progress)
+    if settings := built_in(sandbox):
+        return ConfinedBackend(settings, project, workspace)
+    return LocalBackend(project, workspace)

@@ -1,0 +1,161 @@
+"""What one confined program may read and write, and its private home and temporary folders."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from git_evolve.evals.backends.confined import kernel
+from git_evolve.evals.backends.confined.installed import devices, editable_sources, installed
+
+_FRESH_IN_HOME = {
+    *(".cache", ".local", "Library", ".npm", ".npmrc", ".conda", ".gitconfig", ".docker"),
+    *(".promptfoo", ".claude", ".claude.json", ".codex", ".ipython", ".matplotlib", ".keras"),
+    *(".config/git", ".config/matplotlib", ".config/mini-swe-agent", ".nv", ".triton"),
+}
+"""Tools keep their state here, or fail if they cannot read it. They start with none."""
+_PACKAGE_CACHES = {"PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv", "npm_config_cache": "npm"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the config and the project say of a program's access. It holds on any machine."""
+
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    """As the config gives them: absolute, or from `~`."""
+    programs: tuple[str, ...]
+    """The words of its commands, and the interpreters that the project holds or names."""
+    packages: tuple[str, ...]
+    """The folders in the user's checkout that hold only installed packages."""
+    private: tuple[str, ...]
+    """The user's checkout and its git folder."""
+    git_folder: str
+    """As the config would name it."""
+    hidden: tuple[str, ...] = ()
+    """The files that are left out of the program's own checkout, from where it starts."""
+    key: str = "sandbox"
+    """Where in the config these rules are set."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The confinement of one program on one machine."""
+
+    rules: Rules
+    readable: frozenset[Path]
+    writable: frozenset[Path]
+    real_home: Path
+    scratch: Path
+    """It holds the program's `HOME` and `TMPDIR`."""
+    variables: Mapping[str, str]
+
+    @cached_property
+    def restrict(self) -> Callable[[], None]:
+        return kernel.restriction(self.readable, self.writable)
+
+    def can_read(self, path: Path) -> bool:
+        return kernel.is_within(path, self.readable | self.writable)
+
+    def with_package_cache(self, folder: Path) -> "Cell":
+        """For `setup`, so that each checkout need not download its packages again.
+
+        The runner cannot reach that cache, and gets copies of its files and no links to them.
+        """
+        caches = {name: str(folder / tool) for name, tool in _PACKAGE_CACHES.items()}
+        variables = {**self.variables, **caches, "UV_LINK_MODE": "copy"}
+        return replace(self, writable=self.writable | {folder}, variables=variables)
+
+
+class Warden:
+    """Prepares the cells of one program. Where its interpreters are is looked up only once."""
+
+    def __init__(self, rules: Rules, env: Mapping[str, str], workspace: Path) -> None:
+        """`workspace` holds the folders of all candidates."""
+        kernel.require_support()
+        self._rules, self._home = rules, Path.home()
+        needed = installed(env, rules.programs)
+        self.editable = sorted({path for prefix in needed for path in editable_sources(prefix)})
+        """The folders from which editable installs are imported."""
+        needed |= {*self.editable, *map(Path, rules.packages)}
+        closed = [Path(path).resolve() for path in (*rules.private, str(workspace))]
+        allowed = _without(needed, closed, self._home.resolve())
+        self._readable = {*allowed, *(Path(each).expanduser() for each in rules.read)}
+        self._writable = {
+            *_without(devices(), closed, self._home.resolve()),
+            *(_created(Path(each).expanduser()) for each in rules.write),
+        }
+        self._caches = Path(env.get("XDG_CACHE_HOME") or self._home / ".cache")
+
+    def cell(self, scratch: Path, own: Path, also_read: Collection[Path] = ()) -> Cell:
+        """The program may write to `own`, and keeps its home and temporary files in `scratch`."""
+        home, temporary = scratch / "home", scratch / "tmp"
+        if not any(scratch.glob("*")):  # never in a folder that edited code has written to
+            (home / ".config").mkdir(parents=True)
+            allowed = self._readable | self._writable
+            _link(_usual_entries(self._home), self._home, home)
+            _link(allowed, self._caches, home / ".cache")
+            _link(allowed, self._home, home)
+            temporary.mkdir()
+        variables = {"TMPDIR": str(temporary)}
+        if not kernel.is_within(self._home, self._writable):
+            variables |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")}
+        readable, writable = self._readable | {*also_read}, self._writable | {own, scratch}
+        return Cell(
+            self._rules, frozenset(readable), frozenset(writable), self._home, scratch, variables
+        )
+
+
+def _created(path: Path) -> Path:
+    """Only what exists can be allowed. A name with a suffix is taken for a file's."""
+    if not os.path.lexists(path) and path.suffix != ".sock":
+        with suppress(OSError):
+            (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
+            path.touch()
+    return path
+
+
+def _without(paths: Iterable[Path], closed: Collection[Path], home: Path) -> Iterator[Path]:
+    """These paths, less the `closed` folders and the home folder as a whole.
+
+    The kernel only takes paths to allow, so one that holds a closed folder, as /usr holds
+    /usr/src/app, gives way to its other parts.
+    """
+    for path in paths:
+        real = Path(os.path.realpath(path))
+        if real in (home, *closed) or not os.path.exists(real):  # noqa: PTH110  (never raises)
+            continue
+        if any(each.is_relative_to(real) for each in (home, *closed)):
+            with suppress(OSError):
+                parts = [part for part in real.iterdir() if not part.is_symlink()]
+                yield from _without(parts, closed, home)
+        elif not any(map(real.is_relative_to, closed)) or _holds_packages(real):
+            yield path
+
+
+def _holds_packages(path: Path) -> bool:
+    """Whether a folder inside the user's checkout is an environment, or node's packages."""
+    is_environment = (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()
+    return is_environment or path.name == "node_modules"
+
+
+def _usual_entries(home: Path) -> list[Path]:
+    """A program's own home folder gets a link to each of these, allowed or not.
+
+    Following a link to what is not allowed fails with an error that names it. If the link were
+    missing, a program that looks for its settings there would go on without them in silence.
+    """
+    entries = [*home.glob("*"), *home.glob(".config/*")]
+    return [path for path in entries if path.relative_to(home).as_posix() not in _FRESH_IN_HOME]
+
+
+def _link(paths: Iterable[Path], real: Path, own: Path) -> None:
+    """Gives each of the paths that lie in `real` a link at the same place in `own`."""
+    for target in sorted(path for path in paths if path.is_relative_to(real)):
+        link = own / target.relative_to(real)
+        if not any(above.is_symlink() for above in link.parents if own.parent in above.parents):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                link.symlink_to(target)

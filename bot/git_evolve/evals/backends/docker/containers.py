@@ -1,0 +1,228 @@
+"""Children that run in a container. Each gets a new one, so that nothing outlives a batch."""
+
+import os
+import select
+import shlex
+import socket
+import threading
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from docker.errors import NotFound
+from docker.types import LogConfig, Mount
+
+from git_evolve.config import safety
+from git_evolve.errors import OutageError
+from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
+from git_evolve.evals.backends.docker import engine
+from git_evolve.evals.backends.environment import Entrance, named_environment
+from git_evolve.progress import Progress
+
+FILES = Path("/evolve/files")
+"""Where a container finds the repository's files, read-only."""
+EVIDENCE = "/evolve/evidence"
+_INPUT, _WORK = "/evolve/input", "/work"
+_NOBODY = 65534
+_SETUP_FAILED, _KILLED = 125, 137
+
+
+class Sandbox:
+    """Makes containers with the image and limits that the user's `sandbox` setting asks for."""
+
+    def __init__(
+        self,
+        settings: safety.Sandbox,
+        image: str,
+        context: AbstractContextManager[Path],
+        scratch: Path,
+        progress: Progress,
+    ) -> None:
+        """`context` is entered only if the image has to be built."""
+        self.settings = settings
+        self.scratch = scratch
+        self.client = engine.connect()
+        engine.remove_leftovers(self.client)
+        self.image = engine.get_image(self.client, settings, image, context, progress)
+
+
+@dataclass(frozen=True)
+class InSandbox:
+    """Starts a command in a new container."""
+
+    role: str
+    command: str | list[str]
+    sandbox: Sandbox
+    files: Path
+    env: Collection[str]
+    """As in `evolve.yaml`."""
+    folder: Path | None = None
+    """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
+    evidence: Path | None = None
+    entrance: Entrance = field(default_factory=Entrance)
+    reads: None = None
+
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
+        return _Container(self, stdin, keep_open)
+
+
+class _Container(Child):
+    def __init__(self, launch: InSandbox, stdin: bytes, keep_open: bool) -> None:
+        self._launch, self._api = launch, launch.sandbox.client.api
+        self._status: int | None = None
+        self._fault: OutageError | None = None
+        self._is_removed = False
+        self._errors = bytearray()
+        self._feed: Feed | None = None
+        with ExitStack() as stack, engine.engine_errors("start a container"):
+            folder = stack.enter_context(TemporaryDirectory(dir=launch.sandbox.scratch))
+            source = Path(folder, "input")
+            source.write_bytes(stdin)
+            source.chmod(0o644)
+            if launch.folder:
+                open_up(launch.folder, 0o006)
+            created = self._api.create_container(**_specification(launch, source, keep_open))
+            self._id = created["Id"]
+            stack.callback(self._remove)
+            _refuse_discarded_limits(created.get("Warnings") or [])
+            frames = self._api.attach(self._id, stream=True, demux=True)
+            if keep_open:
+                self._feed = self._attach_input(stack)
+            self._api.start(self._id)
+            self._cleanup = stack.pop_all()
+        output, pipe = os.pipe()
+        super().__init__(output)
+        threading.Thread(target=self._pump, args=(frames, pipe), daemon=True).start()
+        self.send(stdin)
+
+    def _attach_input(self, stack: ExitStack) -> Feed:
+        attached = self._api.attach_socket(self._id, {"stdin": 1, "stream": 1})
+        stack.callback(attached.close)
+        own = stack.enter_context(socket.socket(fileno=os.dup(attached.fileno())))
+        stack.callback((feed := Feed(own.fileno(), lambda: own.shutdown(socket.SHUT_WR))).close)
+        return feed
+
+    def send(self, more: bytes | None) -> None:
+        if self._feed:
+            self._feed.send(more)
+
+    def poll(self) -> bool:
+        self.send(b"")
+        return super().poll()
+
+    @property
+    def status(self) -> int | None:
+        return self._status
+
+    def require_started(self) -> None:
+        if self._status in (_SETUP_FAILED, 126, 127):
+            raise cannot_start(self._launch.role, self.log, "in the sandbox's image")
+
+    def require_intact(self) -> None:
+        if self._fault:
+            raise self._fault
+
+    def _pump(self, frames: Iterable[Any], pipe: int) -> None:
+        with os.fdopen(pipe, "wb") as output:
+            try:
+                with engine.engine_errors("follow its container"), suppress(NotFound):
+                    for out, err in frames:
+                        output.write(out or b"")
+                        output.flush()
+                        self._errors += err or b""
+                        self.written += len(err or b"")
+                        del self._errors[:-LOG_BYTES]
+                    self._status = self._api.wait(self._id)["StatusCode"]
+                    if self._status == _KILLED:
+                        self._explain_kill()
+            except OutageError as fault:
+                # The engine may refuse a question about a container that we are removing.
+                if not self._is_removed:
+                    self._fault, self._status = fault, _KILLED
+
+    def _explain_kill(self) -> None:
+        if self._api.inspect_container(self._id)["State"]["OOMKilled"]:
+            limit = self._launch.sandbox.settings.memory_mb
+            self._errors += f"\nIt needed more than sandbox.memory_mb ({limit}).".encode()
+
+    def stop(self) -> bytes:
+        try:
+            self._cleanup.close()
+        except OutageError as fault:
+            self._fault = fault
+        while not self.output_closed and not self._fault:
+            select.select([self], [], [], POLL_SECONDS)
+            self._drain()
+        self._drain()
+        os.close(self.fileno())
+        return bytes(self._errors)
+
+    def _remove(self) -> None:
+        self._is_removed = True
+        with engine.engine_errors("remove its container"), suppress(NotFound):
+            self._api.remove_container(self._id, force=True, v=True)
+
+
+def _specification(launch: InSandbox, source: Path, keep_open: bool) -> dict[str, Any]:
+    settings, command = launch.sandbox.settings, launch.command
+    user, group = (os.getuid(), os.getgid() or _NOBODY) if os.getuid() else (_NOBODY, _NOBODY)
+    in_memory = f"exec,nosuid,nodev,size={settings.memory_mb}m,uid={user},gid={group}"
+    mounts = [
+        Mount(str(FILES), str(launch.files), "bind", read_only=True),
+        Mount(_INPUT, str(source), "bind", read_only=True),
+        *([Mount(_WORK, str(launch.folder), "bind")] if launch.folder else []),
+    ]
+    if launch.evidence:
+        mounts.append(Mount(EVIDENCE, str(launch.evidence), "bind", read_only=True))
+    enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
+    if inside := launch.entrance.folder:
+        enter += f" && mkdir -p ./{shlex.quote(inside)} && cd ./{shlex.quote(inside)}"
+    if path := ":".join(launch.entrance.python_path(Path(_WORK), launch.env)):
+        enter += f' && export PYTHONPATH={shlex.quote(path)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
+    start = 'exec "$@"' if keep_open else f'exec "$@" < {_INPUT}'
+    return {
+        "image": launch.sandbox.image,
+        "stdin_open": keep_open,
+        "entrypoint": ["sh", "-c", f"{enter} || exit {_SETUP_FAILED}; {start}", "sh"],
+        "command": ["sh", "-c", command] if isinstance(command, str) else command,
+        "user": f"{user}:{group}",
+        "environment": environment,
+        "use_config_proxy": False,
+        "labels": engine.owner(),
+        "healthcheck": {"test": ["NONE"]},
+        "host_config": launch.sandbox.client.api.create_host_config(
+            mounts=mounts,
+            tmpfs=dict.fromkeys(["/tmp"] if launch.folder else ["/tmp", _WORK], in_memory),
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            network_mode="default" if settings.network else "none",
+            mem_limit=f"{settings.memory_mb}m",
+            memswap_limit=f"{settings.memory_mb}m",
+            pids_limit=settings.processes,
+            nano_cpus=int((settings.cpus or 0) * 1e9),
+            # The engine's own log would keep the output, unredacted.
+            log_config=LogConfig(type=LogConfig.types.NONE),
+        ),
+    }
+
+
+def _refuse_discarded_limits(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        if "discarded" in warning:
+            raise OutageError(
+                f"The Docker engine cannot keep the sandbox's limits: {warning} "
+                "Use an engine with the memory and pids controllers of cgroups."
+            )
+
+
+def open_up(root: Path, permissions: int) -> None:
+    """The container's user is not always ours. The folder above `root` keeps other people out."""
+    for path in (root, *root.rglob("*")):
+        if not path.is_symlink():
+            mode = path.stat().st_mode
+            path.chmod(mode | permissions | (0o001 if mode & 0o100 else 0))

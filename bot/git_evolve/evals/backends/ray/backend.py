@@ -1,0 +1,219 @@
+"""Sending a harness and its batches to the cluster."""
+
+import io
+import os
+import secrets
+import select
+import tarfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from git_evolve.config.fields import Command
+from git_evolve.config.programs import Program, Runner
+from git_evolve.errors import OutageError
+from git_evolve.evals.backends.backend import entrance
+from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch, cannot_start
+from git_evolve.evals.backends.confined.cell import Cell
+from git_evolve.evals.backends.confined.denials import explain_denials
+from git_evolve.evals.backends.confined.rules import built_in, hidden_files, rules_for
+from git_evolve.evals.backends.docker.contents import build_context, image_name, visible_files
+from git_evolve.evals.backends.environment import named_environment
+from git_evolve.evals.backends.provisions import copy_in
+from git_evolve.evals.backends.ray.connection import Cluster, connect
+from git_evolve.evals.backends.ray.worker import Arrived, Ending, Site
+from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.store.git.workspace import Workspace
+
+_STOP_SECONDS = 5
+_QUIET_SECONDS = 30
+
+
+class RayBackend:
+    """Runs batches of tasks on the workers of a Ray cluster."""
+
+    def __init__(self, project: Project, workspace: Workspace, progress: Progress) -> None:
+        self._project, self._workspace, self._progress = project, workspace, progress
+        self._cluster = connect(str(project.config.ray))
+
+    @contextmanager
+    def open(
+        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+    ) -> Iterator[Launch]:
+        project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
+        files = visible_files(project, sandbox, commit) if sandbox else None
+        rules, hidden = None, set[str]()
+        if isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
+            hidden = hidden_files(project, settings, program)
+            rules = rules_for(project, settings, [command, program.command, program.setup], hidden)
+        with self._workspace.folder() as folder:
+            self._workspace.export(commit, files or project.repo.objects.files(commit), folder)
+            copy_in(project.repo.root, program.copied, folder)
+            for path in hidden:
+                (folder / path).unlink(missing_ok=True)
+            tree = cluster.ship(_packed(folder))
+        context = None
+        if sandbox and sandbox.dockerfile:
+            with build_context(project, sandbox, self._workspace) as folder:
+                context = cluster.ship(_packed(folder))
+        site = Site(
+            owner=cluster.owner,
+            name=secrets.token_hex(8),
+            version=version("git-evolve"),
+            tree=tree,
+            role=role,
+            command=command,
+            setup=program.setup,
+            timeout_seconds=program.timeout_seconds,
+            env=[f"{name}={value}" for name, value in named_environment(program.env).items()],
+            sandbox=sandbox,
+            image=image_name(project, sandbox) if sandbox else "",
+            context=context,
+            entrance=entrance(project),
+            rules=rules,
+        )
+        try:
+            yield _OnWorkers(role, site, cluster, self._progress)
+        finally:
+            cluster.clear(site.name)
+
+
+def _packed(folder: Path) -> bytes:
+    """Equal files give equal bytes, and so one hash."""
+
+    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.mtime = 315_532_800  # 1980, the earliest that a zip file, and so a wheel, can hold
+        member.uid = member.gid = 0
+        member.uname = member.gname = ""
+        return member
+
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(folder, ".", filter=plain)
+    return packed.getvalue()
+
+
+@dataclass
+class _OnWorkers:
+    role: str
+    site: Site
+    cluster: Cluster
+    progress: Progress
+    heard_at: float = 0
+    """When a worker last showed life, or the queue began."""
+    open_batches: int = 0
+    reads: None = None
+
+    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
+        if not self.open_batches:
+            self.heard_at = time.monotonic()
+        self.open_batches += 1
+        return _Remote(self, stdin, keep_open)
+
+
+class _Remote(Child):
+    """Its pipe only wakes the reader, so a slow reader never holds up the mailbox."""
+
+    def __init__(self, launch: _OnWorkers, stdin: bytes, keep_open: bool) -> None:
+        reading, self._bell = os.pipe()
+        os.set_blocking(self._bell, False)
+        super().__init__(reading)
+        self._launch, self._cluster = launch, launch.cluster
+        self._chunks: deque[bytes] = deque()
+        self._ending: Ending | None = None
+        self._cell: Cell | None = None
+        self._has_arrived = self._has_started = False
+        self._lock = threading.Lock()
+        self._number, self._task = self._cluster.submit(launch.site, stdin, keep_open, self)
+
+    def send(self, more: bytes | None) -> None:
+        self._cluster.feed(self._number, more)
+
+    def receive(self, message: object) -> None:
+        self._launch.heard_at = time.monotonic()
+        if isinstance(message, bytes):
+            self._has_started = True
+            self._chunks.append(message)
+        elif isinstance(message, Arrived):
+            self._has_arrived = True
+            self._cluster.nodes.add(message.node)
+        elif isinstance(message, Cell):
+            self._cell = message
+        elif isinstance(message, Ending):
+            self._ending = self._ending or message
+        with self._lock, suppress(BlockingIOError):
+            if self._bell >= 0:
+                os.write(self._bell, b".")
+
+    @property
+    def status(self) -> int | None:
+        if self._ending is None or self._chunks:
+            return None
+        return 1 if self._ending.status is None else self._ending.status
+
+    @property
+    def is_waiting(self) -> bool:
+        if self._has_started or self._ending:
+            return False
+        quiet = time.monotonic() - self._launch.heard_at
+        if not self._has_arrived and quiet > self._launch.site.timeout_seconds:
+            raise OutageError(
+                f"No Ray worker has taken a batch in {quiet:.0f} seconds. Each needs one free CPU; "
+                "add a worker, and the same command carries on."
+            )
+        if not self._has_arrived and quiet > _QUIET_SECONDS:
+            self._launch.progress.warn("Waiting for a Ray worker with a free CPU.")
+        return True
+
+    @property
+    def lost(self) -> str:
+        return self._ending.lost if self._ending else ""
+
+    def denials(self, said: str) -> list[str]:
+        return explain_denials(self._cell, said, is_here=False) if self._cell else []
+
+    def require_started(self) -> None:
+        if self.status in (125, 126, 127):
+            raise cannot_start(self._launch.role, self.log, "on the workers' PATH")
+
+    def require_intact(self) -> None:
+        if self._ending and self._ending.fault:
+            raise self._ending.fault
+        if self._ending and self._ending.is_unready:
+            raise OutageError(
+                f"A Ray worker cannot run git-evolve ({self.lost}). Install it on every worker."
+            )
+
+    def withdraw(self) -> None:
+        if self._ending is None and not self._has_started:
+            self._cluster.stop(self._number, self._task, is_queued=not self._has_arrived)
+
+    def stop(self) -> bytes:
+        if self._ending is None:
+            self._cluster.stop(self._number, self._task, is_queued=not self._has_arrived)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while self._has_started and self._ending is None and time.monotonic() < deadline:
+            select.select([self], [], [], POLL_SECONDS)
+            self._drain()
+        self._drain()
+        self._cluster.forget(self._number)
+        self._launch.open_batches -= 1
+        with self._lock:
+            os.close(self._bell)
+            self._bell = -1
+        os.close(self.fileno())
+        return self._ending.log if self._ending else b""
+
+    def _read(self) -> bytes:
+        with suppress(BlockingIOError):
+            os.read(self.fileno(), 1 << 16)
+        has_ended = self._ending is not None
+        output = b"".join(self._chunks.popleft() for _ in range(len(self._chunks)))
+        self.output_closed |= has_ended
+        return output

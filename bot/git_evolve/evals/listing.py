@@ -1,0 +1,84 @@
+"""Asking an eval tool for its tasks, and opening a project that knows how to."""
+
+import json
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from git_evolve.errors import ConfigError
+from git_evolve.evals.backends.children import run_to_end
+from git_evolve.evals.backends.choice import runner_backend
+from git_evolve.evals.runners import tool_for
+from git_evolve.evals.runners.script import Transcript
+from git_evolve.evals.runners.scripted import ScriptedTool
+from git_evolve.progress import Progress, Silent
+from git_evolve.project.base import Project
+from git_evolve.project.suite import Listing
+from git_evolve.records import shorten
+from git_evolve.redaction import redact
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.git.workspace import open_workspace
+from git_evolve.store.locks import write_whole
+
+_KEPT = 8
+_FORMAT = 2
+"""Raised when a listing says more than before, so that a saved one is asked for again."""
+
+
+def open_project(
+    repo: Repository, commit: str, progress: Progress | None = None, *, fresh: bool = False
+) -> Project:
+    """A listing is kept for each tree, unless a `fresh` one is asked for."""
+    return Project(repo, commit, partial(_listing, progress=progress or Silent(), fresh=fresh))
+
+
+def saved_listing(project: Project) -> Listing | None:
+    """The lister for commands that only read, and so run nothing of the user's."""
+    saved = _saved_at(project)
+    return Listing(**json.loads(saved.read_bytes())) if saved.exists() else None
+
+
+def _saved_at(project: Project) -> Path:
+    repo = project.repo
+    tree = repo.objects.tree_of(project.commit)
+    return repo.local / "listings" / repo.config_file.label / f"{tree}.json"
+
+
+def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:
+    if not fresh and (listing := saved_listing(project)) and listing.format == _FORMAT:
+        return listing
+    if listing := _ask(project, progress):
+        folder = _saved_at(project).parent
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            old.unlink(missing_ok=True)
+        write_whole(_saved_at(project), json.dumps(asdict(listing)).encode())
+    return listing
+
+
+def _ask(project: Project, progress: Progress) -> Listing | None:
+    runner = project.config.runner
+    tool = tool_for(runner, is_graded=False)
+    if not isinstance(tool, ScriptedTool) or (call := tool.listing()) is None:
+        return None
+    progress.doing(f"asking {runner.kind} for its tasks")
+    transcript = Transcript(call)
+    with open_workspace(project.repo) as workspace:
+        backend = runner_backend(project, workspace, progress)
+        with backend.open("runner", runner, tool.command, project.commit) as launch:
+            finished = run_to_end(launch, transcript.script, runner.timeout_seconds, lambda: None)
+    try:
+        lines = finished.output.split("\n")
+        reported = [record for line in lines if (record := transcript.take(line))]
+        records = tool.tasks(reported, transcript)
+        cause = finished.ending if finished.status != 0 else "" if records else "found none"
+    except ValueError as error:
+        cause = f"gave what cannot be read ({error})"
+    if cause:
+        said = shorten(redact(f"{transcript.printed}\n{finished.log}").strip(), 3000)
+        raise ConfigError(
+            f"evolve.yaml: runner.command: asked to list its tasks, {runner.kind} {cause}:\n"
+            f"{said}\nIt works in a fresh checkout, with only what `runner.env`, `runner.copy` and "
+            "`runner.setup` provide."
+        )
+    return Listing(records, tool.private_fields(reported), _FORMAT)

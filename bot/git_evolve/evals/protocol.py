@@ -1,0 +1,168 @@
+"""The JSON Lines that runners and graders read and write."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from git_evolve.config.bounded_yaml import DEEPEST
+from git_evolve.evals.outages import signs
+from git_evolve.records import Task, as_text, depth_of, shorten
+from git_evolve.redaction import redact, redact_json
+
+Wanted = Literal["score", "output"]
+_TRACE_CHARACTERS, _SEAM = 8_000_000, 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Asks a runner or a grader for one trial of one task."""
+
+    task: Task
+    trial: int
+    payload: Mapping[str, Any]
+
+    def line(self) -> bytes:
+        message = {"id": self.task.id, "trial": self.trial, **self.payload}
+        return f"{json.dumps(message)}\n".encode()
+
+    def __str__(self) -> str:
+        return f"task '{self.task.id}', trial {self.trial}"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a runner or a grader reported for one trial."""
+
+    score: float | None = None
+    output: Any = None
+    tokens: float | None = None
+    usd: float | None = None
+    feedback: str = ""
+    trace: Any = None
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a request got no usable answer, and what it cost all the same."""
+
+    kind: Literal["error", "malformed", "denied", "crash", "suspect", "bystander", "unstarted"]
+    """`error`: the infrastructure failed. `malformed`: the result cannot be used. `denied`: the
+    sandbox kept it from a file. `crash`: the process died or hung on this request alone.
+    `suspect`: it did so with this request first among several. `bystander`: it did so with this
+    one later among them, which it may have been running at the same time. `unstarted`: the process
+    ended before this request's turn."""
+    message: str
+    tokens: float | None = None
+    usd: float | None = None
+    has_ended_process: bool = False
+    """For an `error`: the process died of it, and took its other requests with it."""
+
+    @classmethod
+    def outage(cls, said: str, tokens: float | None = None, usd: float | None = None) -> "Failure":
+        return cls("error", shorten(redact(said), 500), tokens, usd)
+
+    @property
+    def is_rate_limit(self) -> bool:
+        return self.kind == "error" and signs.is_rate_limit(self.message)
+
+    @property
+    def was_run(self) -> bool:
+        """An error that reports no cost, such as a refused request, is no rollout."""
+        if self.kind == "error":
+            return bool(self.usd or self.tokens)
+        return self.kind != "unstarted"
+
+
+def failure_of(
+    cause: str, traceback: str = "", tokens: float | None = None, usd: float | None = None
+) -> Failure:
+    """An exception is an outage if a provider or the network raised it, and else a crash."""
+    if said := signs.in_exception(cause, traceback):
+        return Failure.outage(said, tokens, usd)
+    return Failure("crash", shorten(redact(traceback or cause), 2000), tokens, usd)
+
+
+def parse_line(line: str) -> dict[str, Any] | None:
+    """The result on this line, or None for a line of log. Raises ValueError for half a result."""
+    text = line.strip().removeprefix("\ufeff")
+    if not text.startswith("{") or '"id"' not in text:
+        return None
+    try:
+        message: dict[str, Any] = json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError(f"wrote a line that is not whole JSON: {_quote(text)}") from None
+    return message if "id" in message and ("trial" in message or "score" in message) else None
+
+
+def read_result(
+    message: Mapping[str, Any], wanted: Wanted, warn: Callable[[str], None]
+) -> Answer | Failure:
+    def amount(name: str) -> float | None:
+        value = message.get(name)
+        if value is None or (_is_number(value) and value >= 0):
+            return value
+        warn(f"reported {name} {_quote(value)}, which is not a number from 0 up; taken as unknown")
+        return None
+
+    if depth_of(dict(message)) > DEEPEST:
+        return Failure("malformed", f"the result is nested more than {DEEPEST} deep")
+    tokens, usd = amount("tokens"), amount("usd")
+    if message.get("error"):
+        return Failure("error", shorten(_clean(message["error"]), 500), tokens, usd)
+    if wanted not in message:
+        return Failure("malformed", f"the result has no `{wanted}`", tokens, usd)
+    score = message["score"] if wanted == "score" else None
+    if wanted == "score" and not (_is_number(score) and 0 <= message["score"] <= 1):
+        problem = f"`score` is {_quote(score)}; it must be a number from 0 to 1"
+        return Failure("malformed", problem, tokens, usd)
+    feedback = _clean(message.get("feedback"))
+    if not score and (said := _caught_outage(feedback, message, tokens)):
+        return Failure.outage(f"the result only passes on an error: {said}", tokens, usd)
+    metrics = message.get("metrics")
+    named = metrics.items() if isinstance(metrics, dict) else ()
+    numbers = {redact(name): float(value) for name, value in named if _is_number(value)}
+    # A runner that was written before there was a field for it may have a metric of that name.
+    seconds = abs(numbers["seconds"]) if "seconds" in numbers else amount("seconds")
+    return Answer(
+        None if score is None else float(score),
+        message.get("output"),
+        tokens,
+        usd,
+        feedback,
+        redact_json(_bounded(message.get("trace"), warn)),
+        numbers,
+        None if seconds is None else float(f"{seconds:.4g}"),
+    )
+
+
+def _caught_outage(feedback: str, message: Mapping[str, Any], tokens: float | None) -> str | None:
+    """An output or a trace may quote any error if a model wrote it, as tokens would show."""
+    texts = () if tokens else (message.get("output"), message.get("trace"))
+    found = (signs.in_zero(text, None) for text in texts if isinstance(text, str))
+    return signs.in_zero(feedback, tokens) or next(filter(None, found), None)
+
+
+def _bounded(value: object, warn: Callable[[str], None]) -> object:
+    """A trace that is too large is cut, since its score was paid for all the same."""
+    if value is None or len(text := as_text(value)) <= _TRACE_CHARACTERS:
+        return value
+    warn(f"reported over {_TRACE_CHARACTERS // 10**6} MB of trace or feedback; its middle is cut")
+    head, tail = text[: _TRACE_CHARACTERS // 4], text[-_TRACE_CHARACTERS // 4 :]
+    # Half a secret would not be recognised, so what lay near the cut goes after redacting.
+    return f"{redact(head)[:-_SEAM]} [cut] {redact(tail)[_SEAM:]}"
+
+
+def _clean(value: object) -> str:
+    return as_text(redact_json(_bounded(value, lambda problem: None)))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e300 and math.isfinite(value)
+
+
+def _quote(value: object) -> str:
+    return shorten(json.dumps(redact_json(value)), 120)

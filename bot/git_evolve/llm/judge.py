@@ -1,0 +1,50 @@
+"""The model judge: a grader that speaks the JSON Lines protocol, in a process of its own."""
+
+import json
+import sys
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from git_evolve.budget.ledger import Ledger
+from git_evolve.config import models, schema
+from git_evolve.errors import EvolveError
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.prompting import prompt
+from git_evolve.llm.reply import Unusable
+from git_evolve.progress import Silent
+
+
+class _Grade(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    reason: str
+    score: float
+
+
+def judge(settings: models.Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
+    ledger = Ledger(schema.Budget())
+    parts = {"rubric": rubric, "task": request["task"], "output": request["output"]}
+    question = "\n\n".join(tagged(name, part) for name, part in parts.items())
+    result: dict[str, Any]
+    try:
+        model = Model(settings, ledger, Silent())
+        grade = model.ask_for(_Grade, Purpose("grader"), prompt("judge"), question)
+        if isinstance(grade, Unusable):
+            result = {"error": f"the judge gave no grade: {grade.detail}"}
+        else:
+            result = {"score": grade.score, "feedback": grade.reason}
+    except EvolveError as error:
+        result = {"error": str(error)}
+    return result | {"tokens": ledger.spent.tokens, "usd": ledger.spent.known_usd}
+
+
+def main() -> None:
+    settings, rubric = models.Model.model_validate_json(sys.argv[1]), sys.argv[2]
+    for request in map(json.loads, sys.stdin):
+        name = {"id": request["id"], "trial": request["trial"]}
+        print(json.dumps(name | judge(settings, rubric, request)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

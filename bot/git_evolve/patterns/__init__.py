@@ -1,0 +1,1 @@
+"""Failure patterns: finding the causes that failing tasks share, and choosing one to work on."""

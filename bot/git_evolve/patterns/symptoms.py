@@ -1,0 +1,222 @@
+"""Finding what went wrong without a model: the statements that set a failure apart.
+
+A symptom separates failures from passes. One that most failures share is boilerplate if something
+else separates those failures from each other.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from git_evolve.patterns.labels import Label, Labeller, Words
+from git_evolve.patterns.statements import in_feedback, in_trace
+from git_evolve.patterns.tokens import TROUBLE, Statement, gist
+
+_MOST_SYMPTOMS = 5
+_COMMON = 2 / 3
+"""A statement that more than this share of the failures make may be boilerplate."""
+_STATED_RATIO, _UNSTATED_RATIO = 2, 10
+"""How much likelier a symptom is in a failure than in a pass: if it claims a fault, and if not."""
+_LUCKY_PASSES = 0.1
+"""The share of passes whose traces may hold a line that looks as telling as a symptom."""
+
+
+class Outcome(NamedTuple):
+    """What one trial of a task left to read."""
+
+    task: str
+    input: Any
+    passed: bool
+    feedback: str
+    trace: Any
+
+
+class Symptom(NamedTuple):
+    """What went wrong in a failure, and the statement that tells of it."""
+
+    label: Label
+    statement: Statement
+
+
+def symptoms(
+    failures: Sequence[Outcome],
+    context: Sequence[Outcome],
+    own_words: Mapping[str, Collection[str]],
+    registered: Collection[str] = (),
+) -> list[list[Symptom]]:
+    """Those of each failure. `context` is only contrast, and `registered` are the labels in use."""
+    reader = _Reader([*failures, *context], own_words, registered)
+    return [reader.symptoms(trial) for trial in range(len(failures))]
+
+
+class _Tally:
+    """Which tasks make each statement, in their feedback or else in their traces."""
+
+    def __init__(self, trials: Sequence[Outcome], said: Sequence[Sequence[Symptom]]) -> None:
+        self.said = said
+        self.failed: dict[Hashable, set[str]] = defaultdict(set)
+        self.passed: dict[Hashable, set[str]] = defaultdict(set)
+        for trial, found in zip(trials, said, strict=True):
+            tasks = self.passed if trial.passed else self.failed
+            for label, statement in found:
+                tasks[label.gist].add(trial.task)
+                if statement.names:
+                    tasks["any tool", statement.shape].add(trial.task)
+        self.failures = len({trial.task for trial in trials if not trial.passed})
+        self.passes = len({trial.task for trial in trials if trial.passed})
+
+    def separates(self, key: Hashable, ratio: float, left_out: int = 0) -> bool:
+        """With `left_out`, as if one of the passes that make the statement had failed."""
+        failed, passed = len(self.failed[key]) + left_out, len(self.passed[key]) - left_out
+        return failed * (self.passes - left_out) >= ratio * passed * (self.failures + left_out)
+
+    def support(self, symptom: Symptom, left_out: int = 0) -> int:
+        """The failures that say the same, of this tool or of any. 0 if passes say so too."""
+        keys: list[Hashable] = [symptom.label.gist]
+        if not self.separates(keys[0], _UNSTATED_RATIO, left_out):
+            return 0
+        if symptom.statement.names:
+            keys.append(("any tool", symptom.statement.shape))
+        telling = (key for key in keys if self.separates(key, _UNSTATED_RATIO, left_out))
+        return max(len(self.failed[key]) for key in telling) + left_out
+
+
+class _Reader:
+    """Trials are known by their place in the list. Traces are read only if they are needed."""
+
+    def __init__(
+        self,
+        trials: Sequence[Outcome],
+        own_words: Mapping[str, Collection[str]],
+        registered: Collection[str],
+    ) -> None:
+        self._trials, self._own_words, self._registered = trials, own_words, registered
+        self._failed = [place for place, trial in enumerate(trials) if not trial.passed]
+        self._feedback = tally = self._tally([in_feedback(trial.feedback) for trial in trials])
+        self._stated = {
+            trial: [s for s in tally.said[trial] if tally.separates(s.label.gist, _STATED_RATIO)]
+            for trial in self._failed
+        }
+        self._speaking = len({trials[trial].task for trial, said in self._stated.items() if said})
+        self._boilerplate: dict[Words, bool] = {}
+        self._traced: dict[int, Symptom | None] = {}
+
+    def symptoms(self, trial: int) -> list[Symptom]:
+        stated = [s for s in self._stated[trial] if not self._is_boilerplate(s)]
+        found = self._without_sequels(list({s.label.gist: s for s in stated}.values()))
+        traced = None if self._distinctive(trial) else self._from_trace(trial)
+        if traced and all(traced.label.gist != symptom.label.gist for symptom in found):
+            found.insert(0, traced)
+        return found[:_MOST_SYMPTOMS]
+
+    def _tally(self, said: Sequence[Sequence[Statement]]) -> _Tally:
+        tasks = [trial.task for trial in self._trials]
+        inputs = {trial.task: trial.input for trial in self._trials}
+        label = Labeller(zip(tasks, said, strict=True), inputs, self._own_words, self._registered)
+        labelled = [[Symptom(label.label(each), each) for each in found] for found in said]
+        return _Tally(self._trials, [[s for s in found if s.label.gist] for found in labelled])
+
+    def _is_common(self, symptom: Symptom) -> bool:
+        return len(self._feedback.failed[symptom.label.gist]) > _COMMON * self._speaking
+
+    def _distinctive(self, trial: int) -> list[Symptom]:
+        return [symptom for symptom in self._stated[trial] if not self._is_common(symptom)]
+
+    def _is_boilerplate(self, symptom: Symptom) -> bool:
+        key = symptom.label.gist
+        if key not in self._boilerplate:
+            self._boilerplate[key] = self._is_common(symptom) and self._are_told_apart(symptom)
+        return self._boilerplate[key]
+
+    def _are_told_apart(self, symptom: Symptom) -> bool:
+        """Whether most failures that make this statement have other symptoms, and not all one.
+
+        An item in a list of faults is more likely a fault itself, so it takes three kinds.
+        """
+        key, text = symptom.label.gist, symptom.statement.text
+        tasks = self._feedback.failed[key]
+        trials = [trial for trial in self._failed if self._trials[trial].task in tasks]
+        others = {trial: self._distinctive(trial) for trial in trials}
+        feedback = "\n".join(self._trials[trial].feedback for trial in trials)
+        fewest = 3 if f"; {text}" in feedback or f"{text}; " in feedback else 2
+
+        def are_enough() -> bool:
+            kinds = {found[0].label.gist for found in others.values() if found}
+            return len(kinds) >= fewest and 2 * sum(map(bool, others.values())) > len(others)
+
+        if not are_enough():
+            for trial in trials:
+                if not others[trial] and (traced := self._from_trace(trial)):
+                    others[trial] = [traced] if traced.label.gist != key else []
+        return are_enough()
+
+    def _without_sequels(self, stated: Sequence[Symptom]) -> list[Symptom]:
+        """A sentence that always follows another, such as a piece of advice, is no second cause."""
+        tasks = self._feedback.failed
+        return [
+            symptom
+            for earlier, symptom in zip([None, *stated], stated, strict=False)
+            if earlier is None
+            or not earlier.statement.text.endswith(".")
+            or tasks[earlier.label.gist] != tasks[symptom.label.gist]
+            or not 1 < len(tasks[symptom.label.gist]) < self._speaking
+        ]
+
+    @cached_property
+    def _traces(self) -> _Tally:
+        return self._tally([in_trace(trial.trace) for trial in self._trials])
+
+    @cached_property
+    def _luck(self) -> int:
+        """The support that a line gets by chance: what passes reach if taken for failures."""
+        traces = self._traces
+        best = sorted(
+            max((traces.support(line, left_out=1) for line in lines), default=0)
+            for trial, lines in zip(self._trials, traces.said, strict=True)
+            if trial.passed
+        )
+        return best[-1 - int(_LUCKY_PASSES * len(best))]
+
+    @cached_property
+    def _in_use(self) -> set[Words]:
+        return set(map(gist, self._registered))
+
+    def _from_trace(self, trial: int) -> Symptom | None:
+        if trial not in self._traced:
+            self._traced[trial] = self._best_line(trial) if self._trials[trial].trace else None
+        return self._traced[trial]
+
+    def _best_line(self, trial: int) -> Symptom | None:
+        traces = self._traces
+        lines = traces.said[trial]
+
+        def count(line: Symptom) -> int:
+            return len(traces.failed[line.label.gist])
+
+        def is_common(line: Symptom) -> bool:
+            return count(line) > _COMMON * traces.failures
+
+        if traces.passes:
+            telling = {line for line in lines if traces.support(line) > self._luck}
+        else:
+            rest = {line.label.gist: line for line in lines if not is_common(line)}
+            telling = {line for line in rest.values() if len(rest) == 1 and count(line) > 1}
+        claimed = {
+            line
+            for line in lines
+            if (line.label.gist in self._in_use or TROUBLE.search(line.label.text))
+            and traces.separates(line.label.gist, _STATED_RATIO)
+        }
+
+        def rank(line: Symptom) -> tuple[bool, bool, bool, bool, int]:
+            return (
+                not is_common(line),
+                line in telling,
+                line.label.gist in self._in_use,
+                line in claimed,
+                traces.support(line) if line in telling else 0,
+            )
+
+        found = (line for line in reversed(lines) if line in telling or line in claimed)
+        return max(found, key=rank, default=None)

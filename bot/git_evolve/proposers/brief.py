@@ -1,0 +1,203 @@
+"""What a proposer is told, and what it answers."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from git_evolve.events import Feedback, ProposalOutcome
+from git_evolve.llm.tool_loop import Tool
+from git_evolve.project.drafts import DraftFolder
+from git_evolve.proposers.exploration import PruneTarget, predictions_met
+from git_evolve.records import (
+    Analysis,
+    Comparison,
+    CostMeasure,
+    Edit,
+    Finding,
+    PastEdit,
+    Phase,
+    shorten,
+)
+
+_EDITS_WITH_DIFFS = 20
+_DIFF_CHARACTERS = 3000
+
+
+@dataclass(frozen=True)
+class Example:
+    """One trial of an evolve task, without the task's private fields."""
+
+    id: str
+    task: Mapping[str, Any]
+    score: float
+    feedback: str
+    trace: Any
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The failed and successful trials that a proposer is shown."""
+
+    failures: Sequence[Example]
+    successes: Sequence[Example]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Everything that a proposer is told before it drafts a candidate."""
+
+    candidate: int
+    parent: str
+    seed: int
+    max_edits: int
+    max_changed_lines: int
+    noise_band: float
+    evidence: Evidence
+    analysis: Analysis
+    history: Sequence[PastEdit]
+    explore: Sequence[str]
+    prune: Sequence[PruneTarget]
+    diff_of: Callable[[Edit], str]
+    instructions: str = ""
+    cost: CostMeasure = "tokens"
+    withheld: Collection[str] = ()
+    """Ids of the evolve tasks that a proof needs the proposer not to have seen."""
+    pattern: Mapping[str, Any] | None = None
+    """The pulled pattern, with its `id`, `label` and earlier `attempts`."""
+    phase: Phase | None = None
+    lessons: Sequence[str] = ()
+    feedback: Sequence[Feedback] = ()
+    inherited: Sequence[tuple[str, PastEdit]] = ()
+    """From the runs that made the harness which this one started from, with their names."""
+    pattern_tools: Mapping[str, Tool] = field(default_factory=dict)
+    attempt: int = 0
+    objections: Sequence[Finding] = ()
+    declared: Sequence[Edit] = ()
+    """The edits of the draft that is being repaired."""
+
+    def as_json(self) -> dict[str, Any]:
+        first_with_diff = len(self.history) - _EDITS_WITH_DIFFS
+        return {
+            "instructions": self.instructions,
+            "cost": self.cost,
+            "max_edits": self.max_edits,
+            "max_changed_lines": self.max_changed_lines,
+            "target": self.pattern["label"] if self.pattern else None,
+            "pattern": self.pattern,
+            "phase": self.phase,
+            "lessons": list(self.lessons),
+            "seed": self.seed,
+            "noise_band": self.noise_band,
+            "failures": [asdict(example) for example in self.evidence.failures],
+            "successes": [asdict(example) for example in self.evidence.successes],
+            "analysis": asdict(self.analysis),
+            "feedback": [
+                {"verdict": each.verdict, "hypotheses": list(each.hypotheses), "said": each.said}
+                for each in self.feedback
+            ],
+            "history": [
+                self.describe(past, with_diff=False) | {"run": run} for run, past in self.inherited
+            ]
+            + [
+                self.describe(past, with_diff=index >= first_with_diff)
+                for index, past in enumerate(self.history)
+            ],
+            "explore": list(self.explore),
+            "prune": [
+                {
+                    "component": target.component,
+                    "recent_gain": target.recent_gain,
+                    "kept": [self.describe(past, with_diff=True) for past in target.kept],
+                }
+                for target in self.prune
+            ],
+            "objections": [finding.as_json() for finding in self.objections],
+        }
+
+    def describe(self, past: PastEdit, *, with_diff: bool) -> dict[str, Any]:
+        comparison = past.comparison
+        # A screened diff may hold what the critic keeps from proposers.
+        shown = with_diff and past.outcome != "screened"
+        return {
+            "round": past.round,
+            "candidate": past.candidate,
+            "component": past.edit.component,
+            "hypothesis": past.edit.hypothesis,
+            "files": list(past.edit.files),
+            "diff": shorten(self.diff_of(past.edit), _DIFF_CHARACTERS) if shown else None,
+            "verdict": past.outcome,
+            "reason": past.reason,
+            "won": past.won,
+            "score_change": comparison and round(comparison.gain, 4),
+            "low": comparison and round(comparison.low, 4),
+            "high": comparison and round(comparison.high, 4),
+            "trials": past.trials,
+            "tasks": past.tasks,
+            "token_change": comparison and comparison.tokens and round(comparison.tokens, 4),
+            **_other_cost(comparison),
+            "predicted": list(past.edit.predicts),
+            "predictions_met": predictions_met(past),
+            "broken": comparison and list(comparison.broken[:20]),
+        }
+
+
+def _other_cost(comparison: Comparison | None) -> dict[str, float]:
+    """`usd_change` or `seconds_change`, if that is what an edit must pay for."""
+    if comparison is None or comparison.measure == "tokens" or comparison.cost is None:
+        return {}
+    return {f"{comparison.measure}_change": round(comparison.cost, 4)}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A proposer's answer: the edits that it made, or why it made none."""
+
+    outcome: ProposalOutcome
+    edits: Sequence[Edit] = ()
+    detail: str = ""
+    exhausted: bool = False
+    """The proposer has no idea left for this parent, so asking again is pointless."""
+    seen: Collection[str] = ()
+    """Ids of the tasks that it is known to have read, besides those of its brief."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    """The evidence folder, as it stands for one proposal."""
+
+    root: Path
+    files: Mapping[str, str | None]
+    """By path, the id of the task whose trace it is."""
+
+
+class Aids(Protocol):
+    """What a proposer may ask of the run while it drafts."""
+
+    most_rollouts: int
+
+    def evidence(self) -> Archive: ...
+
+    def faults(self) -> list[Finding]:
+        """What the draft now breaks, such as a file's syntax. It costs nothing."""
+
+    def try_on(self, ids: Sequence[str]) -> tuple[list[Example], str]:
+        """Runs the draft on these tasks. The text says why one has no result."""
+
+
+class Proposer(Protocol):
+    """Anything that can draft a candidate by editing the harness files in a folder."""
+
+    reads_analysis: bool
+    aims: bool
+    """Whether its edits answer the failures in the brief. If not, it has few ideas in all."""
+    must_explore: bool
+    """Whether a draft that ignores `explore` is sent back."""
+    replays: bool
+    """Whether an interrupted call carries on, at no new cost, when it is made again."""
+
+    def reserve(self) -> None:
+        """Raise if the budget does not cover a call."""
+
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+        """Edit the files in `folder`, and declare the edits."""

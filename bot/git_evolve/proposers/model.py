@@ -1,0 +1,87 @@
+"""The model proposer: a language model that reads traces and edits the harness."""
+
+from dataclasses import dataclass, replace
+
+from git_evolve.config.schema import Config
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.prompting import prompt
+from git_evolve.llm.tool_loop import work
+from git_evolve.project.drafts import DraftFolder
+from git_evolve.proposers.analyst import render_example
+from git_evolve.proposers.brief import Aids, Brief, Proposal
+from git_evolve.proposers.evidence_tools import EvidenceTools
+from git_evolve.proposers.one_reply import OneReplyDrafter
+from git_evolve.proposers.tools import Toolbox
+
+_HISTORY_EDITS = 100
+
+
+@dataclass
+class ModelProposer:
+    """Drafts edits by giving a language model tools to read traces and change the harness."""
+
+    model: Model
+    config: Config
+    max_turns: int
+    reads_analysis: bool = True
+    aims: bool = True
+    must_explore: bool = True
+    replays: bool = True
+
+    def reserve(self) -> None:
+        """Each of its model calls is reserved for by itself."""
+
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+        toolbox, reader = Toolbox(brief, folder, aids), EvidenceTools(brief, aids)
+        purpose = Purpose("proposer", brief.candidate, brief.attempt)
+        before = folder.tree()
+        fault = work(
+            self.model,
+            purpose,
+            "\n".join(map(prompt, ("proposer", "proposer_tools", "evidence"))),
+            [self._evidence(brief), self._assignment(brief, folder, aids)],
+            {**toolbox.tools, **reader.tools, **brief.pattern_tools},
+            lambda: toolbox.submitted is not None,
+            self.max_turns,
+        )
+        if fault and fault.outcome == "unfinished" and folder.tree() == before:
+            drafter = OneReplyDrafter(self.model, self.config.about, brief, folder, aids)
+            return replace(drafter.draft(purpose), seen=reader.seen)
+        if fault:
+            return Proposal(fault.outcome, detail=fault.detail)
+        edits = toolbox.submitted or ()
+        return Proposal("drafted" if edits else "no_edits", edits, seen=reader.seen)
+
+    def _evidence(self, brief: Brief) -> str:
+        """The part that all drafts of a round share, and so read from the cache."""
+        parts = [tagged("about_the_agent", self.config.about)] if self.config.about else []
+        parts += [render_example("failure", example) for example in brief.evidence.failures]
+        parts += [render_example("success", example) for example in brief.evidence.successes]
+        return "\n\n".join([*parts, tagged("analysis", brief.as_json()["analysis"])])
+
+    def _assignment(self, brief: Brief, folder: DraftFolder, aids: Aids) -> str:
+        facts = brief.as_json()
+        files = (f"{p} ({(folder.root / p).lstat().st_size:,} bytes)" for p in folder.files())
+        limits = {
+            key: facts[key] for key in ("max_edits", "max_changed_lines", "noise_band", "cost")
+        }
+        parts = {
+            "instructions": brief.instructions,
+            "harness_files": "\n".join(files),
+            "editable_paths": self.config.harness,
+            "history": facts["history"][-_HISTORY_EDITS:],
+            "prune": facts["prune"],
+            "explore": facts["explore"],
+            "target": facts["pattern"],
+            "phase": facts["phase"],
+            "lessons": facts["lessons"],
+            "feedback": facts["feedback"],
+            "limits": limits | {"runs_for_try_draft": aids.most_rollouts},
+            "your_draft": [
+                {"component": e.component, "hypothesis": e.hypothesis, "files": e.files}
+                for e in brief.declared
+            ],
+            "objections": facts["objections"],
+        }
+        request = "Repair your draft." if brief.objections else "Draft one candidate."
+        return "\n\n".join([*(tagged(tag, part) for tag, part in parts.items() if part), request])

@@ -1,0 +1,179 @@
+"""The search proposer: no model, only declared settings, prompt sections and history."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from git_evolve.config.paths import PathSet, is_prose
+from git_evolve.config.prompt_blocks import prompt_blocks
+from git_evolve.config.schema import Search
+from git_evolve.project.base import Project
+from git_evolve.project.drafts import DraftFolder
+from git_evolve.proposers.brief import Aids, Brief, Proposal
+from git_evolve.proposers.exploration import kept_edits
+from git_evolve.proposers.moves import Move, drop_moves, set_move, setting_moves, undo_move
+from git_evolve.proposers.settings_files import SettingError, read_setting, write_setting
+from git_evolve.records import STEERING_COMPONENTS, PastEdit
+
+_NOT_PROMPTS = ("readme", "license", "changelog", "requirements")
+
+
+@dataclass
+class SearchProposer:
+    """Drafts edits without a model, by varying settings and dropping prompt sections."""
+
+    settings: Search
+    project: Project
+    reads_analysis: bool = False
+    aims: bool = False
+    must_explore: bool = False
+    replays: bool = True
+
+    def __post_init__(self) -> None:
+        texts = self.project.harness_texts(self.project.commit)
+        where = ("proposer", "search")
+        for pattern in self.settings.prompts or ():
+            if not any(path in PathSet([pattern]) for path in texts):
+                problem = f"{pattern} is not a committed file of the harness. Correct the path."
+                raise self.project.document.error((*where, "prompts"), problem)
+        for path, settings in self.settings.settings.items():
+            if path not in texts:
+                problem = "is not a committed file of the harness. Correct the path."
+                raise self.project.document.error((*where, "settings", path), problem)
+            for key, setting in settings.items():
+                try:
+                    for value in setting.values:
+                        write_setting(path, texts[path], key, value)
+                except SettingError as error:
+                    location = (*where, "settings", path, key)
+                    raise self.project.document.error(location, str(error)) from None
+
+    def reserve(self) -> None:
+        """It is free."""
+
+    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+        if brief.objections:
+            return Proposal("no_edits", detail="the search cannot reword an edit")
+        moves = list(self._moves(brief, folder))
+        random.Random(brief.seed).shuffle(moves)
+        ranks = {move.edit.move: _rank(move, moves, brief) for move in moves}
+        ranked = sorted((m for m in moves if ranks[m.edit.move]), key=lambda m: ranks[m.edit.move])
+        # One edit at a time, so that each verdict says something about one move.
+        if move := next((move for move in ranked if move.apply()), None):
+            return Proposal("drafted", [move.edit])
+        if len(bundle := _bundle(moves, brief)) > 1:
+            return Proposal("drafted", [move.edit for move in bundle if move.apply()])
+        return Proposal("no_edits", detail="the search has tried every move", exhausted=True)
+
+    def _moves(self, brief: Brief, folder: DraftFolder) -> Iterator[Move]:
+        for path, settings in self.settings.settings.items():
+            for key, setting in settings.items():
+                left = set(self._values_left_behind(brief, path, key))
+                moves = setting_moves(folder.root, path, key, setting)
+                yield from (move for move in moves if move.edit.move not in left)
+        for path in (path for path in folder.files() if self._is_prompt(folder, path)):
+            yield from drop_moves(folder.root, path)
+        for past in {past.edit.commit: past for past in kept_edits(brief.history)}.values():
+            # Undoing the newest winner only gives back the harness that it has just beaten, and a
+            # leader is switched off in some mixes anyway.
+            is_open = past.stacked or past.candidate == _newest_winner(brief)
+            if not is_open and not past.edit.move.startswith("revert"):
+                yield undo_move(folder.root, past, brief.diff_of)
+
+    def _values_left_behind(self, brief: Brief, path: str, key: str) -> Iterator[str]:
+        """Going back to one of these is a revert, and is ranked as one."""
+        for past in brief.history:
+            if past.outcome in ("accepted", "pending") and past.edit.move.startswith(
+                f"set {path} {key} "
+            ):
+                text = self.project.harness_texts(past.parent)[path]
+                yield set_move(path, key, read_setting(path, text, key))
+
+    def _is_prompt(self, folder: DraftFolder, path: str) -> bool:
+        if self.settings.prompts is not None:
+            return path in PathSet(self.settings.prompts)
+        name = PurePosixPath(path).name.lower()
+        if name.endswith((".yaml", ".yml", ".py")) and (file := folder.root / path).is_file():
+            return any(prompt_blocks(name, file.read_text("utf-8", "replace")))
+        return is_prose(name) and not name.startswith(_NOT_PROMPTS)
+
+
+def _rank(move: Move, moves: list[Move], brief: Brief) -> tuple[int, ...]:
+    """Lower goes first. Empty for a move that history rules out."""
+    tries = [past for past in brief.history if _is_single(past, brief) and _is(past, move)]
+    if brief.pattern:
+        # A miss on one small batch says little of what the move does for another pattern.
+        missed = [p for p in tries if p.outcome == "rejected" and p.comparison]
+        tries = [p for p in tries if p.target == brief.pattern["id"] or p not in missed]
+    if any(past.parent == brief.parent or not past.comparison for past in tries):
+        return ()
+    if any(past.comparison and past.comparison.is_effect for past in tries):
+        return ()  # it goes on being measured beside every later edit
+    if tries and tries[-1].outcome != "lost" and not _was_masked(tries, brief):
+        return ()
+    on_subject = [p for p in brief.history if p.edit.move.startswith(f"{move.subject} ")]
+    if tries:
+        stage = 0 if _gain(tries[-1]) > brief.noise_band else 3
+    elif move.kind == "revert":
+        stage = 1 if _is_unproven_and_pruned(move, brief) else 5
+    elif _lies_past_a_loss(move, moves, brief):
+        stage = 4
+    else:
+        stage = 1 if not on_subject or _gain(on_subject[-1]) > brief.noise_band else 2
+    explores = move.edit.component in brief.explore
+    steers = move.edit.component in STEERING_COMPONENTS
+    out_of_phase = brief.phase is not None and steers != (brief.phase == "steering")
+    return (not explores, out_of_phase, stage, move.kind != "set", abs(move.distance))
+
+
+def _was_masked(tries: list[PastEdit], brief: Brief) -> bool:
+    """A move that changed nothing gets one more try once another has changed much."""
+    last = tries[-1]
+    gained_since = sum(_gain(p) for p in brief.history if p.won and p.round >= last.round)
+    return len(tries) == 1 and abs(_gain(last)) <= brief.noise_band < gained_since
+
+
+def _lies_past_a_loss(move: Move, moves: list[Move], brief: Brief) -> bool:
+    """Whether a nearer value of the setting, in the same direction, did clear harm."""
+    nearer = [
+        m for m in moves if m.subject == move.subject and 0 < m.distance / (move.distance or 1) < 1
+    ]
+    return any(_is(p, m) and _gain(p) < -brief.noise_band for m in nearer for p in brief.history)
+
+
+def _is_unproven_and_pruned(move: Move, brief: Brief) -> bool:
+    """Pruning also lists components that were merely left alone; their proven edits can wait."""
+    kept = (past for target in brief.prune for past in target.kept)
+    return any(
+        move.edit.move.endswith(p.edit.commit) and _gain(p) <= brief.noise_band for p in kept
+    )
+
+
+def _bundle(moves: list[Move], brief: Brief) -> list[Move]:
+    """With single moves spent, put together those that gained but were not kept."""
+    if any(past.parent == brief.parent and not _is_single(past, brief) for past in brief.history):
+        return []
+    gains = {past.edit.move: _gain(past) for past in brief.history if not past.won}
+    helpful = sorted(
+        (move for move in moves if gains.get(move.edit.move, 0) > 0),
+        key=lambda move: gains[move.edit.move],
+    )
+    best_by_subject = {move.subject: move for move in helpful}
+    return sorted(best_by_subject.values(), key=helpful.index, reverse=True)[: brief.max_edits]
+
+
+def _is(past: PastEdit, move: Move) -> bool:
+    return past.edit.move == move.edit.move
+
+
+def _is_single(past: PastEdit, brief: Brief) -> bool:
+    return sum(other.candidate == past.candidate for other in brief.history) == 1
+
+
+def _gain(past: PastEdit) -> float:
+    return past.comparison.gain if past.comparison else 0
+
+
+def _newest_winner(brief: Brief) -> int:
+    return max(past.candidate for past in brief.history if past.won)

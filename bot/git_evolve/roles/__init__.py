@@ -1,1 +1,0 @@
-"""The analyst, the critic and the proposers."""

@@ -1,1 +1,0 @@
-"""The roles around the pattern registry, each with a model and without."""

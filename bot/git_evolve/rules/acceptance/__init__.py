@@ -1,1 +1,0 @@
-"""Whether figures are good enough to keep a candidate."""

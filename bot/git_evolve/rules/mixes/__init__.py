@@ -1,1 +1,0 @@
-"""The statistics of mixes: which candidates to run together, and what each of them does."""

@@ -1,1 +1,0 @@
-"""What is wrong with a diff, before anything is run."""

@@ -1,1 +1,0 @@
-"""Estimates and intervals from trials."""

@@ -1,1 +1,0 @@
-"""What the next proposal aims at, and how much it may change."""

@@ -1,0 +1,329 @@
+"""The sequential gate: after each batch of pairs, accept, reject, give up or go on.
+
+A group sequential test (Lan and DeMets, 1983) with Kim and DeMets's spending function,
+alpha * t^rho, and Jennison and Turnbull's repeated confidence intervals.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+
+from git_evolve.config.policy import Policy
+from git_evolve.config.schema import Guard
+from git_evolve.records import Comparison, Verdict, counted
+from git_evolve.stats import paired
+from git_evolve.stats.allowance import margin_for
+from git_evolve.stats.boundaries import critical_value
+from git_evolve.stats.limits import (
+    Limit,
+    check_growth,
+    check_must_pass,
+    check_reported,
+    describe_guards,
+    guard_limits,
+)
+from git_evolve.stats.paired import Pair, Widths, task_changes
+from git_evolve.stats.rulings import (
+    Ruling,
+    describe_cost,
+    describe_points,
+    exceeds,
+    judge_gain,
+    tokens_paid_for,
+)
+from git_evolve.stats.statistics import Z_90
+
+
+@dataclass(frozen=True)
+class _Test:
+    share: float
+    """Of the error rate."""
+    rho: float
+    """A low one settles clear cases early; a high one keeps its power for the last look."""
+
+
+# A false accept takes a false gain or a false saving. The rest of the rate covers the normal
+# approximation.
+_CHANGE = _Test(0.6, 0.5)
+_SAVING = _Test(0.1, 2)
+_MARGIN = _Test(1, 6)
+_PROMOTION = _Test(0.85, 3)
+"""In place of the test of a change. Few early looks count, so the approximation needs less."""
+_LAST_PROMOTION = _Test(0.9, 10)
+"""It ends early only for harm or a broken limit, so nearly all of its rate is for the last look."""
+
+_FIRST_LOOK = 8
+_BROAD_SAMPLE = 100
+"""So many pairs meet a fault that shows on 3% of the tasks, 19 times in 20."""
+_PAIRS_FOR_A_GUARD = 30
+"""A guard whose metric few tasks report holds up an accept until so many pairs have reported it."""
+REPEATS_TO_TELL = 40
+"""This many repeats without variance show that repeating is no use."""
+_HOPELESS = -1.9
+"""A test with less than a 3% chance of ever passing is given up."""
+_POWER = NormalDist().inv_cdf(0.8)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The terms of a comparison that is run in batches: when to look, and what error to allow.
+
+    All that a verdict depends on besides the trials.
+    """
+
+    policy: Policy
+    guards: Mapping[str, Guard]
+    tasks: int
+    looks: tuple[int, ...]
+    """How many pairs there are at each look."""
+    error_rate: float
+    growth: float = 0
+    """How far the base's cost is above the run's start."""
+    is_promotion: bool = False
+    """A run's proof gives up as soon as an accept is out of reach. A whole search rides on it, so
+    it keeps more of its power for the last look."""
+    is_final: bool = False
+    """The budget has no other use, so even a clear gain is measured to the end."""
+    is_steady: bool = False
+    """Repeats are known to give the same result."""
+
+
+def plan_looks(rollouts: int) -> tuple[int, ...]:
+    """Batches grow, since starting the runner takes time and late looks save little."""
+    looks, pairs = [0], rollouts // 2
+    while looks[-1] < pairs:
+        step = max(_FIRST_LOOK, looks[-1] // 8)
+        looks.append(min(looks[-1] + step, pairs))
+    return tuple(looks[1:])
+
+
+def smallest_gain(variance: float, rollouts: int, error_rate: float) -> float:
+    """What a run promotes four times in five. `variance` is that of a pair's difference."""
+    looks, test = plan_looks(max(rollouts, 2)), _LAST_PROMOTION
+    spent = tuple(error_rate * test.share * (n / looks[-1]) ** test.rho for n in looks)
+    return min((critical_value(looks, spent) + _POWER) * math.sqrt(variance / looks[-1]), 1)
+
+
+class Look:
+    """Decides, from the trials so far, whether to accept, reject or measure more.
+
+    The pairs so far, at one of the plan's looks.
+    """
+
+    def __init__(self, plan: Plan, index: int, pairs: Sequence[Pair]) -> None:
+        self._plan = plan
+        self._gate = plan.policy.gate
+        self._looks = plan.looks[: index + 1]
+        self.pairs = pairs
+        promotion = _LAST_PROMOTION if plan.is_final else _PROMOTION
+        self._test = promotion if plan.is_promotion else _CHANGE
+        self._scores = paired.scores(pairs)
+        self._cost = paired.cost(pairs, self._gate.cost)
+        self._is_last = self._looks == plan.looks or self._repeats_are_useless
+
+    def verdict(self) -> Verdict | None:
+        """None asks for the next batch."""
+        if refusal := self._refusal():
+            return refusal.verdict(self._comparison)
+        if (success := self._gain() or self._saving()) is None:
+            if harm := self._harm():
+                return harm.verdict(self._comparison)
+            return self.inconclusive() if self._is_last or self._is_hopeless() else None
+        if not self._is_last and (self._plan.is_final or self._are_limits_in_doubt()):
+            return None
+        if self._suspicion:
+            refusal = self._final_refusal()
+            return refusal.verdict(self._comparison) if refusal else self.inconclusive()
+        guards = describe_guards(self._plan.guards, self.pairs)
+        return replace(success, reason="; ".join([success.reason, *guards]))
+
+    @property
+    def margin(self) -> float:
+        """The score that this candidate's saving may risk."""
+        return margin_for(self._comparison.cost, self._gate)
+
+    def inconclusive(self) -> Verdict:
+        comparison = self._comparison
+        if suspicion := self._suspicion:
+            reason = (
+                f"{suspicion.reason}; that may be noise, which more rollouts could show; the score "
+                f"changed by {comparison.low * 100:+.1f} to {comparison.high * 100:+.1f} points"
+            )
+            return Verdict("inconclusive", reason, suspicion.rule, comparison)
+        opening = (
+            f"{describe_points(comparison)} is within noise ({comparison.low * 100:+.1f} to "
+            f"{comparison.high * 100:+.1f}), with {describe_cost(comparison)}"
+        )
+        if self._repeats_are_useless:
+            changed = counted(sum(map(bool, task_changes(self.pairs))), "task")
+            reason = (
+                f"{opening}; repeats show no variance, so the evidence is the {changed} that "
+                "changed, and more rollouts cannot settle it, but more tasks could"
+            )
+            return Verdict("inconclusive", reason, "no_variance", comparison)
+        more = self._more_rollouts()
+        reason = f"{opening}; about {more:,} more rollouts could settle it"
+        return Verdict("inconclusive", reason, "within_noise", comparison, more)
+
+    def widths(self, comparison: Comparison | None) -> Widths:
+        """Those behind the comparison of one of this look's verdicts."""
+        return self._widths(self._test if comparison == self._comparison else _MARGIN)
+
+    def _refusal(self) -> Ruling | None:
+        trials = ((pair.task, pair.candidate) for pair in self.pairs)
+        if refusal := check_must_pass(trials, self._plan.policy.curriculum.pass_score):
+            return refusal
+        has_met_every_task = self._is_last or self._looks[-1] >= self._plan.tasks
+        if has_met_every_task and (refusal := check_reported(self._plan.guards, self.pairs)):
+            return refusal
+        return next((limit.refusal for limit in self._limits if self._is_broken(limit)), None)
+
+    def _harm(self) -> Ruling | None:
+        """A loss that may still prove to be within a saving's margin has to wait."""
+        waits = self._comparison.saves and not self._is_last and self._scores.change > -self.margin
+        if waits or not exceeds(0, self._comparison.high):
+            return None
+        return Ruling(False, "harm", f"{describe_points(self._comparison)} is beyond noise")
+
+    def _gain(self) -> Verdict | None:
+        """Whether the gain pays for its cost is one of the limits."""
+        if not exceeds(self._comparison.low, 0):
+            return None
+        return judge_gain(self._comparison, self._gate).verdict(self._comparison)
+
+    def _saving(self) -> Verdict | None:
+        if self._cost is None or self._cost.rise > -self._z(_SAVING):
+            return None
+        comparison = self._widths(_MARGIN).compare(self.pairs, self._gate.cost)
+        if not self._has_seen_enough or exceeds(-self.margin, comparison.low):
+            return None
+        reason = (
+            f"{describe_cost(comparison)} is beyond noise, and the score is at worst "
+            f"{max(-comparison.low, 0) * 100:.1f} points lower, within the margin of "
+            f"{self.margin * 100:.2g}"
+        )
+        return Verdict("accepted", reason, "saving", comparison)
+
+    @cached_property
+    def _guard_limits(self) -> list[Limit]:
+        return list(guard_limits(self._plan.guards, self.pairs))
+
+    @property
+    def _limits(self) -> list[Limit]:
+        return self._guard_limits + self._cost_limits
+
+    @cached_property
+    def _cost_limits(self) -> list[Limit]:
+        """The cap on cost, and the cost that a gain pays for."""
+        limits = []
+        cost, gate, comparison = self._cost, self._gate, self._comparison
+        if cost and gate.max_token_growth is not None:
+            room = (1 + gate.max_token_growth) / max(1 + self._plan.growth, 1e-9)
+            refusal = check_growth(self._plan.growth, comparison.cost, gate)
+            limits.append(Limit(cost, cost.excess(room), refusal))
+        if cost and exceeds(comparison.low, 0):
+            terms = comparison.gain, gate.free_token_growth, gate.token_growth_per_gain
+            ruling = judge_gain(comparison, gate)
+            refusal = None if ruling.admissible else ruling
+            limits.append(Limit(cost, cost.excess(1 + tokens_paid_for(*terms)), refusal))
+        return limits
+
+    @property
+    def _suspicion(self) -> Ruling | None:
+        """A limit that the estimate passes. That forbids an accept, even where it may be noise."""
+        return next((limit.refusal for limit in self._limits if limit.refusal), None)
+
+    def _is_broken(self, limit: Limit) -> bool:
+        """Whether the candidate is past the limit by more than noise."""
+        if limit.refusal is None:
+            return False
+        found = limit.readings
+        has_repeats = found.repeats >= min(len(found.by_task), REPEATS_TO_TELL)
+        if self._is_last and found.is_deterministic and (has_repeats or self._repeats_are_useless):
+            return True
+        return limit.excess > self._z(self._test)
+
+    def _final_refusal(self) -> Ruling | None:
+        """When no more can be measured, an estimate decides, unless it rests on a few trials."""
+        judged = [each for each in self._guard_limits if each.readings.pairs >= _PAIRS_FOR_A_GUARD]
+        if self._cost and self._cost.rise > self._z(self._test):
+            judged += self._cost_limits
+        return next((limit.refusal for limit in judged if limit.refusal), None)
+
+    def _are_limits_in_doubt(self) -> bool:
+        """A few tasks can break a guard, or multiply the bill, and they may not have run yet.
+
+        Only a review of a change that seems to leave the cost alone is spared the broad sample.
+        """
+        guards = self._plan.guards
+        if self._suspicion or check_reported(guards, self.pairs):
+            return True
+        if any(limit.readings.pairs < _PAIRS_FOR_A_GUARD for limit in self._guard_limits):
+            return True
+        if self._has_seen_enough:
+            return False
+        if guards or any(limit.excess > -Z_90 for limit in self._limits):
+            return True
+        return self._cost is not None and (self._plan.is_promotion or abs(self._cost.rise) > Z_90)
+
+    def _is_hopeless(self) -> bool:
+        """By the predictive probability of each test. Giving up adds no error."""
+        done = self._looks[-1] / self._plan.looks[-1]
+        if done < (0.25 if self._plan.is_promotion else 0.5):
+            return False
+
+        def may_pass(effect: float, error: float, test: _Test) -> bool:
+            needed = NormalDist().inv_cdf(1 - self._plan.error_rate * test.share) * math.sqrt(done)
+            return effect > error * (needed + _HOPELESS * math.sqrt(1 - done))
+
+        change, error = self._scores.change, self._scores.error
+        if self._plan.is_promotion:
+            may_change = may_pass(change, error, self._test)
+        else:  # a review also wants to know of harm, and of a broken limit
+            excesses = (limit.excess for limit in self._limits if limit.refusal)
+            may_change = may_pass(abs(change), error, self._test) or any(
+                may_pass(excess, 1, self._test) for excess in excesses
+            )
+        may_save = self._cost and may_pass(-self._cost.rise, 1, _SAVING)
+        return not (may_change or (may_save and may_pass(change + self.margin, error, _MARGIN)))
+
+    def _more_rollouts(self) -> int:
+        """For four chances in five, if the change is as estimated, or one standard error."""
+        change, error = self._scores.change, self._scores.error
+        effect = max(abs(change), error)
+        if self._cost and self._cost.rise < -Z_90:
+            effect = max(effect, change + self.margin)
+        z = NormalDist().inv_cdf(1 - self._plan.error_rate * self._test.share) + 0.45 + _POWER
+        needed = len(self.pairs) * ((z * error / effect) ** 2 - 1)
+        return 10 * math.ceil(max(needed, _FIRST_LOOK) / 5)
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        return self._widths(self._test).compare(self.pairs, self._gate.cost)
+
+    def _widths(self, below: _Test) -> Widths:
+        return Widths(self._z(below), self._z(self._test), self._repeats_are_useless)
+
+    def _z(self, test: _Test) -> float:
+        rate = self._plan.error_rate * test.share
+        spent = [rate * (pairs / self._plan.looks[-1]) ** test.rho for pairs in self._looks]
+        return critical_value(self._looks, (*spent[:-1], rate if self._is_last else spent[-1]))
+
+    @property
+    def _has_seen_enough(self) -> bool:
+        """Pairs that all agree may hide a loss on the few tasks that they have not met."""
+        return self._is_last or self._looks[-1] >= min(self._plan.tasks, _BROAD_SAMPLE)
+
+    @cached_property
+    def _repeats_are_useless(self) -> bool:
+        if self._plan.is_steady:
+            return True
+        repeats = self._scores.repeats
+        tokens = self._cost if self._gate.cost == "tokens" else paired.cost(self.pairs, "tokens")
+        if tokens and all(tokens.steady_sides):
+            enough = repeats >= min(self._plan.tasks, REPEATS_TO_TELL)
+        else:  # a steady score is weaker evidence, as of a harness that seldom fails
+            enough = repeats >= REPEATS_TO_TELL and len(self.pairs) >= 60
+        return self._scores.is_steady and enough
