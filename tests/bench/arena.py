@@ -16,15 +16,16 @@ from statistics import fmean
 import arena_gepa
 import numpy as np
 import yaml
-from arena_run import export_release, run_policy
+from arena_run import CUTS, Played, export_release, run_policy
 from arena_world import FAMILIES, NULL_FAMILIES, World
 from common import OUTPUT, bar_chart, clean_environment, print_table, standard_error, summary
 
 from git_evolve.config.policy import shipped_policies
 
-RIVALS = ["stacking", "rrsi", "activesaddler"]
-"""`stacking` is the default policy of the last release, run from its own code."""
-OPTIMIZERS = ["default", *RIVALS, *arena_gepa.SETTINGS]
+RIVALS = ["rrsi", "activesaddler"]
+BASELINE = "last release"
+"""The default policy of the last release, run from its own code."""
+OPTIMIZERS = ["default", BASELINE, *RIVALS, *arena_gepa.SETTINGS]
 SHAKEN = ["shaken 1", "shaken 2"]
 ALL = "all"
 
@@ -48,21 +49,25 @@ def policy_of(cell):
 
 def play(airline, release, cell):
     family, optimizer, seed = cell
-    world, effects = World(family, seed, airline), []
+    world = World(family, seed, airline)
     if optimizer in arena_gepa.SETTINGS:
-        landed, rollouts, proposals = arena_gepa.optimize(world, optimizer)
-    elif optimizer == "stacking":
-        landed, rollouts, proposals, _ = run_policy(world, "default", release)
+        played = Played(*arena_gepa.optimize(world, optimizer), [], [], [])
+    elif optimizer == BASELINE:
+        played = run_policy(world, "default", release)
+    elif optimizer in CUTS:
+        played = run_policy(world, "default", cut=optimizer)
     else:
-        landed, rollouts, proposals, effects = run_policy(world, policy_of(cell))
+        played = run_policy(world, policy_of(cell))
     return {
         "cell": cell,
-        "gain": 100 * (world.true_score(landed) - world.true_score([])),
-        "tokens": 100 * (world.growth(landed) - 1),
-        "moved": bool(landed),
-        "spent": rollouts / world.traits.rollouts,
-        "proposed": proposals / world.traits.proposals,
-        "covered": [low - 1e-4 <= truth <= high + 1e-4 for low, truth, high in effects],
+        "gain": 100 * (world.true_score(played.landed) - world.true_score([])),
+        "tokens": 100 * (world.growth(played.landed) - 1),
+        "moved": bool(played.landed),
+        "spent": played.rollouts / world.traits.rollouts,
+        "proposed": played.proposals / world.traits.proposals,
+        "covered": [low - 1e-4 <= truth <= high + 1e-4 for low, truth, high in played.effects],
+        "promotions": played.promotions,
+        "refusals": played.refusals,
     }
 
 
@@ -126,7 +131,7 @@ def missed_targets(table):
         return max((table[family][name] for name in arena_gepa.SETTINGS), key=gain)
 
     def is_behind(row):
-        pairs = zip(row["default"], row["stacking"], strict=True)
+        pairs = zip(row["default"], row[BASELINE], strict=True)
         leads = [ours["gain"] - theirs["gain"] for ours, theirs in pairs]
         return fmean(leads) < -2 * standard_error(leads)
 
@@ -140,7 +145,7 @@ def missed_targets(table):
     for family in table.keys() & FAMILIES:
         is_ahead = gain(table[family]["default"]) >= 1.3 * gain(best_gepa(family))
         targets[f"{family}: 1.3 times GEPA"] = is_ahead
-        targets[f"{family}: not behind stacking"] = not is_behind(table[family])
+        targets[f"{family}: not behind the {BASELINE}"] = not is_behind(table[family])
     for family in table.keys() & NULL_FAMILIES:
         targets[f"{family}: moves in 10%"] = fmean(column(table[family]["default"], "moved")) <= 0.1
     return [name for name, met in targets.items() if not met]
@@ -179,7 +184,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     families = [*FAMILIES, *NULL_FAMILIES]
     parser.add_argument("--families", nargs="+", choices=families, default=families)
-    parser.add_argument("--optimizers", nargs="+", choices=OPTIMIZERS, default=OPTIMIZERS)
+    parser.add_argument("--optimizers", nargs="+", choices=OPTIMIZERS + CUTS, default=OPTIMIZERS)
     parser.add_argument("--constants", action="store_true", help="Halve and double each instead")
     parser.add_argument("--keep", type=Path, help="A file of results; given again, it resumes")
     parser.add_argument("--processes", type=int)

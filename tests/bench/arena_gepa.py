@@ -3,11 +3,14 @@
 import gepa
 from arena_world import START, edits_in
 from common import Quiet
+from gepa.strategies.proposal_sampling import IndependentSampling
 
+AT_ONCE = 4
 SETTINGS = {
     "gepa": {},
     "gepa current_best": {"candidate_selection_strategy": "current_best"},
     "gepa use_merge": {"use_merge": True},
+    "gepa parallel": {"sampling_strategy": IndependentSampling(AT_ONCE)},
 }
 MINIBATCH, MERGE_BATCH = 3, 5
 PARTS = 3
@@ -43,7 +46,8 @@ def optimize(world, setting):
     adapter, traits, options = Adapter(world), world.traits, SETTINGS[setting]
     # It runs every kept edit on all of these, so a large suite would leave it no search.
     validation = (world.tasks("dev") or world.tasks("evolve"))[: traits.rollouts // 10]
-    iteration = 2 * MINIBATCH + MERGE_BATCH + len(validation)
+    at_once = AT_ONCE if "sampling_strategy" in options else 1
+    iteration = at_once * (2 * MINIBATCH + len(validation)) + MERGE_BATCH
     lines, count = START.splitlines(keepends=True), PARTS if "use_merge" in options else 1
     size = len(lines) // count
     parts = {f"part{n}": "".join(lines[n * size : (n + 1) * size]) for n in range(count)}
@@ -51,7 +55,7 @@ def optimize(world, setting):
     def is_spent(state):
         # Its own cap is checked only between iterations, and so would overshoot.
         is_last = adapter.rollouts + iteration > traits.rollouts
-        return is_last or adapter.proposals >= traits.proposals
+        return is_last or adapter.proposals + at_once > traits.proposals
 
     result = gepa.optimize(
         parts,

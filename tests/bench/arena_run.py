@@ -3,19 +3,37 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from arena_world import START, edits_in
 from common import commit, json_lines, served
 
 HARNESS = "agent/edits.txt"
-RELEASE = "11dd0e5"
-"""The last commit whose default policy stacked one edit at a time."""
+RELEASE = "d7b198d"
+INVOCATIONS = 20
+CUTS = ["rounds", "usd", "kills"]
+"""Ways to spend one budget in INVOCATIONS invocations."""
+
+
+@dataclass
+class Played:
+    landed: list
+    """The edits on the evolution branch."""
+    rollouts: int
+    proposals: int
+    effects: list
+    """For each edit's stated effect: its lower bound, the truth, and its upper bound."""
+    promotions: list
+    """The same for each promotion, and then the gain that it stated."""
+    refusals: list
+    """For each proof that promoted nothing, the rule that ended it and the true gain."""
 
 
 def export_release(folder):
@@ -27,12 +45,9 @@ def export_release(folder):
     return folder / "bot"
 
 
-def run_policy(world, policy, source=None):
-    """The edits on the evolution branch, the calls, and each stated effect beside the true one.
-
-    `source` is a folder with another version's code.
-    """
-    calls = Counter()
+def run_policy(world, policy, source=None, cut=None):
+    """`source` is a folder with another version's code, and `cut` is one of CUTS."""
+    calls, running = Counter(), []
 
     def split(text):
         harness, brace, rest = text.partition("{")
@@ -41,8 +56,11 @@ def run_policy(world, policy, source=None):
     def agent(text):
         harness, requests = split(text)
         calls["rollouts"] += len(requests)
-        edits = edits_in(harness)
-        return json_lines(r | world.rollout(edits, r["id"], r["seed"]) for r in requests)
+        edits, price = edits_in(harness), {"usd": 1} if cut == "usd" else {}
+        if running and calls["rollouts"] >= calls["kill at"]:
+            calls["rollouts"] -= len(requests)
+            running.pop().send_signal(signal.SIGKILL)
+        return json_lines(r | world.rollout(edits, r["id"], r["seed"]) | price for r in requests)
 
     def proposer(text):
         harness, [brief] = split(text)
@@ -52,9 +70,12 @@ def run_policy(world, policy, source=None):
     with tempfile.TemporaryDirectory() as root, served(agent) as act, served(proposer) as propose:
         _make(Path(root), world, policy, act, propose)
 
+        env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        env |= {"PYTHONPATH": str(source)} if source else {}
+        evolve = (sys.executable, "-m", "git_evolve")
+        run = (*evolve, "run", "--seed", str(world.seed))
+
         def call(*command):
-            env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-            env |= {"PYTHONPATH": str(source)} if source else {}
             done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
             assert not done.returncode or "too small to start" in done.stderr, done.stderr
             return done.stdout
@@ -62,14 +83,46 @@ def run_policy(world, policy, source=None):
         def edits_at(revision):
             return edits_in(call("git", "show", f"{revision}:{HARNESS}"))
 
-        call(sys.executable, "-m", "git_evolve", "run", "--seed", str(world.seed))
-        landed, effects = edits_at("evolve/main"), []
-        for line in call(sys.executable, "-m", "git_evolve", "log", "--json").splitlines():
+        def true_gain(before, after):
+            return world.true_score(edits_at(after)) - world.true_score(edits_at(before))
+
+        for done in range(1, INVOCATIONS if cut else 0):
+            if cut == "rounds":
+                call(*run, "--rounds", str(max(world.traits.proposals // INVOCATIONS, 1)))
+            elif cut == "usd":
+                call(*run, "--usd", str(world.traits.rollouts / INVOCATIONS))
+            else:
+                calls["kill at"] = world.traits.rollouts * done // INVOCATIONS
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                running.append(process := subprocess.Popen(run, cwd=root, env=env, **quiet))
+                process.wait()
+                running.clear()
+        call(*run)
+        played = Played(edits_at("evolve/main"), calls["rollouts"], calls["proposals"], [], [], [])
+        for line in call(*evolve, "log", "--json").splitlines():
             if effect := (entry := json.loads(line)).get("effect"):
-                before, after = edits_at(f"{entry['commit']}~"), edits_at(entry["commit"])
-                truth = world.true_score(after) - world.true_score(before)
-                effects.append((effect["low"], truth, effect["high"]))
-    return landed, calls["rollouts"], calls["proposals"], effects
+                truth = true_gain(f"{entry['commit']}~", entry["commit"])
+                played.effects.append((effect["low"], truth, effect["high"]))
+        for terms, verdict in _proofs(root):
+            if verdict["outcome"] == "accepted":
+                found, truth = verdict["comparison"], true_gain(terms["base"], terms["commit"])
+                gain = found["candidate"] - found["base"]
+                played.promotions.append((found["low"], truth, found["high"], gain))
+            else:
+                played.refusals.append((verdict["rule"], true_gain(terms["base"], terms["commit"])))
+    return played
+
+
+def _proofs(root):
+    """Each finished proof's terms and verdict, from the journal."""
+    grep = ["git", "grep", "-hE", '"proof_(opened|closed)"', "refs/evolve/journal", "--", "runs"]
+    lines = subprocess.run(grep, cwd=root, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    terms = None
+    for record in sorted(map(json.loads, lines), key=lambda record: record["at"]):
+        if record["kind"] == "proof_opened":
+            terms = record
+        else:
+            yield terms, record["verdict"]
 
 
 def _make(root, world, policy, act, propose):

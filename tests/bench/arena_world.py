@@ -21,8 +21,14 @@ FAMILIES = {
     "temperature 0": {"is_frozen": True},
     "judge": {"is_graded": True},
     "hidden cause": {},
+    "cap on cost": {"nudge": 0.3, "growth": 0.09, "proposals": 70},
+    "uneven costs": {"uneven": 0.1},
 }
-NULL_FAMILIES = {"no effect": {"is_frozen": False}, "no effect, temperature 0": {"is_frozen": True}}
+NULL_FAMILIES = {
+    "no effect": {"is_frozen": False},
+    "no effect, temperature 0": {"is_frozen": True},
+    "memorising": {"memorising": 1},
+}
 
 # Model-written.
 FAULTS = ["timed out", "got a malformed argument", "was never called", "returned a stale page"]
@@ -61,6 +67,8 @@ class Traits:
     interacting: float
     """The share of pairs of edits."""
     growth: float
+    uneven: float = 1
+    """The share of tasks on which an edit's whole cost falls."""
 
 
 def draw_traits(family, seed):
@@ -130,7 +138,7 @@ class Edit:
     reach: float = 1
     """The share of that cause's tasks that it mends."""
     breaks: float = 0
-    memorises: str | None = None
+    memorises: tuple = ()
     shift: float = 0
     spread: float = 0
     growth: float = 1
@@ -169,7 +177,7 @@ class World:
         chance, traits = Random(f"{self.name} edit {line}"), self.traits
         *_, aim, task = line.split()
         if self._is_null:
-            return Edit()
+            return Edit(memorises=tuple(task.split(",")) if traits.memorising == 1 else ())
         shift, spread = traits.nudge * chance.gauss(-0.15, 1), traits.nudge
         if self._airline:
             slope = fmean(p * (1 - p) for p in ((10 * x + 0.5) / 11 for x in self._airline[0]))
@@ -179,7 +187,7 @@ class World:
             fixes=int(aim[1:]) if chance.random() < traits.fixing else None,
             reach=chance.choice([1, 0.5]),
             breaks=chance.uniform(0.02, 0.08) * (chance.random() < traits.harming),
-            memorises=task if chance.random() < traits.memorising else None,
+            memorises=(task,) if chance.random() < traits.memorising else (),
             shift=shift,
             spread=spread,
             growth=rare * (1 + 2 * traits.growth * chance.random()),
@@ -210,7 +218,7 @@ class World:
         total = self.task(name).log_odds - sum(self.faults(lines, name).values())
         for line in lines:
             edit, (_, harm, own, _) = self.edit(line), self._luck(line, name)
-            if edit.memorises == _disguised(name):
+            if _disguised(name) in edit.memorises:
                 return SURE
             total += edit.shift + edit.spread * own - 7 * (harm < edit.breaks)
         return total + self._together(tuple(lines))
@@ -226,6 +234,17 @@ class World:
     def growth(self, lines):
         return math.prod(self.edit(line).growth for line in lines)
 
+    def _growth_on(self, lines, name):
+        """Over many tasks, its mean is `growth`."""
+        factor, share = 1, self.traits.uneven
+        for line in lines:
+            growth = self.edit(line).growth
+            if growth > 1 and share < 1:
+                is_hit = Random(f"{self.name} cost {line} {name}").random() < share
+                growth = 1 + is_hit * (growth - 1) / share
+            factor *= growth
+        return factor
+
     def rollout(self, lines, name, seed):
         """Two harnesses share no luck, unless the world is at temperature 0."""
         traits = self.traits
@@ -238,7 +257,8 @@ class World:
         log_odds = self.log_odds(lines, name)
         score = float(NormalDist().cdf(-luck) < _logistic(log_odds))
         score = _grade(log_odds, luck) if traits.is_graded else score
-        tokens = self.task(name).tokens * self.growth(lines) * chance.lognormvariate(0, 0.25)
+        tokens = self.task(name).tokens * self._growth_on(lines, name)
+        tokens *= chance.lognormvariate(0, 0.25)
         return {
             "score": score,
             "tokens": round(tokens),
@@ -273,7 +293,9 @@ class World:
         if not named and chance.random() < 0.5:
             named = list(self.faults(edits_in(text), failure["id"]))
         aim = chance.choice(named or [-1])
-        line = f"edit e{chance.getrandbits(40):x} w{aim} {_disguised(failure['id'])}"
+        shown = failures if failures and self.traits.memorising == 1 else [failure]
+        tasks = ",".join(_disguised(each["id"]) for each in shown)
+        line = f"edit e{chance.getrandbits(40):x} w{aim} {tasks}"
         lines = text.splitlines()
         settings = [n for n, old in enumerate(lines) if old.startswith("setting")]
         if settings and chance.random() < self.traits.rewriting:
