@@ -6,7 +6,7 @@ import pytest
 
 from git_evolve.store.git.remote import Remote
 from git_evolve.store.git.repository import Repository
-from git_evolve.store.state.bundles import write_bundle
+from git_evolve.store.state.outgoing import write_bundle
 from support.github.jobs import use_pr
 from support.project import PROMPT, behave, fixing
 from support.releases import RELEASES, open_stored

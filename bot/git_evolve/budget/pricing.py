@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
-from git_evolve.config import models
+from git_evolve.config import programs
 
 _PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "openai": "openai"}
 # Anthropic's usual multiples of the input price, for a configured price that gives none.
@@ -28,7 +28,7 @@ class Usage:
         return self.input + self.output + self.cache_read + self.cache_write
 
 
-def price_of(model: models.Model, usage: Usage) -> float | None:
+def price_of(model: programs.Model, usage: Usage) -> float | None:
     if price := model.price:
         reading, writing = (1, 1) if model.provider == "openai" else (_CACHE_READ, _CACHE_WRITE)
         read = price.input * reading if price.cache_read is None else price.cache_read

@@ -35,8 +35,7 @@ def pre_commit() -> None:
 @click.argument("url", required=False)
 def pre_push(remote: str | None, url: str | None) -> None:
     """Check pushed branches for leaked answers, and protect evolve/*."""
-    from git_evolve.commands.hook import screen_push
-    from git_evolve.store.state.push_guard import refusal
+    from git_evolve.commands.hook import refusal, screen_push
 
     repo, refused = open_repository(), False
     remote = remote or os.environ.get("PRE_COMMIT_REMOTE_NAME", "origin")

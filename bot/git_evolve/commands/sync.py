@@ -10,24 +10,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from git_evolve.config.safety import Retention
-from git_evolve.config.schema import read_config
+from git_evolve.config.schema import Retention, read_config
 from git_evolve.errors import GitError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.redaction import redact
 from git_evolve.store import journal
 from git_evolve.store.git import refs
 from git_evolve.store.git.refs import EVOLUTION, TRACES
-from git_evolve.store.git.remote import Remote
-from git_evolve.store.git.remote_errors import RuleError
+from git_evolve.store.git.remote import Remote, RuleError
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, traces
-from git_evolve.store.journal.pending_pushes import owed_refs, record_owed
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import notes, publishing
-from git_evolve.store.state.bundles import read_bundle
 from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
-from git_evolve.store.state.outgoing import Moves, Outgoing, what_may_leave
+from git_evolve.store.state.outgoing import (
+    Moves,
+    Outgoing,
+    owed_refs,
+    read_bundle,
+    record_owed,
+    what_may_leave,
+)
 from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState

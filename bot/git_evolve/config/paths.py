@@ -13,6 +13,12 @@ from git_evolve.config.location import rooted
 _SHELL_WORD = re.compile(r"""(?:[^\s'"\\|&;<>()]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+""")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".go")
 _PROSE_SUFFIXES = (".md", ".txt", ".rst", ".prompt", ".j2", ".jinja")
+CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".go", ".rs", ".java")
+_PROJECT_NOTE = re.compile(
+    r"(?:.*/)?(?:README|CHANGELOG|CONTRIBUTING|LICEN[CS]E)(?:\.(?:md|rst|txt))?"
+    r"|(?:.*/)?\.gitignore|\.github/.*",
+    re.IGNORECASE,
+)
 
 
 def is_prose(path: str) -> bool:
@@ -124,3 +130,14 @@ def _path(word: str, folder: str) -> str:
 
 def _exists(path: str, files: Collection[str]) -> bool:
     return path in files or any(file.startswith(f"{path}/") for file in files)
+
+
+def is_project_note(path: str) -> bool:
+    """Whether it is about the project, as a README is, and so is seldom an input of its evals."""
+    return bool(_PROJECT_NOTE.fullmatch(path))
+
+
+def folders_above(path: str) -> list[str]:
+    """Nearest first. The last is the repository's root, as `.`."""
+    parts = path.split("/")
+    return ["/".join(parts[:depth]) or "." for depth in reversed(range(len(parts)))]

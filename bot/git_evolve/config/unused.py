@@ -5,10 +5,9 @@ They get a warning and not an error, since a config that ran once must keep runn
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from git_evolve.config.models import Model
 from git_evolve.config.parsing import Document, Section
 from git_evolve.config.policy import EditBudget, Layer, Policy, Steering
-from git_evolve.config.programs import Grader
+from git_evolve.config.programs import Grader, Model
 from git_evolve.config.schema import Config, Proposer
 
 Idle = tuple[Iterable[str], str]

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from git_evolve.config.paths import PathSet, is_prose
-from git_evolve.config.safety import Sensitive
+from git_evolve.config.schema import Sensitive
 from git_evolve.critic.conduct import drops_rule_of_conduct
 from git_evolve.critic.leaks.disguises import readings
 from git_evolve.records import Edit, FileChange, Versions

@@ -9,16 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from git_evolve.config.paths import as_shell
+from git_evolve.config.paths import CODE, as_shell
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.environment import named_environment
 from git_evolve.evals.backends.reads import ReadWatch
 from git_evolve.project.base import Project
-from git_evolve.project.file_kinds import CODE
 from git_evolve.records import Trial, counted
-from git_evolve.store.journal.results import Results
-from git_evolve.store.journal.voids import Void
+from git_evolve.store.journal.results import Results, Void
 
 FIX = (
     "The runner probably uses a copy that is installed, or that lies in your checkout. Load code "

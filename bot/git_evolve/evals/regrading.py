@@ -7,8 +7,7 @@ from dataclasses import replace
 from git_evolve.config.programs import Grader
 from git_evolve.evals.grading import graded_by_rule, revision_of
 from git_evolve.records import Task, Trial, counted
-from git_evolve.store.journal.results import Result, Results
-from git_evolve.store.journal.voids import Void
+from git_evolve.store.journal.results import Result, Results, Void
 
 
 def regrade(

@@ -15,10 +15,9 @@ from git_evolve.github.pulls import open_pulls
 from git_evolve.github.review_job import ReviewJob
 from git_evolve.progress import Progress
 from git_evolve.store import journal
-from git_evolve.store.git.remote import Remote, token_environment
-from git_evolve.store.git.remote_errors import RuleError
+from git_evolve.store.git.remote import Remote, RuleError, token_environment
 from git_evolve.store.git.repository import Repository
-from git_evolve.store.state.bundles import has_unpushed, write_bundle
+from git_evolve.store.state.outgoing import has_unpushed, write_bundle
 from git_evolve.store.state.run_log import RunLog, commit_leftovers
 from git_evolve.store.state.run_state import RunState
 

@@ -8,7 +8,7 @@ import anthropic
 import httpx2
 
 from git_evolve.budget.pricing import Usage
-from git_evolve.config import models
+from git_evolve.config import programs
 from git_evolve.errors import ConfigError
 from git_evolve.llm.reply import Reply, TransientError
 from git_evolve.llm.transport import Call, Message, Request, no_credentials, refused
@@ -23,7 +23,7 @@ _CLOUD_LIBRARIES = ("botocore", "google")
 class AnthropicTransport:
     """Streams one reply through the `anthropic` SDK."""
 
-    def __init__(self, model: models.Model) -> None:
+    def __init__(self, model: programs.Model) -> None:
         self._model = model
         try:
             self._client = _client(model)
@@ -103,7 +103,7 @@ class AnthropicTransport:
 
 
 def _client(
-    model: models.Model,
+    model: programs.Model,
 ) -> anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex:
     # The SDK's own retries obey any `retry-after`, however long, and could not be booked.
     if model.provider == "bedrock":

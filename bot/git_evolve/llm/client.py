@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.budget.pricing import Usage, price_of
-from git_evolve.config import models
+from git_evolve.config import programs
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.events import Spent
 from git_evolve.llm.reply import Reply, TransientError, Unusable
@@ -38,7 +38,7 @@ def tagged(name: str, content: object, **attributes: object) -> str:
     return f"<{opening}>\n{body}\n</{name}>"
 
 
-def require_price(model: models.Model, ledger: Ledger) -> None:
+def require_price(model: programs.Model, ledger: Ledger) -> None:
     if ledger.caps_dollars and price_of(model, Usage(1)) is None:
         raise ConfigError(
             f"evolve.yaml: budget.usd: cannot be enforced, because {model.name} has no "
@@ -69,7 +69,7 @@ def _is_whole(reply: Reply) -> bool:
 class Model:
     """Asks a language model, within the budget and with retries."""
 
-    settings: models.Model
+    settings: programs.Model
     ledger: Ledger
     progress: Progress
     replies: SavedReplies | None = None

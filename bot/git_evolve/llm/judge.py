@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from git_evolve.budget.ledger import Ledger
-from git_evolve.config import models, schema
+from git_evolve.config import programs, schema
 from git_evolve.errors import EvolveError
 from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.prompting import prompt
@@ -22,7 +22,7 @@ class _Grade(BaseModel):
     score: float
 
 
-def judge(settings: models.Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
+def judge(settings: programs.Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
     ledger = Ledger(schema.Budget())
     parts = {"rubric": rubric, "task": request["task"], "output": request["output"]}
     question = "\n\n".join(tagged(name, part) for name, part in parts.items())
@@ -40,7 +40,7 @@ def judge(settings: models.Model, rubric: str, request: dict[str, Any]) -> dict[
 
 
 def main() -> None:
-    settings, rubric = models.Model.model_validate_json(sys.argv[1]), sys.argv[2]
+    settings, rubric = programs.Model.model_validate_json(sys.argv[1]), sys.argv[2]
     for request in map(json.loads, sys.stdin):
         name = {"id": request["id"], "trial": request["trial"]}
         print(json.dumps(name | judge(settings, rubric, request)), flush=True)

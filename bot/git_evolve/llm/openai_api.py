@@ -11,7 +11,7 @@ import httpx2
 import openai
 
 from git_evolve.budget.pricing import Usage
-from git_evolve.config import models
+from git_evolve.config import programs
 from git_evolve.llm.reply import Reply, TransientError
 from git_evolve.llm.transport import Call, Message, NoToolsError, Request, no_credentials, refused
 
@@ -27,7 +27,7 @@ _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 class OpenAITransport:
     """Streams one reply through the `openai` SDK."""
 
-    def __init__(self, model: models.Model) -> None:
+    def __init__(self, model: programs.Model) -> None:
         self._model = model
         is_elsewhere = bool(model.base_url or os.environ.get("OPENAI_BASE_URL"))
         # OpenAI's reasoning models refuse `max_tokens`, and Ollama ignores the newer name.

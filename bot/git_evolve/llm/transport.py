@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from git_evolve.budget.pricing import Usage
-from git_evolve.config import models
+from git_evolve.config import programs
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.evals.outages.signs import is_lack_of_credit
 from git_evolve.llm.reply import Reply, TransientError
@@ -71,7 +71,7 @@ class NoToolsError(ConfigError):
 
 
 def refused(
-    model: models.Model, status: int, said: str, headers: Mapping[str, str] | None = None
+    model: programs.Model, status: int, said: str, headers: Mapping[str, str] | None = None
 ) -> Reply:
     """Only a request that was too long has a reply, since that loses no more than one draft."""
     if status == 413 or (status != 429 and _OVERFLOW.search(said)):
@@ -90,7 +90,7 @@ def refused(
     raise ConfigError(f"The request to {model.name} was refused ({said}). {fix}")
 
 
-def no_credentials(model: models.Model, error: Exception) -> ConfigError:
+def no_credentials(model: programs.Model, error: Exception) -> ConfigError:
     cause = shorten(redact(str(error)).partition(". ")[0], 200)
     return ConfigError(f"No credentials for {model.name}: {cause}. {_CREDENTIALS[model.provider]}")
 

@@ -16,9 +16,9 @@ from git_evolve.config.schema import Budget, Config, read_config
 from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
 from git_evolve.project.checks import NO_TASKS, ConfigChecks
-from git_evolve.project.imports import import_folders
+from git_evolve.project.identity import Placements
 from git_evolve.project.inline.files import InlinePrompts
-from git_evolve.project.placements import Placements
+from git_evolve.project.python_source import import_folders
 from git_evolve.project.suite import Listing, Suite, TaskSource, load_suite
 from git_evolve.project.task_files import Content, is_task_file
 from git_evolve.records import FileChange, Harness, Task, digest

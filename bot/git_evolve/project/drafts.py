@@ -16,7 +16,7 @@ from git_evolve.project.base import Project
 from git_evolve.records import Edit, FileChange, plain_text, shorten
 from git_evolve.redaction import redact
 from git_evolve.store.git.objects import Entry
-from git_evolve.store.git.pruning import wait_for_pruning
+from git_evolve.store.git.refs import wait_for_pruning
 from git_evolve.store.git.workspace import Workspace
 
 _LITTER = ("__pycache__", ".git")

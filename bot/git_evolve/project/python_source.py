@@ -5,10 +5,12 @@ import posixpath
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from git_evolve.config.location import rooted
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 def parse(source: str | bytes) -> ast.Module:
@@ -62,3 +64,26 @@ def _imports(path: str, tree: ast.Module, folder: str) -> Iterator[tuple[str, li
             roots = [rooted(home, "../" * (node.level - 1))] if node.level else usual
             inside = (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
             yield from ((module, roots) for module in (node.module, *inside) if module)
+
+
+def import_folders(files: Collection[str], harness: Iterable[str], folder: str) -> list[str]:
+    """Those that `pip install -e` would have put on the path for the harness, or for `folder`.
+
+    A folder of loose scripts is not among them, since its `types.py` would hide Python's own.
+    """
+
+    def has(place: PurePosixPath, *names: str) -> bool:
+        return any((place / name).as_posix() in files for name in names)
+
+    sources = {p for path in files if path.endswith(".py") for p in PurePosixPath(path).parents}
+    places = {PurePosixPath(folder), *(p for path in harness for p in PurePosixPath(path).parents)}
+    found = set()
+    for place in places & sources:
+        if has(place, "__init__.py"):
+            packages = (each for each in (place, *place.parents) if has(each, "__init__.py"))
+            found.add(min(packages, key=lambda each: len(each.parts)).parent)
+        elif place / "src" in sources and not has(place / "src", "__init__.py"):
+            found.add(place / "src")
+        elif has(place, *_PROJECT_FILES):
+            found.add(place)
+    return [place.as_posix() for place in sorted(found, key=lambda p: (-len(p.parts), p))]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from git_evolve.config import paths
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Grader, Program, Runner
-from git_evolve.config.safety import Sandbox
+from git_evolve.config.schema import Sandbox
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.records import Harness, digest

@@ -11,8 +11,7 @@ from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
 from git_evolve.graders.possible import as_suite
-from git_evolve.project.identity import id_column, prose_of
-from git_evolve.project.placements import Placements, first_lots, lot_of
+from git_evolve.project.identity import Placements, first_lots, id_column, lot_of, prose_of
 from git_evolve.project.task_files import Content, Row, read_rows
 from git_evolve.records import Split, Task, as_text, digest
 from git_evolve.records.field_paths import field_of, field_paths, has_field, with_fields_of

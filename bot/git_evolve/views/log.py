@@ -9,7 +9,7 @@ from git_evolve.events import AUDIT_ROUND
 from git_evolve.records import Outcome
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.store.state.lookup import patterns_of
+from git_evolve.store.state.history import patterns_of
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.costs import describe_costs

@@ -14,7 +14,7 @@ from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.task_changes import changed_tasks, compared_tasks
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.store.state.lookup import as_number, find_candidate, last_audit, owner_of
+from git_evolve.store.state.history import as_number, find_candidate, last_audit, owner_of
 from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import RunLog, read_logs, run_names
 from git_evolve.store.state.run_state import DISCARDED, RunState

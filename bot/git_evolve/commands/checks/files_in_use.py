@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from git_evolve.config.paths import CODE
 from git_evolve.errors import ConfigError
 from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
 from git_evolve.evals.own_files import FIX
-from git_evolve.project.file_kinds import CODE
 from git_evolve.records import Task, Trial, as_text
 from git_evolve.store.git.objects import Entry
 

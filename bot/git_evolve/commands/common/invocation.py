@@ -8,7 +8,7 @@ from functools import cached_property
 from git_evolve.budget.ledger import Ledger, period_start
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
-from git_evolve.config import models, schema
+from git_evolve.config import programs, schema
 from git_evolve.config.policy import Policy
 from git_evolve.config.programs import Runner
 from git_evolve.evals.conditions.choice import key_in_use
@@ -120,7 +120,7 @@ class Invocation:
     def replies(self) -> SavedReplies:
         return SavedReplies.of(self.log.local)
 
-    def model(self, settings: models.Model | None) -> Model | None:
+    def model(self, settings: programs.Model | None) -> Model | None:
         return Model(settings, self.ledger, self.progress, self.replies) if settings else None
 
 

@@ -10,8 +10,7 @@ from git_evolve.config.schema import Budget
 from git_evolve.errors import ConfigError, EvolveError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.store.git.refs import EVOLUTION
-from git_evolve.store.git.remote import Remote
-from git_evolve.store.git.remote_errors import RefusalError
+from git_evolve.store.git.remote import RefusalError, Remote
 from git_evolve.store.state.run_log import RunLog
 
 

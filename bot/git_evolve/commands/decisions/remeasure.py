@@ -19,7 +19,7 @@ from git_evolve.search.judging.holds import hold
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
-from git_evolve.store.state.lookup import find_candidate
+from git_evolve.store.state.history import find_candidate
 from git_evolve.store.state.run_state import RunState
 
 

@@ -12,7 +12,7 @@ from git_evolve.redaction import redact_secrets
 from git_evolve.search.reapplying import reapply, slot_between_rounds
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.store.state.lookup import find_candidate
+from git_evolve.store.state.history import find_candidate
 from git_evolve.store.state.run_state import RunState
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from git_evolve.config.fields import Command
 from git_evolve.config.paths import as_shell
 from git_evolve.config.programs import Program, Runner
-from git_evolve.config.safety import Sandbox
+from git_evolve.config.schema import Sandbox
 from git_evolve.evals.backends.confined.cell import Warden
 from git_evolve.evals.backends.confined.denials import explain_denials
 from git_evolve.evals.backends.confined.kernel import require_support

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from git_evolve.config.fields import Command
+from git_evolve.config.paths import is_project_note
 from git_evolve.config.programs import Program
 from git_evolve.evals.backends.backend import entrance, proposer_files, resolved
 from git_evolve.evals.backends.children import Launch
@@ -14,7 +15,6 @@ from git_evolve.evals.backends.process import OnHost
 from git_evolve.evals.backends.provisions import copy_in, set_up
 from git_evolve.evals.backends.reads import ReadWatch
 from git_evolve.project.base import Project
-from git_evolve.project.file_kinds import is_project_note
 from git_evolve.store.git.workspace import Workspace
 
 

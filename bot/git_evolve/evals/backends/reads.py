@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from git_evolve.project.file_kinds import folders_above
+from git_evolve.config.paths import folders_above
 
 
 class ReadWatch:

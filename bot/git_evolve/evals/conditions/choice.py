@@ -15,9 +15,7 @@ from git_evolve.evals.listing import saved_listing
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import released_keys
 from git_evolve.records import Task, digest
-from git_evolve.store.journal.conditions import Conditions, Fact
-from git_evolve.store.journal.results import Results, measurement_key
-from git_evolve.store.journal.voids import suffix_of
+from git_evolve.store.journal.results import Conditions, Fact, Results, measurement_key, suffix_of
 from git_evolve.store.state.run_log import read_logs
 
 _MOST_NAMED = 3

@@ -10,10 +10,16 @@ from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
 from git_evolve.config.location import configs_among
-from git_evolve.config.paths import PathSet, named_paths, script_of
+from git_evolve.config.paths import (
+    CODE,
+    PathSet,
+    folders_above,
+    is_project_note,
+    named_paths,
+    script_of,
+)
 from git_evolve.config.programs import Runner
 from git_evolve.project.base import Project
-from git_evolve.project.file_kinds import CODE, folders_above, is_project_note
 from git_evolve.project.python_source import imported_files
 from git_evolve.project.tool_files import what_runs
 from git_evolve.records import digest

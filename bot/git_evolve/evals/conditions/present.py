@@ -13,7 +13,7 @@ from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import setup_key
 from git_evolve.records import digest
-from git_evolve.store.journal.conditions import Fact
+from git_evolve.store.journal.results import Fact
 
 VARIABLES, COPIES, IMAGE = "variables", "copies", "image"
 ALL_FILES, SHOWN_FILES = "all files", "shown files"

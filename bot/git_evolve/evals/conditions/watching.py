@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.conditions.present import ALL_FILES, SHOWN_FILES, WATCHED, Present
-from git_evolve.store.journal.conditions import Conditions
-from git_evolve.store.journal.results import Results
+from git_evolve.store.journal.results import Conditions, Results
 
 _SHARE_OF_TIME = 0.05
 """Looking takes a system call for each file, so fast rollouts in a large repository share looks."""

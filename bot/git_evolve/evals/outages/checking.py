@@ -7,8 +7,7 @@ from typing import NoReturn, Protocol
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.evals.outages.collapse import Watch
 from git_evolve.records import Task, Trial, clipped, counted
-from git_evolve.store.journal.results import Results
-from git_evolve.store.journal.voids import Void
+from git_evolve.store.journal.results import Results, Void
 
 _IF_LASTING = (
     "If it really has got worse, as with another model, void its earlier trials with "

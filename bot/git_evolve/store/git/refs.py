@@ -1,13 +1,13 @@
 """Moving the bot's refs, always by compare-and-swap."""
 
 import re
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
-from git_evolve.errors import GitError
+from git_evolve.errors import GitError, OutageError
 from git_evolve.store.git.objects import Entry
-from git_evolve.store.git.pruning import is_pruning, wait_for_pruning
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.locks import locked
 
@@ -17,6 +17,7 @@ BOT_BRANCHES = (EVOLUTION, CANDIDATES)
 """How the names of the bot's branches begin."""
 _ATTEMPTS = 20
 _STALE_LOCK_SECONDS = 2
+_AT_ONCE = ("now", "all")
 
 
 def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
@@ -119,3 +120,37 @@ def _clear_stale_lock(repo: Repository, ref: str) -> None:
         if time.monotonic() > deadline:
             lock.unlink(missing_ok=True)
         time.sleep(0.05)
+
+
+def is_pruning(repo: Repository) -> bool:
+    try:
+        pid, host = (repo.local.parent / "gc.pid").read_text().split()
+    except (OSError, ValueError):
+        return False
+    import psutil  # only now, since it would slow the start of every command
+
+    try:
+        # One that has ended has no arguments, and its number may be another program's by now.
+        words = psutil.Process(int(pid)).cmdline() if host == socket.gethostname() else []
+    except (psutil.Error, ValueError):
+        return False
+    if "gc" not in words:
+        return False
+    given = [word.removeprefix("--prune=") for word in words if word.startswith("--prune=")]
+    return (given[-1] if given else repo.setting("gc.pruneExpire")) in _AT_ONCE
+
+
+def wait_for_pruning(repo: Repository, unsaved: Sequence[str] = ()) -> None:
+    """`unsaved` are commits that no ref may lead to yet, and that must be whole afterwards."""
+    if not is_pruning(repo):
+        return
+    while is_pruning(repo):
+        time.sleep(0.02)
+    try:
+        if unsaved:
+            repo.git("rev-list", "--quiet", "--objects", *unsaved, "--not", "--all")
+    except GitError:
+        raise OutageError(
+            "`git gc --prune=now` deleted a commit before it could be recorded. No rollout is "
+            "lost, and the same command carries on."
+        ) from None

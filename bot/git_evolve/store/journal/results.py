@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -18,17 +18,102 @@ from git_evolve.records import Harness, Trial, digest
 from git_evolve.stats.basis import Basis
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal, segment, traces
-from git_evolve.store.journal.conditions import (
-    Conditions,
-    Fact,
-    conditions_segment,
-    read_conditions,
-)
-from git_evolve.store.journal.voids import Void, read_voids, suffix_of, void_segment
 
+Fact = tuple[str, str]
+"""What was looked at, such as `file evals/scoring.py`, and a hash of what was found."""
 _TRIAL = TypeAdapter(Trial)
 _BASIS = TypeAdapter(Basis)
 _BASES, _TRIALS = "bases", "trials"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Facts that held while trials ran under a setup key. A stored format.
+
+    Records are only added, so a key's facts are the union of all of its records.
+    """
+
+    config: str
+    """The key of the config's settings. It has a setup key for each set of conditions."""
+    setup: str
+    facts: tuple[Fact, ...]
+
+
+_CONDITIONS = TypeAdapter(Conditions)
+
+
+def read_conditions(journal: Journal, config: str) -> list[Conditions]:
+    return list(map(_CONDITIONS.validate_python, journal.read(f"conditions/{config}")))
+
+
+def conditions_segment(conditions: Conditions) -> dict[str, bytes]:
+    return segment(f"conditions/{conditions.config}", [_CONDITIONS.dump_python(conditions)])
+
+
+@dataclass(frozen=True)
+class Void:
+    """Voids the trials that meet all of its conditions, also those that a later `sync` brings.
+
+    A stored format. An empty list of keys, tasks or trials is no condition.
+    """
+
+    at: int
+    """Microseconds."""
+    cause: Literal["person", "collapse", "grader", "wrong_files"]
+    reason: str
+    until: int
+    since: int = 0
+    """These two are Unix times in seconds, and include their own second."""
+    by: str = ""
+    keys: tuple[str, ...] = ()
+    """Measurement keys."""
+    tasks: tuple[str, ...] = ()
+    """Task keys."""
+    trials: tuple[tuple[str, str, int], ...] = ()
+    """Each by its measurement key, its task's key and its number."""
+    revision: int | None = None
+    """Only those that an earlier revision of the grader's rule has scored."""
+    chosen: str = ""
+    """The conditions, as the person gave them."""
+    suffix: str = ""
+    """A void that names no key and no trial covers only the keys that end so: one agent's."""
+    also: tuple[str, ...] = ()
+    but: tuple[str, ...] = ()
+    """Keys that are that agent's although they end otherwise, and keys that are another's."""
+
+    def covers(self, key: str, trial: Trial) -> bool:
+        return self.since <= trial.at <= self.until and self.concerns(key, trial)
+
+    def concerns(self, key: str, trial: Trial) -> bool:
+        """Whether it would cover that trial, had it run at another time."""
+        keys, tasks, trials, also, but = self._sets
+        return (
+            (key in keys if keys else bool(trials) or key in also or suffix_of(key) == self.suffix)
+            and key not in but
+            and (not tasks or trial.task in tasks)
+            and (not trials or (key, trial.task, trial.number) in trials)
+            and (self.revision is None or trial.revision < self.revision)
+        )
+
+    @cached_property
+    def _sets(self) -> tuple[set[object], ...]:
+        return tuple(map(set, (self.keys, self.tasks, self.trials, self.also, self.but)))
+
+
+def suffix_of(key: str) -> str:
+    return "".join(key.partition("-")[1:])
+
+
+_VOID = TypeAdapter(Void)
+
+
+def read_voids(journal: Journal) -> list[Void]:
+    """Oldest first."""
+    return sorted(map(_VOID.validate_python, journal.read("voids")), key=lambda void: void.at)
+
+
+def void_segment(void: Void) -> dict[str, bytes]:
+    return segment("voids", [_VOID.dump_python(void, mode="json", exclude_defaults=True)])
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from typing import Any
 
 from git_evolve.records import Trial
 from git_evolve.store.git import refs
-from git_evolve.store.git.pruning import is_pruning, wait_for_pruning
-from git_evolve.store.git.refs import TRACES
+from git_evolve.store.git.refs import TRACES, is_pruning, wait_for_pruning
 from git_evolve.store.git.repository import Repository
 
 _SINCE = "Traces since "

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal
-from git_evolve.store.journal.results import Results, key_suffix, released_suffix
-from git_evolve.store.journal.voids import suffix_of
+from git_evolve.store.journal.results import Results, key_suffix, released_suffix, suffix_of
 from git_evolve.store.state.run_log import read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 

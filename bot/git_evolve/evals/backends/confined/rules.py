@@ -6,16 +6,15 @@ from collections.abc import Collection, Iterable
 
 from git_evolve.config.fields import Command
 from git_evolve.config.location import rooted
-from git_evolve.config.paths import PathSet, as_shell, named_paths, words_of
+from git_evolve.config.paths import CODE, PathSet, as_shell, named_paths, words_of
 from git_evolve.config.programs import Runner
-from git_evolve.config.safety import Sandbox
+from git_evolve.config.schema import Sandbox
 from git_evolve.evals.backends.confined.cell import Rules
 from git_evolve.evals.backends.confined.installed import LOCAL_ENVIRONMENTS, programs_named_in
 from git_evolve.evals.backends.confined.kernel import SWITCH, is_switched_off
 from git_evolve.evals.backends.docker.contents import grader_files
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
-from git_evolve.project.file_kinds import CODE
 from git_evolve.project.python_source import imported_files
 
 

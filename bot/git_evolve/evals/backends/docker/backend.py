@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from git_evolve.config import safety
+from git_evolve.config import schema
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program
 from git_evolve.evals.backends.backend import entrance, proposer_files, resolved
@@ -24,7 +24,7 @@ class DockerBackend:
 
     def __init__(
         self,
-        settings: safety.Sandbox,
+        settings: schema.Sandbox,
         project: Project,
         workspace: Workspace,
         progress: Progress,

@@ -15,7 +15,7 @@ from typing import Any
 from docker.errors import NotFound
 from docker.types import LogConfig, Mount
 
-from git_evolve.config import safety
+from git_evolve.config import schema
 from git_evolve.errors import OutageError
 from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
 from git_evolve.evals.backends.docker import engine
@@ -35,7 +35,7 @@ class Sandbox:
 
     def __init__(
         self,
-        settings: safety.Sandbox,
+        settings: schema.Sandbox,
         image: str,
         context: AbstractContextManager[Path],
         scratch: Path,

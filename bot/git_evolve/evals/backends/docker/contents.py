@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from git_evolve.config.paths import PathSet, named_paths, script_of
-from git_evolve.config.safety import Sandbox
+from git_evolve.config.schema import Sandbox
 from git_evolve.project.base import Project
 from git_evolve.project.tool_files import what_runs
 from git_evolve.records import digest

@@ -11,7 +11,7 @@ import psutil
 from docker.errors import APIError, DockerException, ImageNotFound
 from docker.models.images import Image
 
-from git_evolve.config import safety
+from git_evolve.config import schema
 from git_evolve.errors import OutageError
 from git_evolve.evals.backends.docker.buildkit import build
 from git_evolve.evals.backends.docker.dockerfile import base_images
@@ -76,7 +76,7 @@ def _is_dead(label: str) -> bool:
 
 def get_image(
     client: docker.DockerClient,
-    settings: safety.Sandbox,
+    settings: schema.Sandbox,
     name: str,
     context: AbstractContextManager[Path],
     progress: Progress,

@@ -26,7 +26,7 @@ from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
 
 if TYPE_CHECKING:
-    from git_evolve.config import safety
+    from git_evolve.config import schema
     from git_evolve.evals.backends.docker.containers import Sandbox
 
 _HEARTBEAT_SECONDS = 0.5
@@ -60,7 +60,7 @@ class Site:
     setup: str | list[str] | None
     timeout_seconds: float
     env: list[str]
-    sandbox: "safety.Sandbox | None"
+    sandbox: "schema.Sandbox | None"
     image: str
     context: Parcel | None
     """What the sandbox's image is built from."""
@@ -204,7 +204,7 @@ def _warden(rules: Rules, env: tuple[str, ...], home: Path) -> Warden:
 
 @cache
 def _sandbox(settings: str, image: str, context: Parcel | None, home: Path) -> "Sandbox":
-    from git_evolve.config import safety
+    from git_evolve.config import schema
     from git_evolve.evals.backends.docker.containers import Sandbox
 
     @contextmanager
@@ -214,7 +214,7 @@ def _sandbox(settings: str, image: str, context: Parcel | None, home: Path) -> "
         yield home / "context"
 
     return Sandbox(
-        safety.Sandbox.model_validate_json(settings), image, build_context(), home, Silent()
+        schema.Sandbox.model_validate_json(settings), image, build_context(), home, Silent()
     )
 
 
