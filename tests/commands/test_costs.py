@@ -89,6 +89,17 @@ def test_a_cost_that_the_runner_does_not_report_is_refused(project):
     assert "cost: the runner reports no `usd`" in project.evolve("check", status=2).stderr
 
 
+@pytest.mark.parametrize(("beside_score", "status"), [({}, 2), ({"seconds": 8}, 0)])
+def test_a_metric_named_seconds_is_not_taken_for_the_cost(project, beside_score, status):
+    agent = {"solves": 4, "metrics": {"seconds": 8}, "also": beside_score}
+    project.write({"agent/behaviour.json": json.dumps(agent)})
+    project.configure(cost="seconds", runner={"batch_size": 10})
+
+    said = project.evolve("check", status=status).stderr
+
+    assert ("Report it beside `score`" in said) == bool(status)
+
+
 def test_a_papers_cost_rule_goes_by_the_chosen_measure(project):
     project.write({"agent/behaviour.json": '{"solves": 4, "usd": 0.1}'})
     project.configure(cost="usd", policy={"rounds": 2})

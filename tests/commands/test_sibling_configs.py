@@ -2,7 +2,7 @@
 
 import pytest
 
-from git_evolve.store.journal import results
+from git_evolve.store import upgrade
 from support.project import behave
 from support.samples import stored_traces
 
@@ -49,7 +49,7 @@ def test_gc_deletes_only_its_own_configs_traces(
 ):
     with monkeypatch.context() as earlier:
         if is_released:  # releases filed both configs' trials under the folder's suffix
-            earlier.setattr("git_evolve.project.setup_key.key_suffix", results.released_suffix)
+            earlier.setattr("git_evolve.project.setup_key.key_suffix", upgrade.released_suffix)
         both()
 
     project.evolve("gc", "--days", "0", *own)
@@ -61,7 +61,7 @@ def test_gc_deletes_only_its_own_configs_traces(
 @pytest.mark.parametrize("own", [ROOT, SMALL])
 def test_forget_tells_apart_what_a_release_filed_together(project, both, monkeypatch, own):
     with monkeypatch.context() as earlier:
-        earlier.setattr("git_evolve.project.setup_key.key_suffix", results.released_suffix)
+        earlier.setattr("git_evolve.project.setup_key.key_suffix", upgrade.released_suffix)
         both()
     others_candidate = sum(c["agent"].get("trace") == "by root" for c in project.calls)
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 
 import pytest
 
@@ -56,6 +55,14 @@ def test_an_id_column_is_found_or_named(project, column):
 
     assert splits(project, [t | {"question": f"And {t['n']}?", "x": 1} for t in tasks]) == before
     assert {entry["id"] for entry in project.lines("tasks")} == {t[column] for t in tasks}
+
+
+def test_must_pass_takes_only_the_id_that_a_task_has_now(project):
+    tasks = numbered(TASKS, "task_id", "Set/{}")
+    project.write({"all.jsonl": json_lines(tasks)})
+    use_file(project, must_pass=[digest(tasks[3])[:12]])
+
+    assert "`git evolve tasks` lists the ids" in project.evolve("tasks", status=2).stderr
 
 
 def test_a_column_that_repeats_or_is_private_is_no_id(project):
@@ -143,14 +150,27 @@ ROWS = "a,How far is it?,1200,1.5\nb,How much is it?,35,2.25\nc,How many?,4,0.5\
         (",,USD,\n", "Total,3\n"),
     ],
 )
-def test_rows_of_units_and_totals_are_skipped_and_named(project, units, totals):
-    project.write({"clean.csv": HEADER + ROWS, "saved.csv": HEADER + units + ROWS + totals})
+def test_a_row_of_units_or_totals_is_refused_with_its_line(project, units, totals):
+    project.write({"units.csv": HEADER + units + ROWS, "totals.csv": HEADER + ROWS + totals})
 
-    done = project.evolve("tasks", "saved.csv", "--json")
+    for name, line in (("units.csv", 2), ("totals.csv", 4 + totals.count("\n"))):
+        said = project.evolve("tasks", name, status=2).stderr
+        assert f"{name}:{line}: looks like a row of units or totals" in said
 
-    assert list(map(json.loads, done.stdout.splitlines())) == project.lines("tasks", "clean.csv")
-    assert "saved.csv:2: is skipped as a row of units" in done.stderr
-    assert "saved.csv:6: is skipped as a row of totals" in done.stderr
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "distance,time\nkm,h\n5,1\n10,2\n",
+        "id,question,answer\n,,-\na,How far is it?,1\nb,How long is it?,2\n,,3\n",
+        "name,answer\nAda,1\nBob,2\nTotal,3\n",
+        "name,question,answer\nada,How far is it?,1\nbob,How long is it?,2\ntotal,,3\n",
+    ],
+)
+def test_a_row_that_may_be_no_task_is_never_run_in_silence(project, text):
+    project.write({"t.csv": text})
+
+    assert "a row of units or totals" in project.evolve("tasks", "t.csv", status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Stage
-from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import commit_leftovers, read_logs
+from git_evolve.store.upgrade import Ownership
 
 
 def collect(repo: Repository, days: float | None, progress: Progress) -> dict[str, float]:

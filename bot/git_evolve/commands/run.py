@@ -17,9 +17,9 @@ from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
-from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.store.upgrade import Ownership
 
 
 def run(

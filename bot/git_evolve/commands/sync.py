@@ -31,9 +31,9 @@ from git_evolve.store.state.outgoing import (
     record_owed,
     what_may_leave,
 )
-from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
+from git_evolve.store.upgrade import Ownership
 
 _ATTEMPTS, _ATTEMPTS_WITHOUT_NEWS = 20, 3
 _COMMITS_NAMED = 3

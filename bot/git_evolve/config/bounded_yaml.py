@@ -3,16 +3,31 @@
 import re
 from typing import Any
 
+import ftfy
 import yaml
 
-from git_evolve.config.text import MEGABYTE
 from git_evolve.errors import ConfigError
 
 DEEPEST = 100
+MEGABYTE = 1_000_000
 _ALIASED_VALUES = 1_000_000
 _ALIASED_CHARACTERS = 100 * MEGABYTE
 _NOT_A_DECIMAL = re.compile(r"[-+]?0[\d_]+|.*:.*")
 """YAML 1.1 reads 010 as 8, and 12:30 as 750."""
+
+
+def read_text(name: str, content: bytes, megabytes: int) -> str:
+    """Returns the text of a file in UTF-8, UTF-16 or Windows-1252, unless it is too large."""
+    if len(content) > megabytes * MEGABYTE:
+        raise ConfigError(
+            f"{name}: is {len(content) / MEGABYTE:,.0f} MB, and the limit is {megabytes} MB. "
+            "Keep large inputs in files of their own, and name them here."
+        )
+    try:
+        text, _ = ftfy.guess_bytes(content)
+    except UnicodeError as error:
+        raise ConfigError(f"{name}: is not text ({error}). Save it as UTF-8.") from None
+    return text.removeprefix("\ufeff")
 
 
 def too_deep(place: str) -> ConfigError:

@@ -18,8 +18,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from git_evolve.config.bounded_yaml import load_yaml
-from git_evolve.config.text import decode
+from git_evolve.config.bounded_yaml import load_yaml, read_text
 from git_evolve.errors import ConfigError
 
 Location = Sequence[str | int]
@@ -72,7 +71,7 @@ class Document:
 
     @classmethod
     def parse(cls, name: str, content: bytes, folder: str = "") -> "Document":
-        return cls(name, *load_yaml(name, decode(name, content, _MEGABYTES)), folder=folder)
+        return cls(name, *load_yaml(name, read_text(name, content, _MEGABYTES)), folder=folder)
 
     def inside(self, key: str, data: Any) -> "Document":
         return replace(self, data=data, prefix=(*self.prefix, key))

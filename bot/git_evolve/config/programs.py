@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue, model_validator
 from git_evolve.config.fields import Command, LocalPath, Paths, Shorthand, Variables
 from git_evolve.config.parsing import Section
 
+DEFAULT_TIMEOUT = 1800
 GIVEN_TASKS = ("jsonl", "function", "per_task")
 """The kinds of runner that are handed each task whole. The others hold their own."""
 SELF_SCORING = ("pytest", "junit", "harbor", "inspect", "promptfoo", "pydantic_evals")
@@ -58,7 +59,7 @@ class Program(Shorthand):
     depends: Paths = Field([], examples=["depends: [evals/]"])
     copied: Paths = Field([], alias="copy", examples=["copy: [.env]"])
     setup: Command | None = Field(None, examples=["setup: uv sync"])
-    timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
+    timeout_seconds: float = Field(DEFAULT_TIMEOUT, gt=0, examples=["timeout_seconds: 600"])
     jobs: int = Field(1, ge=1, examples=["jobs: 4"])
     batch_size: int | None = Field(None, ge=1, examples=["batch_size: 10"])
     retries: int = Field(3, ge=0, examples=["retries: 3"])
@@ -123,10 +124,8 @@ class Grader(Program):
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     extract: str | None = Field(None, examples=["extract: 'Answer: (.*)'"])
     ignore_case: bool = Field(False, examples=["ignore_case: true"])
-    whole_words: bool | None = Field(
-        None, examples=["whole_words: true"], json_schema_extra={"default": False}
-    )
-    """Left out, it allows an ending such as a plural's. The schema keeps its released default."""
+    whole_words: bool | None = Field(None, examples=["whole_words: true"])
+    """Left out, an answer must be a word of the reply, but may have an ending such as a plural."""
     tolerance: float = Field(0, ge=0, examples=["tolerance: 0.01"])
 
     @model_validator(mode="after")

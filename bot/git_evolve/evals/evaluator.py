@@ -350,6 +350,7 @@ class MeasuredHarness:
         """Or an edit would pay for nothing. A runner need not report tokens, the default."""
         project = self.evaluator.project
         cost = project.config.cost
+        project.checks.check_seconds(self._answers)
         if (
             cost != "tokens"
             and (answers := self._answers)

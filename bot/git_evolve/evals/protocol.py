@@ -125,8 +125,7 @@ def read_result(
     metrics = message.get("metrics")
     named = metrics.items() if isinstance(metrics, dict) else ()
     numbers = {redact(name): float(value) for name, value in named if _is_number(value)}
-    # A runner that was written before there was a field for it may have a metric of that name.
-    seconds = abs(numbers["seconds"]) if "seconds" in numbers else amount("seconds")
+    seconds = amount("seconds")
     return Answer(
         None if score is None else float(score),
         message.get("output"),

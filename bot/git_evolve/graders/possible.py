@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,25 +48,16 @@ class PossibleAnswers:
         return options.notation_of(self.records, self.field)
 
 
-@dataclass(frozen=True)
-class SuiteTask(Task):
-    """A task that knows the possible answers of its suite, by private field."""
-
-    possible: Mapping[str, PossibleAnswers] = field(default_factory=dict, compare=False, repr=False)
-
-
 def as_suite(tasks: Iterable[Task]) -> list[Task]:
     """The same tasks, each of which knows the others' answers."""
     tasks = list(tasks)
     records, private = [task.record for task in tasks], {n for t in tasks for n in t.private}
     possible = {name: PossibleAnswers(name, records) for name in private}
-    names = [each.name for each in fields(Task)]
-    return [SuiteTask(**{n: getattr(task, n) for n in names}, possible=possible) for task in tasks]
+    return [replace(task, possible=possible) for task in tasks]
 
 
 def possible_answers(task: Task, name: str) -> PossibleAnswers:
-    known = task.possible if isinstance(task, SuiteTask) else {}
-    return known.get(name) or PossibleAnswers(name, [task.record])
+    return task.possible.get(name) or PossibleAnswers(name, [task.record])
 
 
 def members(expected: Any) -> list[Any]:

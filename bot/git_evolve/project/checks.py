@@ -1,5 +1,6 @@
 """Mistakes in `evolve.yaml` that show only beside the repository's files or the tasks."""
 
+import math
 import re
 from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from git_evolve.config.schema import Config
 from git_evolve.errors import ConfigError
 from git_evolve.graders import accepted_answers
 from git_evolve.project.suite import Suite
-from git_evolve.records import Task
+from git_evolve.records import Task, Trial
 from git_evolve.records.field_paths import field_paths, has_field
 
 NO_TASKS = "is missing. For example: tasks: evals/all.csv"
@@ -112,6 +113,19 @@ class ConfigChecks:
                     "fields have decimal commas, so its point may mark thousands. Remove the "
                     "point, or add a 0 at the end if it is a decimal point.",
                 )
+
+    def check_seconds(self, trials: Iterable[Trial]) -> None:
+        """Refuses `cost: seconds` beside another time of that name, which would seem to count."""
+        if self.config.cost == "seconds" and any(
+            not math.isclose(trial.metrics["seconds"], trial.seconds or 0, rel_tol=0.001)
+            for trial in trials
+            if "seconds" in trial.metrics
+        ):
+            raise self.document.error(
+                ("cost",),
+                "the runner reports `seconds` under `metrics`, where it is no cost. Report it "
+                "beside `score`, or give the metric another name.",
+            )
 
     def not_committed(self, location: Location, path: str) -> ConfigError:
         fix = "Commit it." if (self.root / path).exists() else "Correct the path, or add it."

@@ -1,42 +1,34 @@
 """Naming how the config says that a harness is run and scored.
 
 Pacing, such as `jobs`, plays no part, and neither does the way that a setting is spelled.
-`trials.conditions` adds what the config does not say, such as the values of variables.
+`evals.conditions` adds what the config does not say, such as the values of variables.
 """
 
-from itertools import product
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from git_evolve.config import paths
 from git_evolve.config.fields import Command
-from git_evolve.config.programs import Grader, Program, Runner
+from git_evolve.config.programs import DEFAULT_TIMEOUT, Grader, Runner
 from git_evolve.config.schema import Sandbox
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.records import Harness, digest
 from git_evolve.redaction import is_secret_variable
+from git_evolve.store import upgrade
 from git_evolve.store.journal import Journal
-from git_evolve.store.journal.results import Results, key_suffix, released_suffix
+from git_evolve.store.journal.results import Results, key_suffix
 
-_DESCRIBED_OR_PACING = {"command", "env", "depends", "timeout_seconds", "jobs", "batch_size"}
-_DESCRIBED_OR_PACING |= {
-    "retries",
-    "backoff_seconds",
-    "usd_per_rollout",
-    "model",
-    "copied",
-    "persistent",
-    "check_files",
-}
+_PACING = {"jobs", "batch_size", "retries", "backoff_seconds", "persistent"}
+_NO_EFFECT_ON_SCORES = {*_PACING, "usd_per_rollout", "check_files"}
+_HASHED_APART = {"command", "env", "depends", "timeout_seconds", "model", "copied"}
 BASE_PURPOSE = "base "
-_TIMEOUT: int = Program.model_fields["timeout_seconds"].default
-ProgramT = TypeVar("ProgramT", Runner, Grader)
 
 
 def setup_key(project: Project, runner: Runner) -> str:
     """The same for all settings that mean the same, and for all values of a secret."""
     runner = runner.model_copy(update={"env": list(map(_without_secret, runner.env))})
-    return _plain_key(project, runner) + key_suffix(project.repo.config_file)
+    return _canonical_key(project, runner) + key_suffix(project.repo.config_file)
 
 
 def known_keys(project: Project, runner: Runner) -> list[str]:
@@ -46,12 +38,12 @@ def known_keys(project: Project, runner: Runner) -> list[str]:
 
 
 def released_keys(project: Project, runner: Runner) -> list[str]:
-    """Those of releases that recorded no conditions. The first hashed 1800 and 1800.0 apart."""
-    grader, sandbox = project.config.grader, project.config.docker
-    graders = _spellings(grader) if grader else [None]
-    written = [_key(project, *pair, sandbox) for pair in product(_spellings(runner), graders)]
-    keys = dict.fromkeys([written[0], _plain_key(project, runner), *written])
-    return [key + released_suffix(project.repo.config_file) for key in keys]
+    """Returns the keys that earlier releases gave to these settings."""
+    config = project.config
+    as_written = partial(_key, project, sandbox=config.docker)
+    return upgrade.released_setup_keys(
+        project.repo.config_file, runner, config.grader, as_written, _canonical_key(project, runner)
+    )
 
 
 def base_purpose(harness: Harness, setup: str, seed: int) -> str:
@@ -64,30 +56,23 @@ def _without_secret(entry: str) -> str:
     return f"{name}=[secret]" if equals and is_secret_variable(name, value) else entry
 
 
-def _plain_key(project: Project, runner: Runner) -> str:
+def _canonical_key(project: Project, runner: Runner) -> str:
     grader, sandbox = project.config.grader, project.config.docker
     sandbox = sandbox and sandbox.model_copy(update={"hide": sorted(set(sandbox.hide))})
-    return _key(project, _plain(runner), grader and _plain(grader), sandbox)
+    return _key(project, _canonical(runner), grader and _canonical(grader), sandbox)
 
 
-def _spellings(program: ProgramT) -> list[ProgramT]:
-    spellings = [program]
-    for same in (_TIMEOUT, float(_TIMEOUT)) if program.timeout_seconds == _TIMEOUT else ():
-        spellings.append(program.model_copy(update={"timeout_seconds": same}))
-    return spellings
-
-
-def _plain(program: ProgramT) -> ProgramT:
+def _canonical(program: upgrade.ProgramT) -> upgrade.ProgramT:
     plain: dict[str, Any] = {
         "command": program.command and paths.as_shell(program.command),
         "setup": program.setup and paths.as_shell(program.setup),
         # Of two values for one variable, the later counts.
         "env": list({entry.partition("=")[:2]: entry for entry in program.env}.values()),
     }
-    if program.timeout_seconds == _TIMEOUT:
-        plain["timeout_seconds"] = _TIMEOUT
+    if program.timeout_seconds == DEFAULT_TIMEOUT:
+        plain["timeout_seconds"] = DEFAULT_TIMEOUT
     if isinstance(program, Grader) and program.rule:
-        plain |= {"env": [], "timeout_seconds": _TIMEOUT}
+        plain |= {"env": [], "timeout_seconds": DEFAULT_TIMEOUT}
     if isinstance(program, Runner) and (program.kind, program.score) == ("per_task", "status"):
         plain["score"] = None
     return program.model_copy(update=plain)
@@ -127,5 +112,5 @@ def _describe(
     }
     described = [program.command, sorted(program.env), program.timeout_seconds, files]
     # Keys that are left at their defaults add nothing, so a new key voids no stored result.
-    others = program.model_dump(exclude_defaults=True, exclude=_DESCRIBED_OR_PACING)
+    others = program.model_dump(exclude_defaults=True, exclude=_HASHED_APART | _NO_EFFECT_ON_SCORES)
     return [*described, others] if others else [*described]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import combinations
 from typing import Any
 
 from git_evolve.config.location import ConfigFile
@@ -11,11 +11,12 @@ from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
 from git_evolve.graders.possible import as_suite
-from git_evolve.project.identity import Placements, first_lots, id_column, lot_of, prose_of
+from git_evolve.project.identity import Placements, id_column, lot_of, new_placements, prose_hash
 from git_evolve.project.task_files import Content, Row, read_rows
 from git_evolve.records import Split, Task, as_text, digest
 from git_evolve.records.field_paths import field_of, field_paths, has_field, with_fields_of
 
+_SPLITS: tuple[Split, ...] = ("evolve", "dev", "heldout")
 _LISTED = "the runner's tasks"
 
 
@@ -67,7 +68,14 @@ class TaskSource:
     def read(self, name: str, content: Content, split: Split) -> list[Task]:
         if self.config_file.folder and not isinstance(content, bytes):
             name = self.config_file.local(name)  # a task's `path` is for the runner to open
-        tasks = self._tasks(read_rows(name, content, self.warnings.append), split, self.id_field)
+        tasks = self._tasks(
+            read_rows(
+                name,
+                content,
+            ),
+            split,
+            self.id_field,
+        )
         if self.listing is None:
             return tasks
         listed = {task.id: task.record for task in self.listed(split)}
@@ -130,114 +138,58 @@ def load_suite(
     read: Callable[[str, str], Content],
     placements: Placements | None = None,
 ) -> Suite:
-    """`read` takes the config key and the path."""
-    suite = _load_splits(config, source, read, placements)
-    if config.safety is None:
-        return _as_one(suite)
-    safety = source.read(config.safety, read("safety", config.safety), "dev")
-    if not (config.file or config.evolve):
-        ids = {task.id for task in safety}
-        splits = (suite.evolve, suite.dev, suite.heldout)
-        suite = Suite(*([task for task in split if task.id not in ids] for split in splits))
-    refuse_overlap(suite.all, safety, f"{config.safety} and the other tasks")
-    return _as_one(replace(suite, safety=[replace(task, must_pass=True) for task in safety]))
+    """Reads the tasks that the config names, and splits them. `read` takes a key and its path."""
 
-
-def _as_one(suite: Suite) -> Suite:
-    """Each task learns the possible answers of all the files, and not only of its own."""
-    tasks = iter(as_suite(suite.all))
-    splits = (suite.evolve, suite.dev, suite.heldout, suite.safety)
-    return Suite(*(list(islice(tasks, len(split))) for split in splits))
-
-
-def _load_splits(
-    config: Tasks,
-    source: TaskSource,
-    read: Callable[[str, str], Content],
-    placements: Placements | None,
-) -> Suite:
-    def load(key: str, path: str | None, split: Split) -> list[Task]:
-        tasks = source.read(path, read(key, path), split) if path else []
-        if key == "file" and not path:
-            tasks, path = source.listed(split), _LISTED
-        for task in tasks if config.group_by else ():
-            if not _group(task, config):
-                raise ConfigError(
-                    f"{path}: the task '{task.id}' has no '{config.group_by}'. "
-                    "Give it one, or correct tasks.group_by."
-                )
-        must_pass = set(config.must_pass)
-        tasks = [replace(t, must_pass=bool({t.id, t.filed_as} & must_pass)) for t in tasks]
-        is_renamed = config.evolve and any(task.id != task.filed_as for task in tasks)
-        return [task for task, _ in place(tasks)] if is_renamed else tasks
+    def load(key: str, split: Split) -> list[Task]:
+        path = getattr(config, key)
+        return source.read(path, read(key, path), split) if path else []
 
     def place(tasks: Sequence[Task]) -> list[tuple[Task, str]]:
-        return placements.settle(tasks, keep_ids=not config.id) if placements else first_lots(tasks)
+        if placements:
+            return placements.settle(tasks, keep_ids=not config.id)
+        return list(zip(tasks, (new.lot for new in new_placements(tasks)), strict=True))
 
-    if not config.evolve:
-        placed = place(load("file", config.file, "evolve"))
-        return _with_must_pass(_split(config.file or _LISTED, placed, config), config)
-    suite = Suite(
-        load("evolve", config.evolve, "evolve"),
-        load("dev", config.dev, "dev"),
-        load("heldout", config.heldout, "heldout"),
-    )
-    refuse_overlap(suite.evolve, suite.dev, f"{config.evolve} and {config.dev}")
-    refuse_overlap(suite.evolve, suite.heldout, f"{config.evolve} and {config.heldout}")
-    refuse_overlap(suite.dev, suite.heldout, f"{config.dev} and {config.heldout}")
+    def whole_file(split: Split) -> list[Task]:
+        tasks = load(split, split)
+        has_id_column = any(task.id != task.filed_as for task in tasks)
+        return [task for task, _ in place(tasks)] if has_id_column else tasks
+
+    if config.evolve:
+        tasks = [task for split in _SPLITS for task in whole_file(split)]
+        _check_files(tasks, config)
+    else:
+        tasks = _split_by_lot(place(load("file", "evolve") or source.listed("evolve")), config)
+    tasks = _with_must_pass(tasks, config)
+    safety = [replace(task, must_pass=True) for task in load("safety", "dev")]
+    if not (config.file or config.evolve):  # the runner lists the safety tasks too
+        ids = {task.id for task in safety}
+        tasks = [task for task in tasks if task.id not in ids]
+    if safety:
+        refuse_overlap(tasks, safety, f"{config.safety} and the other tasks")
+    every = as_suite([*tasks, *safety])
+    return Suite(**_by_split(every[: len(tasks)]), safety=every[len(tasks) :])
+
+
+def _by_split(tasks: Sequence[Task]) -> dict[Split, list[Task]]:
+    return {split: [task for task in tasks if task.split == split] for split in _SPLITS}
+
+
+def _check_files(tasks: Sequence[Task], config: Tasks) -> None:
+    """Raises if the files of two splits share a task or a group."""
+    for (one, first), (other, second) in combinations(_by_split(tasks).items(), 2):
+        refuse_overlap(first, second, f"{getattr(config, one)} and {getattr(config, other)}")
     splits: dict[str, Split] = {}
-    for task in suite.all:
+    for task in tasks:
         if (group := _group(task, config)) and splits.setdefault(group, task.split) != task.split:
             raise ConfigError(
                 f"evolve.yaml: tasks.group_by: the group '{group}' has tasks in both "
                 f"{splits[group]} and {task.split}. Move them into one file."
             )
-    return _with_must_pass(suite, config)
 
 
-def _with_must_pass(suite: Suite, config: Tasks) -> Suite:
-    """The gate runs them, so one that a hash dealt to the held-out tasks goes to dev instead."""
-    if not config.evolve:
-        moved = [replace(task, split="dev") for task in suite.heldout if task.must_pass]
-        heldout = [task for task in suite.heldout if not task.must_pass]
-        suite = Suite(suite.evolve, [*suite.dev, *moved], heldout)
-    known = {name for task in suite.judged for name in (task.id, task.filed_as)}
-    for name in config.must_pass:
-        if name not in known:
-            raise ConfigError(
-                f"evolve.yaml: tasks.must_pass: no evolve or dev task has the id '{name}'. "
-                f"{suggest(name, known)}"
-            )
-    return suite
-
-
-def _group(task: Task, config: Tasks) -> str:
-    return as_text(task.value(config.group_by)) if config.group_by else ""
-
-
-def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) -> None:
-    keys = {task.key for task in first}
-    contents = _telling_contents(first)
-    twins = {task.key for content, task in _telling_contents(second).items() if content in contents}
-    for task in second:
-        if task.key in keys or task.key in twins:
-            raise ConfigError(
-                f"{where} overlap: both hold the task '{task.id}'. A task that was learnt from "
-                "proves nothing; keep it in one of them."
-            )
-
-
-def _telling_contents(tasks: Sequence[Task]) -> dict[str, Task]:
-    """Leaves out content that tasks share: those tasks are told apart by their ids."""
-    contents = [(prose_of(task), task) for task in tasks]
-    counts = Counter(content for content, _ in contents)
-    return {content: task for content, task in contents if content and counts[content] == 1}
-
-
-def _split(name: str, placed: Sequence[tuple[Task, str]], config: Tasks) -> Suite:
-    """Each task goes by its own lot or its group's, so that adding tasks moves no other."""
-    shares = config.split
-    splits: dict[Split, list[Task]] = {"evolve": [], "dev": [], "heldout": []}
+def _split_by_lot(placed: Sequence[tuple[Task, str]], config: Tasks) -> list[Task]:
+    """Gives each task the split of its lot or its group's, so that adding tasks moves no other."""
+    shares, tasks = config.split, []
     for task, lot in placed:
         group = _group(task, config)
         position = int(lot_of(group) if group else lot, 16) / 16**16
@@ -246,10 +198,57 @@ def _split(name: str, placed: Sequence[tuple[Task, str]], config: Tasks) -> Suit
             split = "heldout"
         elif position < shares.heldout + shares.dev:
             split = "dev"
-        splits[split].append(replace(task, split=split))
-    if not splits["evolve"]:
+        tasks.append(replace(task, split=split))
+    if not any(task.split == "evolve" for task in tasks):
         raise ConfigError(
-            f"{name}: too few tasks or groups to split. Add some, or use them all with "
-            "`split: {dev: 0, heldout: 0}` under `tasks`."
+            f"{config.file or _LISTED}: too few tasks or groups to split. Add some, or use them "
+            "all with `split: {dev: 0, heldout: 0}` under `tasks`."
         )
-    return Suite(**splits)
+    return tasks
+
+
+def _with_must_pass(tasks: Sequence[Task], config: Tasks) -> list[Task]:
+    """Marks the tasks of `must_pass`. The gate runs them, so a lot cannot make one held-out."""
+    ids, marked = set(config.must_pass), []
+    for task in sorted(tasks, key=lambda task: _SPLITS.index(task.split)):
+        is_moved = task.id in ids and task.split == "heldout" and not config.evolve
+        split = "dev" if is_moved else task.split
+        marked.append(replace(task, must_pass=task.id in ids, split=split))
+    known = {task.id for task in marked if task.split != "heldout"}
+    if unknown := sorted(ids - known):
+        raise ConfigError(
+            f"evolve.yaml: tasks.must_pass: no evolve or dev task has the id '{unknown[0]}'. "
+            f"{suggest(unknown[0], known)} Without this key, `git evolve tasks` lists the ids."
+        )
+    return marked
+
+
+def _group(task: Task, config: Tasks) -> str:
+    """Returns the task's value of `group_by`, or nothing if that is not set."""
+    if not config.group_by:
+        return ""
+    if group := as_text(task.value(config.group_by)):
+        return group
+    raise ConfigError(
+        f"{getattr(config, task.split) or config.file or _LISTED}: the task '{task.id}' has no "
+        f"'{config.group_by}'. Give it one, or correct tasks.group_by."
+    )
+
+
+def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) -> None:
+    keys = {task.key for task in first}
+    contents = _unique_contents(first)
+    twins = {task.key for content, task in _unique_contents(second).items() if content in contents}
+    for task in second:
+        if task.key in keys or task.key in twins:
+            raise ConfigError(
+                f"{where} overlap: both hold the task '{task.id}'. A task that was learnt from "
+                "proves nothing; keep it in one of them."
+            )
+
+
+def _unique_contents(tasks: Sequence[Task]) -> dict[str, Task]:
+    """Leaves out content that tasks share: those tasks are told apart by their ids."""
+    contents = [(prose_hash(task), task) for task in tasks]
+    counts = Counter(content for content, _ in contents)
+    return {content: task for content, task in contents if content and counts[content] == 1}

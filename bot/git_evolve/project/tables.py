@@ -9,7 +9,6 @@ from string import ascii_uppercase
 from typing import NamedTuple
 
 from git_evolve.errors import ConfigError
-from git_evolve.project.summary_rows import summary_rows
 from git_evolve.records import counted
 
 _SEPARATORS = ",;\t"
@@ -20,6 +19,12 @@ _USUAL_NAME = re.compile(
     r"(?i)(?<![a-z])(?:id|question|input|prompt|text|query|answer|output|expected|label|target)s?"
     r"(?![a-z])"
 )
+_TOTAL = re.compile(
+    r"(?i)\W*(?:(?:grand|sub|overall)[- ]?)?(?:totals?|totale?|totaal|sum|summe|gesamt|somme|"
+    r"average|avg|mean|overall|合計|合计|总计|итого)(?: \(?\d+(?: \w+)?\)?| (?:tasks|rows))?\W*"
+)
+_UNNAMED = re.compile(r"(?i)[-\u2013\u2014#]?|[(\[][\w /%]+[)\]]|text|str|string|units?")
+"""How a row of units or totals starts, where a task has its id or its question."""
 _LONGEST_NAME = 8
 """In words. A form may use its questions as names."""
 
@@ -38,9 +43,8 @@ class _Line(NamedTuple):
         return any(cell.strip().lower() == "id" for cell in self.cells)
 
 
-def read_table(
-    name: str, text: str, warn: Callable[[str], None]
-) -> Iterator[tuple[str, dict[str, str]]]:
+def read_table(name: str, text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yields each row below the header, with its file and line."""
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     options = _SEPARATORS
     if name.lower().endswith(".tsv") and not _is_misnamed(name, text):
@@ -48,30 +52,18 @@ def read_table(
     if declared := re.match(r'"?sep=([^"\r\n])"?(?=[\r\n])', text):
         options, text = declared[1], text[declared.end() :]
     separator = max(options, key=lambda option: _fit(name, text, option))
-    skipped = _titles(_opening(name, text, separator))
-    lines = islice(_lines(name, text, separator), skipped, None)
-    if (first := next(lines, None)) is None:
+    titles = _titles(_opening(name, text, separator))
+    if not (lines := list(_lines(name, text, separator))[titles:]):
         return
-    header = [cell.strip() for cell in first.cells]
-    while not header[-1]:
-        header.pop()
-    rows = list(lines)
-    if _is_a_task(header, [row.cells for row in rows[:_COMPARED]]):
-        raise ConfigError(
-            f"{name}:{first.number}: looks like a task, so the file has no header. Add a line "
-            f"above it that names the columns, such as: {separator.join(_usual_names(header))}"
-        )
-    if not header[0] and all(row.cells[0].isdecimal() for row in rows):
-        header[0] = "index"  # as pandas saves its row numbers
-    if not all(header) or len(set(header)) < len(header):
-        raise ConfigError(
-            f"{name}:{first.number}: the header must give each column a name of its own."
-        )
-    summaries = summary_rows([row.cells for row in rows])
-    for index, (number, cells, _) in enumerate(rows):
-        if index in summaries:
-            warn(f"{name}:{number}: is skipped as a row of {summaries[index]}. You can delete it.")
-            continue
+    first, *rows = lines
+    header = _header(f"{name}:{first.number}", first.cells, rows, separator)
+    for row in rows[:1] + rows[-1:]:
+        if _is_summary(row, [other for other in rows if other is not row]):
+            raise ConfigError(
+                f"{name}:{row.number}: looks like a row of units or totals. Delete it or, if it "
+                "is a task, move it between two other tasks."
+            )
+    for number, cells, _ in rows:
         if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
             raise ConfigError(
                 f"{name}:{number}: has {counted(len(cells), 'cell')}, but the header on line "
@@ -81,6 +73,44 @@ def read_table(
         if cells == first.cells:
             raise ConfigError(f"{name}:{number}: repeats the header. Delete this row.")
         yield f"{name}:{number}", dict(zip(header, cells, strict=False))
+
+
+def _header(place: str, cells: Sequence[str], rows: Sequence[_Line], separator: str) -> list[str]:
+    header = [cell.strip() for cell in cells]
+    while not header[-1]:
+        header.pop()
+    if any("\0" in cell for cell in header):
+        raise ConfigError(f"{place}: holds a null character. Save the file as UTF-8.")
+    if _is_a_task(header, [row.cells for row in rows[:_COMPARED]]):
+        raise ConfigError(
+            f"{place}: looks like a task, so the file has no header. Add a line above it that "
+            f"names the columns, such as: {separator.join(_usual_names(header))}"
+        )
+    if not header[0] and all(row.cells[0].isdecimal() for row in rows):
+        header[0] = "index"  # as pandas saves its row numbers
+    if not all(header) or len(set(header)) < len(header):
+        raise ConfigError(f"{place}: the header must give each column a name of its own.")
+    return header
+
+
+def _is_summary(row: _Line, others: Sequence[_Line]) -> bool:
+    """Whether a first or last row may hold units or totals, which would be run as a task."""
+    cells = [cell.strip() for cell in row.cells]
+    if len(others) < 2 or any(map(_is_sentence, cells)):
+        return False
+    for index, cell in enumerate(cells):
+        column = [other.cells[index].strip() for other in others if other.cells[index:]]
+        if column.count(cell) > 1 or not column:
+            continue
+        is_among_words = all(re.fullmatch("[a-z]+", word) for word in (cell, *column))
+        if _TOTAL.fullmatch(cell) and not is_among_words:
+            return True
+        if not cell and all(map(_is_sentence, column)):
+            return True
+        is_above_numbers = _shape(cell) != "0" and set(map(_shape, column)) == {"0"}
+        if index == 0 and (is_above_numbers or (_UNNAMED.fullmatch(cell) and not is_among_words)):
+            return True
+    return False
 
 
 def _is_a_task(first: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:

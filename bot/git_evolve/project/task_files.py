@@ -12,8 +12,7 @@ from typing import Any
 
 import yaml
 
-from git_evolve.config.bounded_yaml import DEEPEST, literal_yaml, load_yaml, too_deep
-from git_evolve.config.text import decode
+from git_evolve.config.bounded_yaml import DEEPEST, literal_yaml, load_yaml, read_text, too_deep
 from git_evolve.errors import ConfigError
 from git_evolve.project.tables import read_table
 from git_evolve.records import depth_of
@@ -25,7 +24,6 @@ _DATASET_KEYS = {"$schema", "name", "cases", "evaluators", "report_evaluators"}
 """Those of a pydantic-evals dataset."""
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _SPREAD_OVER_LINES = re.compile(r"\s*\[|\s*\{[ \t]*[\r\n]")
-_Warn = Callable[[str], None]
 Content = bytes | Mapping[str, bytes]
 """A file's bytes; or a folder's files, by their paths within it."""
 
@@ -45,12 +43,10 @@ def is_task_file(name: str) -> bool:
     return _suffix(name) in _SUFFIXES
 
 
-def read_rows(name: str, content: Content, warn: _Warn = lambda _: None) -> list[Row]:
-    """`warn` hears of the rows that are left out."""
+def read_rows(name: str, content: Content) -> list[Row]:
+    """Returns the records of a task file or folder, or raises an error that gives the line."""
     rows = []
-    for row in (
-        _file(name, content, warn) if isinstance(content, bytes) else _folder(name, content, warn)
-    ):
+    for row in _file(name, content) if isinstance(content, bytes) else _folder(name, content):
         if not isinstance(row.record, dict):
             raise ConfigError(f'{row.place}: a task should be a record, such as {{"id": "t1"}}.')
         if depth_of(row.record) > DEEPEST:
@@ -73,19 +69,19 @@ def _suffix(name: str) -> str:
 
 
 def _text(name: str, content: bytes) -> str:
-    text = decode(name, content, _YAML_MEGABYTES if _suffix(name) in _YAML else _MEGABYTES)
+    text = read_text(name, content, _YAML_MEGABYTES if _suffix(name) in _YAML else _MEGABYTES)
     if is_task_file(name) and text.lstrip().startswith("```"):
         raise ConfigError(f"{name}: starts with ```. Delete the Markdown fence.")
     return text
 
 
-def _file(name: str, content: bytes, warn: _Warn) -> Iterator[Row]:
+def _file(name: str, content: bytes) -> Iterator[Row]:
     if not is_task_file(name):
         raise ConfigError(f"{name}: unknown kind of task file. Use one of {', '.join(_SUFFIXES)}.")
     text = _text(name, content)
     if _suffix(name) in _READERS:
         return _READERS[_suffix(name)](name, text)
-    return (Row(place, record) for place, record in read_table(name, text, warn))
+    return (Row(place, record) for place, record in read_table(name, text))
 
 
 def _json_values(text: str, name: str, line: int | None = None) -> Iterator[Any]:
@@ -176,7 +172,7 @@ def _items(name: str, value: Any) -> list[Any]:
     return value
 
 
-def _folder(name: str, files: Mapping[str, bytes], warn: _Warn) -> Iterator[Row]:
+def _folder(name: str, files: Mapping[str, bytes]) -> Iterator[Row]:
     """Each subfolder is a task. Each file is one, or is a task file."""
     subfolders: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path, content in sorted(files.items()):
@@ -189,7 +185,7 @@ def _folder(name: str, files: Mapping[str, bytes], warn: _Warn) -> Iterator[Row]
         elif _suffix(path) in _PROSE:
             yield Row(place, {"id": stem, "text": _prose(place, content)})
         elif (row := _single(place, content)) is None or list(row.record) == ["tasks"]:
-            yield from _file(place, content, warn)
+            yield from _file(place, content)
         else:
             yield replace(row, record=_named(row.record, stem))
     for subfolder, own in subfolders.items():

@@ -25,6 +25,8 @@ class Task:
     must_pass: bool = False
     filed_as: str = ""
     """The `id` field or the hash that its trials are filed under, even if a column renames it."""
+    possible: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """By private field, the `PossibleAnswers` of its whole suite, for the built-in graders."""
 
     @cached_property
     def key(self) -> str:

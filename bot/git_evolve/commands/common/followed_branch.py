@@ -4,6 +4,7 @@ from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.merged_commits import removed_commits
 from git_evolve.errors import GitError
+from git_evolve.store import upgrade
 from git_evolve.store.git.refs import BOT_BRANCHES
 from git_evolve.store.git.remote import Remote
 from git_evolve.store.git.repository import Repository
@@ -12,10 +13,7 @@ from git_evolve.store.git.repository import Repository
 def branch_to_follow(context: Invocation, earlier: events.Configured | None) -> str | None:
     """The user's branch that the run started on or, once that is deleted, the one they are on."""
     current = context.project.repo.git("branch", "--show-current")
-    # Older runs recorded none, and are taken to belong to the repository's main branch.
-    known = (
-        [earlier.follows] if earlier and earlier.follows else ["main", "master"] if earlier else []
-    )
+    known = upgrade.followed_branches(earlier) if earlier else []
     standing = (branch for branch in known if _exists(context, branch))
     return next(standing, None if not current or current.startswith(BOT_BRANCHES) else current)
 

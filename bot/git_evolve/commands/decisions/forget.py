@@ -16,9 +16,9 @@ from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, Void, void_segment
-from git_evolve.store.state.ownership import Ownership
 from git_evolve.store.state.run_log import commit_leftovers, read_logs
 from git_evolve.store.state.run_state import RunState
+from git_evolve.store.upgrade import Ownership
 
 _AGO = re.compile(
     r"(\d+(?:\.\d+)?) *(s|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?", re.I

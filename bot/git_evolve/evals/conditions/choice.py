@@ -15,8 +15,8 @@ from git_evolve.evals.listing import saved_listing
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import released_keys
 from git_evolve.records import Task, digest
+from git_evolve.store import upgrade
 from git_evolve.store.journal.results import Conditions, Fact, Results, measurement_key, suffix_of
-from git_evolve.store.state.run_log import read_logs
 
 _MOST_NAMED = 3
 
@@ -41,7 +41,8 @@ def key_in_use(
         return None
 
     recorded = results.conditions(config)
-    if released := first_with_trials(_unrecorded_keys(present, list(recorded))):
+    former = released_keys(project, present.runner)
+    if released := first_with_trials(upgrade.adoptable_keys(project.repo, former, recorded)):
         results.note(Conditions(config, released, tuple(_assumed_facts(present))))
     changes = {key: present.changed(facts) for key, facts in sorted(recorded.items())}
     if true := [key for key, changed in changes.items() if not changed]:
@@ -55,17 +56,6 @@ def key_in_use(
     key = next(key for key in keys if key not in recorded)
     results.note(Conditions(config, key, tuple(present.given)))
     return key
-
-
-def _unrecorded_keys(present: Present, recorded: Sequence[str]) -> list[str]:
-    """Those that a release may have filed this config's trials under, with no conditions."""
-    keys = released_keys(present.project, present.runner)
-    repo = present.project.repo
-    # Releases gave all configs of a folder the same keys. A new config takes none of those over.
-    is_shared = suffix_of(keys[0]) != suffix_of(present.config_key)
-    if is_shared and (recorded or not (read_logs(repo, "runs") or read_logs(repo, "reviews"))):
-        return []
-    return [key for key in keys if key not in recorded]
 
 
 def _assumed_facts(present: Present) -> list[Fact]:
@@ -82,11 +72,7 @@ def _assumed_facts(present: Present) -> list[Fact]:
 
 
 def _earlier_bases(present: Present) -> Iterator[Present]:
-    """The last commit that each run went on from, and the one that the last review started at."""
     repo = present.project.repo
-    bases = [run.settings.base for run in read_logs(repo, "runs") if run.settings]
-    reviews = sorted(read_logs(repo, "reviews"), key=lambda state: state.updated_at)
-    bases += [state.review.base for state in reviews if state.review][-1:]
-    for base in filter(repo.objects.exists, set(bases)):
+    for base in upgrade.last_bases(repo):
         with suppress(ConfigError, GitError):
             yield Present(Project(repo, base, saved_listing), present.runner, present.progress)

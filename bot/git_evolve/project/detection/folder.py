@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from git_evolve.config.paths import is_prose
 from git_evolve.config.prompt_blocks import prompt_blocks
 from git_evolve.project.python_source import imported_files
+from git_evolve.project.task_files import read_rows
 
 EVALS = re.compile(r"(^|/)(evals?|evaluations?|benchmarks?)(/|_|\.)")
 NOT_HARNESS = re.compile(r"(^|/)(\.|tests?/|test_|docs?/|node_modules/|README|AGENTS|CLAUDE)")
@@ -52,6 +54,12 @@ class Folder:
 
     def text(self, path: str) -> str:
         return self.read(path).decode("utf-8-sig", "replace")
+
+    def records(self, path: str) -> list[dict[str, Any]]:
+        """Reads a task file, or a folder of tasks. Raises ConfigError if it is neither."""
+        inside = () if path in self.files else (p for p in self.files if p.startswith(f"{path}/"))
+        content = {p.removeprefix(f"{path}/"): self.read(p) for p in inside} or self.read(path)
+        return [row.record for row in read_rows(path, content)]
 
     def matches(self, pattern: str, word: str = "") -> list[tuple[str, str]]:
         """The Python files that hold the word and match, each with the first group."""

@@ -2,14 +2,25 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any
 
+from git_evolve.config.paths import PathSet
+from git_evolve.errors import ConfigError
+from git_evolve.project.detection.answers import answer_fields, grader_for, private_fields
 from git_evolve.project.detection.folder import EVALS, NOT_HARNESS, Folder, Found, module_of
-from git_evolve.project.detection.task_file import Record, find_tasks
 from git_evolve.project.identity import input_columns
 from git_evolve.project.python_source import Function, last_name, parse_or_empty
+from git_evolve.project.task_files import is_task_file
+from git_evolve.records import as_text
 from git_evolve.records.field_paths import field_of, field_paths, without_fields
 
+Record = dict[str, Any]
+
+_NAMED = re.compile(r"(?i)tasks|cases|dataset|questions")
+_ELSEWHERE = re.compile(r"(^|/)(\.|node_modules/|logs/)")
+_ONLY_FOR_DATA = (".jsonl", ".ndjson", ".csv", ".tsv")
 _ENTRY = re.compile(r"answer|solve|respond|run_agent|predict|run")
 _LIKE_AN_ENTRY = re.compile(
     r"(?:answer|solve|respond|predict|ask|reply|classify|chat|route|agent|generate|infer)(?:_\w+)?"
@@ -19,8 +30,52 @@ _MESSAGES = ("messages", "conversation", "history", "chat")
 _OF_A_MAPPING = ("get", "items", "keys", "values")
 
 
+def _find_tasks(folder: Folder, given: str) -> tuple[Found, list[Record]]:
+    """Also returns its records. A file whose name says nothing is known by its answers."""
+    harness = PathSet(path.rstrip("/") for path in folder.usual_harness)
+    files = (p for p in folder.files if is_task_file(p) and not _ELSEWHERE.search(p))
+    paths = [given] if given else [p for p in files if _is_named(p) or p not in harness]
+    best: tuple[tuple[int, ...], Found, list[Record]] = (), Found(), []
+    problems = []
+    for path in paths:
+        try:
+            records = folder.records(path)
+        except ConfigError as error:
+            if (given or path.endswith(_ONLY_FOR_DATA)) and folder.read(path):
+                problems.append(str(error))
+            continue
+        answers, stem = answer_fields(records), PurePosixPath(path).stem.lower()
+        # Settings in JSON or YAML may well have a `label` or a `target` too.
+        is_data = path.endswith(_ONLY_FOR_DATA) or any(map(input_columns, records[:1]))
+        is_sure = bool(answers or (EVALS.search(path) and _NAMED.search(path)))
+        by_name = ("train" not in stem, stem == "test")
+        rank = (is_sure, _is_named(path), bool(answers), *by_name, len(records))
+        if (given or _is_named(path) or (answers and is_data)) and rank > best[0]:
+            best = rank, _describe(path, records), records
+    if problems and not best[0]:
+        best[1].problem = problems[0]
+    return best[1:]
+
+
+def _is_named(path: str) -> bool:
+    return bool(EVALS.search(path) or _NAMED.search(path))
+
+
+def _describe(path: str, records: Sequence[Record]) -> Found:
+    found = Found(tasks=path, task_count=len(records), private=private_fields(records))
+    found.fields = list(dict.fromkeys(name for record in records for name in record))
+    if found.private:
+        found.grader = grader_for(found.private[0], records)
+    if all("inputs" in record for record in records):  # the cases of pydantic-evals
+        found.private += ["evaluators"] * any("evaluators" in record for record in records)
+        names = {as_text(record.get("name")).strip() for record in records}
+        is_named = len(names - {""}) == len(records) and "id" not in records[0]
+        found.id_field = "name" * is_named
+    return found
+
+
 def own_runner(folder: Folder, tasks: str) -> Found:
-    found, records = find_tasks(folder, tasks)
+    found, records = _find_tasks(folder, tasks)
     for script, _ in folder.matches(r"(sys\.stdin)", '"trial"'):
         found.runner, found.programs = {"command": f"python -m {module_of(script)}"}, [script]
         found.harness = folder.usual_harness or folder.harness_for([script], [script])
@@ -28,10 +83,8 @@ def own_runner(folder: Folder, tasks: str) -> Found:
     for path, function in sorted(_entries(folder), key=_rank) if found.grader else ():
         arguments = _arguments(function, without_fields(records[0], found.private))
         if arguments is not None or _ENTRY.fullmatch(function.name):
-            found.runner, found.programs = (
-                {"function": f"{module_of(path)}:{function.name}"},
-                [path],
-            )
+            found.programs = [path]
+            found.runner = {"function": f"{module_of(path)}:{function.name}"}
             found.runner |= {"arguments": arguments} if arguments else {}
             found.harness = folder.harness_for([path], [found.tasks]) or [path]
             break

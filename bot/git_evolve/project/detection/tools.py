@@ -6,14 +6,15 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.diffs.words import strings
+from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
 from git_evolve.project.detection.folder import Folder, Found, module_of, outermost
-from git_evolve.project.detection.task_file import records_of
 from git_evolve.project.inline.files import has_prompts
 from git_evolve.project.python_source import last_name, parse_or_empty
 from git_evolve.project.task_files import is_task_file
@@ -141,4 +142,8 @@ def _count(folder: Folder, suite: Collection[str], constructor: str) -> int:
 
 
 def _rows_in(folder: Folder, paths: Iterable[str]) -> int:
-    return sum(len(records_of(folder, path)) for path in paths if is_task_file(path))
+    rows = 0
+    for path in filter(is_task_file, paths):
+        with suppress(ConfigError):
+            rows += len(folder.records(path))
+    return rows

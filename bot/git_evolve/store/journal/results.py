@@ -279,14 +279,9 @@ def measurement_key(harness: Harness, setup_key: str) -> str:
 
 
 def key_suffix(config: ConfigFile) -> str:
-    """Ends the keys of any config but the root's, so that its trials can be told apart."""
-    is_named_as_usual = config.rooted(FILE_NAME) == config.path
-    return released_suffix(config) if is_named_as_usual else f"-{digest(config.path)[:6]}"
-
-
-def released_suffix(config: ConfigFile) -> str:
-    """Earlier releases gave one suffix to all configs of a folder."""
-    return f"-{digest(config.folder)[:6]}" if config.folder else ""
+    """Returns what ends this config's keys, and tells its trials from another config's."""
+    place = config.folder if config.path == config.rooted(FILE_NAME) else config.path
+    return f"-{digest(place)[:6]}" if place else ""
 
 
 def trial_segments(results: list[Result]) -> dict[str, bytes]:
