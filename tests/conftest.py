@@ -1,14 +1,26 @@
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.finished import BUNDLE
 from support.github.jobs import push
-from support.isolation import isolate
+from support.isolation import isolate, memory_folder
 from support.model_server import ModelServer
 from support.project import PROGRAM, Project
 from support.releases import open_bundle
 from support.reverser import Reverser
 
+CONFINED = (
+    *("runners/", "proposers/", "promises/", "critic/test_hooks", "commands/test_commands"),
+    *("commands/test_demo", "commands/test_init", "commands/test_install", "commands/test_review"),
+    *("commands/test_guidance", "commands/test_several_agents", "commands/test_task_files"),
+)
+"""These tests use the default sandbox. The others start runners by the thousand, and do without."""
+
+sys.dont_write_bytecode = False  # or each session would compile the source and the tests again
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -19,9 +31,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def is_confined(request):
+    path = request.path.relative_to(Path(__file__).parent).as_posix()
+    return path.startswith(CONFINED) or bool(request.node.get_closest_marker("confined"))
+
+
+@pytest.fixture
+def tmp_path(tmp_path, is_confined):
+    """In memory, unless the test is confined: the sandbox lets any program write there."""
+    if is_confined or not (memory := memory_folder()):
+        yield tmp_path
+        return
+    with TemporaryDirectory(prefix="test-", dir=memory, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path):
+def isolated(monkeypatch, tmp_path, is_confined):
     isolate(monkeypatch, tmp_path)
+    if not is_confined:
+        monkeypatch.setenv("GIT_EVOLVE_SANDBOX", "none")
 
 
 @pytest.fixture

@@ -83,6 +83,7 @@ def test_a_proposer_sees_no_dev_or_heldout_task_and_no_private_field(project):
     ],
     ids=["outside", "dot-dot", "dot-dot-inside", "symlink", "rename", "undeclared"],
 )
+@pytest.mark.confined
 def test_an_edit_beyond_its_scope_is_screened_before_anything_runs(project, step, path):
     project.configure(policy={"critic": {"repairs": 0}})
     allow_writing(os.environ["TMPDIR"])  # or the sandbox would stop a step beyond the draft first

@@ -32,6 +32,7 @@ def call(arguments, folder):
             redirect_stderr(errors),
             patch.multiple(sys, __stdout__=output, stdin=io.StringIO()),
             patch.dict(os.environ),
+            patch.object(os, "fsync", lambda descriptor: None),  # test_power_cut.py checks it
             patch.object(tempfile, "tempdir", None),
             patch.object(redaction, "_rules", redaction._Rules()),
         ):

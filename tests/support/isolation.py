@@ -9,6 +9,15 @@ _CLEARED += ("DOCKER_", "GITHUB_", "OPENAI_")
 _KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
 
 
+def memory_folder():
+    """A folder in memory that has room and can hold programs, if the machine has one."""
+    if not (folder := Path("/dev/shm")).is_dir():
+        return None
+    status = os.statvfs(folder)
+    has_room = status.f_bavail * status.f_frsize > 2 << 30
+    return folder if has_room and not status.f_flag & os.ST_NOEXEC else None
+
+
 def isolate(monkeypatch, folder):
     for name in list(os.environ):
         if name.startswith(_CLEARED) and not name.startswith(_KEPT):

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _SYSTEM = (
@@ -107,10 +108,17 @@ def _linked_folders(folder: Path) -> Iterator[Path]:
     """The other folders of programs that those in this one lead to."""
     if base := re.search(r"^home *= *(/.*)", _text(folder.parent / "pyvenv.cfg"), re.MULTILINE):
         yield Path(base[1])
-    with suppress(OSError), os.scandir(folder) as entries:
-        for link in [entry.path for entry in entries if entry.is_symlink()]:
-            if "/" in (target := os.readlink(link)) and not target.startswith("/etc/"):  # noqa: PTH115
-                yield from _folders_of(Path(link))
+    with suppress(OSError):
+        yield from _link_targets(folder, folder.stat().st_mtime_ns)
+
+
+@cache
+def _link_targets(folder: Path, modified_ns: int) -> set[Path]:
+    """Kept until the folder changes, since /usr/bin has hundreds of links to follow."""
+    with os.scandir(folder) as entries:
+        links = {Path(e.path): os.readlink(e.path) for e in entries if e.is_symlink()}  # noqa: PTH115
+    leaving = (link for link, to in links.items() if "/" in to and not to.startswith("/etc/"))
+    return {found for link in leaving for found in _folders_of(link)}
 
 
 def _folders_of(program: Path) -> set[Path]:
