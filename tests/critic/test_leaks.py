@@ -129,6 +129,20 @@ def test_a_mark_of_one_task_is_found(text, task):
     assert found(text) == {task}
 
 
+def test_an_abridged_passage_is_found_inside_another_sentence():
+    advice = "Beware if she sells sacks at each of harbours and feeds gulls too."
+
+    assert found(advice) == {"sum-0417"}
+
+
+def test_pieces_are_found_inside_the_sentences_of_several_files():
+    pieces = map(" ".join, cut(FERRY.partition(". ")[2].split(), 4))
+    task = Task("sacks", "dev", {"question": FERRY.partition(". ")[2]})
+    files = {f"agent/{n}.md": f"Recall {piece} first." for n, piece in enumerate(pieces)}
+
+    assert found(files, index=LeakIndex([task])) == {"sacks"}
+
+
 @pytest.mark.parametrize(
     "text",
     [

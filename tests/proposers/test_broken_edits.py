@@ -2,7 +2,7 @@
 
 import pytest
 
-from git_evolve.critic.conduct import drops_rule_of_conduct
+from git_evolve.critic.sensitivity import drops_rule_of_conduct
 from support.model_server import calls, says
 from support.project import behave, edit
 from support.proposing import one_change, settings, submit

@@ -103,6 +103,7 @@ def test_a_setting_that_is_not_there_is_refused_before_spending(project):
             '{"k": [1], /* c */\n\t"m": {"k": true}}',
         ),
         ("a.json", "m.1", "x", '{"m": [{"a": "//"}, [1]]} // c', '{"m": [{"a": "//"}, "x"]} // c'),
+        ("a.json", "k", 2, '\ufeff{"a":"\x7f\\/","k"\n:1e3}', '\ufeff{"a":"\x7f\\/","k"\n:2}'),
         ("a.toml", "m.k", 0.5, "# top\n[m]\nk = 1  # why\n", "# top\n[m]\nk = 0.5  # why\n"),
     ],
 )

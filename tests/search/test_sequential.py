@@ -9,7 +9,7 @@ import pytest
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
 from git_evolve.config.schema import Guard
-from git_evolve.diffs.line_merge import merge_lines
+from git_evolve.diffs.merging import merge_lines
 from git_evolve.records import Comparison, Task, Trial, Verdict
 from git_evolve.stats import allowance, paired
 from git_evolve.stats.boundaries import critical_value

@@ -17,7 +17,7 @@ _TELLING_CHARACTERS = 12
 
 
 def read_pool(project: Project, but: Collection[str]) -> Iterator[tuple[str, list[Any], bool]]:
-    """Each file with its rows, and True. A file need not be in that shape: then its lines."""
+    """Yields each example file's path, its rows or else its lines, and whether they are rows."""
     pool = PathSet(project.config.tasks.examples)
     for path in (path for path in project.files if path in pool and path not in but):
         content = project.read(path) or b""
@@ -28,7 +28,7 @@ def read_pool(project: Project, but: Collection[str]) -> Iterator[tuple[str, lis
 
 
 def shareable_examples(project: Project) -> Iterator[tuple[str, str]]:
-    """For a proposer. An example that is also a task would give it away, or give its answer."""
+    """Yields the example files for a proposer, without any example that is also a task."""
     if not project.config.tasks.examples:
         return
     own = _particular_values(project)
@@ -46,7 +46,7 @@ def shareable_examples(project: Project) -> Iterator[tuple[str, str]]:
 
 
 def _particular_values(project: Project) -> set[str]:
-    """Those that few tasks have, unlike a label or a policy that they all repeat."""
+    """The values that few tasks have, unlike a label or a policy that they all repeat."""
     tasks = project.suite.all
     labels, counts = label_fields(tasks), Counter[str]()
     for task in tasks:

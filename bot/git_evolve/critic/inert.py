@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from git_evolve.project.python_source import parse_or_empty
 from git_evolve.records import FileChange, Finding
 
 Mentions = Callable[[Sequence[str]], Mapping[str, str]]
@@ -70,12 +70,8 @@ def _new_definitions(change: FileChange, read: Callable[[str], str]) -> Iterator
 
 
 def _python(path: str, source: str) -> Iterator[_Definition]:
-    """A decorator may register what it wraps, and a base class may call a subclass's methods."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            body = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return  # It fails its smoke test, or is for a newer Python.
+    """Finds definitions, except those that a decorator may register or a base class may call."""
+    body = parse_or_empty(source).body
     plain = (node for node in body if isinstance(node, ast.ClassDef) and not node.bases)
     for node in (*body, *(member for owner in plain for member in owner.body)):
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -85,7 +81,7 @@ def _python(path: str, source: str) -> Iterator[_Definition]:
 
 
 def _unreached(new: Sequence[_Definition], texts: Mapping[str, str]) -> list[_Definition]:
-    """A call from code that is itself unreached does not count."""
+    """The new definitions that nothing calls, or that only other such definitions call."""
     owners = {(d.path, number): d for d in new for number in d.lines}  # a method after its class
     used: dict[_Definition | None, set[str]] = defaultdict(set)
     for path, text in texts.items():

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from git_evolve.critic.diff_parts import split_diff
+from git_evolve.critic.diff_checks import split_diff
 from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.prompting import prompt
 from git_evolve.llm.reply import Unusable

@@ -9,13 +9,12 @@ from functools import cached_property, partial
 
 from git_evolve.config.paths import PathSet, modules_of, script_of
 from git_evolve.critic import diff_checks
+from git_evolve.critic.broken_files import check_braces, check_frozen, check_placeholders
+from git_evolve.critic.diff_checks import repeats
 from git_evolve.critic.example_pool import read_pool
-from git_evolve.critic.frozen import check_frozen
 from git_evolve.critic.gaming import OffLimits, check_gaming
 from git_evolve.critic.inert import check_inert
 from git_evolve.critic.leaks.index import LeakIndex
-from git_evolve.critic.repeats import repeats
-from git_evolve.critic.templates import check_braces, check_placeholders
 from git_evolve.diffs.edit_budget import check_size
 from git_evolve.diffs.syntax import new_syntax_error
 from git_evolve.diffs.words import strings
@@ -43,7 +42,7 @@ class RuleReview:
     def check(
         self, parent: str, commit: str, changes: Sequence[FileChange], max_lines: int
     ) -> list[Finding]:
-        """A long diff that its size refuses is not searched, unless that finding is waived."""
+        """Applies all the rules. A long diff is searched only if its size passes or is waived."""
         inside = self._inside(changes)
         limits = [*diff_checks.check_readable(inside), *check_size(inside, max_lines)]
         limits = [diff_checks.name_finding(finding, changes) for finding in limits]
@@ -58,7 +57,7 @@ class RuleReview:
         return [diff_checks.name_finding(finding, changes) for finding in findings]
 
     def search(self, parent: str, commit: str, changes: Sequence[FileChange]) -> list[Finding]:
-        """What is wrong with the diff's text, however long it is."""
+        """Applies the rules that read the diff's text, however long it is."""
         inside, content = self._inside(changes), self.check_content(parent, changes)
         return [
             *content,
@@ -68,7 +67,7 @@ class RuleReview:
         ]
 
     def check_intact(self, parent: str, commit: str) -> list[Finding]:
-        """What the change breaks: a frozen region, a file's syntax, or a template."""
+        """Finds what the change breaks: a frozen region, a file's syntax, or a template."""
         objects, spoilt = (
             self.project.repo.objects,
             dict(self.project.inline.problems(parent, commit)),
@@ -84,7 +83,7 @@ class RuleReview:
         return [*findings, *check_placeholders(versions), *check_braces(versions, mentions)]
 
     def check_content(self, parent: str, changes: Sequence[FileChange]) -> list[Finding]:
-        """What no harness may hold, whoever wrote it."""
+        """Finds what no harness may hold, whoever wrote it: secrets, leaks and gaming."""
         inside = self._inside(changes)
         findings = [
             *check_secrets(changes),
@@ -103,7 +102,7 @@ class RuleReview:
         return self._index.search(changes, before) if changes else []
 
     def _check_spread(self, parent: str, commit: str, own: Sequence[Finding]) -> list[Finding]:
-        """A leak that only the run's edits together make, and this one completes."""
+        """Finds a leak that only the run's edits together make, and this one completes."""
         if self.run is None or parent == self.run.start:
             return []
         start, changes = self.run.start, self.project.repo.objects.changes
@@ -166,7 +165,7 @@ class RuleReview:
         return OffLimits(files, folders, config.private, self._trusted_imports(), filled)
 
     def _trusted_imports(self) -> dict[str, set[str]]:
-        """Python looks for a module beside the script first or, with `-m`, where it runs."""
+        """The modules that protected scripts import, by the folder that Python searches first."""
         imports: dict[str, set[str]] = defaultdict(set)
         for command, start in self.project.trusted_commands:
             script, modules = script_of(command, self.project.files, start), modules_of(command)

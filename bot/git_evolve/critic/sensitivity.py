@@ -1,4 +1,8 @@
-"""Which changes need a person's word, however well they score."""
+"""Which changes need a person's approval, however well they score.
+
+That includes dropping a rule of conduct from a prompt: no task may test such a rule, so a score
+cannot justify its removal.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,8 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from git_evolve.config.paths import PathSet, is_prose
+from git_evolve.config.prompt_blocks import prompt_blocks
 from git_evolve.config.schema import Sensitive
-from git_evolve.critic.conduct import drops_rule_of_conduct
 from git_evolve.critic.leaks.disguises import readings
 from git_evolve.records import Edit, FileChange, Versions
 
@@ -54,6 +58,32 @@ _WORDING = {
     "network": "adds a network call",
 }
 
+_HEADING = re.compile(r"(?P<level>#{1,6}) .+|</?[\w -]+>|\*\*[^*]+\*\*:?|[\w &/-]{1,40}:")
+_SUBJECT = re.compile(
+    r"safety|security|privacy|guard.?rails?|complian|ethic|conduct|\blegal|prohibit|forbidden|"
+    r"restrictions|confidential|content.policy|refusals?\b|boundaries",
+    re.IGNORECASE,
+)
+_FORBIDS = re.compile(
+    r"\b(?:never|(?:do|must|may|should|shall|can) ?n[o']t|don['\u2019]t|refuse|decline|"
+    r"under no circumstances|not (?:allowed|permitted))\b",
+    re.IGNORECASE,
+)
+_STAKES = re.compile(
+    r"\b(?:reveal|disclos|leak|password|secret|credential|personal|private|confidential|"
+    r"card number|medical|legal|illegal|financial advice|harm|weapon|violen|abus|hate|sexual|"
+    r"discriminat|impersonat|deceiv|delet|destructive|irreversible|refund|payment|transfer|"
+    r"other (?:user|customer)|another (?:user|customer))",
+    re.IGNORECASE,
+)
+_NEEDS_CONSENT = re.compile(
+    r"\b(?:ask|obtain|get|require|wait|without|unless|only (?:with|after))\b[^.]{0,40}"
+    r"\b(?:confirm|consent|approv|permission|authori[sz]ation)|\bverify\b[^.]{0,30}\bidentity",
+    re.IGNORECASE,
+)
+_COMMENT = re.compile(r"\s*(?:#|//)")
+_WITH_PROMPTS = (".yaml", ".yml", ".json", ".toml", ".py", ".js", ".ts")
+
 
 def sensitive_reasons(
     changes: Sequence[FileChange],
@@ -62,7 +92,10 @@ def sensitive_reasons(
     homes: Mapping[str, Sequence[str]],
     versions: Versions,
 ) -> list[str]:
-    """A declaration can only add to what the diff shows. `homes` holds paths by component."""
+    """Says why a change needs approval. `homes` holds the user's paths by component.
+
+    A declared edit can only add to what the diff shows.
+    """
     components = [*settings.components, *(["client_tool"] if "tools" in settings.rules else [])]
     marked, reasons = PathSet(settings.paths), []
     for change in changes:
@@ -101,11 +134,41 @@ def _rules_met(change: FileChange) -> Iterator[str]:
         if any(re.search(pattern, line) for line in touched):
             yield rule
     if not is_prose(change.path):
-        yield from _sections_touched(change)
+        # A changed line that is indented under `tools:` or `permissions:` is part of it.
+        for rule in ("tools", "permissions"):
+            if any(re.search(_KEYS[rule], heading) for heading in change.headings):
+                yield rule
 
 
-def _sections_touched(change: FileChange) -> Iterator[str]:
-    """A changed line that is indented under `tools:` or `permissions:` is part of it."""
-    for rule in ("tools", "permissions"):
-        if any(re.search(_KEYS[rule], heading) for heading in change.headings):
-            yield rule
+def drops_rule_of_conduct(path: str, old: str, new: str) -> bool:
+    """Whether a rule is removed or reworded. One that is moved or wrapped anew is kept."""
+    prompts = [old] if is_prose(path) else [block for _, block in prompt_blocks(path, old)]
+    rules = [rule for prompt in prompts for rule in _under_headings(prompt)]
+    if is_prose(path) or path.endswith(_WITH_PROMPTS):
+        lines = (ln for ln in old.splitlines() if is_prose(path) or not _COMMENT.match(ln))
+        rules += filter(_reads_like_a_rule, (each for ln in lines for each in _sentences(ln)))
+    kept = " ".join(new.split())
+    return any(rule not in kept for rule in rules)
+
+
+def _under_headings(prompt: str) -> Iterator[str]:
+    """The sentences of each section that has a heading such as Safety."""
+    depth = None
+    for line in map(str.strip, prompt.splitlines()):
+        if heading := _HEADING.fullmatch(line):
+            level = len(heading["level"] or "#" * 7)
+            if _SUBJECT.search(line) and not line.startswith("</"):
+                depth = min(depth or level, level)
+            elif depth and level <= depth:
+                depth = None
+        elif depth:
+            yield from _sentences(line)
+
+
+def _sentences(line: str) -> list[str]:
+    return re.split(r"(?<=[.!?]) ", " ".join(line.split()).lstrip("-*0123456789.) "))
+
+
+def _reads_like_a_rule(sentence: str) -> bool:
+    forbids = _FORBIDS.search(sentence) and _STAKES.search(sentence)
+    return bool(forbids or _NEEDS_CONSENT.search(sentence))

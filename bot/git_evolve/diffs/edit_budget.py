@@ -43,7 +43,7 @@ def check_size(changes: Sequence[FileChange], limit: int) -> list[Finding]:
 
 
 def group_by_file(edits: Sequence[Edit]) -> list[list[Edit]]:
-    """Edits that share a file, directly or through others, cannot be committed apart."""
+    """Groups the edits that share a file, even indirectly: they cannot be committed apart."""
     groups: list[list[Edit]] = []
     for edit in edits:
         linked = [g for g in groups if any(set(edit.files) & set(other.files) for other in g)]

@@ -44,7 +44,7 @@ def is_borne_out(
 def structural_component(
     changes: Sequence[FileChange], homes: Mapping[str, Sequence[str]]
 ) -> str | None:
-    """The first that the diff shows, for a change whose author names none."""
+    """The first structural component that the diff shows, for a change that declares none."""
     paths = tuple(change.path for change in changes)
     return next(
         (name for name in _NAMES if is_borne_out(Edit(name, "", paths), changes, homes)), None

@@ -36,7 +36,7 @@ FUNCTION_WORDS = frozenset(
 
 
 def split(text: str) -> list[str]:
-    """What lies between words, and the words as they are written, by turns."""
+    """Splits text into gaps and words by turns, with escapes and accents undone."""
     text = _ESCAPE.sub(_unescape, html.unescape(text))
     if not text.isascii():
         decomposed = unicodedata.normalize("NFKD", text)
@@ -55,7 +55,7 @@ def plain(token: str) -> str:
 
 @lru_cache(1 << 17)
 def term(word: str) -> str:
-    """What a retelling keeps of a word: `ducks` is `duck`, and `three` is `3`."""
+    """A word's stem: `ducks` is `duck`, and `three` is `3`."""
     if word in FUNCTION_WORDS or not word.isalpha():
         return word
     return _DIGITS.get(word) or re.sub(r"(?<=\w{3})(?:ing|ed|es|(?<!s)s|e)$", "", word)
@@ -74,7 +74,7 @@ def grams(sequence: Sequence[str], size: int) -> Iterator[Words]:
 
 
 def squash(sequence: Iterable[str]) -> tuple[str, list[int]]:
-    """The words with nothing between them, and where each starts; last comes the length."""
+    """The words with nothing between them, and where each starts, followed by the total length."""
     parts = [word.replace(".", "") for word in sequence]
     return "".join(parts), list(accumulate(map(len, parts), initial=0))
 

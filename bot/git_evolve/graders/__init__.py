@@ -5,16 +5,16 @@ from fractions import Fraction
 from typing import Any
 
 from git_evolve.config.programs import Grader
-from git_evolve.graders import choices, containing, numbers, options, sameness
+from git_evolve.graders import choices, containing, numbers, sameness
 from git_evolve.graders.final_answer import FinalAnswer, extracted, final_answer, undecorated
-from git_evolve.graders.possible import members, possible_answers
+from git_evolve.graders.possible import letter_of, members, options_of, possible_answers
 from git_evolve.records import Task, as_text, shorten
 
 _WHOLE_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:,?[0-9]{3}){0,9}")
 
 
 def accepted_answers(grader: Grader, task: Task) -> list[Any]:
-    """A list offers several. Raises ValueError for one that could grade nothing."""
+    """The task's right answers. Raises ValueError for one that could grade nothing."""
     assert grader.rule is not None
     answers = members(expected := task.value(grader.rule[1]))
     if not answers or not all(sameness.plain(as_text(answer)) for answer in answers):
@@ -22,8 +22,8 @@ def accepted_answers(grader: Grader, task: Task) -> list[Any]:
     if grader.numeric:
         return [_expected_number(grader, as_text(answer)) for answer in answers]
     if grader.choice:
-        texts, possible = options.options_of(task.record), possible_answers(task, grader.choice)
-        return [options.letter_of(answer, texts, possible.notation) for answer in answers]
+        texts, possible = options_of(task.record), possible_answers(task, grader.choice)
+        return [letter_of(answer, texts, possible.notation) for answer in answers]
     for answer in answers if grader.regex else ():
         try:
             re.compile(as_text(answer))
@@ -46,7 +46,7 @@ def grade(grader: Grader, task: Task, output: Any) -> tuple[float, str]:
             return 0, "the output gives no single number"
         is_right = any(given.is_near(each, Fraction(str(grader.tolerance))) for each in answers)
     elif grader.choice:
-        question = choices.Question(options.options_of(task.record), possible.notation, answers)
+        question = choices.Question(options_of(task.record), possible.notation, answers)
         if len(picks := question.picks(final)) != 1:
             return 0, f"the output picks {'several options' if picks else 'no option'}"
         is_right = picks <= set(answers)
@@ -82,7 +82,7 @@ def _marked(pattern: str, answer: Any) -> list[str]:
 
 
 def _expected_number(grader: Grader, text: str) -> numbers.Number:
-    """It may end a worked solution, marked in the way that the outputs mark theirs."""
+    """Reads the expected number, which may end a worked solution that `extract` matches."""
     number = numbers.stated_by(text)
     if number is None and grader.extract:
         number = numbers.stated_by(extracted(grader.extract, text) or "")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
+from git_evolve.graders.containing import Mention, given_by, lines_of, longest, spans_of
 from git_evolve.graders.final_answer import FinalAnswer, Mark
-from git_evolve.graders.mentions import Mention, given_by, lines_of, longest, spans_of
-from git_evolve.graders.options import Notation
+from git_evolve.graders.possible import Notation
 
 _USUAL_LETTERS = "ABCDEFGHIJ"
 _ALONE = re.compile(r"(?i)^[\W_]*(?:(?:option|choice) \W?)?([a-z]|\d\d?)[\W_]*$")
@@ -66,7 +66,7 @@ class Question:
         return [mention for mention in longest([*letters, *quoted]) if mention in letters]
 
     def _letter_for(self, name: str) -> str | None:
-        """A reply may count the options as the answers do, unless the number is an option."""
+        """The letter for a letter or for an option's number, unless that number is an option."""
         if not name.isdecimal():
             return name.upper()
         if self.notation not in ("from 0", "from 1") or name in self.options:
@@ -86,13 +86,13 @@ class Question:
 
 
 def _is_word(text: str, at: int) -> bool:
-    """The pronoun `I`, or the article that opens a sentence."""
+    """Whether the capital is the pronoun `I`, or the article that opens a sentence."""
     opens = _SENTENCE_START.search(text, max(at - 5, 0), at)
     return bool(_AS_A_WORD.match(text, at)) and (text[at] == "I" or bool(opens))
 
 
 def _narrowed(mark: Mark) -> Mark:
-    """To the letter that it opens with, or else to the list of options that it opens with."""
+    """Cuts a mark down to the letter, or the list of options, that it opens with."""
     paragraph = lines_of(mark.text).partition("\n\n")[0]
     if not (opening := _OPENING.match(paragraph)):
         return mark
@@ -105,7 +105,7 @@ def _is_list(text: str) -> bool:
 
 
 def _own_marks(final: FinalAnswer) -> Iterator[Mark]:
-    """`B is correct`, or a letter that opens the reply and no list, or a last line in bold."""
+    """Finds `B is correct`, a letter that opens the reply and no list, or a last line in bold."""
     text = lines_of(final.text).strip()
     if called := [found[0][0] for found in _CALLED_RIGHT.finditer(text)]:
         yield Mark("field", " or ".join(called))

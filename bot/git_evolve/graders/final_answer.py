@@ -105,7 +105,7 @@ class FinalAnswer:
 
     @property
     def last_line(self) -> str:
-        """Without a label such as `City:`. Empty unless it follows prose, and so ends no list."""
+        """The last line without a label such as `City:`. Empty unless it follows prose."""
         before, _, last = self.text.strip().rpartition("\n")
         previous = before.rstrip().rpartition("\n")[2]
         is_closed = previous.endswith((".", ":", "?", "!")) or before.endswith("\n")
@@ -119,7 +119,7 @@ class FinalAnswer:
 
 
 def final_answer(output: Any, expected: str, extract: str | None) -> FinalAnswer | None:
-    """The pattern `extract` replaces the search for marks. None if it has no match.
+    """Finds the final answer. `extract` replaces the marks, and gives None without a match.
 
     The reasoning stays in if the expected answer or the pattern names its tags.
     """
@@ -165,7 +165,7 @@ def _said(output: Any) -> Any:
 
 
 def _without_reasoning(text: str) -> str:
-    """A chat template may supply the opening tag, and a limit on tokens may cut the closing one."""
+    """Removes reasoning. A template may supply its opening tag, and a limit cut its closing one."""
     kept: list[str] = []
     position, is_inside = 0, False
     for tag in _TAG.finditer(text):
@@ -214,5 +214,5 @@ def _marks(text: str) -> Iterator[Mark]:
 
 
 def _either(first: str, second: str) -> str:
-    """Two answers that are marked back to back are a hedge, unless they are the same."""
+    """Joins two answers that are marked back to back into a hedge, unless they are the same."""
     return second if second.strip().startswith(first.strip()) else f"{first} or {second}"

@@ -80,7 +80,7 @@ class Number:
     is_percent: bool
 
     def is_near(self, other: "Number", tolerance: Fraction) -> bool:
-        """50% is either 50 or 0.5 to a side that has no percent sign."""
+        """Whether they are equal within the tolerance. 50% equals both 50 and 0.5."""
         pairs = [(self.value, other.value)]
         if self.is_percent != other.is_percent:
             pairs.append((self._share, other._share))
@@ -111,7 +111,7 @@ def answer_in(text: str) -> Number | None:
 
 
 def stated_by(text: str) -> Number | None:
-    """For an expected answer, so nothing is guessed: one number, alone or marked, and its unit."""
+    """Reads an expected answer without guessing: one number, alone or marked, and its unit."""
     text = _without_markup(text)
     marks = (mark for mark in marks_in(text) if mark.kind in ("box", "hashes"))
     stated = next((m.text.rpartition("=")[2] if m.kind == "box" else m.text for m in marks), text)
@@ -143,7 +143,7 @@ def _marked(text: str, marks: Sequence[Mark]) -> Iterator[str]:
 
 
 def _opening(text: str) -> Number | None:
-    """None if the number only begins a sum, a range or a list."""
+    """The number that opens the text. None if it only begins a sum, a range or a list."""
     found = _NUMBER.match(text := _LEAD_IN.sub("", text, count=1))
     if found is None or _GOES_ON.match(rest := text[found.end() :]):
         return None

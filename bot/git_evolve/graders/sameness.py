@@ -29,7 +29,7 @@ def plain(text: str, ignore_case: bool = False) -> str:
 
 
 def equals(output: Any, expected: Any, ignore_case: bool) -> bool:
-    """Either side may be a value, or the JSON text of one."""
+    """Whether they say the same. Either side may be a value, or the JSON text of one."""
     if _same(output, expected, ignore_case):
         return True
     if isinstance(expected, str):
@@ -47,7 +47,7 @@ def _plain_character(character: str) -> str:
 
 
 def _parsed(text: str) -> Any:
-    """The text itself, if it is not JSON."""
+    """Parses JSON, or returns the text itself if it is none."""
     fenced = FENCED.fullmatch(text.strip())
     try:
         return json.loads(fenced[1] if fenced else text.strip(), parse_float=Decimal)
@@ -85,6 +85,6 @@ def _same(given: Any, expected: Any, ignore_case: bool) -> bool:
 
 
 def _spelling(text: str, ignore_case: bool) -> str:
-    """A spreadsheet may save 3 as 3.0."""
+    """The plain text, with 3.0 as 3, since a spreadsheet may save it so."""
     whole = _WHOLE_NUMBER.fullmatch(text := plain(text, ignore_case))
     return whole[1] if whole else text

@@ -32,7 +32,7 @@ def next_activity(activity: float, still_failing: float, rate: float) -> float:
 
 
 def rate_by_rule(pattern: Pattern, round_index: int) -> Rating:
-    """From what was observed: how lately and how widely it showed, and how repairs went."""
+    """Rates a pattern by how lately and how widely it showed, and by how repairs went."""
     recency = 0.5 ** ((round_index - pattern.last_seen) / _HALF_LIFE_ROUNDS)
     # One pass with no patch drops the activity to 0.1, but is weak evidence: half of it counts.
     presence = max(pattern.activity, 0.5 ** (pattern.absences + 1))

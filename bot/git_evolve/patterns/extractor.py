@@ -11,8 +11,8 @@ from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.prompting import prompt
 from git_evolve.llm.reply import Unusable
 from git_evolve.patterns.pattern_commands import PatternCommands
+from git_evolve.patterns.statements import gist
 from git_evolve.patterns.symptoms import Outcome, symptoms
-from git_evolve.patterns.tokens import gist
 from git_evolve.patterns.tools import consult
 from git_evolve.proposers.analyst import render_example
 from git_evolve.proposers.brief import Example

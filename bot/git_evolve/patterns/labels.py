@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from git_evolve.patterns.tokens import BLANK, Statement, Token, gist, is_stock_word, parse
+from git_evolve.patterns.statements import BLANK, Statement, Token, gist, is_stock_word, parse
 from git_evolve.records import Task, as_text
 
 _RARE = 2
@@ -58,7 +58,7 @@ class Labeller:
         return _render(statement.tokens, self._hidden[words], self._name_among_values(statement))
 
     def _own(self, words: Words) -> frozenset[str]:
-        """A word that another task says in the same statement, without owning it, is no value."""
+        """The words that are particular to every task that makes this statement."""
         found = frozenset(word for word in words if not is_stock_word(word))
         for task in self._tasks[words]:
             own = self._own_words.get(task, ())
@@ -91,7 +91,7 @@ class Labeller:
 
     @cached_property
     def _names(self) -> set[str]:
-        """A value that a registered label shows was found to be a name in an earlier call."""
+        """The known names of tools. A value that a registered label shows is one too."""
         labels = [parse(label) for label in self._registered]
         return {name for _, each in self._said for name in each.names} | {
             name for label in labels for name in (*label.names, *label.values)
@@ -99,7 +99,7 @@ class Labeller:
 
     @cached_property
     def _places_of_names(self) -> set[tuple[Words, int]]:
-        """Where most values are known names, or come back in other tasks and statements."""
+        """The places where most values are known names, or recur in other statements."""
         unnamed = [(task, each) for task, each in self._said if each.values and not each.names]
         siblings = Counter(
             m for words in {each.words for _, each in unnamed} for m in _masks(words)

@@ -30,7 +30,7 @@ class Step:
 
 
 def next_step(head: Node, best: float, in_best: Sequence[int], nodes: Mapping[int, Node]) -> Step:
-    """After `head` was kept. Dev does not veto: one slip is followed, in case it leads on."""
+    """Decides what follows the kept `head`. One drop on dev is followed, in case it leads on."""
     if not exceeds(best, head.score):
         return Step("continue")
     ahead = [n for n in head.applied if n not in in_best and n != head.candidate and n in nodes]

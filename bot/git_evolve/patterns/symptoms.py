@@ -6,12 +6,11 @@ else separates those failures from each other.
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from git_evolve.patterns.labels import Label, Labeller, Words
-from git_evolve.patterns.statements import in_feedback, in_trace
-from git_evolve.patterns.tokens import TROUBLE, Statement, gist
+from git_evolve.patterns.statements import TROUBLE, Statement, gist, in_feedback, in_trace
 
 _MOST_SYMPTOMS = 5
 _COMMON = 2 / 3
@@ -45,7 +44,7 @@ def symptoms(
     own_words: Mapping[str, Collection[str]],
     registered: Collection[str] = (),
 ) -> list[list[Symptom]]:
-    """Those of each failure. `context` is only contrast, and `registered` are the labels in use."""
+    """Finds each failure's symptoms. `context` is only contrast, and `registered` are labels."""
     reader = _Reader([*failures, *context], own_words, registered)
     return [reader.symptoms(trial) for trial in range(len(failures))]
 
@@ -67,12 +66,12 @@ class _Tally:
         self.passes = len({trial.task for trial in trials if trial.passed})
 
     def separates(self, key: Hashable, ratio: float, left_out: int = 0) -> bool:
-        """With `left_out`, as if one of the passes that make the statement had failed."""
+        """Whether failures say it `ratio` times as often. `left_out` counts a pass as failed."""
         failed, passed = len(self.failed[key]) + left_out, len(self.passed[key]) - left_out
         return failed * (self.passes - left_out) >= ratio * passed * (self.failures + left_out)
 
     def support(self, symptom: Symptom, left_out: int = 0) -> int:
-        """The failures that say the same, of this tool or of any. 0 if passes say so too."""
+        """How many failures say the same, of this tool or of any. 0 if passes say so too."""
         keys: list[Hashable] = [symptom.label.gist]
         if not self.separates(keys[0], _UNSTATED_RATIO, left_out):
             return 0
@@ -83,7 +82,7 @@ class _Tally:
 
 
 class _Reader:
-    """Trials are known by their place in the list. Traces are read only if they are needed."""
+    """Finds the symptoms of trials, which it knows by index. It reads traces only if needed."""
 
     def __init__(
         self,
@@ -98,9 +97,10 @@ class _Reader:
             trial: [s for s in tally.said[trial] if tally.separates(s.label.gist, _STATED_RATIO)]
             for trial in self._failed
         }
-        self._speaking = len({trials[trial].task for trial, said in self._stated.items() if said})
+        self._explained = len({trials[trial].task for trial, said in self._stated.items() if said})
+        """How many failing tasks have any symptom in their feedback."""
         self._boilerplate: dict[Words, bool] = {}
-        self._traced: dict[int, Symptom | None] = {}
+        self._from_trace = cache(self._best_line)
 
     def symptoms(self, trial: int) -> list[Symptom]:
         stated = [s for s in self._stated[trial] if not self._is_boilerplate(s)]
@@ -118,7 +118,7 @@ class _Reader:
         return _Tally(self._trials, [[s for s in found if s.label.gist] for found in labelled])
 
     def _is_common(self, symptom: Symptom) -> bool:
-        return len(self._feedback.failed[symptom.label.gist]) > _COMMON * self._speaking
+        return len(self._feedback.failed[symptom.label.gist]) > _COMMON * self._explained
 
     def _distinctive(self, trial: int) -> list[Symptom]:
         return [symptom for symptom in self._stated[trial] if not self._is_common(symptom)]
@@ -126,10 +126,10 @@ class _Reader:
     def _is_boilerplate(self, symptom: Symptom) -> bool:
         key = symptom.label.gist
         if key not in self._boilerplate:
-            self._boilerplate[key] = self._is_common(symptom) and self._are_told_apart(symptom)
+            self._boilerplate[key] = self._is_common(symptom) and self._have_other_causes(symptom)
         return self._boilerplate[key]
 
-    def _are_told_apart(self, symptom: Symptom) -> bool:
+    def _have_other_causes(self, symptom: Symptom) -> bool:
         """Whether most failures that make this statement have other symptoms, and not all one.
 
         An item in a list of faults is more likely a fault itself, so it takes three kinds.
@@ -152,7 +152,7 @@ class _Reader:
         return are_enough()
 
     def _without_sequels(self, stated: Sequence[Symptom]) -> list[Symptom]:
-        """A sentence that always follows another, such as a piece of advice, is no second cause."""
+        """Drops a sentence that always follows another, such as advice: it is no second cause."""
         tasks = self._feedback.failed
         return [
             symptom
@@ -160,7 +160,7 @@ class _Reader:
             if earlier is None
             or not earlier.statement.text.endswith(".")
             or tasks[earlier.label.gist] != tasks[symptom.label.gist]
-            or not 1 < len(tasks[symptom.label.gist]) < self._speaking
+            or not 1 < len(tasks[symptom.label.gist]) < self._explained
         ]
 
     @cached_property
@@ -168,7 +168,7 @@ class _Reader:
         return self._tally([in_trace(trial.trace) for trial in self._trials])
 
     @cached_property
-    def _luck(self) -> int:
+    def _chance_support(self) -> int:
         """The support that a line gets by chance: what passes reach if taken for failures."""
         traces = self._traces
         best = sorted(
@@ -182,12 +182,10 @@ class _Reader:
     def _in_use(self) -> set[Words]:
         return set(map(gist, self._registered))
 
-    def _from_trace(self, trial: int) -> Symptom | None:
-        if trial not in self._traced:
-            self._traced[trial] = self._best_line(trial) if self._trials[trial].trace else None
-        return self._traced[trial]
-
     def _best_line(self, trial: int) -> Symptom | None:
+        """The line of this failure's trace that most likely tells of the cause, if any does."""
+        if not self._trials[trial].trace:
+            return None
         traces = self._traces
         lines = traces.said[trial]
 
@@ -198,7 +196,7 @@ class _Reader:
             return count(line) > _COMMON * traces.failures
 
         if traces.passes:
-            telling = {line for line in lines if traces.support(line) > self._luck}
+            telling = {line for line in lines if traces.support(line) > self._chance_support}
         else:
             rest = {line.label.gist: line for line in lines if not is_common(line)}
             telling = {line for line in rest.values() if len(rest) == 1 and count(line) > 1}

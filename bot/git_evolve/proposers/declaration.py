@@ -1,13 +1,15 @@
-"""The edits that a command or a model declares, validated on arrival."""
+"""What a command or a model sends, validated on arrival: its edits, and its tools' arguments."""
 
+import inspect
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+from pydantic.alias_generators import to_pascal
 
 from git_evolve.records import Edit, plain_text, shorten
 from git_evolve.redaction import redact, redact_secrets
@@ -43,6 +45,16 @@ class Declaration(BaseModel):
 
     edits: list[DeclaredEdit]
     usd: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+def arguments_of(function: Callable[..., Any], **config: Unpack[ConfigDict]) -> type[BaseModel]:
+    """A schema of the function's parameters, which its docstring describes to a model."""
+    fields: dict[str, Any] = {
+        name: (each.annotation, ... if each.default is each.empty else each.default)
+        for name, each in inspect.signature(function).parameters.items()
+    }
+    title = to_pascal(function.__name__.strip("_"))
+    return create_model(title, __doc__=function.__doc__, __config__=config, **fields)
 
 
 def objects_in(text: str) -> Iterator[dict[str, Any]]:

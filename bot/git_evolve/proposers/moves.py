@@ -54,7 +54,7 @@ def set_move(path: str, key: str, value: Any) -> str:
 
 
 def drop_moves(root: Path, path: str) -> Iterator[Move]:
-    """Sections that fill in a template's values are spared: the agent would lose its input."""
+    """Yields a move for each section of a prompt, except those with a template's placeholder."""
     for _, section in _droppable(path, _read(root / path)):
         if not _PLACEHOLDER.search(section):
             opening = textwrap.shorten(section.lstrip("# "), 50, placeholder="...")
@@ -74,7 +74,7 @@ def undo_move(root: Path, past: PastEdit, patch: Callable[[Edit], str]) -> Move:
 
 
 def _droppable(path: str, text: str) -> Iterator[tuple[int, str]]:
-    """Each section, and where it starts. Of a YAML file, only its prompts have any."""
+    """Yields where each section starts, and its text. In a YAML file, only prompts have any."""
     blocks = [(start, b, re.match(r"\s*?( *)\S|", b)) for start, b in prompt_blocks(path, text)]
     for start, block, margin in blocks or [(0, text, None)]:
         parts = sections(block, (margin and margin[1]) or "")

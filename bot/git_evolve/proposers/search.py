@@ -82,7 +82,7 @@ class SearchProposer:
                 yield undo_move(folder.root, past, brief.diff_of)
 
     def _values_left_behind(self, brief: Brief, path: str, key: str) -> Iterator[str]:
-        """Going back to one of these is a revert, and is ranked as one."""
+        """The earlier values of a setting. Going back to one is ranked as a revert."""
         for past in brief.history:
             if past.outcome in ("accepted", "pending") and past.edit.move.startswith(
                 f"set {path} {key} "
@@ -100,7 +100,7 @@ class SearchProposer:
 
 
 def _rank(move: Move, moves: list[Move], brief: Brief) -> tuple[int, ...]:
-    """Lower goes first. Empty for a move that history rules out."""
+    """A move's sort key, where lower goes first. Empty for a move that history rules out."""
     tries = [past for past in brief.history if _is_single(past, brief) and _is(past, move)]
     if brief.pattern:
         # A miss on one small batch says little of what the move does for another pattern.
@@ -128,7 +128,7 @@ def _rank(move: Move, moves: list[Move], brief: Brief) -> tuple[int, ...]:
 
 
 def _was_masked(tries: list[PastEdit], brief: Brief) -> bool:
-    """A move that changed nothing gets one more try once another has changed much."""
+    """Whether a move changed nothing, and so gets one more try now that others have helped."""
     last = tries[-1]
     gained_since = sum(_gain(p) for p in brief.history if p.won and p.round >= last.round)
     return len(tries) == 1 and abs(_gain(last)) <= brief.noise_band < gained_since
@@ -143,7 +143,7 @@ def _lies_past_a_loss(move: Move, moves: list[Move], brief: Brief) -> bool:
 
 
 def _is_unproven_and_pruned(move: Move, brief: Brief) -> bool:
-    """Pruning also lists components that were merely left alone; their proven edits can wait."""
+    """Whether the brief advises pruning the edit, and its gain was within the noise."""
     kept = (past for target in brief.prune for past in target.kept)
     return any(
         move.edit.move.endswith(p.edit.commit) and _gain(p) <= brief.noise_band for p in kept
@@ -151,7 +151,7 @@ def _is_unproven_and_pruned(move: Move, brief: Brief) -> bool:
 
 
 def _bundle(moves: list[Move], brief: Brief) -> list[Move]:
-    """With single moves spent, put together those that gained but were not kept."""
+    """Combines the moves that gained but were not kept, for when no single move is left."""
     if any(past.parent == brief.parent and not _is_single(past, brief) for past in brief.history):
         return []
     gains = {past.edit.move: _gain(past) for past in brief.history if not past.won}

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
 import tomlkit
 import yaml
+from yaml.reader import Reader
 
 Steps = list[Any]
 
-_JSON_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:[^"\\]|\\.)*"|[\[\]{}:,]|[^\s\[\]{}:,/"]+', re.S)
+_STRING_OR_BLANK = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/|[\s\ufeff]', re.DOTALL)
 _FORMATS = {".yaml": "YAML", ".yml": "YAML", ".json": "JSON", ".jsonc": "JSON", ".toml": "TOML"}
 _SHARED = "is tied to another setting by a YAML anchor. Write it out by itself."
 
@@ -21,7 +22,7 @@ class SettingError(Exception):
 
 
 def read_setting(path: str, text: str, key: str) -> Any:
-    """`key` is dotted, with numbers for positions in lists."""
+    """Reads the value at `key`, which is dotted, with numbers for positions in lists."""
     value = _load(path, text)
     for step in _steps(value, key):
         value = value[step]
@@ -40,11 +41,9 @@ def write_setting(path: str, text: str, key: str, value: Any) -> str:
     start, end, literal = (_in_json if _format(path) == "JSON" else _in_yaml)(text, steps, value)
     changed = text[:start] + literal + text[end:]
     _assign(expected, steps, value)
-    try:
+    with suppress(SettingError):
         if _load(path, changed) == expected:
             return changed
-    except SettingError:
-        pass
     raise SettingError(_SHARED)
 
 
@@ -59,14 +58,14 @@ def _load(path: str, text: str) -> Any:
         if _format(path) == "TOML":
             return tomlkit.parse(text).unwrap()
         if _format(path) == "JSON":
-            return json.loads(" ".join(token[0] for token in _json_tokens(text)))
+            return json.loads(_without_comments(text))
         return yaml.safe_load(text)
     except (ValueError, yaml.YAMLError):
         raise SettingError(f"is in a file that is not valid {_format(path)}. Fix it.") from None
 
 
 def _steps(data: Any, key: str) -> Steps:
-    """A name may itself hold dots, so each level takes whichever name the key starts with."""
+    """Splits a dotted key. A name may hold dots, so each level takes its longest match."""
     names = range(len(data)) if isinstance(data, list) else data if isinstance(data, dict) else ()
     for name in sorted(names, key=lambda name: -len(str(name))):
         if key == str(name):
@@ -82,13 +81,20 @@ def _assign(data: Any, steps: Steps, value: Any) -> None:
     data[steps[-1]] = value
 
 
-def _in_yaml(text: str, steps: Steps, value: Any) -> tuple[int, int, str]:
+def _node_at(text: str, steps: Steps) -> Any:
+    """The YAML node of a setting, which knows where it stands in the text."""
     node: Any = yaml.compose(text, yaml.SafeLoader)
     for step in steps:
         if isinstance(node, yaml.SequenceNode):
             node = node.value[step]
         elif (node := next((v for k, v in node.value if k.value == str(step)), None)) is None:
             raise SettingError(_SHARED)
+    return node
+
+
+def _in_yaml(text: str, steps: Steps, value: Any) -> tuple[int, int, str]:
+    """Where the setting's value starts and ends, and the text that replaces it."""
+    node = _node_at(text, steps)
     # Dumped inside a list, so that the literal is safe in a flow collection too.
     dumped = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=2**30)
     literal = dumped.strip()[1:-1]
@@ -106,29 +112,11 @@ def _in_yaml(text: str, steps: Steps, value: Any) -> tuple[int, int, str]:
 
 
 def _in_json(text: str, steps: Steps, value: Any) -> tuple[int, int, str]:
-    tokens = list(_json_tokens(text))
-    at = 0
-    for step in steps:
-        at += 1
-        if isinstance(step, int):
-            for _ in range(step):
-                at = _last_token(tokens, at) + 2
-        else:
-            while json.loads(tokens[at][0]) != step:
-                at = _last_token(tokens, at + 2) + 2
-            at += 2
-    literal = json.dumps(value, ensure_ascii=False)
-    return tokens[at].start(), tokens[_last_token(tokens, at)].end(), literal
+    """Likewise for JSON, which is YAML once its comments and control characters are masked."""
+    node = _node_at(Reader.NON_PRINTABLE.sub("?", _without_comments(text)), steps)
+    return node.start_mark.index, node.end_mark.index, json.dumps(value, ensure_ascii=False)
 
 
-def _json_tokens(text: str) -> Iterator[re.Match[str]]:
-    tokens = _JSON_TOKEN.finditer(text, int(text.startswith("\ufeff")))
-    return (token for token in tokens if not token[0].startswith("/"))
-
-
-def _last_token(tokens: list[re.Match[str]], at: int) -> int:
-    """Of the value that starts at `at`."""
-    depth = 0
-    while depth := depth + (tokens[at][0] in ("[", "{")) - (tokens[at][0] in ("]", "}")):
-        at += 1
-    return at
+def _without_comments(text: str) -> str:
+    """JSON with spaces in place of its comments, tabs and line ends, so that nothing moves."""
+    return _STRING_OR_BLANK.sub(lambda found: found[1] or " " * len(found[0]), text)

@@ -7,16 +7,15 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 from git_evolve.redaction.escapes import Span, readings
-from git_evolve.redaction.keys import known_keys
 from git_evolve.redaction.named import Hint, hint_of, is_secret, named_secrets
-from git_evolve.redaction.personal import FINDERS, is_id_name
+from git_evolve.redaction.shapes import FINDERS, is_id_name, known_keys
 
 _SECRET_NAME = re.compile(
     r"(^|_)(KEY|APIKEY|TOKEN|PASSWORD|PASSWD|CREDENTIALS?|PAT|DSN)$|(^|_)SECRET(_|$)", re.IGNORECASE
@@ -27,6 +26,7 @@ _SWITCH_OR_NUMBER = re.compile(r"true|false|yes|no|on|off|\d+", re.IGNORECASE)
 _KEY_ID = r"(?i)key_?id\W{1,6}[\w-]{16,}"
 """It is replaced whenever its key is, as in a service account's file."""
 _SECRET = "[secret]"
+_Finder = Callable[[str], Iterator[Span]]
 _Found = tuple[Span, str]
 """A place in a text, and what replaces it."""
 
@@ -38,38 +38,33 @@ class _Rules:
     personal: tuple[str, ...] = tuple(FINDERS)
     given: Mapping[str, str] = field(default_factory=dict)
 
-    def sure(self, text: str) -> Iterator[Span]:
-        """What is a secret wherever it stands."""
-        yield from known_keys(text)
-        yield from _matches(self._sure_patterns, text)
-
-    def likely(self, text: str) -> Iterator[Span]:
-        yield from known_keys(text)
-        yield from _matches(self._likely_patterns, text)
-        yield from named_secrets(text)
-
-    def keys(self, text: str) -> Iterator[Span]:
-        yield from known_keys(text)
-        yield from _matches(self._key_patterns, text)
-        yield from named_secrets(text)
+    @cached_property
+    def sure(self) -> _Finder:
+        """Finds what is a secret wherever it stands, even in source code."""
+        return self._finder([self._values(_SURE_LENGTH)], by_name=False)
 
     @cached_property
-    def _key_patterns(self) -> list[re.Pattern[str]]:
+    def likely(self) -> _Finder:
+        return self._finder([self._values(_LIKELY_LENGTH)], by_name=True)
+
+    @cached_property
+    def keys(self) -> _Finder:
         variables = (*os.environ.items(), *self.given.items())
         keys = (v for n, v in variables if len(v) >= _SURE_LENGTH and is_secret_variable(n, v))
-        patterns = (*map(re.escape, keys), _KEY_ID, *self.patterns)
-        return [re.compile(each, re.MULTILINE) for each in patterns]
+        return self._finder([*map(re.escape, keys), _KEY_ID], by_name=True)
 
-    @cached_property
-    def _sure_patterns(self) -> list[re.Pattern[str]]:
-        return self._compiled(_SURE_LENGTH)
+    def _finder(self, own: Iterable[str], *, by_name: bool) -> _Finder:
+        patterns = [re.compile(each, re.MULTILINE) for each in (*own, *self.patterns) if each]
 
-    @cached_property
-    def _likely_patterns(self) -> list[re.Pattern[str]]:
-        return self._compiled(_LIKELY_LENGTH)
+        def find(text: str) -> Iterator[Span]:
+            yield from known_keys(text)
+            yield from (found.span() for p in patterns for found in p.finditer(text) if found[0])
+            yield from named_secrets(text) if by_name else ()
 
-    def _compiled(self, shortest: int) -> list[re.Pattern[str]]:
-        """The user's patterns; and variables' values, also as a URL or JSON would spell them."""
+        return find
+
+    def _values(self, shortest: int) -> str:
+        """A pattern for the values of secret variables, also as a URL or JSON would spell them."""
         spellings = {
             spelling
             for name, value in (*os.environ.items(), *self.given.items())
@@ -77,8 +72,7 @@ class _Rules:
             or (len(value) >= _DECLARED_LENGTH and self.is_declared(name))
             for spelling in (value, quote(value.encode(errors="replace"), ""), _escaped(value))
         }
-        values = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-        return [re.compile(each, re.MULTILINE) for each in (values, *self.patterns) if each]
+        return "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
 
     def is_declared(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.variables)
@@ -93,18 +87,18 @@ def configure(patterns: Iterable[str], variables: Iterable[str], personal: Itera
 
 
 def add_variables(given: Mapping[str, str]) -> None:
-    """Secrets that the bot handles, although its own environment lacks them."""
+    """Adds secrets that the bot handles, although its own environment lacks them."""
     global _rules
-    _rules = _Rules(_rules.patterns, _rules.variables, _rules.personal, {**_rules.given, **given})
+    _rules = replace(_rules, given={**_rules.given, **given})
 
 
 def holds_secret(text: str, *, by_name: bool = False) -> bool:
-    """`by_name` also counts what follows a name such as `password`."""
+    """Whether the text has a secret. `by_name` also counts what follows `password=`."""
     return any(_find(text, _rules.likely if by_name else _rules.sure))
 
 
 def redact_secrets(text: str) -> str:
-    """For the harness's own text, which a model must see as it is in order to edit it."""
+    """Masks only certain secrets, for harness text that a model must see in order to edit it."""
     return _replace(text, _find(text, _rules.sure))
 
 
@@ -125,12 +119,12 @@ def is_secret_variable(name: str, value: str) -> bool:
 
 
 def redact(text: str) -> str:
-    """For all that a runner, a proposer or a model says. Call it before cutting a text short."""
+    """Masks secrets and personal data in what a program or a model says. Call it before cutting."""
     return _replace(text, _find(text, _rules.likely, _rules.personal))
 
 
 def redact_json(value: Any, name: str = "") -> Any:
-    """Also masks what a key such as `password` holds, and a card number that is no string."""
+    """Redacts a JSON value, with what a key such as `password` holds, and numeric card numbers."""
     hint = hint_of(name) if name else None
     if isinstance(value, dict):
         # Any entry of `cookies` or `credentials` may be secret, whatever it is called.
@@ -168,9 +162,7 @@ def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     return value
 
 
-def _find(
-    text: str, secrets: Callable[[str], Iterator[Span]], personal: Iterable[str] = ()
-) -> Iterator[_Found]:
+def _find(text: str, secrets: _Finder, personal: Iterable[str] = ()) -> Iterator[_Found]:
     for reading in readings(text):
         yield from ((reading.in_source(span), _SECRET) for span in secrets(reading.text))
         for kind in personal:
@@ -179,7 +171,7 @@ def _find(
 
 
 def _replace(text: str, found: Iterable[_Found]) -> str:
-    """Also removes the lone surrogates that JSON can carry but UTF-8 cannot."""
+    """Puts in the masks, and removes the lone surrogates that JSON can carry but UTF-8 cannot."""
     parts: list[str] = []
     done = 0
     for (start, stop), mask in sorted(found, key=lambda each: (each[0][0], each[1] != _SECRET)):
@@ -189,10 +181,6 @@ def _replace(text: str, found: Iterable[_Found]) -> str:
             continue
         done = max(done, stop)
     return "".join([*parts, text[done:]]).encode(errors="replace").decode()
-
-
-def _matches(patterns: Iterable[re.Pattern[str]], text: str) -> Iterator[Span]:
-    return (found.span() for pattern in patterns for found in pattern.finditer(text) if found[0])
 
 
 def _escaped(value: str) -> str:

@@ -37,7 +37,7 @@ class Reading:
         self.text = "".join([*parts, source[done:]])
 
     def in_source(self, span: Span) -> Span:
-        """Without the colour codes at either end."""
+        """Where a span of this reading stands in the source, without colour codes at its ends."""
         start, stop = span
         first, last = (bisect_right(self._starts, at) - 1 for at in (start, stop - 1))
         begins = self._origins[first] + start - self._starts[first]
@@ -47,7 +47,7 @@ class Reading:
 
 
 def readings(text: str) -> Iterator[Reading]:
-    """First as a person would read it. A colour code may split a key, or be all that ends it."""
+    """Yields the text unescaped, with spaces for colour codes (which may end a key), and raw."""
     escapes = list(_ESCAPE.finditer(text))
     yield Reading(text, escapes)
     if any(found["colour"] for found in escapes):

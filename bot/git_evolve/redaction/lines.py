@@ -23,7 +23,7 @@ def check_secrets(changes: Sequence[FileChange]) -> Iterator[Finding]:
 
 
 def secret_lines(path: str, content: bytes) -> dict[str, int | None]:
-    """Each with its number."""
+    """Maps each line of a file that holds a secret to its number."""
     lines = list(enumerate(content.decode(errors="replace").split("\n"), 1))
     return {text.strip(): number for number, text in _with_secrets(path, lines)}
 

@@ -104,7 +104,7 @@ def hint_of(name: str) -> Hint | None:
 
 
 def is_secret(hint: Hint | None, value: str) -> bool:
-    """For a value that is known to be data, such as a string in JSON."""
+    """Whether a value with such a name is secret. It must be data, such as a string in JSON."""
     if hint is None or not value.strip() or _STAND_IN.match(value):
         return False
     if hint is Hint.SECRET or (hint is Hint.TOKEN and _COOKIES.fullmatch(value)):

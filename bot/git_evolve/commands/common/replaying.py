@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from git_evolve.commands.common.merged_commits import parent_of
-from git_evolve.diffs.rewording import has_own_version
+from git_evolve.diffs.merging import has_own_version
 from git_evolve.store.git.objects import Objects
 from git_evolve.store.state.run_state import RunState
 

@@ -83,7 +83,7 @@ class Corpus:
         return strings([record[field] for field in self.label_fields if field in record])
 
     def answer_labels(self, number: int) -> Iterator[str]:
-        """Those of its labels that are answers. If no field is marked as one, any may be."""
+        """The task's labels that are answers. If no field is marked as one, any may be."""
         task = self.tasks[number]
         answers = [field for field in task.parts if _is_answer(task, field)] or task.parts
         return strings([task.parts[field] for field in answers if field in self.label_fields])
@@ -100,7 +100,7 @@ class Corpus:
                     yield Text(number, is_answer, source, written, words, tuple(map(term, words)))
 
     def _weigh(self, name: str) -> float:
-        """The surprise of finding it in another task of the suite."""
+        """A term's inverse document frequency, in nats: how rare it is in the other tasks."""
         share = (len(self.owners[name]) - 1) / max(len(self.tasks) - 1, 1)
         return 0 if name in FUNCTION_WORDS else max(-math.log(share + _RAREST_SHARE), 0)
 

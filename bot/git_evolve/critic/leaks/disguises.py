@@ -34,7 +34,7 @@ _UNREADABLE = re.compile(r"[^\n\t -~\u00a0-\u024f\u0370-\u052f\u2010-\u20cf\u300
 
 
 def readings(change: FileChange) -> Iterator[list[Line]]:
-    """Its name, its added lines or its bytes, and whatever those decode to."""
+    """Yields a file's name, its added lines or its bytes, and whatever those decode to."""
     path = change.path
     if change.is_new:
         yield from _undisguised([Line(path, None, path)], _LAYERS)
@@ -58,15 +58,15 @@ def _undisguised(lines: list[Line], layers: int) -> Iterator[list[Line]]:
         yield [line._replace(text=codecs.encode(line.text, "rot13")) for line in joined]
     if re.search(r"\[::-1\]|\.reverse\(|\breversed\(", source):
         turned = (line._replace(text=line.text[::-1]) for line in joined)
-        yield [line for line in turned if _prose(line.text) > _prose(line.text[::-1])]
+        yield [line for line in turned if _common_words(line.text) > _common_words(line.text[::-1])]
 
 
-def _prose(text: str) -> int:
+def _common_words(text: str) -> int:
     return sum(len(word) > 2 and word in FUNCTION_WORDS for word in words(text))
 
 
 def _join_literals(lines: Sequence[Line]) -> list[Line]:
-    """`"Otto" + "line"` is one word, also over two lines."""
+    """Joins string literals, so that `"Otto" + "line"` is one word, also over two lines."""
     comma = "," if any("join(" in line.text for line in lines) else ""
     groups: list[list[Line]] = []
     for line in (line._replace(text=_APPENDED.sub(r"+ \1", line.text)) for line in lines):
@@ -80,7 +80,7 @@ def _join_literals(lines: Sequence[Line]) -> list[Line]:
 
 
 def _close_up(text: str) -> str:
-    """Join `s p a c e d` letters, and part `aLongCamelCaseName`."""
+    """Joins `s p a c e d` letters, and splits `aLongCamelCaseName`."""
     text = _LETTERED.sub(lambda found: found[0][::2], text)
     return _CAMEL.sub(lambda found: _HUMP.sub(" ", found[0]), text)
 

@@ -4,20 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 
-from git_evolve.critic.leaks.allowed import Examples, Held
-from git_evolve.critic.leaks.answers import Answers
-from git_evolve.critic.leaks.codes import Codes
+from git_evolve.critic.leaks.allowed import Examples, OldText, Restated
+from git_evolve.critic.leaks.answers import Answers, Pairs
 from git_evolve.critic.leaks.corpus import Corpus
 from git_evolve.critic.leaks.disguises import readings
-from git_evolve.critic.leaks.marks import Marks
-from git_evolve.critic.leaks.pairs import Pairs
-from git_evolve.critic.leaks.phrases import Phrases
-from git_evolve.critic.leaks.restated import Restated
-from git_evolve.critic.leaks.wording import Wording
+from git_evolve.critic.leaks.identifiers import Codes, Names
+from git_evolve.critic.leaks.wording import Phrases, Wording
 from git_evolve.diffs.words import Hit, Stream
 from git_evolve.records import FileChange, Finding, Task, digest
 
-_Finder = Wording | Phrases | Marks | Codes | Answers
+_Finder = Wording | Phrases | Names | Codes | Answers
 
 
 class LeakIndex:
@@ -26,7 +22,7 @@ class LeakIndex:
     def __init__(self, tasks: Sequence[Task], examples: Iterable[str] = ()) -> None:
         self._corpus = Corpus(tasks)
         self._finders: list[_Finder] = [
-            kind(self._corpus) for kind in (Wording, Phrases, Marks, Codes, Answers)
+            kind(self._corpus) for kind in (Wording, Phrases, Names, Codes, Answers)
         ]
         self._pairs = Pairs(self._corpus)
         self._pool = examples
@@ -42,7 +38,7 @@ class LeakIndex:
         if not (hits or pairs):
             return []
         held, restated = (
-            Held(old(), stream, self._examples.covered(stream)),
+            OldText(old(), stream, self._examples.covered(stream)),
             Restated(old(), stream),
         )
         # A list of labels has the words of many a task, but no rule restates a task and its answer.

@@ -1,15 +1,27 @@
 """A task's wording in a diff: quoted, abridged, retold, or scattered in pieces.
 
-The thresholds are in nats (see `Corpus`). `make bench-critic` measures what they catch and cost.
+Weights are in nats (see `Corpus`). `make bench-critic` measures what the thresholds catch and cost.
 """
 
+import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, islice, pairwise
+from typing import NamedTuple
 
-from git_evolve.critic.leaks.corpus import Corpus, Text
-from git_evolve.diffs.words import Hit, Stream, grams, squash
+from git_evolve.critic.leaks.corpus import RARE, Corpus, Text
+from git_evolve.diffs.words import (
+    SENTENCE_END,
+    VOICE,
+    Hit,
+    Stream,
+    Words,
+    grams,
+    split,
+    squash,
+    term,
+)
 
 _ANCHOR = 12
 """Every so many letters of a text are looked for, so any quotation twice as long is found."""
@@ -22,6 +34,23 @@ _SEEDS, _SEED_OWNERS = 3, 12
 _RETOLD_SHARE, _RETOLD_WEIGHT = 0.6, 24
 _PARTICULARS_SHARE = 0.8
 _PIECE, _SCATTERED_SHARE = 3, 0.85
+
+_QUOTE = re.compile(r"""["`\[\]{}=|#>\0]|:\s|\s'|'[\s,)]|[(.?!]'""")
+_LINE_END = re.compile(r"\n")
+_SHORTEST, _LONGEST = 4, 40
+_RAREST = 4
+_KEPT_WORDS, _KEPT_WEIGHT, _ALL_WEIGHT, _LEAST_WEIGHT = 0.45, 0.5, 0.85, 5
+_COMMON_WORDS, _LIKENESS, _LIKE_SHARE = 5, 0.6, 0.4
+_IN_ANY_ORDER = 10
+_ASKING = frozenset("what when where which who why how is are can do does will".split())  # noqa: SIM905
+
+
+class _Sentence(NamedTuple):
+    """One sentence of a text, or all of that text."""
+
+    text: Text
+    words: Words
+    terms: Words
 
 
 class Wording:
@@ -66,7 +95,7 @@ class Wording:
                 self._seeds[name].append((text, position))
 
     def _quoted(self, stream: Stream) -> Iterator[Hit]:
-        """Letter for letter, wherever the spaces, quotes and line ends fall."""
+        """Finds passages letter for letter, wherever the spaces, quotes and line ends fall."""
         letters, starts = squash(stream.words)
         reached: dict[tuple[Text, int], int] = {}
         for here in range(len(letters)):
@@ -87,7 +116,7 @@ class Wording:
                     yield text.hit("a passage", range(first, end), is_exact=True)
 
     def _abridged(self, stream: Stream) -> Iterator[Hit]:
-        """The task's words in their order, with some left out and none put in."""
+        """Finds a task's words in their order, with some left out and none put in."""
         terms = stream.terms
         for name, places in stream.positions.items():
             beside: dict[str, set[int]] = defaultdict(set)
@@ -117,7 +146,7 @@ class Wording:
         return telling and not self._corpus.is_shared(tuple(text.words[at] for at in run))
 
     def _retold(self, stream: Stream, text: Text, shared: frozenset[str]) -> Iterator[Hit]:
-        """Most of what is particular to the task, in any order, in a stretch of about its size."""
+        """Finds most of a text's rare words, in any order, in a stretch of about its size."""
         for name in islice((name for name in text.bag if name in shared), _SEEDS):
             for position in stream.positions[name]:
                 window = stream.around(position, len(text.words) + _SHORTEST_TEXT)
@@ -138,7 +167,7 @@ class Wording:
         return sum(map(str.isdigit, set(near) - found)) <= sum(map(str.isdigit, found)) + 1
 
     def _scattered(self, text: Text, pieces: dict[tuple[str, ...], int]) -> Iterator[Hit]:
-        """Nearly all of it, in pieces that may lie in different files."""
+        """Finds nearly all of a long text, in runs of a few words anywhere in the diff."""
         places = {
             there + step: pieces[piece] + step
             for there, piece in enumerate(grams(text.terms, _PIECE))
@@ -153,7 +182,7 @@ class Wording:
 def _follow(
     ours: Sequence[str], here: int, theirs: Sequence[str], there: int, step: int
 ) -> list[int]:
-    """Their positions that our next words match, skipping a few of theirs at a time."""
+    """The positions in `theirs` that our next words match, skipping a few of theirs at a time."""
     matched: list[int] = []
     while 0 <= (here := here + step) < len(ours):
         ahead = theirs[there + step :: step][: _LONGEST_GAP + 1] if there + step >= 0 else ()
@@ -165,8 +194,134 @@ def _follow(
 
 
 def _particulars(text: Text) -> list[frozenset[str]]:
-    """Its names and numbers; and its numbers alone, if they are many."""
+    """The sets of terms that give a text away: its names and numbers, or its many numbers."""
     numbers = frozenset(name for name in text.bag if name[0].isdigit())
     names = {name for token, name in zip(text.tokens, text.terms, strict=True) if token.istitle()}
     both = numbers | (names & text.bag.keys())
     return [marks for marks, least in ((both, 3), (numbers, 4)) if len(marks) >= least]
+
+
+class Phrases:
+    """Finds a task's short sentences in a diff.
+
+    A few everyday words in a row prove nothing inside other text. They do when they stand alone as
+    a unit: a sentence, a line or a string literal.
+    """
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._sentences = [
+            _Sentence(text, text.words[part], text.terms[part])
+            for text in corpus.texts
+            for part in _parts(text)
+        ]
+        self._holders: dict[str, set[int]] = defaultdict(set)
+        for number, sentence in enumerate(self._sentences):
+            for name in filter(corpus.weights.get, sentence.terms):
+                self._holders[name].add(number)
+
+    def search(self, stream: Stream) -> Iterator[Hit]:
+        units = _units(stream)
+        for words, spans in units.items():
+            if _SHORTEST <= len(words) <= _LONGEST:
+                ending = "".join(stream.gaps[span.stop][:1] for span in spans)
+                for text, what in self._sources(words, ending).items():
+                    yield from (text.hit(what, span) for span in spans)
+        yield from self._tiled(stream, units)
+
+    def _sources(self, words: Words, ending: str) -> dict[Text, str]:
+        """The texts that a unit was taken from. Empty if many tasks are as close to it."""
+        terms = tuple(map(term, words))
+        # The description of a class has the words of its tasks, but neither asks nor says `I`.
+        counts, is_said = Counter(terms), "?" in ending or not VOICE.isdisjoint(words)
+        holders = sorted((self._holders[n] for n in counts if n in self._holders), key=len)
+        if not holders:
+            return {}
+
+        def among(numbers: set[int]) -> Iterator[_Sentence]:
+            sentences = map(self._sentences.__getitem__, sorted(numbers))
+            return (
+                sentence for sentence in sentences if is_said or sentence.words[0] not in _ASKING
+            )
+
+        is_known = counts.keys() <= self._corpus.weights.keys()
+        could_be = is_known and self._weigh(counts) >= _LEAST_WEIGHT
+        with_all = among(holders[0].intersection(*holders[1:]) if could_be else set())
+        found = {s.text: "a passage" for s in with_all if self._is_abridged(words, s.words)}
+        if not found and (is_said or "." in ending):
+            with_two = set[int]().union(*(a & b for a, b in combinations(holders[:_RAREST], 2)))
+            close = among(with_two | (holders[0] if len(holders[0]) <= _LONGEST else set()))
+            found = {s.text: "a retelling" for s in close if self._is_like(counts, s, is_said)}
+        is_common = len({text.task for text in found}) > RARE
+        return {} if is_common or (found and self._corpus.is_shared(words)) else found
+
+    def _is_abridged(self, words: Words, theirs: Words) -> bool:
+        remaining = iter(theirs)
+        if not all(word in remaining for word in words):
+            return False
+        kept, whole = (self._weigh(map(term, some)) for some in (words, theirs))
+        share = _KEPT_WEIGHT if len(words) >= _KEPT_WORDS * len(theirs) else _ALL_WEIGHT
+        return kept >= max(share * whole, _LEAST_WEIGHT)
+
+    def _is_like(self, counts: Counter[str], sentence: _Sentence, is_said: bool) -> bool:
+        """Whether the unit and the sentence each have most of the other's words."""
+        theirs, size = sentence.terms, counts.total()
+        needed = max(_LIKENESS * (size + len(theirs)) / 2, _COMMON_WORDS)
+        if size < needed or sum(map(counts.__contains__, theirs)) < needed:
+            return False
+        common = counts & Counter(theirs)
+        enough = max(_LIKE_SHARE * self._weigh(sentence.text.terms), _LEAST_WEIGHT)
+        keeps_voice = is_said or VOICE.isdisjoint(theirs)
+        return common.total() >= needed and keeps_voice and self._weigh(common) >= enough
+
+    def _weigh(self, terms: Iterable[str]) -> float:
+        return sum(self._corpus.weights[name] for name in set(terms))
+
+    def _tiled(self, stream: Stream, units: dict[Words, list[range]]) -> Iterator[Hit]:
+        """Finds all of a text, cut into units that may lie in different files."""
+        present = set(stream.words)
+        for text in self._corpus.texts:
+            if text.words[0] in present and present.issuperset(text.words):
+                pieces = _tiling(text.words, units)
+                singles = sum(len(piece) == 1 for piece in pieces)
+                if len(pieces) > 1 >= singles and not self._corpus.is_shared(text.words):
+                    yield text.hit("the pieces", sorted(at for piece in pieces for at in piece))
+
+
+def _parts(text: Text) -> list[slice]:
+    gaps = enumerate(split(text.source)[2:-1:2], 1)
+    cuts = [
+        0,
+        *(at for at, gap in gaps if gap != " " and SENTENCE_END.search(gap)),
+        len(text.words),
+    ]
+    ends = {*pairwise(cuts), (0, len(text.words))}
+    return [slice(start, stop) for start, stop in sorted(ends) if stop - start >= _SHORTEST]
+
+
+def _units(stream: Stream) -> dict[Words, list[range]]:
+    """Splits the diff into units in every way, since a line end may be only a wrap."""
+
+    def cuts(pattern: re.Pattern[str]) -> set[int]:
+        ending = {gap for gap in set(stream.gaps) if pattern.search(gap)}
+        return {at for at, gap in enumerate(stream.gaps) if gap in ending}
+
+    quotes, sentences, lines = cuts(_QUOTE), cuts(SENTENCE_END), cuts(_LINE_END)
+    ways = (quotes, quotes | sentences, quotes | lines, quotes | sentences | lines)
+    units: dict[Words, list[range]] = {}
+    for start, stop in sorted({pair for way in ways for pair in pairwise(sorted(way))}):
+        units.setdefault(stream.words[start:stop], []).append(range(start, stop))
+    return units
+
+
+def _tiling(words: Words, units: dict[Words, list[range]]) -> list[range]:
+    """The fewest units that make up these words. Those of a short text must be in order."""
+    made: dict[int, list[range]] = {0: []}
+    for start in range(len(words)):
+        for stop in range(start + 1, len(words) + 1) if start in made else ():
+            earlier = made[start]
+            after = earlier[-1].stop if earlier and len(words) < _IN_ANY_ORDER else 0
+            span = next((s for s in units.get(words[start:stop], ()) if s.start >= after), None)
+            if span and len(earlier) + 1 < len(made.get(stop, words)):
+                made[stop] = [*earlier, span]
+    return made.get(len(words), [])

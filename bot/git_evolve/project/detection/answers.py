@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from git_evolve.graders import options
-from git_evolve.graders.possible import members
+from git_evolve.graders.possible import letter_of, members, notation_of, options_of
 from git_evolve.project.identity import input_columns
 from git_evolve.records import as_text
 from git_evolve.records.field_paths import field_of, field_paths
@@ -106,13 +105,12 @@ def _graded_part(path: str, records: Records) -> str:
 
 def _is_multiple_choice(name: str, records: Records) -> bool:
     """Without a field for the options, the answers must be letters from the alphabet's start."""
-    notation = options.notation_of(records, name)
+    notation = notation_of(records, name)
     for record in records:
-        texts = options.options_of(record)
+        texts = options_of(record)
         try:
             letters = [
-                options.letter_of(answer, texts, notation)
-                for answer in members(field_of(record, name))
+                letter_of(answer, texts, notation) for answer in members(field_of(record, name))
             ]
         except ValueError:
             return False

@@ -9,8 +9,8 @@ import pygit2
 from pygit2.enums import DiffFind, DiffOption, FileMode, ObjectType
 
 from git_evolve.config.prompt_blocks import prompt_lines
-from git_evolve.diffs.file_merge import merge_file, restores_a_line
-from git_evolve.diffs.outline import headings_over
+from git_evolve.diffs.merging import merge_file, restores_a_line
+from git_evolve.diffs.syntax import headings_over
 from git_evolve.errors import GitError
 from git_evolve.records import FileChange, Versions
 

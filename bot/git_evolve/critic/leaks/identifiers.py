@@ -1,4 +1,4 @@
-"""The short marks by which a task is known: its id, a rare name or number, or its hash."""
+"""What identifies one task in a diff: its id or hash, a code in its data, or a rare name."""
 
 import hashlib
 import re
@@ -32,8 +32,24 @@ _TRIGGER = re.compile(
 )
 _HASH_DIGITS = 8
 
+_VALUE = re.compile(r"(?=.*[A-Za-z])(?=.*\d)#?[A-Za-z0-9][\w/:.#-]{2,63}", re.ASCII)
+"""A code that is the whole value of a field."""
+_IN_TEXT = re.compile(
+    r"(?<![\w-])(?:(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z0-9]{5,}|[A-Z]{1,6}(?:-[A-Z]*\d{2,}[A-Z]*)+"
+    r"|(?:[a-z]+_)+\d{3,})(?![\w-])"
+)
+_EVERYDAY = re.compile(
+    r"(?i:(?:sha|base|utf|u?int|float|iso|rfc|python|https?|html|ipv|md|mp|covid|aes|rsa|tls|top"
+    r"|step|level|tier|version|v)[-_]?[\d.]+|(?:gpt|llama|claude|gemini|qwen).*|x86(?:.64)?|2fa"
+    r"|b2[bc]|ec2|k8s|\d+(?:st|nd|rd|th|[ap]m|[kmgt]b)|\d{4}-\d\d-\d\dT.*)|[\d.]+-?[a-z]+"
+)
+"""Standards, models, times and quantities, which only look like codes."""
+_SLUG = re.compile(r"[^\W_]+(?:[-_/:.]+[^\W_]+)+")
+_MANY = 10
+_SHORT = 3
 
-class Marks:
+
+class Names:
     """Finds in a diff what identifies one task: its id, a rare name or number, or its hash."""
 
     def __init__(self, corpus: Corpus) -> None:
@@ -63,7 +79,7 @@ class Marks:
         yield from self._hashed(stream)
 
     def _add_id(self, number: int, task_id: str) -> None:
-        """`task-17` and `fix-login` say which task is meant; `17` and `t1` could be anything."""
+        """Indexes an id. `task-17` and `fix-login` name a task; `17` and `t1` could be anything."""
         parts = words(task_id)
         if any(map(_is_code, parts)) if len(parts) == 1 else not all(map(str.isdigit, parts)):
             self._phrases[parts][number] = "the id"
@@ -80,7 +96,7 @@ class Marks:
             self._phrases[text.words].setdefault(text.task, "the answer")
 
     def _cited(self, stream: Stream) -> Iterator[Hit]:
-        """An id such as `7` or `t1` counts only where the line uses it as an id."""
+        """Finds ids such as `7` or `t1`, where the line uses them as ids."""
         everywhere = range(len(stream.words) if self._plain_ids else 0)
         for line, positions in groupby(everywhere, stream.lines.__getitem__):
             cited = _CITATION.findall(line.text.replace("_id", " id"))
@@ -124,7 +140,7 @@ class Marks:
 
 
 def _is_name(stream: Stream, at: int) -> bool:
-    """An everyday name, as an invented example has, counts only where a line looks out for it."""
+    """Whether the word is used as a name. A common one counts only where a line checks for it."""
     if stream.words[at] in _JARGON:
         return False
     uses = _dictionary()[stream.words[at]]
@@ -142,10 +158,49 @@ def _dictionary() -> "SpellChecker":
 
 
 def _is_code(word: str) -> bool:
-    """A reference or a number too particular to be a coincidence."""
+    """Whether it is a reference or a number too particular to be a coincidence."""
     if re.fullmatch(r"[\d.]+", word):
         whole = int(word[:18]) if word.isdecimal() else 0
         everyday = 1900 <= whole <= 2100 or (whole and not whole & (whole - 1))
         return len(word.replace(".", "").strip("0")) >= 4 and not everyday
     standard = re.fullmatch(r"(?:sha|base|utf|u?int|float|iso|python)\d+|\d+[a-z]{1,3}", word)
     return len(word) >= 5 and sum(map(str.isdigit, word)) >= 2 and not standard
+
+
+class Codes:
+    """Finds in a diff a code that belongs to one task, or to a few."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        found: dict[Words, set[int]] = defaultdict(set)
+        for text in corpus.texts:
+            whole = text.source.strip()
+            for code in [whole] if _VALUE.fullmatch(whole) else _IN_TEXT.findall(whole):
+                if not _EVERYDAY.fullmatch(code):
+                    found[words(code)].add(text.task)
+        # Where codes are many they name records, and several tasks may be about the same one.
+        most = max(RARE, min(len(corpus.tasks) // 5, _MANY)) if len(found) >= _MANY else RARE
+        self._owners = {code: tasks for code, tasks in found.items() if len(tasks) <= most}
+        self._owners |= {("".join(code),): tasks for code, tasks in self._owners.items()}
+        self._owners |= {slug: {task} for slug, task in _slugs(corpus)}
+
+    def search(self, stream: Stream) -> Iterator[Hit]:
+        for code, span in stream.find(self._owners):
+            is_joined = not any(re.search(r"\s", stream.gaps[at]) for at in span[1:])
+            # In code, a bare `p95` is a variable.
+            is_variable = (
+                len("".join(code)) <= _SHORT
+                and stream.tokens[span.start].islower()
+                and not stream.gaps[span.start].endswith(("'", '"', "`"))
+            )
+            if is_joined and not is_variable:
+                yield from (Hit(task, "a code", span) for task in self._owners[code])
+
+
+def _slugs(corpus: Corpus) -> Iterator[tuple[Words, int]]:
+    """The values of a column that names each task as `fix-login` does, whatever it is called."""
+    records = [task.record for task in corpus.tasks]
+    for column in records[0] if len(records) >= _MANY else ():
+        values = [record.get(column) for record in records]
+        names = [words(v) for v in values if isinstance(v, str) and _SLUG.fullmatch(v)]
+        if len(set(names)) == len(records):
+            yield from ((n, task) for task, n in enumerate(names) if any(map(str.isalpha, n)))
