@@ -2,6 +2,9 @@
 
 A symptom separates failures from passes. One that most failures share is boilerplate if something
 else separates those failures from each other.
+
+It needs trials to compare: a failure that was filed early is not filed again until it is run again.
+Where passes have free text too, a cause that only one trace shows must read like an error.
 """
 
 from collections import defaultdict
