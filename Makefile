@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than the cores, since the slow tests spend a third of their time waiting.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
 .PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric bench-evidence
@@ -9,8 +11,7 @@ test: .venv/dev.stamp
 	$(BIN)/pytest -n auto --dist worksteal -q
 
 test-slow: .venv/dev.stamp .venv/local.stamp .venv/ray.stamp
-	$(BIN)/pytest -m "slow and not alone" -n auto --dist loadgroup -q
-	$(BIN)/pytest -m alone -q
+	$(BIN)/pytest -m slow -n $(WORKERS) --dist loadgroup -q
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -42,7 +42,6 @@ def test_a_file_without_labels_is_refused(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.alone
 def test_the_demo_accepts_rejects_screens_and_gains_on_heldout_tasks(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", CACHE)
     monkeypatch.delenv("ANTHROPIC_API_KEY")
