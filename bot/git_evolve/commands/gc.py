@@ -33,7 +33,7 @@ def collect(repo: Repository, days: float | None, progress: Progress) -> dict[st
 
 
 def _delete_branches(repo: Repository, before: float) -> int:
-    """Not one that waits for something, that is checked out, or that a person has added to."""
+    """Deletes finished candidates' branches, unless checked out or added to by a person."""
     deleted, in_use = 0, refs.checked_out(repo)
     for state in read_logs(repo, "runs"):
         for candidate in state.candidates:

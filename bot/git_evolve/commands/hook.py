@@ -1,4 +1,4 @@
-"""The critic as a git hook, for people's own commits. It calls no model, and no other hook."""
+"""The git hooks: the critic for people's own commits, and a guard on pushes of `evolve/<run>`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,8 +15,6 @@ from git_evolve.store.journal import waivers
 from git_evolve.store.journal.waivers import Screening
 from git_evolve.store.state.run_log import RunLog, run_names
 
-_PREFIX = f"refs/heads/{EVOLUTION}"
-
 
 @dataclass(frozen=True)
 class Scope:
@@ -27,11 +25,11 @@ class Scope:
 
 
 def screen_staged(repo: Repository, scope: Scope, index: Path | None) -> Screening:
-    """`index` is the one that git is about to commit, which `commit -a` keeps apart."""
-    if not repo.objects.has_commits:
+    """Screens the `index` that git is about to commit, which `commit -a` keeps apart."""
+    if (head := repo.objects.head) is None:
         return Screening()
     with open_workspace(repo) as workspace:
-        return _screen(repo, scope, repo.resolve("HEAD"), workspace.staged_tree(index))
+        return _screen(repo, scope, head, workspace.staged_tree(index))
 
 
 def screen_push(
@@ -64,7 +62,7 @@ def _pushed_ancestor(repo: Repository, commit: str) -> str | None:
 
 
 def _screen(repo: Repository, scope: Scope, base: str, tree: str) -> Screening:
-    """Only harnesses are read: people change other files all day."""
+    """Screens the changes to each harness, and ignores all other files."""
     screening, changed = Screening(), repo.objects.differences(base, tree)
     for file in [scope.only] if scope.only else repo.configs_at(base):
         if not repo.objects.entry(base, file.path):
@@ -89,11 +87,11 @@ def _screen(repo: Repository, scope: Scope, base: str, tree: str) -> Screening:
 
 
 def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str | None:
-    """None stands for a ref that is absent, after the push or before it."""
-    if not ref.startswith(_PREFIX):
+    """Says why the journal does not account for this push, if so. None is an absent ref."""
+    branch = ref.removeprefix("refs/heads/")
+    if not ref.startswith(f"refs/heads/{EVOLUTION}"):
         return None
-    name = ref.removeprefix(_PREFIX)
-    branch = EVOLUTION + name
+    name = branch.removeprefix(EVOLUTION)
     if new is None:
         return f"This would delete {branch}, which only ever moves forward."
     if old and not repo.objects.exists(old):
@@ -119,7 +117,7 @@ def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str
 
 
 def _is_merge_from_user(repo: Repository, commit: str) -> bool:
-    """It may settle conflicts, but change no file that only one side had changed."""
+    """Whether it merges a user's branch, and changes no file that only one side had changed."""
     _, *parents = repo.git("rev-list", "--parents", "-1", commit).split()
     if len(parents) != 2:
         return False

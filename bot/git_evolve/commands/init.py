@@ -40,7 +40,7 @@ class Given:
 
 
 def place_config(repo: Repository, here: Path, given: Given) -> Repository:
-    """A folder that holds an agent of its own gets a config of its own."""
+    """Chooses the config to write. A folder that holds an agent of its own gets its own."""
     folder = here.resolve().relative_to(repo.root)
     own = repo.for_config(ConfigFile((folder / FILE_NAME).as_posix()))
     if own.config_file == repo.config_file:
@@ -82,12 +82,12 @@ def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], s
 
 
 def _exists(folder: Path, path: str) -> bool:
-    """For a glob, whether the folder that it starts in does."""
+    """Whether the path exists or, for a glob, the folder that it starts in."""
     return (folder / (posixpath.dirname(path.partition("*")[0]) if "*" in path else path)).exists()
 
 
 def _from_folder(given: Given, here: Path, folder: Path) -> Given:
-    """A path may be typed from the working directory. The config has it from its own folder."""
+    """Respells paths that were typed from the working directory to start at the config's folder."""
 
     def respelled(path: str) -> str:
         if not path or not _exists(here, path) or (_exists(folder, path) and path[0] != "/"):

@@ -35,7 +35,7 @@ def _policy_sections(policy: dict[str, Any], sections: dict[str, Any]) -> list[d
 
 
 def _described(part: Any) -> Any:
-    """A field's example is a line of YAML, which suits a tooltip but is no value to offer."""
+    """Turns each field's example, a line of YAML, into a description for tooltips."""
     if isinstance(part, list):
         return list(map(_described, part))
     if not isinstance(part, dict):

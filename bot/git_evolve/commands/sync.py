@@ -26,9 +26,9 @@ from git_evolve.store.state.merging import Merged, merge_journal, merge_notes
 from git_evolve.store.state.outgoing import (
     Moves,
     Outgoing,
-    owed_refs,
+    pending_refs,
     read_bundle,
-    record_owed,
+    record_pending,
     what_may_leave,
 )
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
@@ -75,12 +75,11 @@ def sync(
     branches: Mapping[str, str] | None = None,
     probe: bool = False,
 ) -> Synced:
-    """Raises OvertakenError if the run named `own` has moved.
+    """Merges the records of a remote into ours and, with `push`, sends ours there.
 
-    `branches` are pushed as well, for pull requests. A branch that is held back can have none, so
-    it then counts as refused.
-
-    With `probe`, the journal is pushed even if it has no news, since a dry run meets no rule.
+    Raises OvertakenError if the run named `own` has moved. `branches` are pushed as well, for pull
+    requests; one that is held back then counts as refused. With `probe`, the journal is pushed even
+    if it has no news, since a dry run meets no rule.
     """
     repo, synced, failures, seen = remote.repo, Synced(), 0, None
     commit_leftovers(repo)
@@ -115,16 +114,16 @@ def sync(
                     break
                 time.sleep(random.uniform(0, 0.5))
             else:
-                if not _record_owed(remote, synced):
+                if not _record_pending(remote, synced):
                     return synced
     finally:
         if synced.due:
-            _record_owed(remote, synced)
+            _record_pending(remote, synced)
     raise OutageError(f"{redact(cause)}\nNothing is lost here; `git evolve sync` tries again.")
 
 
 def take_in_bundle(remote: Remote, path: Path, progress: Progress) -> Synced:
-    """The remote's records come first, since what it has decided stands."""
+    """Merges a bundle's records after the remote's, whose decisions stand."""
     repo, synced = remote.repo, sync(remote, progress, push=False)
     its_journal, its_notes = read_bundle(remote, path)
     merged = merge_journal(repo, its_journal, is_bundle=True)
@@ -159,7 +158,7 @@ def _describe_held_back(remote: Remote, outgoing: Outgoing) -> str:
 
 
 def _push(remote: Remote, moves: Moves, synced: Synced) -> None:
-    """Once the journal is there, a ref that fails keeps out no other."""
+    """Pushes the journal first, and then each other ref, so that one failure blocks no other."""
     if journal.REF in moves:
         remote.push({journal.REF: moves[journal.REF]})
         synced.pushed += [] if journal.REF in synced.pushed else [journal.REF]
@@ -182,10 +181,10 @@ def _push(remote: Remote, moves: Moves, synced: Synced) -> None:
         raise failures[0]
 
 
-def _record_owed(remote: Remote, synced: Synced) -> bool:
-    """So that any clone pushes them later. True if the journal has thereby changed."""
-    concerned = synced.due | owed_refs(remote.repo)
-    return record_owed(remote.repo, {ref: not remote.theirs(ref) for ref in concerned})
+def _record_pending(remote: Remote, synced: Synced) -> bool:
+    """Records failed pushes, for any clone to repeat. True if the journal has changed."""
+    concerned = synced.due | pending_refs(remote.repo)
+    return record_pending(remote.repo, {ref: not remote.theirs(ref) for ref in concerned})
 
 
 def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
@@ -232,7 +231,7 @@ def _publish(log: RunLog, progress: Progress) -> None:
 
 
 def _withdraw_branches(log: RunLog, before: RunState) -> None:
-    """They were never pushed, since the remote did not take the journal that moved them."""
+    """Undoes the branch moves of decisions that were set aside. They were never pushed."""
     repo, standing = log.repo, {candidate.commit for candidate in log.state.candidates}
     for candidate in before.candidates:
         if candidate.commit and candidate.commit not in standing:
@@ -261,7 +260,7 @@ def _wanted(
     remote: Remote, progress: Progress, branches: Mapping[str, str], synced: Synced
 ) -> Moves:
     repo = remote.repo
-    moves, due = {notes.REF: repo.objects.ref(notes.REF)}, synced.due | owed_refs(repo)
+    moves, due = {notes.REF: repo.objects.ref(notes.REF)}, synced.due | pending_refs(repo)
     moves |= {f"refs/heads/{name}": commit for name, commit in branches.items()}
     for state in read_logs(repo, "runs", of_any_config=True):
         # From the journal, so that a commit that someone made on the local branch stays here.

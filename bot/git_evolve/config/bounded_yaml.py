@@ -1,4 +1,4 @@
-"""Reading YAML into data of a bounded size, keeping ids and numbers as they were written."""
+"""Reading text and YAML of a bounded size, keeping ids and numbers as they were written."""
 
 import re
 from typing import Any
@@ -64,12 +64,12 @@ class _LiteralLoader(_Loader):
 
 
 def literal_yaml(root: yaml.Node) -> Any:
-    """For answers, where a version or a price must keep its last zero."""
+    """Builds the data with scalars as they were typed, so that an answer of 3.10 keeps its 0."""
     return _LiteralLoader("").construct_document(root)
 
 
 def load_yaml(name: str, text: str) -> tuple[Any, yaml.Node | None]:
-    """The data, and the nodes that know its lines."""
+    """Returns the data, and the nodes that know its line numbers."""
     try:
         _check_shape(name, text)
         loader = _Loader(text)
@@ -97,7 +97,7 @@ def load_yaml(name: str, text: str) -> tuple[Any, yaml.Node | None]:
 
 
 def _check_shape(name: str, text: str) -> None:
-    """Looks at the stream of events, so that nothing is built or expanded first."""
+    """Refuses deep nesting, repeated keys and alias bombs, before anything is built."""
     anchors: dict[str | None, _Extent] = {}
     open_nodes, aliased = [_Extent()], _Extent()
     for event in yaml.parse(text, _Loader):

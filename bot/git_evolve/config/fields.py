@@ -17,7 +17,7 @@ from git_evolve.config.parsing import Section
 
 
 def _from_root(path: str, info: ValidationInfo) -> str:
-    """The context is the folder of the file that is being read."""
+    """Respells a path from the repository's root. The context is the config's folder."""
     normal = rooted(info.context or "", path)
     if not path or path.startswith("~") or normal.startswith(("/", "../")) or normal == "..":
         start = f"{info.context}/" if info.context else "its root"

@@ -44,16 +44,16 @@ class ConfigFile:
 
     @property
     def flag(self) -> str:
-        """What makes a command use this config from any folder, with a space before it."""
+        """The `--config` flag that picks this config from any folder, with a space before it."""
 
         return "" if self.is_root else f" --config {shlex.quote(self.path)}"
 
     def flags_for(self, run: str) -> str:
-        """The same, for one of its runs."""
+        """Returns the flags that pick this config and one of its runs."""
         return self.flag + ("" if (name := own_name(run)) == "main" else f" --name {name}")
 
     def qualified(self, name: str) -> str:
-        """The name of one of its runs or reviews in the journal, and in branches."""
+        """Returns the name that one of its runs or reviews has in the journal and in branches."""
         return name if self.is_root or self.owns(name) else f"{self.label}{SEPARATOR}{name}"
 
     def owns(self, name: str) -> bool:
@@ -77,6 +77,6 @@ def own_name(name: str) -> str:
 
 
 def configs_among(paths: Iterable[str]) -> list[ConfigFile]:
-    """The root's comes first."""
+    """Returns the configs among these paths, with the root's first."""
     found = (ConfigFile(path) for path in paths if posixpath.basename(path) == FILE_NAME)
     return sorted(found, key=lambda config: (not config.is_root, config.path))

@@ -42,7 +42,7 @@ class Section(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _whatever_its_quotes(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
-        """A template quotes its numbers, and YAML takes an unquoted name for a number."""
+        """Accepts a quoted number or switch, and a number where text is expected."""
         try:
             return validate(value)
         except ValidationError as invalid:
@@ -124,7 +124,7 @@ def keys_of(section: type[BaseModel]) -> dict[str, FieldInfo]:
 
 
 def without_blanks(section: type[BaseModel], data: Any) -> Any:
-    """A key with no value is as good as left out, unless `null` is one of its values."""
+    """Drops the keys that have no value, unless `null` is one of their values."""
     if not isinstance(data, dict):
         return data
     fields, kept = keys_of(section), dict(data)

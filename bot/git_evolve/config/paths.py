@@ -1,4 +1,4 @@
-"""Which repository paths a setting speaks of."""
+"""The repository paths that a setting or a command names, and what kind of file each is."""
 
 import re
 import shlex
@@ -26,10 +26,7 @@ def is_prose(path: str) -> bool:
 
 
 class PathSet:
-    """Tells whether a path is among the files, folders and globs that a setting lists.
-
-    Files, folders and globs, all from the repository's root.
-    """
+    """Files, folders and globs from the repository's root, which a path can be `in`."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._literal = set(patterns)
@@ -59,12 +56,12 @@ def named_paths(command: str | list[str], files: Collection[str], folder: str) -
 
 
 def modules_of(command: str | list[str]) -> list[str]:
-    """Those that it runs with `-m`."""
+    """Returns the modules that a command runs with `-m`."""
     return values_of(command, "-m")
 
 
 def values_of(command: str | list[str], *flags: str) -> list[str]:
-    """What it gives to any of these flags."""
+    """Returns the values that a command gives to any of these flags."""
     words = list(words_of(command))
     joined = (word.partition("=") for word in words)
     return [word for flag, word in pairwise(words) if flag in flags] + [
@@ -123,7 +120,7 @@ def _unquote(word: str) -> str:
 
 
 def _path(word: str, folder: str) -> str:
-    """Empty for a word such as `.`, which names no part of the folder."""
+    """Returns the path that a word names, or nothing if it names `folder` itself."""
     path = rooted(folder, word.rpartition("=")[2])
     return "" if path == folder else path
 
@@ -133,11 +130,11 @@ def _exists(path: str, files: Collection[str]) -> bool:
 
 
 def is_project_note(path: str) -> bool:
-    """Whether it is about the project, as a README is, and so is seldom an input of its evals."""
+    """Whether the file is about the project, as a README is, and seldom an input of its evals."""
     return bool(_PROJECT_NOTE.fullmatch(path))
 
 
 def folders_above(path: str) -> list[str]:
-    """Nearest first. The last is the repository's root, as `.`."""
+    """Returns a path's folders, nearest first. The last is the repository's root, as `.`."""
     parts = path.split("/")
     return ["/".join(parts[:depth]) or "." for depth in reversed(range(len(parts)))]

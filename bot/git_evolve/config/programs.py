@@ -1,4 +1,4 @@
-"""The keys of `evolve.yaml` that say how tasks are run and scored."""
+"""The keys of `evolve.yaml` for what the bot calls: models, the runner and the grader."""
 
 import re
 from typing import Any, Literal, Self

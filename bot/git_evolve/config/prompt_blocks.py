@@ -20,7 +20,7 @@ _LONG_STRING = re.compile(r'("""|\'\'\')(.*?)\1', re.DOTALL)
 
 
 def prompt_blocks(path: str, text: str) -> Iterator[tuple[int, str]]:
-    """Where each starts in `text`, and its lines with their indentation."""
+    """Yields where each prompt starts in `text`, and its lines with their indentation."""
     if path.endswith((".yaml", ".yml")):
         yield from ((found.start(2), found[2]) for found in _BLOCK.finditer(text))
         for listed in _PROMPT_LIST.finditer(text):
@@ -31,7 +31,7 @@ def prompt_blocks(path: str, text: str) -> Iterator[tuple[int, str]]:
 
 
 def prompt_lines(path: str, text: str) -> set[int]:
-    """Their line numbers, from 1."""
+    """Returns the numbers, from 1, of the lines that belong to a prompt."""
     numbers: set[int] = set()
     first, counted = 1, 0
     for start, block in sorted(prompt_blocks(path, text)):

@@ -256,7 +256,7 @@ class Config(Section):
 
     @property
     def private(self) -> list[str]:
-        """What a built-in grader expects is private, whether or not `tasks` says so."""
+        """The fields that no proposer sees. They include the one that a built-in grader expects."""
         rule = self.grader and self.grader.rule
         return list(dict.fromkeys([*self.tasks.private, *(rule[1:] if rule else ())]))
 

@@ -35,7 +35,7 @@ class Project:
     def __init__(
         self, repo: Repository, commit: str, lister: "Callable[[Project], Listing | None]"
     ) -> None:
-        """`lister` asks a tool that holds its own tasks. See `trials.listing.open_project`."""
+        """`lister` asks a tool that holds its own tasks. See `evals.listing.open_project`."""
         self.repo = repo
         self.commit = commit
         self._lister = lister
@@ -106,7 +106,7 @@ class Project:
         )
 
     def policy_layers(self, name: str | None) -> list[Layer]:
-        """The config's, or those of `--policy`, which may name a file that is not committed."""
+        """Reads the config's policy or that of `--policy`, which may name an uncommitted file."""
 
         def read(path: str) -> bytes | None:
             committed = self.read(self.repo.config_file.rooted(path))
@@ -136,7 +136,7 @@ class Project:
         return suite
 
     def remember_splits(self) -> None:
-        """Call before anything is recorded that rests on them."""
+        """Saves each new task's split. Call it before recording anything that depends on one."""
         if self.suite.all:
             self.placements.save()
 
@@ -169,7 +169,7 @@ class Project:
 
     @cached_property
     def trusted_commands(self) -> list[tuple[Command, str]]:
-        """Those that decide the score, or what is measured, each with the folder it runs in."""
+        """The commands that decide the score or what is measured, each with its working folder."""
         config = self.config
         # With a separate grader the runner scores nothing, and may well be the agent itself.
         scorer = config.grader.command if config.grader else tool_files.what_runs(config.runner)
@@ -185,7 +185,7 @@ class Project:
         return [path for path, entry in files.items() if entry]
 
     def _harness_files_at(self, commit: str) -> dict[str, Entry]:
-        """A file with inline prompts is given by its excerpt."""
+        """Lists a commit's harness files. A file with inline prompts is given by its excerpt."""
         changed = self.repo.objects.differences(self.commit, commit)
         files = sorted((self._own_harness | changed).items())
         own = {p: entry for p, entry in files if entry and (p not in changed or p in self.harness)}
@@ -219,7 +219,7 @@ class Project:
         return self.repo.objects.edit_tree(commit, files | self.inline.grafts(commit, other))
 
     def shown_changes(self, old: str, new: str) -> list[FileChange]:
-        """The diff for a proposer or a model. It has no test that lies next to a prompt."""
+        """Returns the diff for a proposer or a model, without the tests beside inline prompts."""
         objects = self.repo.objects
 
         def shown(commit: str) -> str:
@@ -235,7 +235,7 @@ class Project:
         )
 
     def overlay(self, commit: str, parent: str | None = None) -> str:
-        """What is measured: the base's tree with the harness of `commit` laid over it."""
+        """Returns the commit to measure: the base's tree with the harness of `commit` in it."""
         objects, tree = self.repo.objects, self.with_harness_of(self.commit, commit)
         if parent is None and tree == objects.tree_of(commit):
             return commit

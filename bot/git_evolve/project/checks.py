@@ -21,10 +21,7 @@ NO_TASKS = "is missing. For example: tasks: evals/all.csv"
 
 @dataclass(frozen=True)
 class ConfigChecks:
-    """Finds mistakes in `evolve.yaml` that show only beside the files and the tasks.
-
-    Each check raises an error that names the key in `evolve.yaml`, and its line.
-    """
+    """Checks the config against the files and the tasks. An error gives the key and its line."""
 
     config: Config
     document: Document
@@ -91,7 +88,7 @@ class ConfigChecks:
         self.check_answers(suite.all)
 
     def check_answers(self, tasks: Sequence[Task]) -> None:
-        """Before any rollout is paid for that a built-in grader could not score."""
+        """Refuses an answer that the built-in grader cannot score, before any rollout."""
         grader = self.config.grader
         if grader is None or grader.rule is None:
             return

@@ -28,10 +28,7 @@ _COMMITS_READ, _PATHS_READ = 10, 200
 
 
 class DraftFolder:
-    """The folder in which a proposer edits the harness.
-
-    Holds the harness files at their repository paths, and nothing else of the repository.
-    """
+    """The folder in which a proposer edits: the harness files at their paths, and nothing else."""
 
     def __init__(self, project: Project, workspace: Workspace, parent: str, root: Path) -> None:
         self.root = root
@@ -68,7 +65,7 @@ class DraftFolder:
         return sorted(path.relative_to(self.root).as_posix() for path in stored)
 
     def texts(self) -> dict[str, str]:
-        """Of the files that are UTF-8 text."""
+        """Returns the content of each file that is UTF-8 text."""
         texts = {}
         for path in (path for path in self.files() if not (self.root / path).is_symlink()):
             with suppress(UnicodeError):
@@ -76,7 +73,7 @@ class DraftFolder:
         return texts
 
     def escaped(self) -> list[str]:
-        """What was written through `..`."""
+        """Lists what the proposer wrote outside the folder, through `..`."""
         return sorted(f"../{p.name}" for p in self.root.parent.iterdir() if p != self.root)
 
     def tree(self) -> str:
@@ -100,7 +97,7 @@ class DraftFolder:
             (self.root / path).write_bytes(inline.to_excerpt(path, self._parent, commit))
 
     def _whole_files(self, tree: str) -> Iterator[tuple[str, Entry]]:
-        """Those of which this folder, and so `tree`, has only an excerpt."""
+        """Yields each file with inline prompts, with its edited excerpt put back in."""
         inline = self._project.inline
         for path in inline.paths:
             entry, file = self._objects.entry(tree, path), self.root / path
@@ -176,7 +173,7 @@ def declared_edits(
 
 
 def _message(edits: Sequence[Edit], name: str) -> str:
-    """Trailers repeat the hypothesis, since a squash merge leaves notes behind."""
+    """Writes a commit message. It repeats each hypothesis, since a squash merge loses notes."""
     components = ", ".join(dict.fromkeys(edit.component for edit in edits))
     subject = textwrap.shorten(f"{components}: {edits[0].hypothesis}", 72, placeholder="...")
     trailers = []

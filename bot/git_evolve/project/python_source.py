@@ -14,7 +14,7 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 def parse(source: str | bytes) -> ast.Module:
-    """Raises ValueError if it is not Python, or is for a newer one."""
+    """Parses Python. Raises ValueError if it is not valid for this interpreter."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
@@ -44,7 +44,7 @@ def module_file(module: str, files: Collection[str], roots: Iterable[str]) -> st
 def imported_files(
     paths: Iterable[str], files: Collection[str], read: Callable[[str], bytes | None], folder: str
 ) -> list[str]:
-    """These, and the repository's modules that they import, directly or not, run in `folder`."""
+    """Returns `paths` and the repository's modules that they import, directly or not."""
     found = list(dict.fromkeys(paths))
     for path in found:
         for module, roots in _imports(path, parse_or_empty(read(path)), folder):
@@ -54,7 +54,7 @@ def imported_files(
 
 
 def _imports(path: str, tree: ast.Module, folder: str) -> Iterator[tuple[str, list[str]]]:
-    """Each module, with the folders in which it may lie."""
+    """Yields each imported module, with the folders in which it may lie."""
     home = posixpath.dirname(path)
     usual = [home, folder, rooted(folder, "src")]
     for node in ast.walk(tree):
@@ -67,9 +67,10 @@ def _imports(path: str, tree: ast.Module, folder: str) -> Iterator[tuple[str, li
 
 
 def import_folders(files: Collection[str], harness: Iterable[str], folder: str) -> list[str]:
-    """Those that `pip install -e` would have put on the path for the harness, or for `folder`.
+    """Returns the folders from which Python must import the checkout's code, not an installed copy.
 
-    A folder of loose scripts is not among them, since its `types.py` would hide Python's own.
+    They are those that `pip install -e` would put on the path, for the harness or for `folder`. A
+    folder of loose scripts is left out, since its `types.py` would hide Python's own.
     """
 
     def has(place: PurePosixPath, *names: str) -> bool:

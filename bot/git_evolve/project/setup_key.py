@@ -1,4 +1,4 @@
-"""Naming how the config says that a harness is run and scored.
+"""The setup key: a hash of how the config says that a harness is run and scored.
 
 Pacing, such as `jobs`, plays no part, and neither does the way that a setting is spelled.
 `evals.conditions` adds what the config does not say, such as the values of variables.
@@ -26,7 +26,7 @@ BASE_PURPOSE = "base "
 
 
 def setup_key(project: Project, runner: Runner) -> str:
-    """The same for all settings that mean the same, and for all values of a secret."""
+    """Hashes the settings, ignoring their spelling and the values of secrets."""
     runner = runner.model_copy(update={"env": list(map(_without_secret, runner.env))})
     return _canonical_key(project, runner) + key_suffix(project.repo.config_file)
 
@@ -47,7 +47,7 @@ def released_keys(project: Project, runner: Runner) -> list[str]:
 
 
 def base_purpose(harness: Harness, setup: str, seed: int) -> str:
-    """What a review or a test reserves its base's trials for. Only this records its setup."""
+    """Names the trials that a review or a test reserves for its base, with their setup key."""
     return f"{BASE_PURPOSE}{harness.key} {setup} {seed}"
 
 

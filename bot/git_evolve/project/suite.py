@@ -36,7 +36,7 @@ class Suite:
 
     @property
     def judged(self) -> list[Task]:
-        """Those that a gate scores."""
+        """The tasks that a gate scores."""
         return [*self.evolve, *self.dev]
 
     @property
@@ -111,7 +111,10 @@ class TaskSource:
         return as_suite(tasks.values())
 
     def _with_answers_as_typed(self, row: Row) -> dict[str, Any]:
-        """The user's own programs get what YAML means, as they would if they read the file."""
+        """Keeps an answer such as 3.10 as text for a built-in grader, and else warns of it.
+
+        The user's own programs get what YAML means, as they would if they read the file.
+        """
         literal = row.literal or {}
         given = (name for name in self.private if has_field(literal, name))
         changed = [name for name in given if field_of(literal, name) != field_of(row.record, name)]
@@ -248,7 +251,7 @@ def refuse_overlap(first: Sequence[Task], second: Sequence[Task], where: str) ->
 
 
 def _unique_contents(tasks: Sequence[Task]) -> dict[str, Task]:
-    """Leaves out content that tasks share: those tasks are told apart by their ids."""
+    """Maps content to the one task that has it. Tasks that share content differ by their ids."""
     contents = [(prose_hash(task), task) for task in tasks]
     counts = Counter(content for content, _ in contents)
     return {content: task for content, task in contents if content and counts[content] == 1}

@@ -160,7 +160,7 @@ def _usual_names(cells: Sequence[str]) -> list[str]:
 
 
 def _is_misnamed(name: str, text: str) -> bool:
-    """A .tsv file with no tab, whose header has an id column between other separators."""
+    """Whether a .tsv file has no tab, and a header with an id between other separators."""
     return "\t" not in text and any(_fit(name, text, option)[0] for option in _SEPARATORS)
 
 
@@ -189,7 +189,7 @@ def _opening(name: str, text: str, separator: str) -> list[_Line]:
 
 
 def _titles(lines: list[_Line]) -> int:
-    """How many rows stand above the header."""
+    """Counts the rows that stand above the header."""
     if not lines or lines[0].has_id:
         return 0
     for index, line in enumerate(lines[:-1]):
@@ -205,7 +205,7 @@ def _titles(lines: list[_Line]) -> int:
 
 
 def _fit(name: str, text: str, separator: str) -> tuple[bool, int]:
-    """Commas in a title or in prose do not make a comma the separator."""
+    """Ranks a separator by the header that it gives, so that commas in prose do not count."""
     lines = _opening(name, text, separator)
     header = lines[_titles(lines)] if lines else _Line(0, [], False)
     return header.has_id and header.filled > 1, header.filled

@@ -125,7 +125,7 @@ def _json_fix(error: json.JSONDecodeError, *, is_one_line: bool) -> str:
 
 
 def _parse_yaml(text: str, name: str) -> tuple[Any, Any, yaml.Node | None]:
-    """The data, the same as it was typed, and the nodes."""
+    """Returns the data, the same with scalars as they were typed, and the nodes."""
     data, root = load_yaml(name, text)
     try:
         # Through JSON, so that dates reach the runner as text.
@@ -173,7 +173,7 @@ def _items(name: str, value: Any) -> list[Any]:
 
 
 def _folder(name: str, files: Mapping[str, bytes]) -> Iterator[Row]:
-    """Each subfolder is a task. Each file is one, or is a task file."""
+    """Yields a task for each subfolder and each file, or several for a task file."""
     subfolders: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path, content in sorted(files.items()):
         first, _, rest = path.partition("/")

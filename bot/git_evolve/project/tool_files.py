@@ -1,4 +1,4 @@
-"""Which of the repository's files a runner's results rest on."""
+"""Finding the files in which an eval tool keeps its tasks, its scoring and its other inputs."""
 
 import posixpath
 import re
@@ -22,7 +22,7 @@ _PROMPTFOO_CONFIG = re.compile(r"promptfooconfig\.\w+")
 
 
 def what_runs(runner: Runner) -> str | list[str]:
-    """The command or, for a function, one that names its module."""
+    """Returns the runner's command or, for a function, a command that names its module."""
     if runner.function is None:
         return runner.command
     module = runner.function.partition(":")[0]
@@ -31,7 +31,7 @@ def what_runs(runner: Runner) -> str | list[str]:
 
 
 def suite_files(runner: Runner, files: Collection[str], read: Read, folder: str) -> set[str]:
-    """Those in which a tool keeps its tasks and their scoring. No candidate may edit them."""
+    """Returns the files that hold a tool's tasks and their scoring. No candidate may edit them."""
     named = named_paths(runner.command, files, folder)
     match runner.kind:
         case "pytest":
@@ -59,7 +59,7 @@ def suite_files(runner: Runner, files: Collection[str], read: Read, folder: str)
 
 
 def other_inputs(runner: Runner, files: Collection[str], read: Read, folder: str) -> set[str]:
-    """Beyond what its command names: the tool's data and helpers, as far as they can be told."""
+    """Returns the tool's data and helper files, as far as they can be found without running it."""
     suite = suite_files(runner, files, read, folder)
     if runner.kind == "promptfoo":
         return suite.union(
@@ -107,7 +107,7 @@ def promptfoo_configs(runner: Runner, files: Collection[str], folder: str) -> se
 
 
 def _promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
-    """Empty for a config that is a program."""
+    """Returns one key of a promptfoo config as text, or nothing if the config is a program."""
     if not path.endswith((".yaml", ".yml", ".json")):
         return b""
     data = Document.parse(path, content or b"").data
@@ -129,7 +129,7 @@ def mentioned(path: str, content: bytes | None, files: Collection[str]) -> set[s
 
 
 def _datasets(path: str, content: bytes | None, files: Collection[str]) -> set[str]:
-    """Those that Inspect's `json_dataset` or `csv_dataset` is given."""
+    """Returns the files that a script gives to Inspect's `json_dataset` or `csv_dataset`."""
     calls = b" ".join(re.findall(rb"_dataset\([^,]*", content or b""))
     return set(filter(is_task_file, mentioned(path, calls, files)))
 

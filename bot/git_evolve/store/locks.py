@@ -1,4 +1,4 @@
-"""File locks, which the system releases however a process ends, and writes that last."""
+"""File locks, which the system releases however a process ends, and durable writes."""
 
 import errno
 import fcntl
@@ -14,7 +14,7 @@ _WRITERS = ThreadPoolExecutor(16, "force-to-disk")
 
 
 def force_to_disk(*paths: Path) -> None:
-    """For a folder, that is the names in it. A disk takes many at once in about the time of one."""
+    """Calls fsync on files and folders, in parallel, since many take about the time of one."""
     list(_WRITERS.map(_force, paths) if len(paths) > 1 else map(_force, paths))
 
 
@@ -31,7 +31,7 @@ def _force(path: Path) -> None:
 
 @contextmanager
 def writing_whole(path: Path) -> Iterator[Path]:
-    """Where to write it. A reader, or whoever comes after a power cut, finds all or none."""
+    """Yields a temporary path, which then replaces `path` atomically and durably."""
     partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
     try:
         yield partial
@@ -48,7 +48,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def append_whole(path: Path, content: bytes) -> None:
-    """On a full disk it adds nothing, so that what is appended later starts a line of its own."""
+    """Appends all of `content` or, on a full disk, none, so that no line is left half written."""
     with path.open("ab", buffering=0) as file:
         size = file.tell()
         try:

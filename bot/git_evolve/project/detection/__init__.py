@@ -1,4 +1,4 @@
-"""`init`'s look at a folder: which eval tool it uses, and where its tasks and its harness are."""
+"""What `init` finds in a folder: its eval tool, tasks, harness and environment variables."""
 
 import re
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".yaml", ".yml", ".json")
 
 
 def detect(folder: Folder, tasks: str, environment: Mapping[str, str]) -> Found:
-    """`tasks` is the task file, if the user has named it."""
+    """Finds what the config should say. `tasks` is the task file, if the user has named it."""
     finders = (tools.promptfoo, tools.harbor, tools.inspect, tools.pydantic_evals, tools.pytest)
     found = next(filter(None, (finder(folder) for finder in finders)), None)
     if found is None:

@@ -37,7 +37,7 @@ _ROWS_LOOKED_AT = 50
 
 
 def answer_fields(records: Records) -> list[str]:
-    """The likeliest first. Nested ones count only if no other is there."""
+    """Returns the fields named like answers, the likeliest first and the least nested only."""
     named = [path for path in _paths(records) if _is_answer(_name(path))]
     depth = min((path.count(".") for path in named), default=0)
 
@@ -50,7 +50,7 @@ def answer_fields(records: Records) -> list[str]:
 
 
 def private_fields(records: Records) -> list[str]:
-    """The answers, the likeliest first, and then what gives them away."""
+    """Returns the answer fields, and then those that give an answer away."""
     paths = [path for path in _paths(records) if "." not in path]
     if answers := answer_fields(records):
         return [*answers, *(path for path in paths if _GIVES_IT_AWAY.fullmatch(_name(path)))]
@@ -68,7 +68,7 @@ def exposure(fields: Sequence[str]) -> str:
 
 
 def grader_for(path: str, records: Records) -> dict[str, str | bool]:
-    """Models explain a yes or a no, and show their work on a number."""
+    """Chooses a built-in grader for the field. A yes or a no may come with an explanation."""
     name = _graded_part(path, records)
     answers = [members(field_of(record, name)) or [None] for record in records]
     texts = {as_text(each).strip().lower() for answer in answers for each in answer}
@@ -97,7 +97,7 @@ def _is_answer(name: str) -> bool:
 
 
 def _graded_part(path: str, records: Records) -> str:
-    """An answer may come with notes on it, as SQuAD's has its text beside its place."""
+    """Returns the path of the answer itself, where it comes with notes as SQuAD's does."""
     value = field_of(records[0], path)
     names = value.keys() if isinstance(value, dict) and path != "expected_output" else set()
     return next((f"{path}.{name}" for name in ("answer", "text", "value") if name in names), path)

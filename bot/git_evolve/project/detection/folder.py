@@ -22,10 +22,7 @@ _MOST_PATHS = 8
 
 @dataclass
 class Found:
-    """The harness, runner and tasks that `init` detected, from which it writes `evolve.yaml`.
-
-    What was not found is left empty.
-    """
+    """What `init` detected, from which it writes `evolve.yaml`. What it did not find is empty."""
 
     harness: list[str] = field(default_factory=list)
     runner: dict[str, str | dict[str, str]] = field(default_factory=dict)
@@ -71,13 +68,13 @@ class Folder:
 
     @cached_property
     def usual_harness(self) -> list[str]:
-        """What its name, or its folder's, marks as an agent's."""
+        """The files and folders that are named like an agent's or a prompt's."""
         files = [p for p in self.files if not NOT_HARNESS.search(p) and not EVALS.search(p)]
         folders = {found[0] for path in files if (found := _HARNESS_FOLDER.match(path))}
         return outermost([*sorted(folders), *filter(self._holds_a_prompt, files)])[:_MOST_PATHS]
 
     def harness_for(self, scripts: Sequence[str], suite: Collection[str]) -> list[str]:
-        """With the code and the prompts that these scripts use, but for the `suite`'s files."""
+        """Returns the usual harness, and the code and prompts outside `suite` that scripts use."""
         reached = self.reached_from(scripts)
         code = [p for p in reached if p not in suite and self._is_agent_code(p)]
         homes = [self._home(path, suite) for path in code]
@@ -95,7 +92,7 @@ class Folder:
         return not EVALS.search(path) or bool(re.search(r"agent|solver|prompt|tool", name))
 
     def _home(self, path: str, suite: Collection[str]) -> str:
-        """Its package or folder, unless that also holds evals."""
+        """Returns the file's package or folder or, if that also holds evals, the file alone."""
         home = posixpath.dirname(path)
         while f"{posixpath.dirname(home)}/__init__.py" in self.files:
             home = posixpath.dirname(home)
@@ -110,7 +107,7 @@ class Folder:
 
 
 def outermost(paths: Sequence[str]) -> list[str]:
-    """Without those that lie in one of the others."""
+    """Drops the paths that lie inside one of the others."""
     folders = {path for path in paths if path.endswith("/")}
     return [path for path in dict.fromkeys(paths) if not path.startswith(tuple(folders - {path}))]
 

@@ -31,7 +31,7 @@ _OF_A_MAPPING = ("get", "items", "keys", "values")
 
 
 def _find_tasks(folder: Folder, given: str) -> tuple[Found, list[Record]]:
-    """Also returns its records. A file whose name says nothing is known by its answers."""
+    """Finds the likeliest task file, by its name or its answer fields, and returns its records."""
     harness = PathSet(path.rstrip("/") for path in folder.usual_harness)
     files = (p for p in folder.files if is_task_file(p) and not _ELSEWHERE.search(p))
     paths = [given] if given else [p for p in files if _is_named(p) or p not in harness]
@@ -150,7 +150,7 @@ def _input_for(parameter: ast.arg, function: Function, task: Record) -> str | No
 
 
 def _keys_read(name: str, function: Function) -> set[object] | None:
-    """None if it is not used as a mapping."""
+    """Returns the keys that the function reads from a parameter. None if it is not a mapping."""
     uses: list[ast.expr] = []
     for node in ast.walk(function):
         match node:

@@ -127,14 +127,14 @@ def _suite(folder: Folder, found: Found) -> set[str]:
 
 
 def _has_text(prompts: object) -> bool:
-    """As opposed to naming files alone."""
+    """Whether `prompts` holds a prompt itself, and not only the names of files."""
     entries = prompts if isinstance(prompts, list) else [prompts]
     texts = (entry.get("raw") if isinstance(entry, dict) else entry for entry in entries)
     return any(not _REFERENCE.fullmatch(text) for text in strings(list(texts)))
 
 
 def _count(folder: Folder, suite: Collection[str], constructor: str) -> int:
-    """The rows of its data files; or else the tasks that are written out in a list."""
+    """Counts the rows of the suite's data files, or else the tasks that its code lists."""
     trees = (parse_or_empty(folder.sources.get(path)) for path in suite)
     lists = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.List))
     calls = (item for each in lists for item in each.elts if isinstance(item, ast.Call))

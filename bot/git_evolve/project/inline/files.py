@@ -10,9 +10,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from git_evolve.project.inline.parts import Dialect, rest_of
-from git_evolve.project.inline.promptfoo import PromptfooConfig
-from git_evolve.project.inline.python import EvalScript
+from git_evolve.project.inline import promptfoo, python
+from git_evolve.project.inline.parts import Dialect, spliced
 from git_evolve.records import digest
 from git_evolve.store.git.objects import Entry, Objects
 
@@ -32,7 +31,7 @@ class InlinePrompts:
     """Takes the prompts out of the files that also hold tests, and puts other prompts in."""
 
     def __init__(self, objects: Objects, base: str, paths: Iterable[str]) -> None:
-        """Of `paths`, it keeps those that have any in `base`."""
+        """Keeps those of `paths` that have prompts in `base`."""
         self._objects = objects
         contents = {path: objects.read(base, path) or b"" for path in paths}
         self._own = {path: own for path, own in contents.items() if has_prompts(path, own)}
@@ -40,11 +39,11 @@ class InlinePrompts:
 
     @property
     def rests(self) -> dict[str, str]:
-        """A hash of all else in each file."""
+        """For each file, a hash of everything but its prompts."""
         return {path: digest(_rest(path, own)) for path, own in self._own.items()}
 
     def excerpts(self, files: Mapping[str, Entry]) -> dict[str, Entry]:
-        """Of those that are among `files`: the prompts that would be measured."""
+        """Returns, for each of its paths in `files`, the prompts that would be measured."""
         return {
             path: self._stored(_excerpt(path, self._grafted(path, own, files[path])), files[path])
             for path, own in self._own.items()
@@ -65,11 +64,8 @@ class InlinePrompts:
         """The parent's file with an edited excerpt in it. One that does not fit stays as it is."""
         try:
             whole = _graft(path, self._objects.read(parent, path) or b"", excerpt)
-            return (
-                whole
-                if _outline(path, excerpt) == _outline(path, _excerpt(path, whole))
-                else excerpt
-            )
+            fits = _outline(path, excerpt) == _outline(path, _excerpt(path, whole))
+            return whole if fits else excerpt
         except ValueError:
             return excerpt
 
@@ -100,9 +96,8 @@ class InlinePrompts:
 
     def _grafted(self, path: str, onto: bytes, entry: Entry) -> bytes:
         try:
-            return _graft(
-                path, onto, self._objects.blob(entry.id) if _is_file(entry) else _UNUSABLE
-            )
+            other = self._objects.blob(entry.id) if _is_file(entry) else _UNUSABLE
+            return _graft(path, onto, other)
         except ValueError:
             return _UNUSABLE
 
@@ -116,7 +111,7 @@ def _is_file(entry: Entry) -> bool:
 
 
 def _dialect(path: str) -> Dialect:
-    return EvalScript() if path.endswith(".py") else PromptfooConfig()
+    return python if path.endswith(".py") else promptfoo
 
 
 def _text(content: bytes) -> str:
@@ -124,7 +119,10 @@ def _text(content: bytes) -> str:
 
 
 def _rest(path: str, content: bytes) -> str:
-    return rest_of(_dialect(path), _text(content))
+    """Returns all that may not be edited, less the brackets that a long text brings with it."""
+    parts = _dialect(path).parts(text := _text(content))
+    pieces = spliced(text, parts, {part.name: f"\0{part.name}\0" for part in parts}).split("\0")
+    return "\0".join(piece.lstrip(") \r\n").rstrip("( \r\n") for piece in pieces)
 
 
 def _outline(path: str, excerpt: bytes) -> list[str]:
@@ -139,7 +137,7 @@ def _excerpt(path: str, content: bytes) -> bytes:
 
 @lru_cache(_VERSIONS_CACHED)
 def _graft(path: str, onto: bytes, other: bytes) -> bytes:
-    """Raises ValueError unless the result differs from `onto` in its prompts alone."""
+    """Puts the prompts of `other` into `onto`. Raises ValueError if anything else would change."""
     if onto == other:
         return onto
     mark = codecs.BOM_UTF8 * onto.startswith(codecs.BOM_UTF8)

@@ -14,10 +14,10 @@ class Part(NamedTuple):
 
 
 class Dialect(Protocol):
-    """Finds the editable parts of one kind of file. Raises ValueError for one it cannot read."""
+    """A module that finds the editable parts of one kind of file, or else raises ValueError."""
 
     def parts(self, text: str) -> list[Part]:
-        """In the order of the file."""
+        """Returns the parts in the order of the file."""
 
     def excerpt(self, text: str) -> str:
         """A file of the same kind, with those parts and nothing else."""
@@ -30,10 +30,3 @@ def spliced(text: str, parts: Iterable[Part], new: Mapping[str, str]) -> str:
     for name, start, end in sorted(parts, key=lambda part: -part.start):
         text = text[:start] + new.get(name, text[start:end]) + text[end:]
     return text
-
-
-def rest_of(dialect: Dialect, text: str) -> str:
-    """All that may not be edited. A long text brings its own brackets, which do not count."""
-    parts = dialect.parts(text)
-    pieces = spliced(text, parts, {part.name: f"\0{part.name}\0" for part in parts}).split("\0")
-    return "\0".join(piece.lstrip(") \r\n").rstrip("( \r\n") for piece in pieces)

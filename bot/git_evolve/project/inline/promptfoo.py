@@ -1,4 +1,4 @@
-"""The `prompts` of a promptfoo config in YAML or JSON."""
+"""The one editable part of a promptfoo config in YAML or JSON: `prompts`, with its value."""
 
 import re
 from collections.abc import Iterator
@@ -12,28 +12,27 @@ _READ_OTHERWISE = re.compile(r"[\x85\u2028\u2029]|[\r\n][^\s#\]-]|[\r\n]---")
 """What promptfoo's YAML parser might take for the start of another key, where ours does not."""
 
 
-class PromptfooConfig:
-    """Has one editable part, the key `prompts` with its value."""
+def parts(text: str) -> list[Part]:
+    try:
+        return list(_prompts(text))
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
 
-    def parts(self, text: str) -> list[Part]:
-        try:
-            return list(_prompts(text))
-        except yaml.YAMLError as error:
-            raise ValueError(" ".join(str(error).split())) from None
 
-    def excerpt(self, text: str) -> str:
-        section = "".join(text[start:end] for _, start, end in self.parts(text))
-        return f"{{\n  {section}\n}}\n" if text.lstrip().startswith("{") else f"{section}\n"
+def excerpt(text: str) -> str:
+    section = "".join(text[start:end] for _, start, end in parts(text))
+    return f"{{\n  {section}\n}}\n" if text.lstrip().startswith("{") else f"{section}\n"
 
-    def graft(self, onto: str, other: str) -> str:
-        new = {name: other[start:end] for name, start, end in self.parts(other)}
-        if not new:
-            raise ValueError(f"it has no `{_KEY}`, or they hold an anchor or an alias")
-        return spliced(onto, self.parts(onto), new)
+
+def graft(onto: str, other: str) -> str:
+    new = {name: other[start:end] for name, start, end in parts(other)}
+    if not new:
+        raise ValueError(f"it has no `{_KEY}`, or they hold an anchor or an alias")
+    return spliced(onto, parts(onto), new)
 
 
 def _prompts(text: str) -> Iterator[Part]:
-    """The tests, which usually follow and may be many, are not read."""
+    """Yields the part, if there is one, without reading the many tests that may follow it."""
     events = yaml.parse(text, yaml.SafeLoader)
     root = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
     while isinstance(root, yaml.MappingStartEvent) and (key := _node(events)):
@@ -54,7 +53,7 @@ def _prompts(text: str) -> Iterator[Part]:
 
 
 def _node(events: Iterator[yaml.Event]) -> list[yaml.Event]:
-    """Those of the next key or value; none at the end of the mapping."""
+    """Takes the events of the next key or value. There are none at the end of the mapping."""
     taken, depth = [], 0
     for event in events:
         depth += isinstance(event, yaml.CollectionStartEvent)

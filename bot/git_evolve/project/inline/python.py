@@ -1,4 +1,7 @@
-"""The prompts in a script of Inspect or pydantic-evals."""
+"""The editable parts of an Inspect or pydantic-evals script.
+
+They are its prompts and stock solvers or, if it has none, the function that it evaluates.
+"""
 
 import ast
 import io
@@ -33,40 +36,39 @@ _PLAIN = (ast.Call, ast.keyword, ast.List, ast.Tuple, ast.Constant, ast.Name, as
 Node = ast.expr | ast.stmt
 
 
-class EvalScript:
-    """Its editable parts are its prompts and stock solvers, or else the function under test."""
+def parts(text: str) -> list[Part]:
+    return _Script(text).parts
 
-    def parts(self, text: str) -> list[Part]:
-        return _Script(text).parts
 
-    def excerpt(self, text: str) -> str:
-        script = _Script(text)
-        statements = (
-            source if isinstance(script.nodes[name], ast.stmt) else f"{name} = {_whole(source)}"
-            for name, source in script.sources.items()
-        )
-        return "\n\n".join([EXCERPT_HEADER, *statements]) + "\n"
+def excerpt(text: str) -> str:
+    script = _Script(text)
+    statements = (
+        source if isinstance(script.nodes[name], ast.stmt) else f"{name} = {_whole(source)}"
+        for name, source in script.sources.items()
+    )
+    return "\n\n".join([EXCERPT_HEADER, *statements]) + "\n"
 
-    def graft(self, onto: str, other: str) -> str:
-        old, new = _Script(onto), _Script(other)
-        sources, changes = new.sources_for(old), {}
-        constants = old.constants
-        for name, start, _ in old.parts:
-            if (source := sources.get(name, old.sources[name])) != old.sources[name]:
-                is_loose = name in constants and onto[:start].rstrip().endswith("=")
-                changes[name] = _whole(source) if is_loose else source
-        grafted = spliced(onto, old.parts, changes)
-        if reached := _Script(grafted).outside_names() - old.outside_names():
-            raise ValueError(f"the function may not use {', '.join(sorted(reached))}")
-        return grafted
+
+def graft(onto: str, other: str) -> str:
+    old, new = _Script(onto), _Script(other)
+    sources, changes = new.sources_for(old), {}
+    constants = old.constants
+    for name, start, _ in old.parts:
+        if (source := sources.get(name, old.sources[name])) != old.sources[name]:
+            is_loose = name in constants and onto[:start].rstrip().endswith("=")
+            changes[name] = _whole(source) if is_loose else source
+    grafted = spliced(onto, old.parts, changes)
+    if reached := _Script(grafted).outside_names() - old.outside_names():
+        raise ValueError(f"the function may not use {', '.join(sorted(reached))}")
+    return grafted
 
 
 class _Script:
     def __init__(self, text: str) -> None:
         self._text, self._tree = text, parse(text)
         is_excerpt = text.startswith(EXCERPT_HEADER)
-        self.nodes = dict(_excerpted(self._tree)) if is_excerpt else editable_nodes(self._tree)
-        self.constants = set(text_constants(self._tree))
+        self.nodes = dict(_excerpted(self._tree)) if is_excerpt else _editable_nodes(self._tree)
+        self.constants = set(_text_constants(self._tree))
         self._lines = io.StringIO(text, newline="").readlines()
         self._starts = [0, *accumulate(map(len, self._lines))]
         parts = (Part(name, *self._span(node)) for name, node in self.nodes.items())
@@ -74,7 +76,7 @@ class _Script:
         self.sources = {name: text[start:end] for name, start, end in self.parts}
 
     def sources_for(self, other: "_Script") -> dict[str, str]:
-        """A text that is held in a constant which `other` lacks is written out where it is used."""
+        """Returns each part's source, with constants that `other` lacks written out in place."""
         new = self.constants - other.constants
         texts = {name: source for name, source in self.sources.items() if name in new}
         sources = {}
@@ -85,7 +87,7 @@ class _Script:
         return sources
 
     def outside_names(self) -> set[str]:
-        """Those that an editable function uses, and through which it might reach the tests."""
+        """Returns the names through which an editable function might reach the tests."""
         functions = [name for name, node in self.nodes.items() if isinstance(node, Function)]
         if not functions:
             return set()
@@ -129,7 +131,7 @@ def _symbols(source: str) -> symtable.SymbolTable:
 
 
 def _whole(expression: str) -> str:
-    """Literals on several lines are joined only inside brackets."""
+    """Puts brackets around literals that span several lines, which are joined only inside them."""
     try:
         is_whole = len(parse(expression).body) == 1
     except ValueError:
@@ -137,9 +139,9 @@ def _whole(expression: str) -> str:
     return expression if is_whole else f"({expression})"
 
 
-def editable_nodes(tree: ast.Module) -> dict[str, Node]:
-    """By name. A script without prompts may instead define the function that it evaluates."""
-    constants = text_constants(tree)
+def _editable_nodes(tree: ast.Module) -> dict[str, Node]:
+    """Returns the nodes that may be edited, by name."""
+    constants = _text_constants(tree)
     stock = {alias.name for node in _solver_imports(tree) for alias in node.names}
     given = list(_given(tree, "", {*stock, *constants}))
     uses = _names_in([tree])
@@ -159,7 +161,7 @@ def editable_nodes(tree: ast.Module) -> dict[str, Node]:
     return nodes | functions
 
 
-def text_constants(tree: ast.Module) -> dict[str, ast.expr]:
+def _text_constants(tree: ast.Module) -> dict[str, ast.expr]:
     """The module's names that hold a text, and that text."""
     held = ((_target(node), _literal(getattr(node, "value", None))) for node in tree.body)
     return {name: text for name, text in held if name and text}
@@ -196,7 +198,7 @@ def _given(node: ast.AST, owner: str, known: set[str]) -> Iterator[tuple[str, as
 
 
 def _is_judging(node: ast.AST) -> bool:
-    """A judge may be an agent too, and its prompt decides the score."""
+    """Whether the node is named like a judge, whose prompt decides the score and must stay."""
     marks = [*getattr(node, "decorator_list", ()), *getattr(node, "bases", ())]
     names = [last_name(getattr(mark, "func", mark)) for mark in marks]
     if isinstance(node, ast.keyword):

@@ -15,10 +15,7 @@ UNCOMMITTED = "0" * 40
 
 @dataclass(frozen=True)
 class Line:
-    """One line of a file, with the commit that wrote it.
-
-    As `git blame` has it: `number` and `path` are those in `commit`.
-    """
+    """One line of a file, with the commit that wrote it and its path and number there."""
 
     commit: str
     path: str
@@ -27,7 +24,7 @@ class Line:
 
 
 def blame(repo: Repository, revision: str | None, path: str) -> list[Line]:
-    """Without `revision`, of the working copy."""
+    """Runs `git blame` on a revision or, without one, on the working copy."""
     arguments = ("-c", "core.quotePath=false", "blame", "--porcelain", "--no-textconv")
     try:
         listed = repo.git(*arguments, *filter(None, [revision]), "--", path)
@@ -76,7 +73,7 @@ class Tracer:
         return line.commit
 
     def _trace(self, commit: str, path: str) -> dict[int, Line]:
-        """For its lines, by number, the same lines in the version that it took in."""
+        """Maps the numbers of a commit's lines to the same lines in the version that it merged."""
         if (source := self._source(commit, path)) is None:
             return {}
         earlier = blame(self._repo, source, path)

@@ -43,12 +43,8 @@ class Objects:
         """Several steps read one candidate's diff in turn, and a long one takes seconds."""
 
     @property
-    def has_commits(self) -> bool:
-        return not self._repository.head_is_unborn
-
-    @property
     def head(self) -> str | None:
-        return str(self._repository.head.target) if self.has_commits else None
+        return None if self._repository.head_is_unborn else str(self._repository.head.target)
 
     def exists(self, object_id: str) -> bool:
         return object_id in self._repository
@@ -157,14 +153,14 @@ class Objects:
         return tree
 
     def add_commit(self, tree: str, parents: Sequence[str], message: str, time: int = -1) -> str:
-        """`time` is in Unix seconds, and is now unless it is given."""
+        """Writes an unsigned commit by the bot. `time` is in Unix seconds, and defaults to now."""
         bot = pygit2.Signature(BOT_NAME, BOT_EMAIL, time)
         # On a full disk, `create_commit` returns the id of a commit that it has not written.
         text = self._repository.create_commit_string(bot, bot, message, tree, list(parents))
         return str(self._repository.write(ObjectType.COMMIT, str(text).encode()))
 
     def changes(self, old: str, new: str) -> list[FileChange]:
-        """A rename is a deletion and an addition, so that both of its ends are screened."""
+        """Returns the diff. A rename is a deletion and an addition, so both ends are screened."""
         trees, last = (self.tree_of(old), self.tree_of(new)), self._last_diff
         if last is None or last[0] != trees:
             diff = self._diff(old, new)
@@ -288,7 +284,7 @@ class Objects:
         return trees
 
     def _merge(self, path: str, *versions: Entry) -> Entry | None:
-        """Of a file's base, our and their version. None on a conflict."""
+        """Merges a file's base, our and their versions. Returns None on a conflict."""
         kinds = {FileMode.BLOB, FileMode.BLOB_EXECUTABLE}
         if any(version.mode not in kinds for version in versions):
             return None

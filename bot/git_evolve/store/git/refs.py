@@ -1,4 +1,4 @@
-"""Moving the bot's refs, always by compare-and-swap."""
+"""Moving the bot's refs: always by compare-and-swap, and never while `git gc` prunes."""
 
 import re
 import socket
@@ -17,7 +17,7 @@ BOT_BRANCHES = (EVOLUTION, CANDIDATES)
 """How the names of the bot's branches begin."""
 _ATTEMPTS = 20
 _STALE_LOCK_SECONDS = 2
-_AT_ONCE = ("now", "all")
+_PRUNE_AT_ONCE = ("now", "all")
 
 
 def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
@@ -28,7 +28,25 @@ def swap(repo: Repository, ref: str, new: str, old: str | None) -> bool:
         # A run moves its own refs thousands of times, which is too often to start git for.
         if not ref.startswith("refs/heads/") and repo.objects.try_swap(ref, new, old):
             return True
-        return _update(repo, ref, old, ref, new, old or "")
+        return _update_ref(repo, ref, old, ref, new, old or "")
+
+
+def update(
+    repo: Repository, ref: str, build: Callable[[str | None], str | None], keep: Sequence[str] = ()
+) -> None:
+    """Moves `ref` to the commit that `build` makes from its tip, unless that returns None.
+
+    It starts over if another writer gets there first. `build` must write its objects each time,
+    since they may have been pruned. `keep` has unreferenced commits that it builds on.
+    """
+    for _ in range(_ATTEMPTS):
+        wait_for_pruning(repo, keep)
+        # Our own writers take turns; the swap is for everyone else, such as `git notes add`.
+        with locked(repo.local / "commits.lock"):
+            commit = build(tip := repo.objects.ref(ref))
+            if commit is None or (not _is_pruning(repo) and swap(repo, ref, commit, tip)):
+                return
+    raise GitError(f"Another program keeps moving {ref}. Stop it, then run this again.")
 
 
 def commit_files(
@@ -38,26 +56,20 @@ def commit_files(
     message: str,
     keep: Sequence[str] = (),
 ) -> None:
-    """Commit `changes(tip)` on top of `ref`, starting over if another writer gets there first.
+    """Commits `changes(tip)` on top of `ref`, unless they change nothing.
 
-    `changes` writes its blobs each time, since they may have been pruned. The commits in `keep`
-    become parents, which carries them through `git gc` and a fetch.
+    The commits in `keep` become parents, which carries them through `git gc` and a fetch.
     """
-    objects = repo.objects
-    for _ in range(_ATTEMPTS):
-        wait_for_pruning(repo, keep)
-        # Our own writers take turns; the swap is for everyone else, such as `git notes add`.
-        with locked(repo.local / "commits.lock"):
-            tip = objects.ref(ref)
-            if not (files := changes(tip)):
-                return
-            tree = objects.edit_tree(tip, files)
-            if tip and tree == objects.tree_of(tip):
-                return
-            commit = objects.add_commit(tree, [tip, *keep] if tip else keep, message)
-            if not is_pruning(repo) and swap(repo, ref, commit, tip):
-                return
-    raise GitError(f"Another program keeps moving {ref}. Stop it, then run this again.")
+
+    def build(tip: str | None) -> str | None:
+        if not (files := changes(tip)):
+            return None
+        tree = repo.objects.edit_tree(tip, files)
+        if tip and tree == repo.objects.tree_of(tip):
+            return None
+        return repo.objects.add_commit(tree, [tip, *keep] if tip else keep, message)
+
+    update(repo, ref, build, keep)
 
 
 def fast_forward(repo: Repository, branch: str, commit: str) -> None:
@@ -74,14 +86,14 @@ def fast_forward(repo: Repository, branch: str, commit: str) -> None:
 
 
 def delete(repo: Repository, ref: str, old: str) -> bool:
-    """False if someone else has moved it."""
+    """Deletes `ref` if it is at `old`. Returns False if someone else has moved it."""
     with locked(repo.local / "refs.lock"):
         _clear_stale_lock(repo, ref)
-        return _update(repo, ref, old, "-d", ref, old)
+        return _update_ref(repo, ref, old, "-d", ref, old)
 
 
 def worktrees_lock(repo: Repository) -> AbstractContextManager[None]:
-    """Git fails if it lists worktrees while another git is adding one."""
+    """Serialises changes to worktrees, since git cannot list them while another is being added."""
     return locked(repo.local / "worktrees.lock")
 
 
@@ -94,7 +106,7 @@ def checked_out(repo: Repository) -> dict[str, str]:
 
 
 def refuse_if_checked_out(repo: Repository, branch: str) -> None:
-    """Moving a checked-out branch would leave a staged revert in that checkout."""
+    """Raises if the branch is checked out, where moving it would leave a staged revert."""
     if folder := checked_out(repo).get(branch):
         raise GitError(
             f"The branch {branch} is checked out in {folder}, so it cannot move. "
@@ -102,7 +114,7 @@ def refuse_if_checked_out(repo: Repository, branch: str) -> None:
         )
 
 
-def _update(repo: Repository, ref: str, old: str | None, *arguments: str) -> bool:
+def _update_ref(repo: Repository, ref: str, old: str | None, *arguments: str) -> bool:
     try:
         repo.git("update-ref", "-m", "git-evolve", *arguments)
     except GitError:
@@ -113,7 +125,7 @@ def _update(repo: Repository, ref: str, old: str | None, *arguments: str) -> boo
 
 
 def _clear_stale_lock(repo: Repository, ref: str) -> None:
-    """Git holds a ref's lock for milliseconds; one that stays was left by `kill -9`."""
+    """Removes a ref's lock that a killed git has left. A live git holds it for milliseconds."""
     lock = repo.local.parent / f"{ref}.lock"
     deadline = time.monotonic() + _STALE_LOCK_SECONDS
     while lock.exists():
@@ -122,7 +134,8 @@ def _clear_stale_lock(repo: Repository, ref: str) -> None:
         time.sleep(0.05)
 
 
-def is_pruning(repo: Repository) -> bool:
+def _is_pruning(repo: Repository) -> bool:
+    """Whether `git gc --prune=now` is running. Any other `git gc` spares recent objects."""
     try:
         pid, host = (repo.local.parent / "gc.pid").read_text().split()
     except (OSError, ValueError):
@@ -137,14 +150,14 @@ def is_pruning(repo: Repository) -> bool:
     if "gc" not in words:
         return False
     given = [word.removeprefix("--prune=") for word in words if word.startswith("--prune=")]
-    return (given[-1] if given else repo.setting("gc.pruneExpire")) in _AT_ONCE
+    return (given[-1] if given else repo.setting("gc.pruneExpire")) in _PRUNE_AT_ONCE
 
 
 def wait_for_pruning(repo: Repository, unsaved: Sequence[str] = ()) -> None:
-    """`unsaved` are commits that no ref may lead to yet, and that must be whole afterwards."""
-    if not is_pruning(repo):
+    """Waits for `git gc --prune=now`. Raises if that deleted a part of the `unsaved` commits."""
+    if not _is_pruning(repo):
         return
-    while is_pruning(repo):
+    while _is_pruning(repo):
         time.sleep(0.02)
     try:
         if unsaved:

@@ -28,10 +28,6 @@ class ReftableObjects(Objects):
         self._known: dict[str, str | None] = {}
 
     @property
-    def has_commits(self) -> bool:
-        return self.head is not None
-
-    @property
     def head(self) -> str | None:
         return self.ref("HEAD")
 

@@ -1,4 +1,4 @@
-"""A remote's copy of the bot's refs. It is fetched beside ours, and never over them."""
+"""A remote's copy of the bot's refs, and why a fetch or a push has failed."""
 
 import base64
 import os
@@ -38,10 +38,6 @@ class RefusalError(OutageError):
     """The remote has said no, and will say so again until a person changes something."""
 
 
-class AccessError(RefusalError):
-    """The remote does not take these credentials, or no longer does."""
-
-
 class RuleError(RefusalError):
     """A rule of the remote keeps a ref from moving."""
 
@@ -50,19 +46,19 @@ class RuleError(RefusalError):
         return "cannot contain secrets" in str(self)
 
 
-def is_passing(said: str) -> bool:
+def _is_temporary(said: str) -> bool:
     return bool(_OUTAGE.search(said)) and not (_NO_ACCESS.search(said) or _RULE.search(said))
 
 
-def refusal(said: str, remote: str, ref: str | None = None) -> RefusalError | None:
-    """What git `said`, as one line with the fix. `ref` is the one that was pushed."""
+def _refusal(said: str, remote: str, ref: str | None = None) -> RefusalError | None:
+    """Turns git's message into an error with the fix, if a retry cannot help."""
     if ref and (rule := _RULE.search(said)):
         name = ref.removeprefix("refs/heads/")
         lines = (line.strip(" -") for line in re.findall(r"(?m)^remote:(.*\w.*)$", said))
         quoted = _one_line(" ".join([f"{rule[1]}.", *lines]))
         return RuleError(f"'{remote}' refused {name}: {quoted}. {_fix(ref, rule[1])}")
     if _NO_ACCESS.search(said):
-        return AccessError(
+        return RefusalError(
             f"'{remote}' refused the credentials: {_one_line(said)}. Check your access to it. In "
             "GitHub Actions, the job needs `contents: write`, and an app's token expires after an "
             "hour: use the job's own token, or set `minutes: 50`."
@@ -115,7 +111,7 @@ class Remote:
         return [prefix + name.removeprefix(self._copy(prefix)) for name in copies]
 
     def fetch(self, *commits: str) -> None:
-        """A shallow clone is deepened, since git gives wrong ancestry in one."""
+        """Fetches the bot's refs and `commits`. It deepens a shallow clone, to know ancestry."""
         patterns = (*_FETCHED, *([f"{TRACES}/*"] if self.with_traces else []))
         options = ["--prune", "--no-tags", "--no-filter", "--no-recurse-submodules", "--refmap="]
         wanted = [*(f"+{pattern}:{self._copy(pattern)}" for pattern in patterns), *commits]
@@ -169,7 +165,7 @@ class Remote:
         return {ref: tip for tip, ref in (row.split("\t") for row in rows)}
 
     def _shared_by(self, listings: Iterable[Mapping[str, str]]) -> list[str]:
-        """A push goes to each of the remote's URLs, so each must have a commit."""
+        """Returns the commits that all of the remote's URLs have, since a push goes to each."""
         first, *others = (set(filter(self.repo.objects.exists, e.values())) for e in listings)
         if not others:
             return list(first)
@@ -177,7 +173,7 @@ class Remote:
         return list(set.intersection(*map(set, histories)))
 
     def push(self, moves: Mapping[str, str | None], forced: Sequence[str] = ()) -> None:
-        """All or nothing. None deletes a ref; one that is `forced` must be where it was fetched.
+        """Moves refs atomically. None deletes one, and a `forced` one must be where it was fetched.
 
         A GitError may be a lost race, whereas a RefusalError would come again.
         """
@@ -201,9 +197,9 @@ class Remote:
             try:
                 return self.repo.git(*arguments, stdin=stdin, env=self._env)
             except GitError as error:
-                if refused := refusal(str(error), self.name, ref):
+                if refused := _refusal(str(error), self.name, ref):
                     raise refused from None
-                if not is_passing(str(error)) or (wait := next(waits, None)) is None:
+                if not _is_temporary(str(error)) or (wait := next(waits, None)) is None:
                     raise
             time.sleep(wait)
 

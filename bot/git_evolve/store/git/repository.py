@@ -63,7 +63,7 @@ def run_git(
 
 @cache
 def _options(search_path: str | None) -> list[str]:
-    """Those of every git command, for the git on `search_path`. Raises if that git is too old."""
+    """Returns the options of every git command. Raises if the git on `search_path` is too old."""
     version = git.Git().version_info
     if version < _OLDEST_GIT:
         found, needed = (".".join(map(str, each)) for each in (version, _OLDEST_GIT))
@@ -80,7 +80,7 @@ def _options(search_path: str | None) -> list[str]:
 
 
 def _require_room(error: str, folder: Path) -> None:
-    """Git does not always say why it could not write."""
+    """Raises ENOSPC if a full disk made git fail, which git does not always say."""
     full = os.strerror(errno.ENOSPC)
     for place in filter(Path.is_dir, (folder, Path(tempfile.gettempdir()))):
         if "write" in error and shutil.disk_usage(place).free < _FULL_BYTES:
@@ -93,7 +93,7 @@ class Repository:
     """The user's git repository, through which the bot runs git's commands."""
 
     def __init__(self, folder: Path, config: Path | None = None) -> None:
-        """It works for the given config, or else for the nearest one from `folder` up."""
+        """Opens the repository for the given config, or else for the nearest from `folder` up."""
         try:
             where = ("--path-format=absolute", "--show-toplevel", "--git-common-dir")
             root, common = run_git(folder, "rev-parse", *where).splitlines()
@@ -137,7 +137,7 @@ class Repository:
         return ConfigFile(next(filter(self._has, paths), FILE_NAME))
 
     def _named(self, folder: Path, given: Path) -> ConfigFile:
-        """From the working directory or else, as the bot's own advice spells it, from the root."""
+        """Finds `--config` from the working directory or else, as advice spells it, the root."""
         places = [(start / given).resolve() for start in (folder, self.root)]
         files = [place / FILE_NAME if place.is_dir() else place for place in places]
         if not files[0].is_relative_to(self.root):
@@ -146,7 +146,7 @@ class Repository:
         return ConfigFile(next(filter(self._has, paths), paths[0]))
 
     def _has(self, path: str) -> bool:
-        """A sparse checkout may lack a file that is committed."""
+        """Whether the file is on disk or committed, since a sparse checkout may lack it."""
         return (self.root / path).is_file() or bool(self.objects.entry(self.objects.head, path))
 
     def git(
@@ -199,27 +199,21 @@ class Repository:
         return [entry.partition(":")[2] for entry in found.split("\0") if entry]
 
     def read(self, commit: str, path: str) -> bytes | None:
-        """A file's content, also if Git LFS keeps it or a filter such as git-crypt encodes it."""
+        """Returns a file's content, also if Git LFS keeps it or a filter encodes it."""
         content = self.objects.read(commit, path)
-        if content and (content.startswith(LFS_POINTER) or self._is_filtered(commit, path)):
-            return self.smudged(commit, path)
-        return content
+        if not content or not (content.startswith(LFS_POINTER) or self._has_filter(commit, path)):
+            return content
+        with tempfile.TemporaryDirectory() as folder:
+            env, tree = {"GIT_INDEX_FILE": f"{folder}/index"}, f"--work-tree={folder}"
+            self.git("read-tree", commit, env=env)
+            self.git(tree, "checkout-index", "--prefix=file/", "--", path, env=env)
+            return Path(folder, "file", path).read_bytes()
 
-    def _is_filtered(self, commit: str, path: str) -> bool:
+    def _has_filter(self, commit: str, path: str) -> bool:
         if not self.filters.options:
             return False
         flags = AttrCheck.INCLUDE_COMMIT
         return isinstance(self._opened.get_attr(path, "filter", flags, commit), str)
-
-    def smudged(self, commit: str, path: str) -> bytes:
-        """A file as a checkout would write it."""
-        with tempfile.TemporaryDirectory() as folder:
-            env = {"GIT_INDEX_FILE": f"{folder}/index"}
-            self.git("read-tree", commit, env=env)
-            self.git(
-                f"--work-tree={folder}", "checkout-index", "--prefix=file/", "--", path, env=env
-            )
-            return Path(folder, "file", path).read_bytes()
 
     def setting(self, *arguments: str) -> str:
         if arguments not in self._settings:
@@ -241,19 +235,13 @@ class Repository:
         identity = {"GIT_AUTHOR_NAME": BOT_NAME, "GIT_AUTHOR_EMAIL": BOT_EMAIL}
         if not (self.setting("user.name") and self.setting("user.email")):
             identity |= {"GIT_COMMITTER_NAME": BOT_NAME, "GIT_COMMITTER_EMAIL": BOT_EMAIL}
-        signed = ["-S"] if self.setting("--type=bool", "commit.gpgSign") == "true" else []
-        arguments = (
-            "commit-tree",
-            *signed,
-            "-p",
-            parent,
-            *(["-p", merged] if merged else []),
-            tree,
-        )
-        return self.git(*arguments, stdin=plain_text(message).encode(), env=identity)
+        text = plain_text(message).encode()
+        options = ["-S"] if self.setting("--type=bool", "commit.gpgSign") == "true" else []
+        options += ["-p", parent, "-p", merged] if merged else ["-p", parent]
+        return self.git("commit-tree", *options, tree, stdin=text, env=identity)
 
     def require_signing(self, commit: str) -> None:
-        """Try it on a commit that no ref leads to, before anything is paid for."""
+        """Raises if commits must be signed and git cannot sign, before anything is paid for."""
         if self.setting("--type=bool", "commit.gpgSign") == "true":
             try:
                 self.commit(self.objects.tree_of(commit), commit, "A trial of signing\n")
@@ -281,7 +269,7 @@ class Repository:
 
 
 def _open_without_index(root: str, absent: Path) -> pygit2.Repository:
-    """libgit2 looks for attributes in the user's index, and cannot read a sparse or split one."""
+    """Opens the repository with an empty index, since libgit2 cannot read a sparse or split one."""
     # Git has just checked `safe.directory`, and libgit2 would not see it in the environment.
     pygit2.option(Option.SET_OWNER_VALIDATION, False)
     pygit2.option(Option.SET_EXTENSIONS, _EXTENSIONS, len(_EXTENSIONS))

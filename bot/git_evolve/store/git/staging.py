@@ -33,7 +33,7 @@ class Staging:
         """Drops the objects that nothing came to need."""
 
     def publish(self) -> None:
-        """Call it before a ref moves, and before git starts."""
+        """Moves staged objects into the repository. Call it before a ref moves or git starts."""
         self._make_folder()  # `git gc --prune=now` may have removed it
         if not (staged := list(self._folder.glob("??/*"))):
             return

@@ -53,7 +53,7 @@ class Workspace:
             self._release(path, commit, link)
 
     def copy_of(self, commit: str, paths: Iterable[str]) -> Path:
-        """These files, with no `.git`. Asking again resets the same folder."""
+        """Returns a folder with these files and no `.git`. Asking again resets the same folder."""
         wanted = commit, frozenset(paths)
         if wanted not in self._copies:
             self._copies[wanted] = self.new_folder()
@@ -87,7 +87,7 @@ class Workspace:
     def working_copy(self, but: Iterable[str]) -> str:
         """The user's files as they are now, in a commit that no ref leads to."""
         left_out = [f"--exclude=/{pattern}" for pattern in but]
-        with self._index("HEAD" if self._repo.objects.has_commits else "--empty") as env:
+        with self._index(self._repo.objects.head or "--empty") as env:
             new = self._repo.git(
                 "ls-files", "-z", "--others", "--exclude-standard", *left_out, env=env
             )
@@ -99,7 +99,7 @@ class Workspace:
         return self._repo.objects.add_commit(tree, [], "Working copy")
 
     def staged_tree(self, index: Path | None) -> str:
-        """From a copy of the index, since git may hold its lock."""
+        """Returns the tree of the index. It works on a copy, since git may hold its lock."""
         with self.folder() as folder:
             usual = self._repo.git("rev-parse", "--path-format=absolute", "--git-path", "index")
             copy = shutil.copy(index or usual, folder / "index")
@@ -116,7 +116,7 @@ class Workspace:
         return self._repo.git(*_WHOLE, *arguments, stdin=stdin, env=env)
 
     def new_folder(self) -> Path:
-        """It lasts as long as the workspace. By its name, `_clear` knows a worktree for ours."""
+        """Makes a folder that lasts as long as the workspace, and is named after it."""
         try:
             return Path(tempfile.mkdtemp(prefix=f"{self.root.name}-", dir=self.root))
         except FileNotFoundError:
@@ -150,7 +150,7 @@ class Workspace:
         return path
 
     def _release(self, path: Path, commit: str, link: bytes) -> None:
-        """`git clean` would leave what was put into a submodule's folder."""
+        """Keeps a worktree for reuse, unless it has submodules, which `git clean` passes over."""
         with interrupts.deferred():
             if not self._repo.objects.entry(commit, ".gitmodules"):
                 with suppress(GitError, OSError):
@@ -163,7 +163,10 @@ class Workspace:
 
 @contextmanager
 def open_workspace(repo: Repository) -> Iterator[Workspace]:
-    """Each has a marker that is locked while it lives, so the next clears what a kill has left."""
+    """Yields a new workspace, after clearing any that a killed process has left.
+
+    Each has a marker file that is locked while it is in use.
+    """
     markers = repo.local / "workspaces"
     with ExitStack() as alive:
         with locked(repo.local / "workspaces.lock"):
@@ -193,7 +196,7 @@ def _take_back(worktree: Path, link: bytes) -> None:
 
 
 def _git_in(worktree: Path, *arguments: str) -> None:
-    """Named in full, so that git never takes a repository around a damaged one for it."""
+    """Runs git in a worktree. It names the git directory, lest a damaged one lead to another."""
     run_git(worktree, *_WHOLE, f"--git-dir={worktree}/.git", f"--work-tree={worktree}", *arguments)
 
 
@@ -205,7 +208,7 @@ def _clear(repo: Repository, root: Path, marker: Path) -> None:
 
 
 def _remove_worktrees(repo: Repository, root: Path, only: Sequence[Path] = ()) -> None:
-    """Not through git, which refuses one that a runner has damaged or a kill left half made."""
+    """Deletes worktrees directly, since git refuses one that is damaged or half made."""
     names = {path.name for path in only}
     with worktrees_lock(repo):
         for record in repo.local.parent.glob(f"worktrees/{root.name}-*"):

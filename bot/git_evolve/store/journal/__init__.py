@@ -19,7 +19,7 @@ VERSION = 1
 
 
 def segment(folder: str, records: Iterable[Mapping[str, Any]]) -> dict[str, bytes]:
-    """One journal file, by its path."""
+    """Returns one journal file that holds `records`, as its path and its content."""
     lines = (json.dumps(record, separators=(",", ":"), allow_nan=False) for record in records)
     content = "".join(f"{line}\n" for line in lines).encode()
     name = hashlib.sha256(content).hexdigest()[:24]

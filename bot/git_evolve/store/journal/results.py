@@ -1,15 +1,15 @@
-"""Stored trials, and their traces.
+"""Stored trials, the conditions that they ran under, and the records that void them.
 
-Both are filed under a measurement key, which names a harness and how it was run. Trials are in
-the journal. Traces live apart, and expire.
+Trials are filed under a measurement key, which names a harness and how it was run. They are in the
+journal. Their traces are kept apart, and expire.
 """
 
 import math
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -21,8 +21,7 @@ from git_evolve.store.journal import Journal, segment, traces
 
 Fact = tuple[str, str]
 """What was looked at, such as `file evals/scoring.py`, and a hash of what was found."""
-_TRIAL = TypeAdapter(Trial)
-_BASIS = TypeAdapter(Basis)
+RecordT = TypeVar("RecordT")
 _BASES, _TRIALS = "bases", "trials"
 
 
@@ -37,17 +36,6 @@ class Conditions:
     """The key of the config's settings. It has a setup key for each set of conditions."""
     setup: str
     facts: tuple[Fact, ...]
-
-
-_CONDITIONS = TypeAdapter(Conditions)
-
-
-def read_conditions(journal: Journal, config: str) -> list[Conditions]:
-    return list(map(_CONDITIONS.validate_python, journal.read(f"conditions/{config}")))
-
-
-def conditions_segment(conditions: Conditions) -> dict[str, bytes]:
-    return segment(f"conditions/{conditions.config}", [_CONDITIONS.dump_python(conditions)])
 
 
 @dataclass(frozen=True)
@@ -104,14 +92,6 @@ def suffix_of(key: str) -> str:
     return "".join(key.partition("-")[1:])
 
 
-_VOID = TypeAdapter(Void)
-
-
-def read_voids(journal: Journal) -> list[Void]:
-    """Oldest first."""
-    return sorted(map(_VOID.validate_python, journal.read("voids")), key=lambda void: void.at)
-
-
 def void_segment(void: Void) -> dict[str, bytes]:
     return segment("voids", [_VOID.dump_python(void, mode="json", exclude_defaults=True)])
 
@@ -128,6 +108,10 @@ class Result:
     """What it was the first to depend on. One line saves both, so a crash cannot part them."""
 
 
+_TRIAL, _BASIS = TypeAdapter(Trial), TypeAdapter(Basis)
+_VOID, _CONDITIONS = TypeAdapter(Void), TypeAdapter(Conditions)
+
+
 class Results:
     """Stores trials and finds them again, so that no rollout is paid for twice."""
 
@@ -142,7 +126,7 @@ class Results:
         """Journal files that wait for the next commit."""
 
     def trials(self, key: str) -> dict[tuple[str, int], Trial]:
-        """Those that are not void, by task key and trial number."""
+        """Returns the trials that are not void, by task key and trial number."""
         if key not in self._trials:
             self._trials[key] = {}
             for trial in self.journalled(key):
@@ -150,12 +134,11 @@ class Results:
         return self._trials[key]
 
     def journalled(self, key: str) -> list[Trial]:
-        """Oldest first, with those that are void or have been graded since."""
-        records = self._journal.read(_folder(key)) if self._journal else ()
-        return sorted(map(_TRIAL.validate_python, records), key=lambda trial: trial.at)
+        """Returns all stored trials, oldest first, even if void or graded again since."""
+        return sorted(self._read(_folder(key), _TRIAL), key=lambda trial: trial.at)
 
     def keys(self) -> list[str]:
-        """Of all the harnesses that the journal has trials of."""
+        """Returns every measurement key that the journal has trials of."""
         folders = self._journal.folders if self._journal else lambda parent: []
         return [
             start + rest for start in folders(_TRIALS) for rest in folders(f"{_TRIALS}/{start}")
@@ -165,19 +148,19 @@ class Results:
         """For each setup key of these settings, the facts that its trials depend on."""
         if config not in self._conditions:
             known = self._conditions.setdefault(config, {})
-            for record in read_conditions(self._journal, config) if self._journal else ():
+            for record in self._read(f"conditions/{config}", _CONDITIONS):
                 known.setdefault(record.setup, set()).update(record.facts)
         return self._conditions[config]
 
     def note(self, conditions: Conditions) -> None:
-        """They hold at once, and are committed with the next commit."""
+        """Adds conditions, which hold at once and are saved with the next commit."""
         known = self.conditions(conditions.config)
         known.setdefault(conditions.setup, set()).update(conditions.facts)
-        self.cited |= conditions_segment(conditions)
+        self.cited |= segment(f"conditions/{conditions.config}", [asdict(conditions)])
 
     @cached_property
     def voids(self) -> list[Void]:
-        return read_voids(self._journal) if self._journal else []
+        return sorted(self._read("voids", _VOID), key=lambda void: void.at)
 
     def is_void(self, key: str, trial: Trial) -> bool:
         return any(void.covers(key, trial) for void in self.voids)
@@ -188,21 +171,21 @@ class Results:
         return {(t.task, t.number): v for v in self.voids for t in trials if v.covers(key, t)}
 
     def void(self, void: Void) -> None:
-        """It holds at once, and is committed with the next commit."""
+        """Adds a void, which holds at once and is saved with the next commit."""
         self.voids.append(void)
         self.cited |= void_segment(void)
         for key, trials in self._trials.items():
-            for slot in [slot for slot, trial in trials.items() if void.covers(key, trial)]:
-                del trials[slot]
+            for place in [place for place, trial in trials.items() if void.covers(key, trial)]:
+                del trials[place]
 
     def amend(self, regraded: list[Result]) -> None:
-        """Scores that cost nothing, and so need no place in the write-ahead file."""
+        """Replaces scores. They cost nothing, and so need no place in the write-ahead file."""
         self.cited |= trial_segments(regraded)
         for result in regraded:
             self.add(result)
 
     def dated_after_voids(self, key: str, trial: Trial) -> Trial:
-        """For a new trial, which may share its second with a void, or have a slower clock."""
+        """Dates a new trial after any void that would cover it, as one of the same second would."""
         while ends := [void.until for void in self.voids if void.covers(key, trial)]:
             trial = replace(trial, at=max(ends) + 1)
         return trial
@@ -228,10 +211,7 @@ class Results:
             self._unsaved[key, trial.task, trial.number] = result
 
     def _remember(self, key: str, trial: Trial) -> None:
-        """The first score stands, should two runs have paid for the same trial.
-
-        Only a corrected grader's replaces it.
-        """
+        """Keeps the first score, should two runs have paid for a trial, or a corrected grader's."""
         trials = self.trials(key)
         earlier = trials.get((trial.task, trial.number))
         is_better = earlier is None or earlier.score is None or earlier.revision < trial.revision
@@ -239,7 +219,7 @@ class Results:
             trials[trial.task, trial.number] = trial
 
     def cite(self, basis: Basis) -> str:
-        """Returns its name. It is committed no later than the verdict that rests on it."""
+        """Stores a basis no later than the verdict that uses it, and returns its name."""
         [(path, content)] = segment(_BASES, [_BASIS.dump_python(basis)]).items()
         self.cited[path] = content
         return path.removeprefix(f"{_BASES}/").removesuffix(".jsonl")
@@ -251,7 +231,7 @@ class Results:
         return _BASIS.validate_python(records[0]) if records else None
 
     def bases(self) -> Iterable[Basis]:
-        return map(_BASIS.validate_python, self._journal.read(_BASES) if self._journal else ())
+        return self._read(_BASES, _BASIS)
 
     def details(self, key: str, trial: Trial) -> dict[str, Any]:
         unsaved = self._unsaved.get((key, trial.task, trial.number))
@@ -264,9 +244,12 @@ class Results:
             traces.save(self._repo, key, ((result.trial, result.details) for result in group))
         self._unsaved = {}
 
+    def _read(self, folder: str, kind: TypeAdapter[RecordT]) -> Iterable[RecordT]:
+        return map(kind.validate_python, self._journal.read(folder) if self._journal else ())
+
 
 def expire_traces(repo: Repository, days: float, owns: Callable[[str], bool]) -> int:
-    """Only this config's, since another may keep its traces longer."""
+    """Deletes old traces under the keys that a config `owns`, and returns how many."""
 
     def trials(key: str) -> Iterable[Trial]:
         return Results(repo, Journal(repo)).journalled(key)

@@ -40,7 +40,7 @@ class TaskChange:
         return {"id": self.id, "split": self.split} | means
 
     def with_trials(self, results: Results) -> dict[str, Any]:
-        """Each side is shown by the trial that best bears out the change."""
+        """Describes each side by the trial that best shows the change."""
         worse, better = (min, max) if self.change >= 0 else (max, min)
         sides = {"base": (worse, self.before), "candidate": (better, self.after)}
         return {"id": self.id, "split": self.split} | {
@@ -50,7 +50,7 @@ class TaskChange:
 
 
 def compared_tasks(results: Results, comparison: Comparison | None) -> list[TaskChange]:
-    """Empty if the journal does not list the comparison's trials."""
+    """Returns the comparison's tasks, or none if the journal does not list its trials."""
     if not (basis := comparison and not comparison.is_effect and results.basis(comparison.basis)):
         return []
 
@@ -73,7 +73,7 @@ def compared_tasks(results: Results, comparison: Comparison | None) -> list[Task
 
 
 def changed_tasks(results: Results, comparison: Comparison | None) -> list[TaskChange]:
-    """The largest change comes first."""
+    """Returns the tasks whose score changed, with the largest change first."""
     return largest_first(task for task in compared_tasks(results, comparison) if task.change)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from git_evolve.records import Trial
 from git_evolve.store.git import refs
-from git_evolve.store.git.refs import TRACES, is_pruning, wait_for_pruning
+from git_evolve.store.git.refs import TRACES
 from git_evolve.store.git.repository import Repository
 
 _SINCE = "Traces since "
@@ -15,24 +15,22 @@ _SINCE = "Traces since "
 
 
 def read(repo: Repository, key: str, trial: Trial) -> dict[str, Any]:
-    """Empty once the trace is gone, or in a clone that never had it."""
+    """Returns a trial's trace and output, or nothing if they expired or were never fetched."""
     content = repo.objects.read(repo.objects.ref(f"{TRACES}/{key}"), _path(trial))
     return json.loads(content) if content else {}
 
 
 def save(repo: Repository, key: str, details: Iterable[tuple[Trial, Mapping[str, Any]]]) -> None:
-    objects, ref, oldest = repo.objects, f"{TRACES}/{key}", int(time.time())
-    texts: dict[str, bytes] = {}
+    objects, oldest, texts = repo.objects, int(time.time()), {}
     for trial, content in details:
         texts[_path(trial)] = json.dumps(content).encode()
         oldest = min(oldest, trial.at)
-    while True:
-        wait_for_pruning(repo)
-        tip, files = objects.ref(ref), {p: objects.add_blob(text) for p, text in texts.items()}
-        message = f"{_SINCE}{min(oldest, _since(repo, tip)) if tip else oldest}"
-        commit = objects.add_commit(objects.edit_tree(tip, files), [], message)
-        if not is_pruning(repo) and refs.swap(repo, ref, commit, tip):
-            return
+
+    def build(tip: str | None) -> str:
+        tree = objects.edit_tree(tip, {p: objects.add_blob(text) for p, text in texts.items()})
+        return _commit(repo, tree, min(oldest, _since(repo, tip)) if tip else oldest)
+
+    refs.update(repo, f"{TRACES}/{key}", build)
 
 
 def take_in(repo: Repository, ref: str, theirs: str) -> None:
@@ -40,9 +38,7 @@ def take_in(repo: Repository, ref: str, theirs: str) -> None:
     objects, ours = repo.objects, repo.objects.ref(ref)
     if ours and objects.added(theirs, ours):
         tree = objects.edit_tree(theirs, objects.files(ours))
-        theirs = objects.add_commit(
-            tree, [], f"{_SINCE}{min(_since(repo, ours), _since(repo, theirs))}"
-        )
+        theirs = _commit(repo, tree, min(_since(repo, ours), _since(repo, theirs)))
     refs.swap(repo, ref, theirs, ours)
 
 
@@ -64,13 +60,17 @@ def expire(
         old = [path for path, at in ages.items() if at <= before]
         if kept := [at for at in ages.values() if at > before]:
             tree = objects.edit_tree(tip, dict.fromkeys(old))
-            done = refs.swap(repo, ref, objects.add_commit(tree, [], f"{_SINCE}{min(kept)}"), tip)
+            done = refs.swap(repo, ref, _commit(repo, tree, min(kept)), tip)
             # With core.logAllRefUpdates=always, a reflog would keep the old commits alive.
             (repo.local.parent / "logs" / ref).unlink(missing_ok=True)
         else:
             done = refs.delete(repo, ref, tip)
         dropped += len(old) * done
     return dropped
+
+
+def _commit(repo: Repository, tree: str, oldest: int) -> str:
+    return repo.objects.add_commit(tree, [], f"{_SINCE}{oldest}")
 
 
 def _since(repo: Repository, commit: str) -> int:

@@ -57,7 +57,7 @@ _WAIVER, _FINDING = TypeAdapter(Waiver), TypeAdapter(Finding)
 
 
 def read_waivers(repo: Repository) -> dict[str, Waiver]:
-    """Those in force, by the finding's id, oldest first."""
+    """Returns the waivers in force, by the finding's id, oldest first."""
     records = sorted(map(_WAIVER.validate_python, Journal(repo).read(_FOLDER)), key=lambda w: w.at)
     latest = {waiver.finding.id: waiver for waiver in records}
     return {name: waiver for name, waiver in latest.items() if not waiver.withdrawn}

@@ -76,7 +76,7 @@ class WriteAhead:
             self._forcing = _BACKGROUND.submit(_force, self._path)
 
     def clear(self) -> None:
-        """Call it only once the journal's commit is on disk."""
+        """Deletes the file. Call it only once the journal's commit is on disk."""
         self.lines, self.size = [], 0
         self._path.unlink(missing_ok=True)
 
@@ -85,7 +85,7 @@ class WriteAhead:
         return [line.result for line in self.lines if line.result]
 
     def as_events(self) -> list[Stamped]:
-        """Payments for one purpose become one."""
+        """Returns the events of the file, with the payments for each purpose added up."""
         parts: dict[events.Spent, list[Spend]] = {}
         at = 0
         for line in self.lines:

@@ -1,4 +1,4 @@
-"""A run's edits with what became of them, as proposers and the rules of RRSI read them."""
+"""Queries on a run: its edits with what became of them, and its candidates by name."""
 
 from collections import Counter, defaultdict
 
@@ -50,12 +50,12 @@ def _verdict(candidate: Candidate, edit: Edit) -> Verdict | None:
 
 
 def as_number(given: str) -> int | None:
-    """Seven digits may be a commit."""
+    """Reads a candidate's number. Seven digits or more may be a commit, and give None."""
     return int(given) if given.isdecimal() and len(given) < 7 else None
 
 
 def find_candidate(repo: Repository, state: RunState, given: str) -> Candidate:
-    """By its number, as `7` or `main/7`, or by its branch or one of its commits."""
+    """Finds a candidate by its number (`7` or `main/7`), its branch or one of its commits."""
     number = as_number(given.removeprefix(f"{state.name}/"))
     found = owner_of(state, repo.resolve(given)) if number is None else state.slots.get(number)
     if found is None or found.verdict is None:
@@ -77,7 +77,7 @@ def owner_of(state: RunState, commit: str) -> Candidate | None:
 
 
 def patterns_of(state: RunState, candidate: Candidate) -> list[str]:
-    """The one that its edits were aimed at, and those that they were tried on."""
+    """Returns the failure patterns that a candidate's edits were aimed at or tried on."""
     first = state.versions(candidate)[0]
     batch = None if first.origin else state.batches.get(first.round)
     named = filter(None, (batch.pattern if batch else None, *state.met.get(first.number, ())))

@@ -43,7 +43,7 @@ class Merged:
 def merge_journal(
     repo: Repository, theirs: str | None, own: str | None = None, *, is_bundle: bool = False
 ) -> Merged:
-    """`own` names the run whose lock this process holds."""
+    """Merges the journal at `theirs` into ours. This process holds the lock of the run `own`."""
     objects = repo.objects
     while True:
         ours, merged = objects.ref(journal.REF), Merged()
@@ -118,7 +118,7 @@ def _own_candidates(ours: RunState, theirs: RunState) -> Iterator[events.SetAsid
 
 
 def merge_notes(repo: Repository, theirs: str | None) -> None:
-    """Where both changed a note, ours stands until the journal's word replaces it."""
+    """Merges the notes at `theirs`. If both changed one, ours stands until it is written anew."""
     objects = repo.objects
     while theirs and not ((ours := objects.ref(notes.REF)) and repo.is_ancestor(theirs, ours)):
         tip = theirs

@@ -66,7 +66,7 @@ def review_entry(review: Reviewed, spend: Spend) -> dict[str, Any]:
 
 
 def write_review(repo: Repository, reviews: Sequence[tuple[Reviewed, Spend]]) -> bool:
-    """One commit's reviews, one for each config. False if it keeps the note that a run gave it.
+    """Notes one commit's reviews, one for each config. False if a run's note is there already.
 
     A config whose harness the commit leaves alone is named only if that holds for all.
     """

@@ -28,8 +28,8 @@ _MOST_PARENTS = 32
 
 Moves = dict[str, str | None]
 """By ref, the commit that the remote is to have there. None deletes the ref."""
-_OWED = "owed"
-_STAGED = "refs/evolve-bundle/journal"
+_PENDING = "owed"
+_BUNDLED = "refs/evolve-bundle/journal"
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,10 @@ class Outgoing:
 def what_may_leave(
     remote: Remote, wanted: Mapping[str, str | None], *, is_offline: bool = False
 ) -> Outgoing:
-    """Every push and every bundle is made from the result.
+    """Cuts the `wanted` moves down to those that send no unpushed commit of the user.
 
-    With `is_offline`, the remote is taken to have what it was last seen with.
+    Every push and every bundle is made from the result. With `is_offline`, the remote is taken to
+    have what it was last seen with.
     """
     repo = remote.repo
     # The notes lead to no other commit, and whoever adds one to this ref means to share it.
@@ -103,7 +104,7 @@ def _is_journal(repo: Repository, commit: str) -> bool:
 
 
 def _given_by_user(repo: Repository) -> set[str]:
-    """A commit of the bot's keeps its author when a person amends it, so the journal must tell."""
+    """Returns the user's commits that runs took in. An amended one may have the bot as author."""
     logs = (RunLog(repo, name) for name in run_names(repo, of_any_config=True))
     origins = [pair for log in logs for pair in log.origins.items()]
     made = {commit for commit, origin in origins if origin == "bot"}
@@ -123,22 +124,25 @@ def _journal_on(repo: Repository, ours: str, theirs: str | None, parents: Collec
     return tip[0]
 
 
-def owed_refs(repo: Repository) -> set[str]:
-    records = sorted(Journal(repo).read(_OWED), key=lambda record: record["at"])
+def pending_refs(repo: Repository) -> set[str]:
+    records = sorted(Journal(repo).read(_PENDING), key=lambda record: record["at"])
     latest = {record["ref"]: record["owed"] for record in records}
-    return {ref for ref, is_owed in latest.items() if is_owed}
+    return {ref for ref, is_pending in latest.items() if is_pending}
 
 
-def record_owed(repo: Repository, now: Mapping[str, bool]) -> bool:
-    """False if the journal said so already."""
-    before, at = owed_refs(repo), time.time_ns() // 1000
+def record_pending(repo: Repository, now: Mapping[str, bool]) -> bool:
+    """Records which branches a failed push left off the remote. False if nothing is new.
+
+    This tells them from branches that a person has deleted there.
+    """
+    before, at = pending_refs(repo), time.time_ns() // 1000
     news = [
-        {"at": at, "ref": ref, "owed": is_owed}
-        for ref, is_owed in sorted(now.items())
-        if is_owed != (ref in before)
+        {"at": at, "ref": ref, "owed": is_pending}
+        for ref, is_pending in sorted(now.items())
+        if is_pending != (ref in before)
     ]
     if news:
-        Journal(repo).append(segment(_OWED, news), "Branches that are owed to the remote")
+        Journal(repo).append(segment(_PENDING, news), "Branches that are owed to the remote")
     return bool(news)
 
 
@@ -149,18 +153,18 @@ def has_unpushed(remote: Remote) -> bool:
 
 
 def write_bundle(remote: Remote, path: Path) -> None:
-    """It leaves out what the remote was last seen to have."""
+    """Writes the records that the remote was last seen to lack into one file."""
     repo = remote.repo
     wanted = {journal.REF: repo.objects.ref(journal.REF)}
     tip = str(what_may_leave(remote, wanted, is_offline=True).moves[journal.REF])
     # Git bundles only what a ref leads to, and under the name of that ref.
-    refs.swap(repo, _STAGED, tip, repo.objects.ref(_STAGED))
-    own = filter(repo.objects.ref, (_STAGED, notes.REF))
+    refs.swap(repo, _BUNDLED, tip, repo.objects.ref(_BUNDLED))
+    own = filter(repo.objects.ref, (_BUNDLED, notes.REF))
     known = "".join(f"^{commit}\n" for commit in remote.last_seen()).encode()
     repo.git("bundle", "create", "--quiet", str(path), *own, "--stdin", stdin=known)
-    refs.delete(repo, _STAGED, tip)
+    refs.delete(repo, _BUNDLED, tip)
     header, gap, pack = path.read_bytes().partition(b"\n\n")
-    write_whole(path, header.replace(_STAGED.encode(), journal.REF.encode()) + gap + pack)
+    write_whole(path, header.replace(_BUNDLED.encode(), journal.REF.encode()) + gap + pack)
 
 
 def read_bundle(remote: Remote, path: Path) -> tuple[str, str | None]:

@@ -1,4 +1,4 @@
-"""Branches and notes follow from the journal, so deriving them again mends a crash."""
+"""Deriving branches and notes from the journal. Doing so again repairs them after a crash."""
 
 import re
 import unicodedata
@@ -59,14 +59,14 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
 
 
 def _clear_abandoned(repo: Repository, state: RunState) -> None:
-    """Another clone has rebuilt the branch, and this one still has it as it was."""
+    """Deletes the evolution branch if another clone has rebuilt it, so that it can move."""
     if (tip := repo.objects.ref(ref := f"refs/heads/{state.branch}")) in state.abandoned:
         refs.refuse_if_checked_out(repo, state.branch)
         refs.delete(repo, ref, tip)
 
 
 def _clear_discarded(repo: Repository, state: RunState) -> None:
-    """Free the names of their branches. The journal keeps the commits."""
+    """Frees the branch names of discarded runs. The journal keeps their commits."""
     tip = repo.objects.ref(ref := f"refs/heads/{state.branch}")
     if tip is None or tip in state.tips or tip not in state.discarded_tips:
         return

@@ -74,13 +74,13 @@ def read_logs(
 
 
 def has_commits(repo: Repository, state: RunState) -> bool:
-    """False in a clone that got the run's records while its commits were held back."""
+    """Whether this clone has the run's commits, which may have been held back from a push."""
     commits = filter(None, (*state.tips, state.parent, *state.by_commit))
     return all(map(repo.objects.exists, commits))
 
 
 def advice_to_sync(repo: Repository) -> str | None:
-    """For a command that finds no run. `git clone` and `git fetch` do not bring the records."""
+    """Suggests `sync` if a remote has records that `git clone` and `git fetch` did not bring."""
     if (remote := remote_with_news(repo, REF)) is None:
         return None
     flag = "" if remote == "origin" else f" --remote {remote}"
@@ -279,7 +279,7 @@ def _replay(read: Snapshot, records: list[dict[str, Any]]) -> None:
 
 
 def _note_origins(read: Snapshot, files: Iterable[list[dict[str, Any]]]) -> None:
-    """Decisions that were set aside count too, since the journal still leads to their commits."""
+    """Notes who made each commit, also in decisions that were set aside."""
     for record in sorted((r for records in files for r in records), key=lambda r: r["at"]):
         if field := _GIVEN.get(record["kind"]):
             read.origins.setdefault(record[field], "user")

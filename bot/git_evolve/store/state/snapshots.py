@@ -48,7 +48,7 @@ def load(path: Path) -> Snapshot | None:
 
 
 def save(path: Path, snapshot: Snapshot) -> None:
-    """Reading must work on a disk that is full or read-only."""
+    """Saves the snapshot if it can, since reading must work on a full or read-only disk."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, _stamp() + pickle.dumps(snapshot, pickle.HIGHEST_PROTOCOL))
@@ -56,7 +56,7 @@ def save(path: Path, snapshot: Snapshot) -> None:
 
 @cache
 def _stamp() -> bytes:
-    """Other code may add the same events up to another state."""
+    """Hashes the code that builds a state, so that a change to it voids the snapshots."""
     package = Path(git_evolve.__file__).parent
     files = sorted(file for pattern in _SHAPING for file in package.glob(pattern))
     return f"{digest(sys.version, [file.read_text('utf-8') for file in files])}\n".encode()
