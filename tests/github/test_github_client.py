@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from git_evolve.github.access import client_for
+from git_evolve.github.client import client_for
 from git_evolve.github.markdown import document, text
 from support.github.jobs import offer, push, review, use_pr
 from support.needs import need

@@ -1,97 +1,64 @@
-"""`demo`, `init`, `check`, `tasks` and `schema`."""
+"""Setting a repository up: `demo`, `init`, `check`, `tasks`, `schema` and the git hooks."""
 
+import json
+import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from git_evolve.cli.output import (
-    conclude,
-    echo,
-    given_config,
-    json_option,
-    on_interrupt,
-    open_repository,
-    report,
-)
+from git_evolve.cli.options import EXISTING_FILE, POSITIVE_COUNT, command, option
+from git_evolve.cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    from git_evolve.commands.hook import Scope
+    from git_evolve.store.journal.waivers import Screening
+
+group = click.Group()
+hook = click.Group("hook", help="Run as a git hook.")
+group.add_command(hook)
 
 
-@click.command()
+@command(group, config=False)
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
-@click.option(
-    "--tasks",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Your own labelled messages: a task file with a text and a label field.",
-)
-@click.option(
-    "--sample",
+@option("--tasks FILE", "Your own messages, with a text and a label field.", type=EXISTING_FILE)
+@option(
+    "--sample N",
+    "With --tasks: learn from at most N messages, and keep as many for the final test.",
     type=click.IntRange(4),
     default=200,
     show_default=True,
-    metavar="N",
-    help="With --tasks: learn from at most N messages, and keep as many for the final test.",
 )
-@click.option(
-    "--model", metavar="NAME", help="Have this Claude model draft the edits. Needs an API key."
+@option("--model NAME", "Have this Claude model draft the edits. Needs an API key.")
+@option("--policy P", "The search policy to use.", default="default")
+@option(
+    "--rounds N", "How many rounds. Default: 12, or what suits the policy.", type=POSITIVE_COUNT
 )
-@click.option("--policy", metavar="P", help="The search policy to use.", default="default")
-@click.option(
-    "--rounds",
-    type=click.IntRange(1),
-    metavar="N",
-    help="How many rounds to run. Default: 12, or what suits the policy.",
-)
-@click.option(
-    "--seed", type=int, default=0, metavar="N", help="The random seed for the tasks and the run."
-)
-@json_option
-def demo(
-    folder: Path | None,
-    tasks: Path | None,
-    sample: int,
-    model: str | None,
-    policy: str,
-    rounds: int | None,
-    seed: int,
-    as_json: bool,
-) -> None:
+@option("--seed N", "The random seed for the tasks and the run.", default=0)
+def demo(terminal: Terminal, folder: Path | None, **options: Any) -> None:
     """Improve a sample agent that runs on a local model.
 
     The sample repository is made in DIR, or else in a new temporary folder. Give the same DIR
     again to resume.
     """
-    from git_evolve.cli.progress import show_progress
-    from git_evolve.demo import tour
     from git_evolve.demo.repository import DemoPlan, prepare
+    from git_evolve.demo.tour import tour
 
-    plan = DemoPlan(tasks, sample, model, policy, rounds, seed)
-    with show_progress() as progress:
-        repo = prepare(folder, plan, progress)
-        on_interrupt(f"`git evolve demo {repo.root}` resumes.")
-        result, text = tour.tour(repo, plan, progress)
-    report(result, text, as_json)
+    plan = DemoPlan(**options)
+    repo = prepare(folder, plan, terminal.progress)
+    terminal.how_to_resume = f"`git evolve demo {repo.root}` resumes."
+    terminal.report(*tour(repo, plan, terminal.progress))
 
 
-@click.command()
-@click.option(
-    "--harness", multiple=True, metavar="PATH", help="A file or folder that the bot may edit."
-)
-@click.option("--tasks", default="", metavar="FILE", help="The task file or folder.")
-@click.option(
-    "--runner", default="", metavar="COMMAND", help="The command that runs your agent on the tasks."
-)
-@click.option(
-    "--github",
-    is_flag=True,
-    help="Also write GitHub workflows that run the bot and review pull requests.",
-)
-@click.option(
-    "--action",
-    metavar="OWNER/REPO@COMMIT",
-    help="Where those workflows find the git-evolve action.",
-)
-def init(
-    harness: tuple[str, ...], tasks: str, runner: str, github: bool, action: str | None
-) -> None:
+@command(group, json=False)
+@option("--harness PATH", "A file or folder that the bot may edit.", multiple=True)
+@option("--tasks FILE", "The task file or folder.", default="")
+@option("--runner COMMAND", "The command that runs your agent on the tasks.", default="")
+@option("--github", "Also write GitHub workflows that run the bot and review pull requests.")
+@option("--action OWNER/REPO@COMMIT", "Where those workflows find the git-evolve action.")
+def init(terminal: Terminal, github: bool, action: str | None, **options: Any) -> None:
     """Find your evals and harness, and write evolve.yaml.
 
     A subfolder that holds an agent of its own gets its own evolve.yaml. It also sets up `git log`
@@ -100,56 +67,100 @@ def init(
     from git_evolve.commands.init import Given, initialise, place_config
     from git_evolve.github.setup import write_workflows
 
-    repo, given = open_repository(), Given(harness, tasks, runner)
-    if not given_config():
-        repo = place_config(repo, Path.cwd(), given)
+    given = Given(**options)
+    repo = terminal.repo if terminal.config else place_config(terminal.repo, Path.cwd(), given)
     workflows = write_workflows(repo, action) if github or action else []
     done, advice = initialise(repo, Path.cwd(), given)
-    for line in (*done, *workflows, advice):
-        echo(line)
+    terminal.echo("\n".join([*done, *workflows, advice]))
 
 
-@click.command()
-@json_option
-def check(as_json: bool) -> None:
+@command(group)
+def check(terminal: Terminal) -> None:
     """Check evolve.yaml, try one task, and estimate a run's cost.
 
     It uses your files as they are now, committed or not.
     """
-    from git_evolve.cli.progress import show_progress
-    from git_evolve.commands import check as checking
-    from git_evolve.views.next_steps import of_check
-    from git_evolve.views.reports import describe_check
+    from git_evolve.commands.check import check
+    from git_evolve.views import next_steps, reports
 
-    with show_progress() as progress:
-        result = checking.check(open_repository(), progress)
-    report(result, describe_check(result), as_json)
-    conclude(of_check(open_repository(), progress.cost), as_json)
+    result = check(terminal.repo, terminal.progress)
+    terminal.report(result, reports.describe_check(result))
+    terminal.conclude(next_steps.of_check(terminal.repo, terminal.progress.cost))
 
 
-@click.command()
+@command(group)
 @click.argument("file", required=False, type=click.Path(exists=True, path_type=Path))
-@json_option
-def tasks(file: Path | None, as_json: bool) -> None:
+def tasks(terminal: Terminal, file: Path | None) -> None:
     """List your tasks, or show how FILE is read as tasks.
 
     Without FILE, each task is shown with the set that it is in, such as evolve, dev or heldout.
     """
-    from git_evolve.cli.progress import show_progress
     from git_evolve.commands.check import list_tasks
     from git_evolve.views.reports import describe_task
 
-    with show_progress() as progress:
-        entries = list_tasks(file or open_repository(), progress)
-    for entry in entries:
-        report(entry, describe_task(entry), as_json)
+    terminal.report_each(list_tasks(file or terminal.repo, terminal.progress), describe_task)
 
 
-@click.command()
-def schema() -> None:
+@command(group, json=False, config=False)
+def schema(terminal: Terminal) -> None:
     """Print the JSON Schema of evolve.yaml."""
-    import json
-
     from git_evolve.commands.schema import json_schema
 
-    echo(json.dumps(json_schema(), indent=2))
+    terminal.echo(json.dumps(json_schema(), indent=2))
+
+
+@command(hook, json=False)
+def pre_commit(terminal: Terminal) -> None:
+    """Check staged harness changes for leaked answers and cheating."""
+    from git_evolve.commands.hook import screen_staged
+
+    index = os.environ.get("GIT_INDEX_FILE")  # opening the repository clears it
+    found = screen_staged(terminal.repo, _scope(terminal), Path(index).resolve() if index else None)
+    sys.exit(int(_show_findings(terminal, found)))
+
+
+@command(hook, json=False)
+@click.argument("remote", required=False)
+@click.argument("url", required=False)
+def pre_push(terminal: Terminal, remote: str | None, url: str | None) -> None:
+    """Check pushed branches for leaked answers, and protect evolve/*."""
+    from git_evolve.commands.hook import refusal, screen_push
+
+    repo, is_refused = terminal.repo, False
+    remote = remote or os.environ.get("PRE_COMMIT_REMOTE_NAME", "origin")
+    for ref, new, old in _pushes(terminal):
+        if problem := refusal(repo, ref, new, old):
+            terminal.echo(f"{problem} `git push --no-verify` skips this check.", err=True)
+            is_refused = True
+        if new:
+            found = screen_push(repo, _scope(terminal), remote, ref, new, old)
+            is_refused |= _show_findings(terminal, found)
+    sys.exit(int(is_refused))
+
+
+def _scope(terminal: Terminal) -> "Scope":
+    from git_evolve.commands.hook import Scope
+
+    only = terminal.repo.config_file if terminal.config else None
+    return Scope(only, lambda text: terminal.echo(f"warning: {text}", err=True))
+
+
+def _pushes(terminal: Terminal) -> Iterator[tuple[str, str | None, str | None]]:
+    """Each remote ref, with its new and its old commit. pre-commit keeps git's lines to itself."""
+    if ref := os.environ.get("PRE_COMMIT_REMOTE_BRANCH"):
+        new = os.environ.get("PRE_COMMIT_TO_REF") or os.environ["PRE_COMMIT_LOCAL_BRANCH"]
+        yield ref, terminal.repo.resolve(new), os.environ.get("PRE_COMMIT_FROM_REF")
+        return
+    for line in sys.stdin:
+        if len(fields := line.rsplit(maxsplit=3)) != 4:
+            raise click.UsageError("Run this as a pre-push hook: it reads what git sends.")
+        _, new, ref, old = fields
+        yield ref, new if new.strip("0") else None, old if old.strip("0") else None
+
+
+def _show_findings(terminal: Terminal, screening: "Screening") -> bool:
+    from git_evolve.views.reports import describe_screening
+
+    if screening.findings:
+        terminal.echo(describe_screening(screening), err=True)
+    return bool(screening.findings)

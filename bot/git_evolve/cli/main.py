@@ -9,49 +9,53 @@ from typing import Any
 import click
 
 from git_evolve import interrupts
-from git_evolve.cli import (
-    evolving,
-    forgetting,
-    getting_started,
-    hooks,
-    judging,
-    overseeing,
-    patterns,
-    reading,
-    sharing,
-)
-from git_evolve.cli.output import config_option, echo
+from git_evolve.cli import deciding, getting_started, measuring, reading, sharing
+from git_evolve.cli.options import config_option
+from git_evolve.cli.terminal import Terminal
 from git_evolve.errors import EvolveError, OutageError
 
 INTERRUPTED = 130
+_COMMANDS = {
+    name: command
+    for module in (getting_started, measuring, reading, deciding, sharing)
+    for name, command in module.group.commands.items()
+}
 
 
 class _Program(click.Group):
+    """Turns expected errors and interrupts into a message and an exit status."""
+
     def invoke(self, ctx: click.Context) -> Any:
+        terminal = ctx.ensure_object(Terminal)
         try:
             return super().invoke(ctx)
         except EvolveError as error:
-            echo(f"error: {error}", err=True)
-            ctx.exit(error.exit_status)
+            message, status = f"error: {error}", error.exit_status
         except KeyboardInterrupt:
-            echo(f"Interrupted. {ctx.meta.get('resume', '')}".strip(), err=True)
-            ctx.exit(INTERRUPTED)
+            message, status = f"Interrupted. {terminal.how_to_resume}".strip(), INTERRUPTED
         except (BrokenPipeError, click.ClickException, click.exceptions.Exit):
             raise  # before the next clause, whose import would slow `-h`
         except _system_errors() as error:
-            echo(f"error: {error}. Fix that, then run the same command to resume.", err=True)
-            ctx.exit(OutageError.exit_status)
+            message = f"error: {error}. Fix that, then run the same command to resume."
+            status = OutageError.exit_status
+        finally:
+            terminal.end_progress()
+        terminal.echo(message, err=True)
+        sys.exit(status)
 
 
 def _system_errors() -> tuple[type[Exception], ...]:
-    """Such as a full disk, for which pygit2 has an error of its own."""
+    """The errors of a failing machine, such as a full disk, for which pygit2 has its own."""
     import pygit2
 
     return OSError, pygit2.GitError
 
 
-@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Program, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="git-evolve")
+@config_option
 def main() -> None:
     """Improve an LLM agent's harness, and keep the evidence in git.
 
@@ -68,41 +72,3 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-for _command in (
-    getting_started.demo,
-    getting_started.init,
-    getting_started.check,
-    getting_started.tasks,
-    getting_started.schema,
-    evolving.run,
-    evolving.screen,
-    judging.review,
-    evolving.test,
-    judging.rejudge,
-    judging.audit,
-    judging.remeasure,
-    reading.status,
-    reading.runs,
-    reading.log,
-    reading.show,
-    reading.blame,
-    reading.write_report,
-    patterns.pattern,
-    overseeing.approve,
-    overseeing.revert,
-    overseeing.discard,
-    overseeing.waive,
-    forgetting.forget,
-    overseeing.gc,
-    sharing.sync,
-    sharing.pr,
-    sharing.action,
-    hooks.hook,
-):
-    main.add_command(_command)
-    if _command not in (getting_started.demo, getting_started.schema):
-        for _leaf in getattr(_command, "commands", {"": _command}).values():
-            _leaf.params.append(config_option)
-main.params.append(config_option)

@@ -1,21 +1,28 @@
 """Progress on standard error: a live line on a terminal, plain lines anywhere else."""
 
 import math
+import os
+import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.text import Text
+import click
 
-from git_evolve.cli.output import echo, printable
-from git_evolve.records import Spend, counted
+from git_evolve.records import Spend, counted, without_controls
 
 _HEARTBEAT_SECONDS = 30
 _WARNINGS = 40
+
+
+def printable(text: str) -> str:
+    """Remove what could steer a terminal or a workflow, since models and tasks are untrusted."""
+    text = without_controls(text)
+    if "GITHUB_ACTIONS" in os.environ:
+        # Inside JSON, the escape reads back as it was.
+        text = re.sub(r"(?m)^(\s*)::", r"\1: :", text).replace("##[", "#\\u0023[")
+    return text
 
 
 class PlainProgress:
@@ -34,7 +41,7 @@ class PlainProgress:
 
     def say(self, text: str) -> None:
         self._last_line = time.monotonic()
-        echo(text, err=True)
+        click.echo(printable(text), err=True)
 
     def warn(self, text: str) -> None:
         if text not in self._warned and len(self._warned) < _WARNINGS:
@@ -86,16 +93,21 @@ class LiveProgress(PlainProgress):
     """Shows progress on a terminal, as one line that redraws itself."""
 
     def __init__(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        def render() -> Spinner:
+            spinner.update(text=Text(self._line()))
+            return spinner
+
         super().__init__()
-        self._spinner = Spinner("line")
-        self.live = Live(console=Console(stderr=True), transient=True, get_renderable=self._render)
+        spinner = Spinner("line")
+        self.live = Live(console=Console(stderr=True), transient=True, get_renderable=render)
 
     def say(self, text: str) -> None:
-        self.live.console.print(Text(printable(text)), soft_wrap=True)
-
-    def _render(self) -> Spinner:
-        self._spinner.update(text=Text(self._line()))
-        return self._spinner
+        self.live.console.out(printable(text), highlight=False)
 
     def _changed(self) -> None:
         """The live line redraws itself."""
@@ -109,7 +121,7 @@ def _duration(seconds: float) -> str:
 
 @contextmanager
 def show_progress() -> Iterator[PlainProgress]:
-    if sys.stderr.isatty() and not Console(stderr=True).is_dumb_terminal:
+    if sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
         progress = LiveProgress()
         with progress.live:
             yield progress

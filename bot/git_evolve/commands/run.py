@@ -1,8 +1,12 @@
 """Starting or resuming a run."""
 
 from git_evolve.commands.common.assembly import build_loop
-from git_evolve.commands.common.followed_branch import branch_to_follow
-from git_evolve.commands.common.following import follow, follow_own_branch, follow_pushed
+from git_evolve.commands.common.following import (
+    branch_to_follow,
+    follow,
+    follow_own_branch,
+    follow_pushed,
+)
 from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project

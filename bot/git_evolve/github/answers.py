@@ -7,9 +7,9 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from git_evolve.commands.common.dropped import has_change
 from git_evolve.commands.common.following import follow_pushed
 from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.commands.common.merged_commits import has_change, to_merge
 from git_evolve.commands.common.withdrawing import (
     Withdrawal,
     dropped_from,
@@ -21,7 +21,6 @@ from git_evolve.commands.sync import is_changed_by_people
 from git_evolve.errors import OutageError
 from git_evolve.events import Feedback
 from git_evolve.github.client import Client, Pull
-from git_evolve.github.unmerged import to_merge
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, shorten
 from git_evolve.redaction import redact
@@ -51,22 +50,20 @@ class Answers:
         # An older one was replaced by the newest, whose fate is the answer.
         ended = [pulls[0] for pulls in recent if pulls and self._has_news(state, pulls[0], said)]
         pushed = self.remote.theirs(f"refs/heads/{state.branch}")
-        if not (
-            ended or any(said.values()) or (pushed and is_changed_by_people(repo, state, pushed))
-        ):
+        is_changed = pushed and is_changed_by_people(repo, state, pushed)
+        if not (ended or any(said.values()) or is_changed):
             return
         with reopen_run(repo, state.name, self.client.progress) as context:
             follow_pushed(context, self.remote)
             for pull in ended:
                 single = singles.get(pull["head"]["ref"])
-                self._settle(
-                    context, pull, single.number if single else None, said.pop(pull["number"])
-                )
+                single = single and context.log.state.slots[single.number]
+                self._settle(context, pull, single, said.pop(pull["number"]))
             if rest := [feedback for each in said.values() for feedback in each]:
                 context.log.record(*rest)
 
     def _has_news(self, state: RunState, pull: Pull, said: Mapping[int, list[Feedback]]) -> bool:
-        """It is newly closed, or was merged as something else than it was offered."""
+        """Whether it is newly closed, or was merged as something other than was offered."""
         if not pull["merged_at"]:
             return any(feedback.verdict == "closed" for feedback in said[pull["number"]])
         head = pull["head"]["sha"]
@@ -74,10 +71,11 @@ class Answers:
         return pull["head"]["ref"] == state.branch and not is_as_offered and self._is_here(head)
 
     def _settle(
-        self, context: Invocation, pull: Pull, single: int | None, said: Sequence[Feedback]
+        self, context: Invocation, pull: Pull, single: Candidate | None, said: Sequence[Feedback]
     ) -> None:
+        """Withdraw what a closed or merged pull request left out, and record what was said."""
         state, number = context.log.state, pull["number"]
-        shown = state.slots[single].commit if single else self._shown(state, pull)
+        shown = single.commit if single else self._shown(state, pull)
         asked = None
         if shown and pull["merged_at"]:
             head = pull["head"]["sha"]
@@ -86,10 +84,9 @@ class Answers:
             asked = Withdrawal(self._not_in_base(dropped), reason, shown, head)
         elif shown:
             held = {candidate for candidate in state.candidates if candidate.stage is Stage.HELD}
-            line = (
-                c for c in to_merge(self.project, state, shown) if c in held.union(in_force(state))
-            )
-            own = {c: c.standing_edits for c in line if single in (None, c.number) or c in held}
+            live = held.union(in_force(state))
+            line = (c for c in to_merge(self.project, state, shown) if c in live)
+            own = {c: c.standing_edits for c in line if single in (None, c) or c in held}
             fork = self.project.repo.merge_base(shown, self.project.commit)
             reason = f"Pull request {number} was closed without a merge."
             asked = Withdrawal(self._not_in_base(own), reason, shown, fork)
@@ -105,7 +102,7 @@ class Answers:
     def _not_in_base(
         self, edits: Mapping[Candidate, Sequence[Edit]]
     ) -> dict[Candidate, Sequence[Edit]]:
-        """A person may have picked some of them into their branch by hand."""
+        """Leave out the edits that a person has picked into their own branch."""
         objects, base = self.project.repo.objects, self.project.commit
 
         def is_absent(edit: Edit) -> bool:
@@ -115,7 +112,7 @@ class Answers:
         return {candidate: own for candidate, own in left.items() if own}
 
     def _is_here(self, commit: str) -> bool:
-        """GitHub keeps a pull request's commits after its branch is deleted."""
+        """Fetch a commit if need be. GitHub keeps a pull request's after its branch is gone."""
         if not self.project.repo.objects.exists(commit):
             with suppress(OutageError):
                 self.remote.fetch(commit)
@@ -155,14 +152,14 @@ class Answers:
             yield Feedback(f"closed {number}", "closed", commit, edits, _joined([*last][::-1]))
 
     def _is_of_this_run(self, state: RunState, commit: str) -> bool:
-        """A discarded run had the same branch, and so its pull requests are found too."""
+        """Tell this run's pull requests from those of a discarded run on the same branch."""
         if not state.discarded:
             return True
         own = (str(candidate.commit) for candidate in (*state.line(state.incumbent), *state.held))
         return self._is_here(commit) and any(self.project.repo.is_ancestor(c, commit) for c in own)
 
     def _is_trusted(self, item: dict[str, Any], number: int) -> bool:
-        """To a job's token, a private member of the organisation looks like a stranger."""
+        """Whether its author may instruct the proposer. A private member needs write access."""
         if not (user := item.get("user")) or user.get("type") == "Bot":
             return False
         if item.get("author_association") in _TRUSTED or self.client.may_write(user["login"]):

@@ -1,5 +1,6 @@
 """GitHub's REST API, for one repository."""
 
+import os
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -14,23 +15,22 @@ from git_evolve.errors import ConfigError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
+from git_evolve.store.git.remote import Remote
 
 _ATTEMPTS = 4
 _LONGEST_WAIT_SECONDS = 300
 _SECONDS_BETWEEN_WRITES = 1
-_PERMISSIONS = {"pulls": "pull-requests", "issues": "pull-requests", "check-runs": "checks"}
-_OF_PERSONAL_TOKENS = {
-    "pulls": "Pull requests",
-    "issues": "Pull requests",
-    # Only an app may make a check, so such a token sets a commit status in its place.
-    "check-runs": "Commit statuses",
+_PERMISSIONS = {
+    "pulls": ("pull-requests", "Pull requests"),
+    "issues": ("pull-requests", "Pull requests"),
+    "check-runs": ("checks", "Commit statuses"),  # only an app may make a check
 }
-_SETTING = (
-    "Turn on Settings > Actions > General > "
-    '"Allow GitHub Actions to create and approve pull requests".'
-)
+"""By resource, the permission that a job or an app needs, and that of a person's token."""
 
 Pull = dict[str, Any]
+_REMOTE_URL = re.compile(
+    r"(?:(https?)://|ssh://)?(?:[^@/]+@)?([^:/]+)(:\d+)?[:/](.+/.+?)(?:\.git)?/?"
+)
 
 
 class RefusedError(ConfigError):
@@ -61,12 +61,10 @@ class Client:
             yield from response.json()
             url = response.links.get("next", {}).get("url")
             if url and not url.startswith(f"{self.api_url}/"):
-                raise OutageError(
-                    f"GitHub's next page is not under {self.api_url}. Correct that URL."
-                )
+                raise OutageError(f"GitHub's next page is not under {self.api_url}. Correct that.")
 
     def pulls_from(self, branch: str, state: str = "all") -> Iterator[Pull]:
-        """Newest first. Not every server heeds the filter, and a fork may use the same name."""
+        """A branch's pull requests, newest first. Some servers ignore the filter on `head`."""
         head = f"{self.repository.partition('/')[0]}:{branch}"
         for pull in self.pages("/pulls", state=state, head=head):
             source = (pull["head"].get("repo") or {}).get("full_name", "")
@@ -74,7 +72,7 @@ class Client:
                 yield pull
 
     def may_write(self, login: str) -> bool:
-        """Everyone may read a public repository, so that tells nothing."""
+        """Whether a user has write access. Read access says nothing on a public repository."""
         if login not in self._writers:
             url = self._url(f"/collaborators/{quote(login, safe='')}/permission")
             try:
@@ -95,7 +93,7 @@ class Client:
 
     @cached_property
     def login(self) -> str | None:
-        """None for an app's token, such as a job's, which may not ask."""
+        """The token's user, or None for an app's token, such as a job's, which may not ask."""
         try:
             return str(self._send("GET", f"{self.api_url}/user").json()["login"])
         except RefusedError:
@@ -114,9 +112,7 @@ class Client:
         }
         return httpx2.Client(headers=headers, timeout=30, follow_redirects=True)
 
-    def _send(
-        self, method: str, url: str, body: Mapping[str, Any] | None = None
-    ) -> httpx2.Response:
+    def _send(self, method: str, url: str, body: object = None) -> httpx2.Response:
         for attempt in range(_ATTEMPTS):
             try:
                 response = self._http.request(method, url, json=body)
@@ -125,7 +121,8 @@ class Client:
             else:
                 if response.is_success and "json" in response.headers.get("content-type", ""):
                     return response
-                cause, wait = f"{response.status_code} {_said(response)}", _limit(response, attempt)
+                cause = f"{response.status_code} {_said(response)}"
+                wait = _rate_limit_wait(response, attempt)
                 if wait is None and response.status_code < 500:
                     raise RefusedError(response.status_code, self._explain(method, url, response))
             # A POST that met no limit may have been carried out, and must not be made twice.
@@ -135,46 +132,40 @@ class Client:
             wait = 2**attempt if wait is None else wait
             self.progress.warn(f"GitHub: {cause}; trying again in {wait:.0f} seconds.")
             time.sleep(wait)
-        raise OutageError(
-            f"GitHub is not answering: {cause}. Nothing is lost; run this again later."
-        )
+        raise OutageError(f"GitHub is not answering: {cause}. Nothing is lost; try again later.")
 
     def _explain(self, method: str, url: str, response: httpx2.Response) -> str:
+        """Say what GitHub refused, and what to do about it."""
         path, said = url.removeprefix(self._url("")).partition("?")[0], _said(response)
-        fix = f"Check that {self.api_url} is the API of {self.repository}."
+        status = response.status_code
         if "not permitted to create" in said:
-            fix = _SETTING
-        elif response.status_code == 401:
+            setting = "Allow GitHub Actions to create and approve pull requests"
+            fix = f'Turn on Settings > Actions > General > "{setting}".'
+        elif status == 401:
             fix = "The token is wrong or has expired; give another."
-        elif response.status_code in (403, 404) and (part := re.match(r"/([\w-]+)", path)):
-            is_personal = self.token.startswith("github_pat_") or "personal access token" in said
-            fix = _permission_to_give(part[1], is_personal)
-        elif response.status_code == 422:
+        elif status in (403, 404) and (part := re.match(r"/([\w-]+)", path)):
+            of_app, of_person = _PERMISSIONS.get(part[1], (part[1], None))
+            fix = f"Give the job's `permissions`, or the app, `{of_app}: write`."
+            if of_person:
+                mine = f'A fine-grained token needs "{of_person}: Read and write" here.'
+                is_personal = self.token.startswith("github_pat_") or "personal access" in said
+                fix = mine if is_personal else f"{fix} {mine}"
+        elif status == 422:
             fix = "Check that both branches are there, and differ."
-        return f"GitHub refused {method} {path}: {response.status_code} {said}. {fix}"
+        else:
+            fix = f"Check that {self.api_url} is the API of {self.repository}."
+        return f"GitHub refused {method} {path}: {status} {said}. {fix}"
 
 
-def _permission_to_give(resource: str, is_personal: bool) -> str:
-    permission = _PERMISSIONS.get(resource, resource)
-    of_job = f"Give the job's `permissions`, or the app, `{permission}: write`."
-    if not (name := _OF_PERSONAL_TOKENS.get(resource)):
-        return of_job
-    personal = f'A fine-grained token needs "{name}: Read and write" on this repository.'
-    return personal if is_personal else f"{of_job} {personal}"
-
-
-def _limit(response: httpx2.Response, attempt: int) -> float | None:
-    """How long to wait, if this is a rate limit."""
-    headers = response.headers
+def _rate_limit_wait(response: httpx2.Response, attempt: int) -> float | None:
+    """How many seconds to wait, or None if this is no rate limit."""
     if response.status_code not in (403, 429):
         return None
-    if headers.get("retry-after", "").isdecimal():
-        return float(headers["retry-after"])
-    if (
-        headers.get("x-ratelimit-remaining") == "0"
-        and headers.get("x-ratelimit-reset", "").isdecimal()
-    ):
-        return max(float(headers["x-ratelimit-reset"]) - time.time(), 0) + 1
+    if (after := response.headers.get("retry-after", "")).isdecimal():
+        return float(after)
+    reset = response.headers.get("x-ratelimit-reset", "")
+    if reset.isdecimal() and response.headers.get("x-ratelimit-remaining") == "0":
+        return max(float(reset) - time.time(), 0) + 1
     is_limit = response.status_code == 429 or "rate limit" in _said(response)
     return 60 * 2.0**attempt if is_limit else None
 
@@ -186,3 +177,21 @@ def _said(response: httpx2.Response) -> str:
     except (ValueError, KeyError, TypeError):
         said = "(not a reply of the API)"
     return shorten(redact(said), 300).rstrip(".")
+
+
+def client_for(remote: Remote, token: str | None, progress: Progress) -> Client:
+    """Make a client for the repository that a job's variables name, or else the remote's URL."""
+    if not (token := token or os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")):
+        raise ConfigError("GitHub needs a token. Set GITHUB_TOKEN, say to `$(gh auth token)`.")
+    api_url, repository = os.environ.get("GITHUB_API_URL"), os.environ.get("GITHUB_REPOSITORY")
+    if found := _REMOTE_URL.fullmatch(remote.url):
+        scheme, host, port, path = found.groups()
+        server = f"{scheme}://{host}{port or ''}" if scheme else f"https://{host}"
+        is_hosted = host == "github.com" or host.endswith(".ghe.com")
+        api_url = api_url or (f"https://api.{host}" if is_hosted else f"{server}/api/v3")
+        repository = repository or "/".join(path.split("/")[-2:])
+    if not (api_url and repository):
+        raise ConfigError(
+            f"'{remote.name}' is not on GitHub. Set GITHUB_API_URL and GITHUB_REPOSITORY."
+        )
+    return Client(api_url.rstrip("/"), repository, token, progress)

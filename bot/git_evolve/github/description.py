@@ -4,15 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from git_evolve.github import reports
+from git_evolve.github import markdown
 from git_evolve.github.markdown import code, document, table, text
-from git_evolve.github.reports import Entry
 from git_evolve.records import COST_NOUNS, Comparison, counted
 from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.log import candidate_entry, describe_effect
+from git_evolve.views.log import Entry, candidate_entry, describe_effect, score_change
 
 _Steps = dict[Comparison, list[Candidate]]
 """The candidates that each comparison judged together, oldest first."""
@@ -29,16 +28,16 @@ _CHANGED = "People have changed the harness since the figures below were taken."
 
 
 def run_description(log: RunLog, kept: Sequence[Candidate]) -> str:
-    """`kept` are the candidates that the pull request would bring."""
+    """Describe a pull request that would bring the candidates `kept`."""
     state = log.state
     title = counted(len(kept), "kept change") if kept else "nothing to merge"
     waiting = [f"{c.number}: {'; '.join(c.verdict.sensitive)}" for c in state.held if c.verdict]
     tried = table(["Hypothesis", "Verdict", "Why"], _tried_rows(state, kept))
     return document(
         [
-            reports.heading(state.config_file, title),
+            markdown.heading(state.config_file, title),
             *(_evidence(log, kept) if kept else ()),
-            reports.bullets(f"Held until {code(f'git evolve approve N{state.flags}')}", waiting),
+            markdown.bullets(f"Held until {code(f'git evolve approve N{state.flags}')}", waiting),
             f"**Spent** by the run `{state.name}` in all: {text(state.spent)}."
             + (f" It stopped: {text(state.stopped)}." if state.stopped else ""),
             "#### Tried and turned down" if tried else "",
@@ -56,16 +55,15 @@ def _evidence(log: RunLog, kept: Sequence[Candidate]) -> list[str]:
     rows = (row for candidate in kept for row in _edit_rows(state, candidate))
     is_changed = bool(steps) and state.first_comparable_round > max(c.round for c in kept)
     test = code(f"git evolve test{state.flags}")
+    header = ["Edit", "Own effect (90% interval)", "Patterns repaired", "Candidate", "Commit"]
     return [
         _STALE if _is_stale(state, steps) else _CHANGED if is_changed else "",
         *(_gain(state, steps) if steps else ()),
-        reports.bullets("Look at this", list(flags)),
-        table(
-            ["Edit", "Own effect (90% interval)", "Patterns repaired", "Candidate", "Commit"], rows
-        ),
+        markdown.bullets("Look at this", list(flags)),
+        table(header, rows),
         *_tasks(log, steps),
         f"The figures come from the tasks that the run used; {test} scores unseen tasks. "
-        + reports.how_to_look(f"CANDIDATE{state.flags}"),
+        + markdown.how_to_look(f"CANDIDATE{state.flags}"),
         _ANSWERING,
     ]
 
@@ -73,19 +71,20 @@ def _evidence(log: RunLog, kept: Sequence[Candidate]) -> list[str]:
 def _gain(state: RunState, steps: _Steps) -> list[str]:
     entries = [candidate_entry(state, group[-1]) for group in steps.values()]
     gain = f"Score {sum(step.gain for step in steps) * 100:+.1f} points"
+    total = ", ".join([gain, *_costs(list(steps))])
     if len(steps) == 1:
-        return [f"**{', '.join([gain, *_costs(list(steps))])}.**", reports.figures(entries[0])]
+        return [f"**{total}.**", markdown.figures(entries[0])]
     rows = (
         [
             ", ".join(str(candidate.number) for candidate in group),
             f"{step.base:.3f} → {step.candidate:.3f}",
-            reports.score_change(entry),
+            score_change(entry["score"]),
             ", ".join(_costs([step])),
         ]
         for (step, group), entry in zip(steps.items(), entries, strict=True)
     )
     return [
-        f"**{', '.join([gain, *_costs(list(steps))])},** added up over {len(steps)} comparisons.",
+        f"**{total},** added up over {len(steps)} comparisons.",
         table(["Candidates", "Base → this", "Change (90% interval)", "Cost"], rows),
     ]
 
@@ -98,7 +97,7 @@ def _costs(steps: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _is_stale(state: RunState, steps: _Steps) -> bool:
-    """An edit that is gone now was on both sides of a comparison, or on the better one."""
+    """Whether an edit that is reverted now was on the better side of a comparison, or on both."""
     for group in steps.values():
         line = state.line(str(group[-1].commit))
         numbers = {each.number for each in line}
@@ -132,14 +131,14 @@ def _effect(state: RunState, candidate: Candidate, entry: Entry) -> str:
     if "effect" in entry:
         effect = describe_effect(entry["effect"])
     elif sum(other.comparison == candidate.comparison for other in state.candidates) == 1:
-        effect = reports.score_change(entry)
+        effect = score_change(entry["score"])
     else:
         return "measured only with the others"
     return effect + (f", for {len(candidate.edits)} edits together" * (len(candidate.edits) > 1))
 
 
 def _tasks(log: RunLog, steps: _Steps) -> list[str]:
-    """From before the first comparison that changed a task to after the last."""
+    """List the tasks that changed, from before the first comparison to after the last."""
     net: dict[str, dict[str, Any]] = {}
     for step in steps:
         for task in changed_tasks(log.results, step):
@@ -147,11 +146,11 @@ def _tasks(log: RunLog, steps: _Steps) -> list[str]:
     changed = sorted(net.values(), key=lambda task: -abs(task["candidate"] - task["base"]))
     fixed = dict.fromkeys(task for step in steps for task in step.fixed)
     broken = dict.fromkeys(task for step in steps for task in step.broken)
-    return reports.task_lists(changed, [*fixed], [*broken])
+    return markdown.task_lists(changed, [*fixed], [*broken])
 
 
 def _tried_rows(state: RunState, kept: Sequence[Candidate]) -> Iterator[list[str]]:
-    """Since the last candidate that was merged, newest first."""
+    """The candidates turned down since the last one that was merged, newest first."""
     undoing = {c.reverted.undo for c in state.withdrawn if c.reverted}
     line = (c for c in state.line(state.incumbent) if not c.reverted and c.number not in undoing)
     since = max((candidate.number for candidate in line if candidate not in kept), default=0)

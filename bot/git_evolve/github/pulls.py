@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from git_evolve.commands.common.loading import load_project
+from git_evolve.commands.common.merged_commits import to_merge, unmerged
 from git_evolve.commands.sync import sync
 from git_evolve.config.paths import PathSet
 from git_evolve.config.schema import read_config
@@ -14,7 +15,6 @@ from git_evolve.events import Offered
 from git_evolve.github.answers import Answers
 from git_evolve.github.client import Client, Pull
 from git_evolve.github.description import run_description
-from git_evolve.github.unmerged import to_merge, unmerged
 from git_evolve.github.verdicts import Conclusion, post_check
 from git_evolve.project.base import Project
 from git_evolve.records import counted
@@ -87,24 +87,20 @@ class Pulls:
         title = f"Improve the harness: {counted(len(kept), 'change')} from {branch}"
         content = {"title": title[:250], "body": run_description(log, kept)}
         if pull is None:
-            pull = self.client.write(
-                "POST", "/pulls", content | {"head": branch, "base": self.base}
-            )
+            branches = {"head": branch, "base": self.base}
+            pull = self.client.write("POST", "/pulls", content | branches)
         elif any(pull[key] != value for key, value in content.items()):
             pull = self.client.write("PATCH", f"/pulls/{pull['number']}", content)
         # What a job's token pushes or opens starts no workflow unattended.
         is_held = any(candidate.stage is Stage.HELD for candidate in kept)
         conclusion: Conclusion = "failure" if is_held else "success"
-        title, config = (
-            "held for approval" if is_held else "accepted",
-            self.project.repo.config_file,
-        )
-        post_check(self.client, config, commit, conclusion, title, content["body"])
+        title = "held for approval" if is_held else "accepted"
+        post_check(self.client, log.repo.config_file, commit, conclusion, title, content["body"])
         self._excuse_other_agents(commit)
         return pull
 
     def _excuse_other_agents(self, commit: str) -> None:
-        """Their checks may be required too."""
+        """Post a neutral check for each agent that is left alone, as it may be required too."""
         repo, base = self.project.repo, self.project.commit
         changed = repo.objects.differences(repo.merge_base(base, commit), commit)
         for other in repo.configs_at(base):
@@ -124,7 +120,7 @@ class Pulls:
                 post_check(self.client, other, commit, "neutral", "harness unchanged", _LEFT_ALONE)
 
     def _remember(self, state: RunState, pull: Pull) -> None:
-        """Without this, a branch that a person has rewound would look like one that lags behind."""
+        """Record what was offered, to tell a branch that a person rewound from one that lags."""
         is_there = self.remote.theirs(f"refs/heads/{state.branch}") == state.incumbent
         is_known = state.offered.get(pull["number"]) == state.last_offered == state.incumbent
         if is_there and not is_known:
@@ -134,7 +130,7 @@ class Pulls:
             sync(self.remote, self.client.progress)
 
     def _is_worth_opening(self, state: RunState, commit: str) -> bool:
-        """What a person has closed or reverted is not offered again."""
+        """Whether `commit` has something to merge that no person has closed or reverted."""
         project = self.project
         line = unmerged(project, state, commit)
         undone = {candidate.proposals[0].reverts for candidate in line}
@@ -149,7 +145,7 @@ class Pulls:
 def open_pulls(
     client: Client, remote: Remote, base: str | None, run: str, each: Sequence[str]
 ) -> Pulls:
-    """Takes in what the remote has, and what reviewers have answered."""
+    """Take in what the remote has and what reviewers have answered, ready for `publish`."""
     repo = remote.repo
     if not (base := base or repo.git("branch", "--show-current")) or base.startswith(EVOLUTION):
         raise ConfigError("A pull request needs a branch of yours to merge into. Check one out.")

@@ -15,7 +15,7 @@ _ACTION_FILES = ("action.yml", "action.sh", "pyproject.toml", "bot")
 
 
 def write_workflows(repo: Repository, action: str | None) -> list[str]:
-    """Returns what was done, in words. An existing workflow is left as it is."""
+    """Write the workflows that do not exist yet. Returns what was done, in words."""
     action = action or _installed_from() or _LOCAL_ACTION
     if not re.fullmatch(r"\./[\w./-]*|[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise ConfigError(f"--action: '{action}' is neither OWNER/REPO@COMMIT nor a ./path.")

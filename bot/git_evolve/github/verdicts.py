@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from git_evolve.config.location import ConfigFile
 from git_evolve.github.client import Client, RefusedError
+from git_evolve.github.markdown import check_name
 from git_evolve.records import Finding, shorten
 
 _ANNOTATIONS_AT_ONCE, _ANNOTATIONS = 50, 500
@@ -12,18 +13,15 @@ _ANNOTATIONS_AT_ONCE, _ANNOTATIONS = 50, 500
 Conclusion = Literal["success", "neutral", "failure"]
 
 
-def check_name(config: ConfigFile) -> str:
-    return "git-evolve" if config.is_root else f"git-evolve ({config.label})"
-
-
 def post_comment(
     client: Client, config: ConfigFile, number: int, body: str, *, only_update: bool
 ) -> None:
-    """Anyone can paste the marker, so the author must be us too."""
+    """Update our comment, or else make it. Anyone can paste the marker, so check the author."""
     marker = f"<!-- {check_name(config)} -->"
     body = f"{marker}\n{body}"
     for comment in client.pages(f"/issues/{number}/comments"):
-        if (comment.get("body") or "").startswith(marker) and _is_ours(client, comment["user"]):
+        is_marked = (comment.get("body") or "").startswith(marker)
+        if is_marked and _is_ours(client, comment["user"] or {}):
             if comment["body"].strip() != body.strip():
                 client.write("PATCH", f"/issues/comments/{comment['id']}", {"body": body})
             return
@@ -31,10 +29,8 @@ def post_comment(
         client.write("POST", f"/issues/{number}/comments", {"body": body})
 
 
-def _is_ours(client: Client, user: dict[str, Any] | None) -> bool:
-    if user is None:
-        return False
-    return bool(user["login"] == client.login if client.login else user.get("type") == "Bot")
+def _is_ours(client: Client, user: dict[str, Any]) -> bool:
+    return bool(user.get("login") == client.login if client.login else user.get("type") == "Bot")
 
 
 def post_check(
@@ -46,7 +42,7 @@ def post_check(
     summary: str,
     findings: Sequence[Finding] = (),
 ) -> None:
-    """Only an app's token may make a check. Any other sets a status of the same name."""
+    """Post a check, or a commit status of the same name if the token is not an app's."""
     marks = [_annotation(finding) for finding in findings[:_ANNOTATIONS] if finding.path]
     report, size = {"title": shorten(title, 200), "summary": summary}, _ANNOTATIONS_AT_ONCE
     starts = range(0, len(marks) or 1, size)

@@ -1,16 +1,38 @@
-"""What a step of a workflow is told, and how it answers."""
+"""What a step of a workflow is given, and how it answers."""
 
+import ctypes
 import json
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
+from git_evolve import redaction
 from git_evolve.errors import ConfigError
 from git_evolve.records import Finding
+from git_evolve.store.git.repository import Repository
 
 Outsider = Literal["fork", "dependabot"]
+_PR_SET_DUMPABLE = 4
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The action's inputs, which action.yml describes."""
+
+    name: str
+    each: Sequence[str]
+    minutes: float | None
+    queue_minutes: float | None
+    usd: float | None
+    rounds: int | None
+    traces: bool
+    require_gain: bool
+    reuse_hours: float
+    push_seconds: float
 
 
 @dataclass(frozen=True)
@@ -75,18 +97,45 @@ def add_summary(markdown: str) -> None:
     _append("GITHUB_STEP_SUMMARY", markdown)
 
 
-def error_command(finding: Finding) -> str:
-    """The workflow command that annotates a line. It needs no token."""
+def annotate(finding: Finding) -> None:
+    """Show a finding on its line, with a workflow command, which needs no token."""
 
     def escaped(value: object, also: str = "") -> str:
         return "".join(f"%{ord(c):02X}" if c in f"%\r\n{also}" else c for c in str(value))
 
     facts = {"file": finding.path, "line": finding.line, "title": finding.kind}
     properties = ",".join(f"{key}={escaped(value, ':,')}" for key, value in facts.items() if value)
-    return f"::error {properties}::{escaped(finding.message)}".replace("##[", "## [")
+    print(f"::error {properties}::{escaped(finding.message)}".replace("##[", "## ["), flush=True)
 
 
 def _append(name: str, content: str) -> None:
     if path := os.environ.get(name):
         with Path(path).open("a", encoding="utf-8") as file:
             file.write(content)
+
+
+def take_token(repo: Repository) -> str:
+    """Read the token from standard input, and refuse a checkout that has stored credentials.
+
+    It is not in the environment, since the code that is measured could read it there.
+    """
+    token = sys.stdin.readline().strip()
+    with open(os.devnull) as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    if not token:
+        raise ConfigError(
+            "The action's `token` is empty. Leave it out, or give a secret that is set."
+        )
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # closes /proc/PID/mem to them too
+    redaction.add_variables({"GIT_EVOLVE_TOKEN": token})
+
+    pattern = r"^(http\..*extraheader|remote\..*url)$"
+    settings = repo.git("config", "--local", "--includes", "--get-regexp", pattern, also_fine=1)
+    for name, _, value in (line.partition(" ") for line in settings.splitlines()):
+        if "authorization" in value.lower() or (name.endswith("url") and urlsplit(value).password):
+            raise ConfigError(
+                "The checkout has stored its credentials, where a candidate could read them. "
+                "Give actions/checkout `persist-credentials: false`."
+            )
+    return token

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -15,14 +15,7 @@ from git_evolve.store.state.history import last_audit
 from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.log import (
-    candidate_entry,
-    describe_effect,
-    interval,
-    listed,
-    name_of,
-    reviewed_entry,
-)
+from git_evolve.views import log
 from git_evolve.views.reports import describe_audit
 
 Entry = dict[str, Any]
@@ -35,12 +28,7 @@ def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
     if revision or not (repo.root / path).exists():  # as in a sparse checkout
         revision = repo.resolve(revision or "HEAD")
     lines = authorship.blame(repo, revision, path)
-    known: dict[str, Callable[[], Entry]] = {}
-    versions: dict[str, list[str]] = {name: [] for name in {line.path for line in lines}}
-    for offered, commits, edits, describe in _changes(repo, set(versions)):
-        known |= {commit: partial(describe, commit) for commit in commits}
-        for name in versions.keys() & {name for edit in edits for name in edit.files}:
-            versions[name] += filter(None, [offered])
+    known, versions = _known_commits(repo, {line.path for line in lines})
     tracer = authorship.Tracer(repo, known, versions)
 
     @cache
@@ -65,43 +53,43 @@ def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
     ]
 
 
-def _changes(
+def _known_commits(
     repo: Repository, paths: set[str]
-) -> Iterator[tuple[str | None, list[str], Sequence[Edit], Callable[[str], Entry]]]:
-    """Those that touch these paths: the tip, all commits, the edits, and a commit's entry.
+) -> tuple[dict[str, Callable[[], Entry]], dict[str, list[str]]]:
+    """How to describe each judged commit of these paths, and by path the tips that may be merged.
 
-    A candidate that was turned down has no tip here: a person who writes its line did not merge it.
-    What comes later counts for more: a run's word over a review's, and what was accepted.
+    Later ones take precedence: a run's over a review's, and what was kept over what was not.
     """
+    known: dict[str, Callable[[], Entry]] = {}
+    tips: dict[str, list[str]] = {path: [] for path in paths}
 
-    def touches(edits: Sequence[Edit]) -> bool:
-        return any(paths.intersection(edit.files) for edit in edits)
+    def touched(edits: Sequence[Edit]) -> set[str]:
+        return paths.intersection(path for edit in edits for path in edit.files)
 
-    for state in sorted(
-        read_logs(repo, "reviews", of_any_config=True), key=lambda state: state.updated_at
-    ):
-        if (review := state.review) and review.verdict.comparison and touches(review.edits):
-            base, tip = versions_of(repo, review) or ("", None)
-            commits = repo.git("rev-list", f"{base}..{tip}").split() if tip else []
-            yield tip, commits, review.edits, partial(_of_review, state)
+    for state in sorted(read_logs(repo, "reviews", of_any_config=True), key=lambda s: s.updated_at):
+        if not (review := state.review) or not review.verdict.comparison:
+            continue
+        if touched(review.edits) and (ends := versions_of(repo, review)):
+            commits = repo.git("rev-list", "..".join(ends)).split()
+            known |= dict.fromkeys(commits, partial(_edit, log.reviewed_entry(state)))
+            for path in touched(review.edits):
+                tips[path].append(ends[1])
     runs = read_logs(repo, "runs", of_any_config=True, with_discarded=True)
     made = [(state, c) for state in runs for c in state.candidates]
     stacks = Counter(candidate.comparison for _, candidate in made if candidate.is_kept)
     for state, c in sorted(made, key=lambda each: (each[1].is_kept, each[1].judged_at)):
-        if c.commit and touches(c.edits):
-            is_stacked = c.is_kept and c.comparison != c.own_comparison
-            describe = partial(_of_candidate, state, c, stacks[c.comparison] if is_stacked else 1)
-            offered = c.is_pending or c.stage in (Stage.ACCEPTED, Stage.HELD)
-            yield (
-                c.commit if offered else None,
-                [edit.commit for edit in c.edits],
-                c.edits,
-                describe,
-            )
+        if c.commit and touched(c.edits):
+            stack = stacks[c.comparison] if c.is_kept and c.comparison != c.own_comparison else 1
+            known |= {e.commit: partial(_of_candidate, state, c, stack, e.commit) for e in c.edits}
+            # A person who writes the line of a candidate that was turned down did not merge it.
+            if c.is_pending or c.stage in (Stage.ACCEPTED, Stage.HELD):
+                for path in touched(c.edits):
+                    tips[path].append(c.commit)
+    return known, tips
 
 
 def _of_candidate(state: RunState, candidate: Candidate, stack: int, commit: str) -> Entry:
-    entry, own = candidate_entry(state, candidate), candidate.own_comparison
+    entry, own = log.candidate_entry(state, candidate), candidate.own_comparison
     edits = [edit for edit in candidate.edits if edit.commit == commit]
     audit = last_audit(state, candidate, edits[0])
     return _edit(entry) | {
@@ -109,30 +97,25 @@ def _of_candidate(state: RunState, candidate: Candidate, stack: int, commit: str
         "component": [edit.component for edit in edits],
         "stack": stack,
         "own_tokens": own and own.tokens,
-        "audit": audit and candidate_entry(state, audit),
+        "audit": audit and log.candidate_entry(state, audit),
     }
-
-
-def _of_review(state: RunState, commit: str) -> Entry:
-    return _edit(reviewed_entry(state))
 
 
 def _edit(entry: Entry) -> Entry:
     tokens = entry.get("cost", {}).get("tokens")
     edit = {key: entry.get(key) for key in _KEYS}
-    edit |= {key: listed(entry[key]) for key in ("hypothesis", "component")}
+    edit |= {key: log.listed(entry[key]) for key in ("hypothesis", "component")}
     edit |= {"effect": entry.get("effect"), "tokens": tokens, "own_tokens": tokens}
     return edit | {"stack": 1, "audit": None}
 
 
 def _from_trailers(repo: Repository, commit: str) -> Entry | None:
-    """Without the journal, a commit that the bot made still says why."""
-    last = repo.objects.message_of(commit).strip().rpartition("\n\n")[2].replace("\n  ", " ")
+    """Describe one of the bot's commits by its message, for a clone without the journal."""
+    message = repo.objects.message_of(commit)
+    last = message.strip().rpartition("\n\n")[2].replace("\n  ", " ")
     said = {k: re.findall(rf"(?m)^{k.title()}: (.+)", last) for k in ("hypothesis", "component")}
-    if not (named := re.search(r"(?m)^Evolve-Candidate: (.+)/(\d+)$", last)):
-        return None
-    # The last paragraph of a squash is of one commit among many.
-    if repo.objects.message_of(commit).count("Evolve-Candidate:") > 1:
+    named = re.search(r"(?m)^Evolve-Candidate: (.+)/(\d+)$", last)
+    if not named or message.count("Evolve-Candidate:") > 1:  # a squash quotes many commits
         return None
     return _edit(said | {"run": named[1], "candidate": int(named[2]), "commit": commit})
 
@@ -161,7 +144,7 @@ def _cells(line: Entry) -> list[str]:
     if shared and edit["effect"]:
         gain, shared = edit["effect"]["score"], ""
     return [
-        name_of(edit),
+        log.name_of(edit),
         f"{shared}{gain * 100:+.1f} pts" if score else "",
         "" if tokens is None else f"{tokens:+z.0%} tok",
         clipped(" ".join(edit["hypothesis"]), _HYPOTHESIS_COLUMNS),
@@ -170,20 +153,18 @@ def _cells(line: Entry) -> list[str]:
 
 
 def _explain(edit: Entry) -> str:
-    lines = [f"{c}: {h}" for c, h in zip(edit["component"], edit["hypothesis"], strict=False)]
+    lines = log.describe_edits(edit)
     lines.append(edit["reason"] or "This clone lacks its figures; `git evolve sync` fetches them.")
     if edit["score"]:
         mark = "" if edit["effect"] else " (~)"
         whose = f", shared{mark} by the {edit['stack']} edits" if edit["stack"] > 1 else ""
-        lines.append(f"90% interval{whose}: {interval(edit['score'])}")
+        lines.append(f"90% interval{whose}: {log.interval(edit['score'])}")
     if edit["effect"]:
-        lines.append(f"Its own effect: {describe_effect(edit['effect'])}")
+        lines.append(f"Its own effect: {log.describe_effect(edit['effect'])}")
     elif edit["stack"] > 1 and edit["own_tokens"] is not None:
-        lines.append(
-            f"Alone, in its own few trials, it changed tokens by {edit['own_tokens']:+z.0%}."
-        )
+        lines.append(f"Alone, in a few trials, it changed tokens by {edit['own_tokens']:+z.0%}.")
     if edit["audit"]:
         lines += f"Last audit: {describe_audit(edit['audit'])}".split("\n")
-    heading = f"{name_of(edit)} {edit['verdict'] or 'at'} {edit['commit'][:7]}"
+    heading = f"{log.name_of(edit)} {edit['verdict'] or 'at'} {edit['commit'][:7]}"
     wrap = partial(textwrap.fill, width=80, initial_indent=" " * 4, subsequent_indent=" " * 6)
     return "\n".join([heading, *map(wrap, lines)])

@@ -1,20 +1,21 @@
-"""Candidates and reviews, newest first, as `git log` would have them."""
+"""Candidates and reviews as entries, and the words in which every view gives their figures."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from git_evolve.errors import ConfigError
 from git_evolve.events import AUDIT_ROUND
-from git_evolve.records import Outcome
+from git_evolve.records import COST_NOUNS, Outcome, counted, dollars
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.history import patterns_of
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.costs import describe_costs
 
 _BY_HAND = ("approved_by", "reverted")
+Entry = Mapping[str, Any]
+"""A candidate or a review, as `--json` prints it."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,8 @@ class Filter:
 def _named(state: RunState, given: str) -> set[str]:
     patterns = state.registry.patterns
     by_label = (name for name, each in patterns.items() if given.lower() in each.label.lower())
-    return {
-        state.registry.resolve(name).id for name in ([given] if given in patterns else by_label)
-    }
+    names = [given] if given in patterns else by_label
+    return {state.registry.resolve(name).id for name in names}
 
 
 def _entries(state: RunState) -> Iterator[dict[str, Any]]:
@@ -91,16 +91,16 @@ def candidate_entry(state: RunState, candidate: Candidate) -> dict[str, Any]:
     }
 
 
-def name_of(entry: dict[str, Any]) -> str:
+def name_of(entry: Entry) -> str:
     return f"{entry['run']}/{entry['candidate'] or '-'}" if entry.get("run") else "review"
 
 
-def describe_edits(entry: dict[str, Any]) -> list[str]:
-    edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=True)
+def describe_edits(entry: Entry) -> list[str]:
+    edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=False)
     return [f"{component}: {hypothesis}" for component, hypothesis in edits]
 
 
-def describe_entry(entry: dict[str, Any]) -> str:
+def describe_entry(entry: Entry) -> str:
     heading = f"{(entry['commit'] or '-' * 7)[:7]} {name_of(entry)} {entry['verdict']}"
     if score := entry["score"]:
         heading += f"  {score['base']:.3f} -> {score['candidate']:.3f} ({interval(score)})"
@@ -116,13 +116,74 @@ def describe_entry(entry: dict[str, Any]) -> str:
     return "\n    ".join([heading, *lines])
 
 
-def interval(score: dict[str, float]) -> str:
+def interval(score: Entry) -> str:
     return f"{score['low'] * 100:+.1f} to {score['high'] * 100:+.1f} points"
 
 
-def describe_effect(effect: dict[str, float]) -> str:
+def score_change(score: Entry) -> str:
+    return f"{(score['candidate'] - score['base']) * 100:+.1f} ({interval(score)})"
+
+
+def describe_effect(effect: Entry) -> str:
     return f"{effect['score'] * 100:+.1f} ({interval(effect)})"
+
+
+def fixed_and_broken(tasks: Iterable[Entry]) -> tuple[list[str], list[str]]:
+    """The names of the changed tasks that rose, and of those that fell."""
+    names: tuple[list[str], list[str]] = ([], [])
+    for task in tasks:
+        is_broken = task["candidate"] <= task["base"]
+        names[is_broken].append(task["id"] + (" (dev)" if task["split"] == "dev" else ""))
+    return names
+
+
+def describe_changes(fixed: Sequence[str], broken: Sequence[str]) -> list[str]:
+    return [f"{kind}: {some(own)}" for kind, own in (("fixed", fixed), ("broken", broken)) if own]
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def listed(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
+
+
+def cost_rows(entry: Entry) -> list[tuple[str, str, str]]:
+    """For tokens, dollars, seconds and each metric: its name, both sides' means, and the change."""
+    rows = []
+    if (tokens := entry["cost"]["tokens"]) is not None:
+        bounds = entry.get("token_interval", {})
+        rows.append(("tokens", "", _relative({"change": tokens, **bounds})))
+    for name, shift in entry.get("per_rollout", {}).items():
+        means = _means(shift, dollars if name == "usd" else _plain)
+        rows.append((COST_NOUNS[name], means, _relative(shift)))
+    for name, shift in entry.get("metrics", {}).items():
+        rows.append((name, _means(shift, _plain), f"{shift['change']:+z.3g}"))
+    return rows
+
+
+def describe_costs(entry: Entry) -> list[str]:
+    """A line for each but tokens, which an entry's heading has."""
+    rows = cost_rows(entry)[entry["cost"]["tokens"] is not None :]
+    lines = (f"{name}: {means}{', ' if means else ''}{change}" for name, means, change in rows)
+    return [line.replace("→", "->") for line in lines]
+
+
+def describe_spent(cost: Entry) -> str:
+    price = "" if cost["usd"] is None else f", {dollars(cost['usd'])}"
+    return counted(cost["rollouts"], "rollout") + price
+
+
+def _means(shift: Entry, written: Callable[[float], str]) -> str:
+    return " → ".join(written(shift[side]) for side in ("base", "candidate") if side in shift)
+
+
+def _plain(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3g}"
+
+
+def _relative(shift: Entry) -> str:
+    bounds = f" ({shift['low']:+z.0%} to {shift['high']:+z.0%})" if "low" in shift else ""
+    return f"{shift['change']:+z.0%}{bounds}"

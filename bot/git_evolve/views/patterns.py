@@ -49,3 +49,12 @@ def describe_attempt(row: Row) -> str:
 def describe_decision(row: Row) -> str:
     plan = "try unseen tasks" if row["action"] == "draw" else "work on a known pattern"
     return f"Round {row['round'] + 1} will {plan}, if it can."
+
+
+DESCRIBERS = {
+    "score": describe_score,
+    "scenarios": describe_scenario,
+    "history": describe_attempt,
+    "decide": describe_decision,
+}
+"""By command, for those whose rows are not patterns."""

@@ -1,11 +1,21 @@
-"""The results of `check`, `test`, `review`, `rejudge` and `audit`, in words."""
+"""The results of `check`, `test`, `screen`, `review`, `audit`, `forget` and `gc`, in words."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from git_evolve.records import Finding, as_text, counted, shorten
-from git_evolve.views.costs import describe_costs, describe_spent
-from git_evolve.views.log import describe_entry, interval, name_of
-from git_evolve.views.task_changes import describe_changes, some
+from git_evolve.store.journal.waivers import Screening
+from git_evolve.views.log import (
+    describe_changes,
+    describe_costs,
+    describe_entry,
+    describe_spent,
+    fixed_and_broken,
+    interval,
+    name_of,
+    score_change,
+    some,
+)
 
 
 def describe_check(result: dict[str, Any]) -> str:
@@ -37,16 +47,12 @@ def describe_check(result: dict[str, Any]) -> str:
 def _describe_reach(result: dict[str, Any]) -> list[str]:
     reach, tasks = result["reach"], result["tasks"]
     judged = counted(tasks["evolve"] + tasks["dev"], "task")
-    review = (
-        f"{reach['review']['smallest_gain'] * 100:.0f} points ({describe_spent(reach['review'])})"
-    )
-    lines = [f"That is for a whole run. On these {judged}, one review can show {review}."]
-    if reach["test"]:
-        gain, heldout = (
-            reach["test"]["smallest_gain"] * 100,
-            counted(tasks["heldout"], "held-out task"),
-        )
-        lines.append(f"On the {heldout}, `test` can show {gain:.0f} points.")
+    review, test = reach["review"], reach["test"]
+    gain = f"{review['smallest_gain'] * 100:.0f} points ({describe_spent(review)})"
+    lines = [f"That is for a whole run. On these {judged}, one review can show {gain}."]
+    if test:
+        heldout = counted(tasks["heldout"], "held-out task")
+        lines.append(f"On the {heldout}, `test` can show {test['smallest_gain'] * 100:.0f} points.")
     for each in reach["gains"]:
         trials = f"{counted(each['trials'], 'trial')} of each task, or " if each["trials"] else ""
         lines.append(
@@ -76,37 +82,36 @@ def describe_test(result: dict[str, Any]) -> str:
         line += "" if facts["tokens"] is None else f", {facts['tokens']:,.0f} tokens a trial"
         line += f", {facts['missing']} missing and counted as 0" if facts["missing"] else ""
         lines.append(line)
-    meaning = "the interval includes zero, so this shows no change"
-    if score["low"] > 0 or score["high"] < 0:
-        meaning = f"a {'gain' if score['low'] > 0 else 'loss'} whose interval excludes zero"
-    change = (score["candidate"] - score["base"]) * 100
     if "reason" in result:
         lines[2:] = [f"{result['reason'].capitalize()}, and there is nothing to compare."]
     else:
-        lines.append(f"  change {change:+.1f} ({interval(score)}): {meaning}")
-        lines += [f"  {line}" for line in describe_costs(result)]
-    if (twice := result["base_twice"]) and "reason" not in result:
-        lines += [
+        lines += _describe_test_change(result)
+    looks = f"The {suite} have been looked at {counted(result['looks'], 'time')}"
+    if result["looks"] > 1:
+        looks += "; each choice that you base on them makes their score more optimistic"
+    return "\n".join([*lines, f"{looks}."])
+
+
+def _describe_test_change(result: dict[str, Any]) -> Iterator[str]:
+    score, meaning = result["score"], "the interval includes zero, so this shows no change"
+    if score["low"] > 0 or score["high"] < 0:
+        meaning = f"a {'gain' if score['low'] > 0 else 'loss'} whose interval excludes zero"
+    yield f"  change {score_change(score)}: {meaning}"
+    yield from (f"  {line}" for line in describe_costs(result))
+    if twice := result["base_twice"]:
+        yield (
             f"Running the 'before' harness twice and keeping each task's better result scores "
             f"{twice['score']:.3f}, for twice the tokens. Compared with that, 'after' is "
-            f"{(score['candidate'] - twice['score']) * 100:+.1f} "
-            f"({interval(twice)}).",
-            f"The two 'before' runs differed by {abs(twice['rerun_change']) * 100:.1f} points.",
-        ]
-    looks = f"The {suite} have been looked at {counted(result['looks'], 'time')}"
-    wear = (
-        "; each choice that you base on them makes their score more optimistic"
-        if result["looks"] > 1
-        else ""
-    )
-    return "\n".join([*lines, f"{looks}{wear}."])
+            f"{(score['candidate'] - twice['score']) * 100:+.1f} ({interval(twice)})."
+        )
+        yield f"The two 'before' runs differed by {abs(twice['rerun_change']) * 100:.1f} points."
 
 
 def describe_review(entry: dict[str, Any]) -> str:
     cost, lines = entry["cost"], [describe_entry(entry)]
     if bounds := entry.get("token_interval"):
         lines.append(f"tokens: {bounds['low']:+z.0%} to {bounds['high']:+z.0%}")
-    lines += describe_changes(entry["changed_tasks"])
+    lines += describe_changes(*fixed_and_broken(entry["changed_tasks"]))
     if left_out := entry.get("not_measured"):
         lines.append(f"not measured: {some(left_out)}")
     findings = [Finding(**finding) for finding in entry["findings"]]
@@ -149,3 +154,46 @@ def describe_collected(result: dict[str, Any]) -> str:
     return "\n".join(
         [*lines, "Git frees the disk space later.\nNext: `git gc --prune=now` frees it at once."]
     )
+
+
+def screening_entry(screening: Screening) -> dict[str, Any]:
+    entry = {"findings": [finding.as_json() for finding in screening.findings]}
+    waived = [waiver.as_json() for waiver in screening.waived]
+    return entry | ({"waived": waived} if waived else {})
+
+
+def describe_screening(screening: Screening) -> str:
+    lines = [f"{found} [{found.id}]" if found.id else str(found) for found in screening.findings]
+    if any(finding.id for finding in screening.findings):
+        lines.append("If a finding is wrong: git evolve waive ID --reason TEXT")
+    return "\n".join([*map(str, screening.waived), *(lines or ["No findings."])])
+
+
+def describe_new_void(entry: dict[str, Any]) -> str:
+    if not entry["trials"]:
+        return "No stored trial that still counts matches, so nothing was recorded."
+    done = "Voided" if entry["recorded"] else "This would void"
+    text = f"{done} {counted(entry['trials'], 'trial')}.\n{_affected_verdicts(entry)}"
+    if entry["verdicts"] and entry["recorded"]:
+        text += (
+            "\nNo verdict or branch has changed.\nNext: repeat a `git evolve review` to judge it "
+            "anew; `git evolve audit` measures a run's accepted edits again."
+        )
+    return text
+
+
+def describe_void(entry: dict[str, Any]) -> str:
+    who = f"{entry['by']} ({entry['chosen']})" if entry["by"] else "the bot"
+    why = entry["reason"] and f": {entry['reason']}"
+    head = f"{entry['at']}  {counted(entry['trials'], 'trial')} voided by {who}{why}"
+    return f"{head}\n{_affected_verdicts(entry)}"
+
+
+def _affected_verdicts(entry: dict[str, Any]) -> str:
+    lines = (
+        f"  {name_of(each) if each['run'] else 'The review'} "
+        f"({(each['commit'] or 'no commit')[:9]}, {each['verdict']}) rested on "
+        f"{each['voided']:,} of them, among its {each['trials']:,}."
+        for each in entry["verdicts"]
+    )
+    return "\n".join(lines) or "  No verdict lists any of them among its trials."

@@ -3,7 +3,6 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 from itertools import dropwhile
 from typing import Any
 
@@ -19,10 +18,17 @@ from git_evolve.store.state.reviewed import versions_of
 from git_evolve.store.state.run_log import RunLog, read_logs, run_names
 from git_evolve.store.state.run_state import DISCARDED, RunState
 from git_evolve.views.arithmetic import arithmetic, describe_arithmetic
-from git_evolve.views.costs import describe_spent
-from git_evolve.views.log import candidate_entry, describe_effect, describe_entry, reviewed_entry
+from git_evolve.views.log import (
+    candidate_entry,
+    describe_changes,
+    describe_effect,
+    describe_entry,
+    describe_spent,
+    fixed_and_broken,
+    reviewed_entry,
+)
 from git_evolve.views.reports import describe_audit
-from git_evolve.views.task_changes import describe_changes, tasks_of
+from git_evolve.views.task_changes import tasks_of
 
 _STAGES = {
     "own": "Its own trials",
@@ -38,7 +44,7 @@ def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:
 
 
 def show_task(repo: Repository, name: str | None, given: str, task: str) -> dict[str, Any]:
-    """A dev task may share its id with an evolve task, and is then named as `ID (dev)`."""
+    """Both sides' trials of one task. `ID (dev)` names a dev task whose id is taken."""
     log, candidate = _find(repo, name, given)
     if candidate:
         compared = tasks_of(log, candidate)[0]
@@ -48,17 +54,13 @@ def show_task(repo: Repository, name: str | None, given: str, task: str) -> dict
     by_id = {f"{each.id} (dev)": each for each in compared if each.split == "dev"}
     by_id |= {each.id: each for each in sorted(compared, key=lambda each: each.split)}
     if task not in by_id:
-        fix = (
-            suggest(task, {each.id for each in compared})
-            if compared
-            else "It was compared on none."
-        )
+        fix = suggest(task, {each.id for each in compared}) if by_id else "It was compared on none."
         raise ConfigError(f"--task: {given} has no trials of both sides on a task '{task}'. {fix}")
     return by_id[task].with_trials(log.results)
 
 
 def _find(repo: Repository, name: str | None, given: str) -> tuple[RunLog, Candidate | None]:
-    """A number is of the run `name`. A commit is looked for in every run, and then in reviews."""
+    """Look a number up in the run `name`, and a commit in every run and then in the reviews."""
     qualified, (run, _, number) = repo.config_file.qualified, given.rpartition("/")
     known = run_names(repo, of_any_config=True)
     named = [each for each in (qualified(run), run) if each.partition(DISCARDED)[0] in known]
@@ -67,30 +69,23 @@ def _find(repo: Repository, name: str | None, given: str) -> tuple[RunLog, Candi
         return log, find_candidate(repo, log.state, number)
     runs = read_logs(repo, "runs", of_any_config=True, with_discarded=True)
     names = [state.name for state in runs if state.start]
-    reviews = [
-        RunLog(repo, each, "reviews") for each in run_names(repo, "reviews", of_any_config=True)
-    ]
-    commit = _resolve(repo, given, (log.state.review.commit for log in reviews if log.state.review))
+    reviews = read_logs(repo, "reviews", of_any_config=True)
+    commit = _resolve(repo, given, (state.review.commit for state in reviews if state.review))
     for each in [name] if name else names:
         log = RunLog(repo, each).require_started()
         if candidate := owner_of(log.state, commit):
             return log, candidate
-    own = (log for log in reviews if log.state.review and log.state.review.commit == commit)
-    if newest := max(own, key=partial(_fitness, repo), default=None):
-        return newest, None
+    if own := [state for state in reviews if state.review and state.review.commit == commit]:
+        newest = max(own, key=lambda state: (repo.config_file.owns(state.name), state.updated_at))
+        return RunLog(repo, newest.name, "reviews"), None
     raise ConfigError(
         f"'{given}' is not a candidate or a reviewed commit. `git evolve log` lists them, and "
         "`git evolve sync` fetches those of other clones. After a squash, try `git evolve blame`."
     )
 
 
-def _fitness(repo: Repository, log: RunLog) -> tuple[bool, float]:
-    """Of one commit's reviews, this config's newest is shown."""
-    return repo.config_file.owns(log.name), log.state.updated_at
-
-
 def _resolve(repo: Repository, given: str, reviewed: Iterable[str]) -> str:
-    """A commit that another clone reviewed need not be here."""
+    """Resolve a revision, or the start of a reviewed commit that this clone lacks."""
     try:
         return repo.resolve(given)
     except ConfigError:
@@ -124,10 +119,9 @@ def _of_review(log: RunLog) -> dict[str, Any]:
     review = log.state.review
     assert review is not None
     versions = versions_of(log.repo, review)
+    changed = changed_tasks(log.results, review.verdict.comparison)
     return reviewed_entry(log.state) | {
-        "changed_tasks": [
-            t.as_json() for t in changed_tasks(log.results, review.verdict.comparison)
-        ],
+        "changed_tasks": [task.as_json() for task in changed],
         "evidence": _evidence(log, {"review": review.verdict}),
         "mixes": None,
         "audits": [],
@@ -169,7 +163,7 @@ def describe_shown(entry: dict[str, Any]) -> str:
     whose = "with the edits that it was tested with, " * ("stack" in stages)
     whose = "in mixes, " if stages == {"effect"} else whose
     lines = [f"{key}: {text}" for key, text in facts.items() if text]
-    lines += [whose + line for line in describe_changes(entry["changed_tasks"])]
+    lines += [whose + text for text in describe_changes(*fixed_and_broken(entry["changed_tasks"]))]
     parts = [describe_entry(entry) + _indented([*lines, f"spent: {describe_spent(entry['cost'])}"])]
     if entry["findings"]:
         parts.append("Findings" + _indented(str(Finding(**each)) for each in entry["findings"]))

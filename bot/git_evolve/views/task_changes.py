@@ -2,25 +2,26 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import yaml
 
+from git_evolve.evals.filing import Filing
 from git_evolve.records import as_text, counted
 from git_evolve.store.journal.task_changes import Keyed, TaskChange, compared_tasks, largest_first
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.views.measured import Measured
 
-_LISTED = 8
 _CLEAR_IN_MIXES = 0.5
 """Other edits come and go between mixes, so only so large a difference is put down to this one."""
 
 
 def tasks_of(log: RunLog, candidate: Candidate) -> tuple[list[TaskChange], list[TaskChange]]:
-    """All that it was compared on, and those that changed. Mixes count if nothing else does."""
+    """The tasks that a candidate was compared on, and those of them that changed.
+
+    Its mixes are used only if it had no direct comparison.
+    """
     for found in (candidate.comparison, candidate.own_comparison):
         if compared := compared_tasks(log.results, found):
             return compared, largest_first(task for task in compared if task.change)
@@ -36,23 +37,9 @@ def _in_mixes(log: RunLog, number: int) -> list[TaskChange]:
     for key, is_on in keys.items():
         for trials in log.results.history(key).values():
             sides[trials[0].task][is_on].extend((key, trial) for trial in trials)
-    measured = Measured(log)
-    named = ((measured.task(task), two) for task, two in sides.items() if all(two))
+    filing = Filing.of_run(log)
+    named = ((filing.task(task), two) for task, two in sides.items() if all(two))
     return [TaskChange(*task, *two) for task, two in named if task and task[1] != "heldout"]
-
-
-def describe_changes(tasks: Sequence[dict[str, Any]]) -> list[str]:
-    """A line for the fixed and one for the broken, from entries of `TaskChange.as_json`."""
-    names: dict[str, list[str]] = {"fixed": [], "broken": []}
-    for task in tasks:
-        name = task["id"] + (" (dev)" if task["split"] == "dev" else "")
-        names["fixed" if task["candidate"] > task["base"] else "broken"].append(name)
-    return [f"{kind}: {some(own)}" for kind, own in names.items() if own]
-
-
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more
 
 
 class _Dumper(yaml.SafeDumper):

@@ -8,29 +8,31 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from git_evolve import events
-from git_evolve.commands.common.dropped import has_change
-from git_evolve.commands.common.followed_branch import commit_to_follow
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.merged_commits import (
     contained,
+    has_change,
     removed_commits,
     taken_commits,
     unmerged_commits,
 )
 from git_evolve.commands.common.moving import move_branch
-from git_evolve.commands.common.rebuilding import rebuild
-from git_evolve.commands.common.replaying import replay, rewritten_commits
+from git_evolve.commands.common.rebuilding import rebuild, replay, rewritten_commits
 from git_evolve.commands.common.withdrawing import Withdrawal, dropped_from, last_shown, withdraw
 from git_evolve.commands.sync import is_changed_by_people
+from git_evolve.errors import GitError
 from git_evolve.search.reapplying import lost
+from git_evolve.store import upgrade
 from git_evolve.store.git import refs
+from git_evolve.store.git.refs import BOT_BRANCHES
 from git_evolve.store.git.remote import Remote
+from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.run_state import RunState
 
 
 def follow_own_branch(context: Invocation) -> str | None:
-    """Every command starts from this. Returns HEAD, or None if the run does not follow it."""
+    """Take in reviewers' pushes and HEAD. Returns HEAD, or None if the run does not follow it."""
     if context.job.remote:
         follow_pushed(context, context.job.remote)
     if theirs := commit_to_follow(context):
@@ -44,11 +46,14 @@ def follow(context: Invocation, theirs: str) -> None:
     ours, commits = state.incumbent, unmerged_commits(repo, state, theirs)
     taken = taken_commits(repo, commits, ours, theirs)
     rest = [commit for commit in commits if commit not in taken]
-    followed = events.Followed(
-        theirs, theirs, _last_taken(state, rest, taken), True, settled=tuple(sorted(taken))
-    )
+    last = _last_taken(state, rest, taken)
+    followed = events.Followed(theirs, theirs, last, True, settled=tuple(sorted(taken)))
     if removed_commits(repo, state, theirs):
-        _rebuild(context, followed, rest)
+        _move(context, *rebuild(repo, state, followed, rest))
+        context.progress.say(
+            f"Your branch no longer has commits that {state.branch} was built on, so "
+            f"{state.branch} is rebuilt on {theirs[:7]}."
+        )
         return
     fork = repo.merge_base(ours, theirs)
     if fork != theirs and (taken or _is_due(context, fork, theirs)):
@@ -79,9 +84,9 @@ def follow_pushed(context: Invocation, remote: Remote) -> None:
 
 
 def _is_due(context: Invocation, fork: str, theirs: str) -> bool:
-    """A move ends the open round and breaks up the leaders' branch, so it needs a reason.
+    """Whether a merge is worth ending the open round and breaking up the leaders' branch.
 
-    Changes to other files than the run's only keep a pushed branch up to date, and they can wait.
+    Changes to files other than the run's only keep a pushed branch up to date, so they can wait.
     """
     project, state = context.project, context.log.state
     objects = project.repo.objects
@@ -92,7 +97,7 @@ def _is_due(context: Invocation, fork: str, theirs: str) -> bool:
 
 
 def _with_users_branch(context: Invocation, theirs: str) -> str:
-    """A reviewer's commit may predate the last one of the user's. In a conflict, the user wins."""
+    """Add the user's newer commits to a reviewer's. In a conflict, the user wins."""
     repo, newest = context.project.repo, context.log.state.followed[-1]
     fork = repo.git("merge-base", newest, theirs, also_fine=1) or theirs
     merged = repo.objects.carry(fork, newest, theirs)
@@ -120,16 +125,6 @@ def _merge(
     context.progress.say(f"{state.branch} goes on from {theirs[:7]}.")
 
 
-def _rebuild(context: Invocation, followed: events.Followed, commits: Sequence[str]) -> None:
-    repo, state = context.project.repo, context.log.state
-    decisions = rebuild(repo, state, followed, commits)
-    _move(context, *decisions)
-    context.progress.say(
-        f"Your branch no longer has commits that {state.branch} was built on, so {state.branch} "
-        f"is rebuilt on {followed.theirs[:7]}."
-    )
-
-
 def _move(
     context: Invocation, followed: events.Followed, also: Sequence[events.Event] = ()
 ) -> None:
@@ -146,7 +141,8 @@ def _move(
         followed,
         *also,
     ]
-    names = _names(context, followed.dropped)
+    owners = {k: f" (candidate {c.number})" for c in state.line(state.incumbent) for k in c.commits}
+    names = [commit[:7] + owners.get(commit, "") for commit in followed.dropped]
     score = state.score if project.same_harness(state.incumbent, tip) else None
     move_branch(context, tip, score, decisions)
     if names:
@@ -169,12 +165,6 @@ def _verdicts_on_dropped(state: RunState, followed: events.Followed) -> Iterator
             )
 
 
-def _names(context: Invocation, commits: Collection[str]) -> list[str]:
-    state = context.log.state
-    owners = {commit: c for c in state.line(state.incumbent) for commit in c.commits}
-    return [f"{c[:7]} (candidate {owners[c].number})" if c in owners else c[:7] for c in commits]
-
-
 def _last_taken(state: RunState, rest: Collection[str], taken: Collection[str]) -> str | None:
     """The newest candidate that the user now has by its content, along with all before it."""
     last = None
@@ -183,3 +173,83 @@ def _last_taken(state: RunState, rest: Collection[str], taken: Collection[str]) 
             break
         last = candidate.commit if candidate.commit in taken else last
     return last
+
+
+def branch_to_follow(context: Invocation, earlier: events.Configured | None) -> str | None:
+    """The user's branch that the run started on or, once that is deleted, the one they are on."""
+    current = context.project.repo.git("branch", "--show-current")
+    known = upgrade.followed_branches(earlier) if earlier else []
+    standing = (branch for branch in known if _exists(context, branch))
+    return next(standing, None if not current or current.startswith(BOT_BRANCHES) else current)
+
+
+def commit_to_follow(context: Invocation) -> str | None:
+    """HEAD if it is the followed branch's tip, or else None, with a warning."""
+    project, state, warn = context.project, context.log.state, context.progress.warn
+    branch = branch_to_follow(context, state.settings)
+    if not _is_at_tip(context, branch):
+        known = (*state.tips, *(c.commit for c in state.candidates if c.is_kept and c.commit))
+        if not any(project.same_harness(project.commit, commit) for commit in known):
+            warn(
+                f"The harness at HEAD has changes that {state.branch} lacks, and this goes on "
+                f"without them. The run follows {branch or 'a branch'}, so switch to that, or "
+                "start another run here with --name."
+            )
+        return None
+    if branch and _is_behind(context, branch):
+        warn(
+            f"{state.branch} has newer commits of {branch} than this clone, so nothing is merged "
+            "into it. Run `git pull` first."
+        )
+        return None
+    return project.commit
+
+
+def _exists(context: Invocation, branch: str) -> bool:
+    """Whether the branch exists, here or on the remote. A job may have no local one."""
+    repo, remote = context.project.repo, context.job.remote
+    if repo.objects.ref(f"refs/heads/{branch}"):
+        return True
+    defaults = repo.git("for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/*/HEAD")
+    return branch in defaults.split() or bool(remote and _pushed_tip(remote, branch))
+
+
+def _is_at_tip(context: Invocation, branch: str | None) -> bool:
+    """Whether HEAD is the branch's tip. A job may have checked that out without a name."""
+    project, remote = context.project, context.job.remote
+    local = project.repo.objects.ref(f"refs/heads/{branch}") if branch else None
+    if local and (local == project.commit or not project.repo.is_ancestor(local, project.commit)):
+        return local == project.commit
+    return remote is not None and _pushed_tip(remote, branch) == project.commit
+
+
+def _is_behind(context: Invocation, branch: str) -> bool:
+    """Whether HEAD lacks commits that the run took in because they have not been pulled yet.
+
+    Otherwise the user has removed them: here, as the reflog shows, or on the remote.
+    """
+    repo, head = context.project.repo, context.project.commit
+    missing = removed_commits(repo, context.log.state, head)
+    if not missing or missing <= _once_on(repo, branch, head):
+        return False
+    name = repo.setting(f"branch.{branch}.remote") or "origin"
+    if not context.job.remote and name not in repo.git("remote").split():
+        return False
+    try:
+        pushed = _pushed_tip(context.job.remote or Remote(repo, name), branch)
+    except GitError:
+        return True
+    return bool(pushed and not (repo.objects.exists(pushed) and repo.is_ancestor(pushed, head)))
+
+
+def _once_on(repo: Repository, branch: str, head: str) -> set[str]:
+    """The commits that the local branch has had, and `head` lacks."""
+    earlier = repo.git("rev-list", "--ignore-missing", "--walk-reflogs", f"refs/heads/{branch}")
+    return set(repo.describe_commits("", stdin=[*earlier.split(), f"^{head}"]))
+
+
+def _pushed_tip(remote: Remote, branch: str | None) -> str | None:
+    """Where the remote has this branch now or, for None, its default branch."""
+    ref = f"refs/heads/{branch}" if branch else "HEAD"
+    rows = remote.repo.git("ls-remote", remote.name, ref, env=remote.env).splitlines()
+    return next((row.split("\t")[0] for row in rows if row.endswith(f"\t{ref}")), None)

@@ -1,10 +1,15 @@
-"""How another commit stands to the evolution branch: what it lacks, has taken, or has removed."""
+"""Which of a run's edits another commit lacks, has merged, or has taken out again.
+
+A squash, a rebase and a deletion by hand keep no commit ids, so content has to tell. An edit whose
+lines were rewritten is not dropped: it has become the person's.
+"""
 
 from collections.abc import Iterable, Sequence
 
-from git_evolve.commands.common.dropped import has_change
+from git_evolve.project.base import Project
 from git_evolve.store.git.objects import Objects
 from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 
 _COMMITS_SEARCHED = _PATHS_SEARCHED = 200
@@ -12,7 +17,7 @@ _TRAILER = "Evolve-Candidate:"
 
 
 def removed_commits(repo: Repository, state: RunState, theirs: str) -> set[str]:
-    """Those that the evolution branch got from the user's branch, and that `theirs` lacks."""
+    """The commits that the run took in from the user's branch, and that `theirs` lacks."""
     only_ours = _only_ours(repo, state, [theirs])
     return set(only_ours).difference(
         only_ours and _only_ours(repo, state, [theirs, *state.followed])
@@ -58,7 +63,7 @@ def contained(objects: Objects, commits: Sequence[str], tree: str) -> set[str]:
 
 
 def parent_of(objects: Objects, commit: str) -> str:
-    """The empty tree, for a commit that has none."""
+    """The first parent, or the empty tree for a commit that has none."""
     return next(iter(objects.parents_of(commit)), None) or objects.edit_tree(None, {})
 
 
@@ -68,5 +73,55 @@ def _only_ours(repo: Repository, state: RunState, others: Iterable[str], *flags:
 
 
 def _words(message: str) -> str:
-    """A squash indents the messages that it quotes."""
+    """Normalise white space, since a squash indents the messages that it quotes."""
     return " ".join([*message.split(), ""])
+
+
+def dropped_commits(objects: Objects, commits: Sequence[str], shown: str, theirs: str) -> set[str]:
+    """Of `commits`, oldest first, those that were undone on the way from `shown` to `theirs`.
+
+    Edits of the same lines can only be undone together, so each is also tried with those after it.
+    """
+    touched = objects.differences(shown, theirs).keys()
+    files = {c: objects.differences(objects.parents_of(c)[0], c).keys() for c in commits}
+    suspects = [commit for commit in commits if files[commit] & touched]
+    dropped: set[str] = set()
+    for index, commit in enumerate(suspects):
+        related = [later for later in suspects[index:] if files[later] & files[commit]]
+        groups = (related[:size] for size in range(1, len(related) + 1))
+        dropped.update(next((g for g in groups if _are_undone(objects, g, shown, theirs)), ()))
+    return dropped
+
+
+def has_change(objects: Objects, old: str, new: str, commit: str) -> bool:
+    """Whether `commit` already has the change from `old` to `new`."""
+    return objects.carry(old, new, commit) == objects.tree_of(commit)
+
+
+def _are_undone(objects: Objects, commits: Sequence[str], shown: str, theirs: str) -> bool:
+    without = objects.tree_of(shown)
+    for commit in reversed(commits):
+        undone = objects.carry(commit, objects.parents_of(commit)[0], without)
+        if undone is None or undone == without:
+            return False
+        without = undone
+    return has_change(objects, shown, without, theirs)
+
+
+def unmerged(project: Project, state: RunState, commit: str) -> list[Candidate]:
+    """The candidates of `commit` that the project's own commit lacks, oldest first."""
+    if not commit or project.same_harness(commit, project.commit):
+        return []
+    repo, there = project.repo, {c for tip in state.taken for c in state.line(tip)}
+    line = [c for c in state.line(commit) if c not in there and not c.is_dropped]
+    line = [c for c in line if not repo.is_ancestor(str(c.commit), project.commit)]
+    commits = [each for c in line for each in c.commits if each not in state.squashed]
+    rest = set(commits) - taken_commits(repo, commits, commit, project.commit)
+    return [candidate for candidate in line if rest.intersection(candidate.commits)]
+
+
+def to_merge(project: Project, state: RunState, commit: str) -> list[Candidate]:
+    """The unmerged candidates, less each reverted one together with its undo."""
+    line = unmerged(project, state, commit)
+    reverted = {candidate.number for candidate in line if candidate.reverted}
+    return [c for c in line if c.standing_edits and c.proposals[0].reverts not in reverted]

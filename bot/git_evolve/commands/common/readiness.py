@@ -25,7 +25,7 @@ def require_credentials(project: Project, ledger: Ledger, progress: Progress) ->
 
 
 def missing_variables(project: Project) -> Iterator[str]:
-    """Only warnings, since a program may have a login of its own, or not need what it is given."""
+    """Warn of unset variables. A program may have its own login, so they are no error."""
     config, proposer = project.config, project.config.proposer
     wanted = {"runner.env": config.runner.env, "proposer.env": proposer.env if proposer else []}
     if proposer and proposer.agent:

@@ -11,7 +11,7 @@ from git_evolve.records import counted
 
 
 def what_still_applies(context: Invocation, base: str, incumbent: str) -> Iterator[str]:
-    """`base` and `incumbent` are those that the run had. It says nothing if nothing matters."""
+    """Say what has changed since the run had this `base` and `incumbent`, if that matters."""
     project, state = context.project, context.log.state
     is_edited = not project.same_harness(incumbent, state.incumbent)
     if base == project.commit and not is_edited:

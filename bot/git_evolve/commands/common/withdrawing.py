@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from git_evolve import events
-from git_evolve.commands.common.dropped import dropped_commits
 from git_evolve.commands.common.invocation import Invocation
+from git_evolve.commands.common.merged_commits import dropped_commits
 from git_evolve.commands.common.moving import move_branch
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, Verdict, counted
@@ -57,6 +57,7 @@ def last_shown(project: Project, state: RunState, theirs: str, offered: str | No
 
 
 def dropped_from(project: Project, state: RunState, shown: str, theirs: str) -> Edits:
+    """The edits in force that `shown` had, and that were taken out on the way to `theirs`."""
     seen = set(state.line(shown))
     candidates = [candidate for candidate in in_force(state) if candidate in seen]
     commits = dict.fromkeys(edit.commit for c in candidates for edit in c.standing_edits)
@@ -66,12 +67,12 @@ def dropped_from(project: Project, state: RunState, shown: str, theirs: str) -> 
 
 
 def withdraw(context: Invocation, asked: Withdrawal, also: Sequence[events.Event] = ()) -> None:
-    """`also` is recorded in the same commit of the journal."""
+    """Undo the edits, newest first. `also` is recorded in the same commit of the journal."""
     project, state = context.project, context.log.state
     refuse_if_checked_out(project.repo, state.branch)
     tip, decisions = state.incumbent, list(also)
     targets = {**asked.edits, **_built_on(project, state, asked)}
-    for target in sorted(targets, key=lambda c: _place(state, c), reverse=True):
+    for target in sorted(targets, key=lambda c: len(state.line(str(c.commit))), reverse=True):
         edits, number = targets[target], None
         reason = asked.reason if target in asked.edits else "It rests on an edit that was dropped."
         verdict = Verdict("accepted", f"reverted by {_BY}: {reason.rstrip('.')}")
@@ -91,10 +92,6 @@ def withdraw(context: Invocation, asked: Withdrawal, also: Sequence[events.Event
         move_branch(context, tip, None, decisions)
     count = counted(sum(map(len, targets.values())), "edit")
     context.progress.say(f"A reviewer has turned down {count}, which the run goes on without.")
-
-
-def _place(state: RunState, candidate: Candidate) -> int:
-    return len(state.line(str(candidate.commit)))
 
 
 def _built_on(project: Project, state: RunState, asked: Withdrawal) -> Edits:
@@ -120,7 +117,7 @@ def _undo(
     tip: str,
     wanted: str,
 ) -> events.Proposed | None:
-    """None if `tip` is without the edits already."""
+    """Make the commit that undoes `edits`, or return None if `tip` is without them already."""
     objects = context.project.repo.objects
 
     def with_files(commit: str, source: str) -> str:

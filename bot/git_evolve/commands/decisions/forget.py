@@ -3,15 +3,15 @@
 import math
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from git_evolve.commands.decisions.affected_verdicts import Place, verdicts_on
-from git_evolve.commands.decisions.filing import Filing
+from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError
-from git_evolve.records import Trial
+from git_evolve.evals.filing import Filing
+from git_evolve.records import FROM_MIXES, Trial, Verdict
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal
@@ -24,6 +24,8 @@ _AGO = re.compile(
     r"(\d+(?:\.\d+)?) *(s|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?", re.I
 )
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+Place = tuple[str, str, int]
+"""A trial's measurement key, its task's key and its number."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,11 @@ class Choice:
 
 
 def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> dict[str, Any]:
-    """Records nothing if no trial matches."""
+    """Void the trials that match, and name the verdicts that rested on them."""
     since, until = _span(choice)
     commit_leftovers(repo)
     results, states = Results(repo, Journal(repo)), _states(repo)
-    filing = Filing(repo, states, results)
-    keys = {key for commit in choice.commits for key in filing.keys_of(commit)}
-    if choice.commits and not keys:
-        raise ConfigError("--commit: no evolve.yaml says which files are the harness. Commit one.")
-    tasks = {key for task in choice.tasks for key in filing.keys_of_task(task)}
+    keys, tasks = _keys(repo, states, choice) if choice.commits or choice.tasks else (set(), set())
     at, own = time.time_ns() // 1000, Ownership(repo)
     void = Void(
         at,
@@ -84,6 +82,22 @@ def forgotten(repo: Repository) -> Iterator[dict[str, Any]]:
         yield _entry(void, trials, states, results) | {"recorded": True}
 
 
+def _keys(repo: Repository, states: list[RunState], choice: Choice) -> tuple[set[str], set[str]]:
+    """The measurement keys of the chosen commits, and every key that the chosen tasks have had."""
+    filing = Filing(repo, states, repo.resolve("HEAD"))
+    keys = {key for commit in choice.commits for key in filing.all_keys(repo.resolve(commit))}
+    if choice.commits and not keys:
+        raise ConfigError("--commit: no evolve.yaml says which files are the harness. Commit one.")
+    named = filing.task_ids() if choice.tasks else []
+    ids = dict.fromkeys(name for _, name in named)
+    for unknown in (name for name in choice.tasks if name not in ids):
+        raise ConfigError(
+            f"--task: no task has the id '{unknown}'. {suggest(unknown, list(ids)[:2000])} "
+            "`git evolve tasks` lists them."
+        )
+    return keys, {key for key, name in named if name in choice.tasks}
+
+
 def _states(repo: Repository) -> list[RunState]:
     return [*read_logs(repo, "runs", with_discarded=True), *read_logs(repo, "reviews")]
 
@@ -112,7 +126,7 @@ def _entry(
         "reason": void.reason,
         "chosen": void.chosen or None,
         "trials": len(trials),
-        "verdicts": list(verdicts_on(trials, void.at / 1e6, states, results)),
+        "verdicts": list(_verdicts_on(trials, void.at / 1e6, states, results)),
     }
 
 
@@ -127,7 +141,7 @@ def _span(choice: Choice) -> tuple[int, int]:
 
 
 def _moment(flag: str, text: str) -> float:
-    """Not git's own reading of dates, which takes any word that it does not know for now."""
+    """Parse a time. Git's own parser would take any word that it does not know for now."""
     if ago := _AGO.fullmatch("0s" if text.strip().lower() == "now" else text.strip()):
         return max(time.time() - float(ago[1]) * _SECONDS[ago[2][0].lower()], 0)
     try:
@@ -137,3 +151,44 @@ def _moment(flag: str, text: str) -> float:
             f"{flag}: '{text}' is not a time. Write 2026-12-01, 2026-12-01T14:30, an age such as "
             "90m, 2h or 3d, or `now`."
         ) from None
+
+
+def _rests_on(verdict: Verdict, state: RunState, results: Results) -> set[Place]:
+    """The trials that a verdict of this run or review came from, as far as the journal lists."""
+    if verdict.comparison and verdict.comparison.basis == FROM_MIXES:
+        keys = {mixed.key for mixed in state.mixes}
+        return {(key, t.task, t.number) for key in keys for t in results.journalled(key)}
+    basis = verdict.comparison and results.basis(verdict.comparison.basis)
+    if not basis:
+        return set()
+    return {
+        (key, row.task, number)
+        for row in basis.rows
+        for key, cited in zip(basis.keys, (row.base, row.candidate), strict=True)
+        for number in cited
+        if isinstance(number, int)
+    }
+
+
+def _verdicts_on(
+    trials: Mapping[Place, int], before: float, states: Sequence[RunState], results: Results
+) -> Iterator[dict[str, Any]]:
+    """The verdicts given `before` that rest on any of these trials, which come with their times."""
+    for state in states:
+        for entry, at, verdicts in _given(state):
+            places = set[Place]().union(*(_rests_on(each, state, results) for each in verdicts))
+            # A new trial may be dated a little ahead, to come after a void of the same second.
+            hit = [place for place in places if place in trials and trials[place] <= at + 2]
+            if hit and at < before:
+                yield entry | {"voided": len(hit), "trials": len(places)}
+
+
+def _given(state: RunState) -> Iterator[tuple[dict[str, Any], float, set[Verdict]]]:
+    if review := state.review:
+        entry = {"run": None, "candidate": None, "commit": review.commit}
+        yield entry | {"verdict": review.verdict.outcome}, state.updated_at, {review.verdict}
+    for each in state.candidates:
+        assert each.verdict is not None
+        named = {"run": state.name, "candidate": each.number, "commit": each.commit}
+        verdicts = {each.verdict, each.trial_verdict or each.verdict}
+        yield named | {"verdict": each.verdict.outcome}, each.judged_at, verdicts

@@ -19,7 +19,7 @@ from git_evolve.store.state.run_state import RunState
 def revert(
     repo: Repository, name: str, given: Sequence[str], reason: str, progress: Progress
 ) -> tuple[RunState, list[Candidate]]:
-    """Without `given`, all of the last promotion that still stands. Returns the reverts."""
+    """Revert these candidates, or the last promotion that stands. Returns the reverts."""
     with open_started(repo, name, progress) as context:
         state, reason = context.log.state, redact_secrets(reason)
         named = [_in_force(state, find_candidate(repo, state, each)) for each in given]
@@ -28,22 +28,15 @@ def revert(
         verdict = Verdict("accepted", f"reverted by {person}{f': {reason}' if reason else ''}")
         decisions: list[events.Event] = []
         for taken, target in enumerate(targets):
-            undo = reapply(
-                context.project,
-                state.name,
-                slot_between_rounds(state, taken),
-                target,
-                tip,
-                reverse=True,
-            )[0]
+            slot = slot_between_rounds(state, taken)
+            undo = reapply(context.project, state.name, slot, target, tip, reverse=True)[0]
             if not (tip := undo.commit or ""):
                 raise _conflict(state, target)
             decisions += [undo, events.Judged(undo.candidate, verdict)]
             decisions.append(events.Reverted(target.number, undo.candidate, person, reason))
         move_branch(context, tip, None, decisions)
-        return state, [
-            state.slots[c.reverted.undo] for c in targets if c.reverted and c.reverted.undo
-        ]
+        undos = (each for each in decisions if isinstance(each, events.Proposed))
+        return state, [state.slots[undo.candidate] for undo in undos]
 
 
 def _in_force(state: RunState, candidate: Candidate) -> Candidate:

@@ -17,12 +17,8 @@ def waive(repo: Repository, name: str, reason: str, *, withdraw: bool) -> Waiver
         raise ConfigError(f"No waiver has the id '{name}'. `git evolve waive` lists them.")
     if not withdraw and not reason.strip():
         raise ConfigError("A waiver goes on the record with its reason. Add --reason TEXT.")
-    finding = (
-        standing.finding if standing else waivers.recall(repo, name) or _journalled(repo, name)
-    )
-    waiver = Waiver(
-        time.time_ns() // 1000, finding, repo.person(), redact_secrets(reason), withdraw
-    )
+    found = standing.finding if standing else waivers.recall(repo, name) or _journalled(repo, name)
+    waiver = Waiver(time.time_ns() // 1000, found, repo.person(), redact_secrets(reason), withdraw)
     waivers.write_waiver(repo, waiver)
     return waiver
 

@@ -5,28 +5,31 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from git_evolve.records import Spend, clipped, without_controls
+from git_evolve.records import Comparison, Spend, clipped, without_controls
+from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views import graph
 from git_evolve.views.report import figures
+from git_evolve.views.report.figures import Point
 
-SERIES, GRAPH_NODES = 6, 150
+SERIES, BARS = 6, 12
 _VARIABLES = ("ink", "faint", "line", "paper", "accepted", "waiting", "turned-down", "screened")
 _COLOURS = {
     name: f"#0102{index:02x}"
     for index, name in enumerate((*_VARIABLES, *(f"series-{n}" for n in range(SERIES))))
 }
 """Matplotlib takes no CSS variable, so each has a colour that stands for it until the end."""
-_MARKERS = dict(zip((*figures.FATES, figures.RACED), "oDXs.", strict=True))
-_WIDTH = 4.2
+_MARKERS = dict(zip(figures.FATES, "oDXs", strict=True))
+_WIDTH, _HEIGHT = 4.2, 2.9
 """In inches. At a phone's width, the text is then about its nominal size."""
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -48,107 +51,117 @@ _STYLE: Any = {
 }
 
 
-def svg(draw: Callable[..., None], *data: Any, height: float = 2.9) -> str:
-    """Whatever the user's own matplotlibrc says."""
-    output = io.StringIO()
-    with matplotlib.rc_context(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of glyphs that only the browser's fonts need to have
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": draw.__name__})
-        figure = Figure((_WIDTH, height), layout="constrained")
-        draw(axes := figure.subplots(), *data)
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside upper center", ncols=4)
-        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(output, format="svg", transparent=True, metadata=no_metadata)
-    text = output.getvalue()
-    text = re.sub(r'<g id="\w+"', "<g", text[text.index("<svg") :])
-    for name, colour in _COLOURS.items():
-        text = text.replace(f": {colour}", f": var(--{name})")
-    return text
+def _chart(draw: Callable[..., None]) -> Callable[..., Markup | None]:
+    """Turn a function that draws on axes into one that returns SVG, or None if it has no data."""
+
+    def svg(data: Any, *more: Any) -> Markup | None:
+        if not data:
+            return None
+        output = io.StringIO()
+        with matplotlib.rc_context(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of glyphs that only the browser's fonts need to have
+            matplotlib.rcdefaults()  # whatever the user's matplotlibrc says
+            matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": draw.__name__})
+            figure = Figure((_WIDTH, _HEIGHT), layout="constrained")
+            draw(axes := figure.subplots(), data, *more)
+            if axes.get_legend_handles_labels()[0]:
+                figure.legend(loc="outside upper center", ncols=4)
+            no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(output, format="svg", transparent=True, metadata=no_metadata)
+        text = output.getvalue()
+        text = re.sub(r'<g id="\w+"', "<g", text[text.index("<svg") :])
+        for name, colour in _COLOURS.items():
+            text = text.replace(f": {colour}", f": var(--{name})")
+        return Markup(text)
+
+    return svg
+
+
+def _set_height(axes: Axes, inches: float) -> None:
+    cast(Figure, axes.figure).set_figheight(inches)
 
 
 def _look(fate: str) -> dict[str, Any]:
-    colour = "faint" if fate == figures.RACED else fate.replace(" ", "-")
-    return {"color": _COLOURS[colour], "label": fate}
+    return {"color": _COLOURS[fate.replace(" ", "-")], "label": fate}
 
 
-def _intervals(axes: Axes, points: Sequence[tuple[float, figures.Point]]) -> None:
-    """A bar is the interval of the change, laid on the base's score."""
+def _intervals(axes: Axes, points: Sequence[tuple[float, Point]]) -> None:
+    """Mark each comparison, with the interval of its change laid on the base's score."""
     for fate in _MARKERS:
         if own := [(x, point.comparison) for x, point in points if point.fate == fate]:
             look: Any = _look(fate) | {"zorder": 4 if fate == "accepted" else 3}
             bars = [[(x, max(c.base + c.low, 0)), (x, min(c.base + c.high, 1))] for x, c in own]
-            alpha = 0.3 if fate == figures.RACED else 0.7
-            axes.add_collection(LineCollection(bars, colors=look["color"], lw=1, alpha=alpha))
+            axes.add_collection(LineCollection(bars, colors=look["color"], lw=1, alpha=0.7))
             ys = [comparison.candidate for _, comparison in own]
             axes.plot([x for x, _ in own], ys, _MARKERS[fate], markersize=6, mew=0, **look)
     axes.set_ylabel("score")
     axes.grid(axis="y")
 
 
-def score_by_spend(axes: Axes, scores: figures.Scores, test: Mapping[str, Any] | None) -> None:
-    spent, score = zip(*scores.incumbent, strict=True)
+@_chart
+def score_by_spend(
+    axes: Axes, line: list[tuple[float, float]], points: list[Point], unit: str, test: Any
+) -> None:
+    spent, score = zip(*line, strict=True)
     axes.step(spent, score, where="post", color=_COLOURS["ink"], linewidth=1.2, label="incumbent")
-    _intervals(axes, [(point.spent, point) for point in scores.points])
+    _intervals(axes, [(point.spent, point) for point in points])
     if test:
         xs = (spent[0], spent[-1] * 1.04)
         sides, colour = ("base", "candidate"), _COLOURS["series-1"]
         lows, highs = ([test[side][end] for side in sides] for end in ("low", "high"))
         axes.vlines(xs, lows, highs, colors=colour, lw=1)
         axes.plot(xs, [test["score"][s] for s in sides], "^", color=colour, label="held out")
-    axes.set_xlabel(f"{scores.unit} spent")
+    axes.set_xlabel(f"{unit} spent")
 
 
-def score_by_tokens(axes: Axes, scores: figures.Scores) -> None:
-    axes.plot([0], [scores.incumbent[0][1]], "s", color=_COLOURS["ink"], ms=5, label="start")
-    known = (point for point in scores.points if point.tokens is not None)
+@_chart
+def score_by_tokens(axes: Axes, known: list[Point], line: list[tuple[float, float]]) -> None:
+    axes.plot([0], [line[0][1]], "s", color=_COLOURS["ink"], ms=5, label="start")
     _intervals(axes, [(((point.tokens or 0) - 1) * 100, point) for point in known])
     left, right = axes.get_xlim()
     axes.set_xlim(min(left, -2), max(right, 2))
     axes.set_xlabel("tokens a trial, % more than at the start")
 
 
-def forest(axes: Axes, effects: Sequence[figures.Effect]) -> None:
+@_chart
+def forest(axes: Axes, effects: Sequence[tuple[str, str, Comparison]]) -> None:
     axes.axvline(0, color=_COLOURS["faint"], linewidth=0.8)
     for fate in figures.FATES:
-        if own := [(row, e.comparison) for row, e in enumerate(effects) if e.fate == fate]:
+        if own := [(row, found) for row, (_, its, found) in enumerate(effects) if its == fate]:
             look, rows = _look(fate), [row for row, _ in own]
             bars = [[(c.low * 100, row), (c.high * 100, row)] for row, c in own]
             axes.add_collection(LineCollection(bars, colors=look["color"], lw=1.2))
             axes.plot([c.gain * 100 for _, c in own], rows, _MARKERS[fate], ms=6, mew=0, **look)
     axes.set_ylim(-0.6, len(effects) - 0.4)
-    _name_bars(axes, [effect.label for effect in effects], "points")
+    _name_bars(axes, [label for label, _, _ in effects], "points", 0.2)
 
 
-def lay_out(state: RunState) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
-    """The parent, and the column and row, of the newest. The branch's line is the top row."""
-    shown = [candidate.number for candidate in state.candidates[-GRAPH_NODES:]]
-    parents, on_branch = (
-        graph.parents(state, shown),
-        {c.number for c in state.line(state.incumbent)},
-    )
-    depth, rows = {graph.START: 0}, Counter[int]()
+def _places(
+    state: RunState, shown: list[int], parents: dict[int, int]
+) -> dict[int, tuple[int, int]]:
+    """The column and row of each candidate shown. The branch's line is the top row."""
+    on_branch = {candidate.number for candidate in state.line(state.incumbent)}
+    built_on = {parents[number] for number in shown}
+    depth, rows, places = {graph.START: 0}, Counter[int](), {graph.START: (0, 0)}
     for number in filter(set(shown).__contains__, parents):
         depth[number] = depth[parents[number]] + 1
-    places = {graph.START: (0, 0)}
-    built_on = {parents[number] for number in shown}
     for number in sorted(shown, key=lambda n: (n not in on_branch, n not in built_on, n)):
         places[number] = (depth[number], rows[depth[number]])
         rows[depth[number]] += 1
-    return parents, places
+    return places
 
 
-def candidate_graph(
-    axes: Axes, state: RunState, parents: Mapping[int, int], places: Mapping[int, tuple[int, int]]
-) -> None:
-    numbers = [number for number in places if number != graph.START]
+@_chart
+def candidate_graph(axes: Axes, shown: Sequence[Candidate], state: RunState) -> None:
+    numbers = [candidate.number for candidate in shown]
+    places = _places(state, numbers, parents := graph.parents(state, numbers))
     columns, rows = (max(place[side] for place in places.values()) for side in (0, 1))
+    _set_height(axes, min(0.7 + 0.32 * (rows + 1), 5.5))
     size = min(17, 230 / (columns + 1), 330 / (rows + 1))
     edges = [(places[parents[number]], places[number]) for number in numbers]
     axes.add_collection(LineCollection(edges, colors=_COLOURS["line"], linewidths=1.2))
     axes.plot([0], [0], "s", color=_COLOURS["ink"], markersize=size / 2, label="start")
-    fates = {n: figures.fate(verdict) for n in numbers if (verdict := state.slots[n].verdict)}
+    fates = {c.number: figures.fate(c.verdict) for c in shown if c.verdict}
     for fate in figures.FATES:
         if own := [places[number] for number in numbers if fates[number] == fate]:
             look, shape = _look(fate), "s" if fate == "screened" else "o"
@@ -161,7 +174,8 @@ def candidate_graph(
     axes.axis("off")
 
 
-def priority_by_round(axes: Axes, label: str, series: Mapping[str, Mapping[int, float]]) -> None:
+@_chart
+def priority_by_round(axes: Axes, series: Mapping[str, Mapping[int, float]], label: str) -> None:
     for index, (pattern, values) in enumerate(list(series.items())[:SERIES]):
         look: Any = {"color": _COLOURS[f"series-{index}"], "marker": "osD^vP"[index], "ms": 3.5}
         axes.plot(*zip(*sorted(values.items()), strict=True), label=pattern, lw=1.2, **look)
@@ -171,7 +185,9 @@ def priority_by_round(axes: Axes, label: str, series: Mapping[str, Mapping[int, 
     axes.grid(axis="y")
 
 
+@_chart
 def yield_by_component(axes: Axes, yields: Mapping[str, figures.Yield]) -> None:
+    yields = dict(list(yields.items())[:BARS])
     left = [0] * len(yields)
     for fate in figures.FATES:
         if any(counts := [each.fates[fate] for each in yields.values()]):
@@ -180,6 +196,7 @@ def yield_by_component(axes: Axes, yields: Mapping[str, figures.Yield]) -> None:
     _name_bars(axes, list(yields), "edits")
 
 
+@_chart
 def spend_by_purpose(axes: Axes, money: Mapping[str, Spend]) -> None:
     in_dollars = any(spend.usd for spend in money.values())
     sizes = {name: spend.usd if in_dollars else spend.rollouts for name, spend in money.items()}
@@ -188,7 +205,8 @@ def spend_by_purpose(axes: Axes, money: Mapping[str, Spend]) -> None:
     _name_bars(axes, list(sizes), "dollars, as far as known" if in_dollars else "rollouts")
 
 
-def _name_bars(axes: Axes, names: Sequence[str], unit: str) -> None:
+def _name_bars(axes: Axes, names: Sequence[str], unit: str, inches_each: float = 0.28) -> None:
+    _set_height(axes, 0.9 + inches_each * len(names))
     axes.set_yticks(range(len(names)), [clipped(without_controls(name), 24) for name in names])
     axes.tick_params(axis="y", length=0, labelcolor=_COLOURS["ink"])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve.errors import ConfigError
+from git_evolve.evals.filing import Filing
 from git_evolve.records import as_text, without_controls
 from git_evolve.store.locks import writing_whole
 from git_evolve.store.state.run_log import RunLog
-from git_evolve.views.measured import Measured
 
-_COLUMNS = ("run", "candidate", "commit", "task", "split", "trial", "score", "tokens", "usd")
+_COLUMNS = (
+    *("run", "candidate", "commit", "task", "split", "trial", "score", "tokens", "usd"),
+    *("time", "feedback", "metrics", "mix", "seconds"),
+)
 _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\n]")
 """How a cell starts that a spreadsheet would evaluate; some do so with the full-width signs too."""
 
@@ -30,10 +33,11 @@ def write_trials(log: RunLog, path: Path) -> None:
     ):
         if is_csv:
             writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            writer.writerow((*_COLUMNS, "time", "feedback", "metrics", "mix", "seconds"))
-            writer.writerows(map(_cell, row.values()) for row in _rows(log))
+            writer.writerow(_COLUMNS)
+            writer.writerows(map(_cell, row) for row in _rows(log))
         else:
-            file.writelines(f"{json.dumps(row)}\n" for row in _rows(log))
+            records = (dict(zip(_COLUMNS, row, strict=True)) for row in _rows(log))
+            file.writelines(f"{json.dumps(record)}\n" for record in records)
 
 
 def require_folder(path: Path) -> Path:
@@ -42,20 +46,25 @@ def require_folder(path: Path) -> Path:
     return path
 
 
-def _rows(log: RunLog) -> Iterator[dict[str, Any]]:
-    measured = Measured(log)
-    for commit, mix, trial in measured.everything():
-        candidate = None if mix else log.state.by_commit.get(commit)
-        whose = (log.name, candidate and candidate.number, commit)
-        task = measured.task(trial.task) or (trial.task, None)
-        values = (*whose, *task, trial.number, trial.score, trial.tokens, trial.usd)
-        yield dict(zip(_COLUMNS, values, strict=True)) | {
-            "time": datetime.fromtimestamp(trial.at, UTC).isoformat(),
-            "feedback": trial.feedback,
-            "metrics": dict(trial.metrics),
-            "mix": list(mix),
-            "seconds": trial.seconds,
-        }
+def _rows(log: RunLog) -> Iterator[tuple[Any, ...]]:
+    """Each trial once, with the first commit that had its harness, or else its mix's base."""
+    state, filing = log.state, Filing.of_run(log)
+    keys, owners = filing.keys_by_commit(state), dict[str, tuple[str, tuple[int, ...]]]()
+    for commit in (state.start, *state.by_commit, *sorted(keys)):
+        for key in keys.get(commit, ()):
+            owners.setdefault(key, (commit, ()))
+    for mixed in state.mixes:
+        owners.setdefault(mixed.key, (mixed.base, mixed.candidates))
+    for key, (commit, mix) in owners.items():
+        candidate = None if mix else state.by_commit.get(commit)
+        for trial in filing.trials(key):
+            time = datetime.fromtimestamp(trial.at, UTC).isoformat()
+            yield (
+                *(log.name, candidate and candidate.number, commit),
+                *(filing.task(trial.task) or (trial.task, None)),
+                *(trial.number, trial.score, trial.tokens, trial.usd),
+                *(time, trial.feedback, dict(trial.metrics), list(mix), trial.seconds),
+            )
 
 
 def _cell(value: object) -> object:

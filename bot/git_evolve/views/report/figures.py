@@ -5,17 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
+from operator import itemgetter
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from git_evolve.evals.filing import Filing
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.patterns.arms import priority
 from git_evolve.records import Comparison, Spend, Verdict
 from git_evolve.store.state.run_state import RunState
-from git_evolve.views.measured import Measured
 
 FATES = ("accepted", "waiting", "turned down", "screened")
-RACED = "race"
 GRID_COLUMNS, GRID_ROWS, FOREST_ROWS = 60, 200, 40
 _STEPS = {
     "try": "trying drafts",
@@ -36,43 +36,29 @@ def fate(verdict: Verdict) -> str:
     return "waiting" if verdict.outcome in ("pending", "held") else "turned down"
 
 
-@dataclass(frozen=True)
-class Point:
-    """One measured candidate, as the report's score charts plot it.
-
-    A comparison on the gate's suite, or on a random part of it.
-    """
+class Point(NamedTuple):
+    """One comparison in the score charts. `tokens` is a multiple of the start's."""
 
     fate: str
     comparison: Comparison
     spent: float
     tokens: float | None
-    """As a multiple of the start's."""
 
 
-@dataclass(frozen=True)
-class Scores:
-    """The data for the report's charts of score against spend and tokens."""
+def scores(state: RunState) -> tuple[str, list[tuple[float, float]], list[Point]]:
+    """The unit of spend, the incumbent's (spend, score) from start to now, and the comparisons.
 
-    unit: str
-    points: list[Point]
-    incumbent: list[tuple[float, float]]
-    """(spent, score), from the start to now."""
-
-
-def scores(state: RunState) -> Scores:
-    """Only those on today's suite, since others are nothing to compare with."""
+    Only those on today's suite count, since the others cannot be compared with them.
+    """
     unit, spent_by = _spending(state)
     suite = state.rounds[-1].suite if state.rounds else ""
     points, scale = [], dict[object, float]()
-    for each in sorted(_judged(state), key=lambda each: each.at):
-        if (found := each.verdict.comparison) is None:
-            continue
-        tokens = scale.get(state.top(each.base), 1) * (1 + (found.tokens or 0))
-        scale[state.top(each.commit)] = tokens
-        if each.suite == suite and each.mark:
+    for at, base, commit, found, mark in sorted(_comparisons(state, suite), key=itemgetter(0)):
+        tokens = scale.get(state.top(base), 1) * (1 + (found.tokens or 0))
+        scale[state.top(commit)] = tokens
+        if mark:
             known = None if found.tokens is None else tokens
-            points.append(Point(each.mark, found, spent_by(each.at), known))
+            points.append(Point(mark, found, spent_by(at), known))
     opened = zip([0.0, *state.closed_at], state.rounds, strict=False)
     line = [(spent_by(at), each.score) for at, each in opened if each.suite == suite]
     if state.is_by_proof and line:
@@ -81,35 +67,25 @@ def scores(state: RunState) -> Scores:
         line = [start, *((point.spent, point.comparison.candidate) for point in proved)]
     elif line and state.score is not None:
         line.append((spent_by((state.closed_at or [0])[-1]), state.score))
-    return Scores(unit, points, [*line, (spent_by(state.updated_at), line[-1][1])] if line else [])
+    return unit, line and [*line, (spent_by(state.updated_at), line[-1][1])], points
 
 
-class _Judged(NamedTuple):
-    at: float
-    base: str
-    commit: str
-    verdict: Verdict
-    suite: str
-    mark: str | None
-    """None for a check on tasks that were chosen for it, which is no score."""
-
-
-def _judged(state: RunState) -> Iterator[_Judged]:
+def _comparisons(state: RunState, suite: str) -> Iterator[tuple[float, str, str, Comparison, str]]:
+    """Each one's time, base, commit and result, and its fate if it is a fair score on `suite`."""
     for proof in state.proofs:
-        if (verdict := proof.verdict) and (terms := proof.terms).stake:
-            ends = (terms.base, terms.commit)
-            yield _Judged(proof.closed_at, *ends, verdict, terms.suite, fate(verdict))
-    for c in state.candidates:
-        if (own := c.trial_verdict) and c.round != AUDIT_ROUND and c.verdict and c.commit:
-            mark = None if own.rule == "batch" else fate(c.verdict)
-            if state.is_by_proof:
-                mark = RACED if own.rule == "race" and not c.proposals[0].picks else None
+        if (verdict := proof.verdict) and verdict.comparison and (terms := proof.terms).stake:
+            mark = fate(verdict) if terms.suite == suite else ""
+            yield proof.closed_at, terms.base, terms.commit, verdict.comparison, mark
+    for c in () if state.is_by_proof else state.candidates:
+        own = c.trial_verdict
+        if own and own.comparison and c.round != AUDIT_ROUND and c.verdict and c.commit:
+            is_fair = own.rule != "batch" and state.rounds[c.round].suite == suite
             at = min([c.judged_at, *state.closed_at[c.round : c.round + 1]])
-            yield _Judged(at, c.parent, c.commit, own, state.rounds[c.round].suite, mark)
+            yield at, c.parent, c.commit, own.comparison, fate(c.verdict) if is_fair else ""
 
 
 def _spending(state: RunState) -> tuple[str, Callable[[float], float]]:
-    """In dollars if all of it has a price."""
+    """The unit of spend, which is dollars if all has a price, and the spend up to a time."""
     paid, total = [(at, each.spend) for at, each in state.payments if not each.test], state.spent
     in_dollars = bool(total.usd) and not total.unpriced
     times = [at for at, _ in paid]
@@ -117,48 +93,30 @@ def _spending(state: RunState) -> tuple[str, Callable[[float], float]]:
     return "dollars" if in_dollars else "rollouts", lambda at: sums[bisect_right(times, at)]
 
 
-@dataclass(frozen=True)
-class Effect:
-    """One row of the report's forest plot."""
-
-    label: str
-    fate: str
-    comparison: Comparison
-
-
-def effects(state: RunState) -> list[Effect]:
-    """The largest first. If there are too many, those that were turned down give way."""
+def effects(state: RunState) -> list[tuple[str, str, Comparison]]:
+    """Each edit's label, fate and own effect, largest first. Those turned down are cut first."""
     found = [
-        Effect(f"{c.number} {' '.join(e.hypothesis for e in c.edits)}", fate(c.verdict), c.effect)
+        (f"{c.number} {' '.join(e.hypothesis for e in c.edits)}", fate(c.verdict), c.effect)
         for c in state.candidates
         if c.verdict and c.effect and c.round != AUDIT_ROUND
     ]
-    found.sort(key=lambda each: (FATES.index(each.fate), -abs(each.comparison.gain)))
-    return sorted(found[:FOREST_ROWS], key=lambda each: -each.comparison.gain)
+    found.sort(key=lambda each: (FATES.index(each[1]), -abs(each[2].gain)))
+    return sorted(found[:FOREST_ROWS], key=lambda each: -each[2].gain)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The data for the report's table of each task's score, round by round."""
-
-    columns: list[str]
-    rows: list[tuple[str, list[tuple[float, int] | None]]]
-    """A task, with its mean score and its number of trials in each column."""
-    left_out: int
-
-
-def grid(state: RunState, measured: Measured) -> Grid:
-    """How the harness that each round started from does. Held-out tasks stay out of it."""
+def grid(state: RunState, filing: Filing) -> dict[str, Any]:
+    """Each task's mean score and number of trials, for the harness that each round started from."""
     step = -(-len(state.rounds) // (GRID_COLUMNS - 1)) or 1
     columns = {str(each.round + 1): each.parent for each in state.rounds[::step]}
     columns["now"] = state.incumbent
     cells: dict[str, dict[str, tuple[float, int]]] = defaultdict(dict)
+    keys = filing.keys_by_commit(state)
     for commit in dict.fromkeys(columns.values()):
         by_task = defaultdict(list)
-        for trial in measured.trials_of(commit):
+        for trial in (trial for key in keys.get(commit, ()) for trial in filing.trials(key)):
             by_task[trial.task].append(trial.score or 0)
         for key, found in by_task.items():
-            if (task := measured.task(key)) and task[1] != "heldout":
+            if (task := filing.task(key)) and task[1] != "heldout":
                 name = task[0] if task[1] == "evolve" else f"{task[0]} (dev)"
                 cells[name][commit] = (fmean(found), len(found))
 
@@ -167,10 +125,8 @@ def grid(state: RunState, measured: Measured) -> Grid:
         return means[0] - means[-1], -means[-1], name
 
     moved = sorted(cells, key=lambda name: -abs(change(name)[0]))[:GRID_ROWS]
-    rows = [
-        (name, [cells[name].get(c) for c in columns.values()]) for name in sorted(moved, key=change)
-    ]
-    return Grid(list(columns), rows, len(cells) - len(rows))
+    rows = [(t, [cells[t].get(c) for c in columns.values()]) for t in sorted(moved, key=change)]
+    return {"columns": list(columns), "rows": rows, "left_out": len(cells) - len(rows)}
 
 
 def priorities(state: RunState) -> tuple[str, dict[str, dict[int, float]]]:
@@ -195,7 +151,7 @@ class Yield:
 
 
 def yields(state: RunState) -> dict[str, Yield]:
-    """An edit counts once, however often it was applied again. Proofs are nobody's."""
+    """What became of each component's edits. Each counts once, and proofs count for none."""
     rollouts = Counter[int | None]()
     for _, spent in state.payments:
         rollouts[spent.candidate] += spent.spend.rollouts * (spent.step != "proof")
