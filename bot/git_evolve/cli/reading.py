@@ -94,8 +94,7 @@ def show(terminal: Terminal, candidate: str, name: str | None, task: str | None)
 
     CANDIDATE is a number, RUN/NUMBER, a branch or a commit. A reviewed commit will do too.
     """
-    from git_evolve.views.show import describe_shown, show, show_task
-    from git_evolve.views.task_changes import describe_sides
+    from git_evolve.views.show import describe_shown, describe_sides, show, show_task
 
     if task is not None:
         sides = show_task(terminal.repo, name, candidate, task)

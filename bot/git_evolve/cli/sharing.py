@@ -29,7 +29,7 @@ def sync(terminal: Terminal, remote: str, no_push: bool, traces: bool, bundle: P
     """Fetch and push the bot's records, notes and evolve/* branches."""
     from git_evolve.commands.sync import Synced, sync, take_in_bundle
     from git_evolve.store.git.remote import Remote
-    from git_evolve.views.sharing import describe_sync
+    from git_evolve.views.reports import describe_sync
 
     where = Remote(terminal.repo, remote, traces)
     taken = take_in_bundle(where, bundle, terminal.progress) if bundle else Synced()
@@ -55,7 +55,7 @@ def pr(terminal: Terminal, name: str, remote: str, base: str | None, each: tuple
     from git_evolve.github.client import client_for
     from git_evolve.github.pulls import open_pulls
     from git_evolve.store.git.remote import Remote
-    from git_evolve.views.sharing import describe_offer
+    from git_evolve.views.reports import describe_offer
 
     where = Remote(terminal.repo, remote)
     pulls = open_pulls(client_for(where, None, terminal.progress), where, base, name, each)

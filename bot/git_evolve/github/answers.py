@@ -42,8 +42,8 @@ class Answers:
     project: Project
     """At the tip of the user's branch."""
 
-    def take(self, state: RunState, singles: Mapping[str, Candidate]) -> None:
-        """`singles` are the candidates that may have a pull request of their own, by branch."""
+    def take(self, state: RunState, singles: Mapping[str, int]) -> None:
+        """`singles` has, by branch, the candidates that may have a pull request of their own."""
         repo, branches = self.project.repo, (state.branch, *singles)
         recent = [list(islice(self.client.pulls_from(branch), _RECENT)) for branch in branches]
         said = {p["number"]: list(self._feedback(state, p)) for pulls in recent for p in pulls}
@@ -56,9 +56,7 @@ class Answers:
         with reopen_run(repo, state.name, self.client.progress) as context:
             follow_pushed(context, self.remote)
             for pull in ended:
-                single = singles.get(pull["head"]["ref"])
-                single = single and context.log.state.slots[single.number]
-                self._settle(context, pull, single, said.pop(pull["number"]))
+                self._settle(context, pull, singles, said.pop(pull["number"]))
             if rest := [feedback for each in said.values() for feedback in each]:
                 context.log.record(*rest)
 
@@ -71,11 +69,12 @@ class Answers:
         return pull["head"]["ref"] == state.branch and not is_as_offered and self._is_here(head)
 
     def _settle(
-        self, context: Invocation, pull: Pull, single: Candidate | None, said: Sequence[Feedback]
+        self, context: Invocation, pull: Pull, singles: Mapping[str, int], said: list[Feedback]
     ) -> None:
         """Withdraw what a closed or merged pull request left out, and record what was said."""
         state, number = context.log.state, pull["number"]
-        shown = single.commit if single else self._shown(state, pull)
+        single = singles.get(pull["head"]["ref"])
+        shown = state.slots[single].commit if single else self._shown(state, pull)
         asked = None
         if shown and pull["merged_at"]:
             head = pull["head"]["sha"]
@@ -86,7 +85,7 @@ class Answers:
             held = {candidate for candidate in state.candidates if candidate.stage is Stage.HELD}
             live = held.union(in_force(state))
             line = (c for c in to_merge(self.project, state, shown) if c in live)
-            own = {c: c.standing_edits for c in line if single in (None, c) or c in held}
+            own = {c: c.standing_edits for c in line if single in (None, c.number) or c in held}
             fork = self.project.repo.merge_base(shown, self.project.commit)
             reason = f"Pull request {number} was closed without a merge."
             asked = Withdrawal(self._not_in_base(own), reason, shown, fork)

@@ -20,7 +20,7 @@ from git_evolve.project.base import Project
 from git_evolve.records import counted
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import Remote
-from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
@@ -49,7 +49,7 @@ class Pulls:
         """Push, and open or update the pull requests. Returns what `pr --json` prints."""
         log = RunLog(self.project.repo, self.run).require_started()
         state = log.state
-        branches = {name: str(c.commit) for name, c in self._singles(state).items()}
+        branches = {name: str(state.slots[n].commit) for name, n in self._singles(state).items()}
         # Once it has a pull request, a candidate's branch is the reviewers' to push to.
         new = {name: c for name, c in branches.items() if not any(self.client.pulls_from(name))}
         is_gone = self.remote.theirs(ref := f"refs/heads/{state.branch}") is None
@@ -73,10 +73,10 @@ class Pulls:
             "description": run_description(log, to_merge(self.project, state, state.incumbent)),
         }
 
-    def _singles(self, state: RunState) -> dict[str, Candidate]:
+    def _singles(self, state: RunState) -> dict[str, int]:
         accepted = to_merge(self.project, state, state.incumbent) if "accepted" in self.each else []
         held = state.held if "held" in self.each else []
-        return {branch_of(self.run, candidate): candidate for candidate in (*accepted, *held)}
+        return {branch_of(self.run, c): c.number for c in (*accepted, *held)}
 
     def _offer(self, log: RunLog, branch: str, commit: str) -> Pull | None:
         state = log.state

@@ -1,6 +1,6 @@
 """Candidates and reviews as entries, and the words in which every view gives their figures."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -128,13 +128,11 @@ def describe_effect(effect: Entry) -> str:
     return f"{effect['score'] * 100:+.1f} ({interval(effect)})"
 
 
-def fixed_and_broken(tasks: Iterable[Entry]) -> tuple[list[str], list[str]]:
-    """The names of the changed tasks that rose, and of those that fell."""
-    names: tuple[list[str], list[str]] = ([], [])
-    for task in tasks:
-        is_broken = task["candidate"] <= task["base"]
-        names[is_broken].append(task["id"] + (" (dev)" if task["split"] == "dev" else ""))
-    return names
+def fixed_and_broken(tasks: Sequence[Entry]) -> tuple[list[str], list[str]]:
+    """The names of the tasks whose score rose, and of those whose score fell."""
+    named = [(task, task["id"] + (" (dev)" if task["split"] == "dev" else "")) for task in tasks]
+    fixed = [name for task, name in named if task["candidate"] > task["base"]]
+    return fixed, [name for task, name in named if task["candidate"] < task["base"]]
 
 
 def describe_changes(fixed: Sequence[str], broken: Sequence[str]) -> list[str]:

@@ -23,8 +23,8 @@ from git_evolve.views.log import (
 )
 from git_evolve.views.report import charts, figures
 from git_evolve.views.report.export import require_folder
+from git_evolve.views.show import readable
 from git_evolve.views.status import conclusion, status
-from git_evolve.views.task_changes import readable
 
 _CANDIDATES, _IN_GRAPH, _PATTERNS = 500, 150, 30
 _TASKS, _TRACE_CHARACTERS = 40, 4000
