@@ -1,6 +1,7 @@
 """What the built-in sandbox forbids, and what it says when it does, through the real command."""
 
 import re
+import shutil
 import socket
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from git_evolve.evals.backends.confined import kernel
+from support.needs import need
 from support.probes import TRIES, probe, what_worked, with_code
 from support.project import PROGRAM, behave, edit, json_lines
 from support.samples import lay_out, stored_trials, use_tool
@@ -170,6 +172,19 @@ def test_a_runner_that_loads_a_task_file_itself_keeps_that_one_and_check_says_so
     [said] = [each for each in project.json("check")["warnings"] if "can read" in each]
 
     assert "evals/dev.jsonl" in said and "heldout" not in said
+
+
+def test_a_setup_that_fetches_large_files_does_not_bring_the_tasks_back(project):
+    need(shutil.which("git-lfs"), "needs Git LFS")
+    project.git("lfs", "install")
+    project.git("lfs", "track", "evals/*.jsonl")
+    project.git("add", "--renormalize", ".")
+    with_code(project, probe(project))
+    project.configure(runner={"setup": "git lfs checkout && test ! -e evals/dev.jsonl"})
+
+    project.evolve("check")
+
+    assert what_worked(project) == {"own folders"}
 
 
 @pytest.fixture

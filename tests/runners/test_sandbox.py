@@ -92,6 +92,7 @@ def test_a_full_run_completes_and_no_state_passes_between_candidates(project, do
 
 def test_a_harness_that_looks_for_the_answers_finds_none(project, docker):
     project.write({"docs/copy.jsonl": (project.root / "evals/heldout.jsonl").read_text()})
+    project.configure(runner={"copy": ["evals/"]})
     search = "grep -rlE '{}' /work /evolve /tmp /home"
 
     found = probe(

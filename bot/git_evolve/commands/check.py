@@ -13,8 +13,9 @@ from git_evolve.commands.common.readiness import missing_variables, require_cred
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import read_config
 from git_evolve.errors import BudgetSpentError, OutageError
-from git_evolve.evals.backends.confined.rules import built_in, hidden_files
+from git_evolve.evals.backends.confined.rules import built_in
 from git_evolve.evals.backends.provisions import find_copies
+from git_evolve.evals.backends.visible_files import hidden_files
 from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
 from git_evolve.evals.rollouts import Billing
 from git_evolve.events import Spent

@@ -1,4 +1,4 @@
-"""What every backend offers, and which of the trusted files a proposer gets in any."""
+"""What every backend offers."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 from git_evolve.config.fields import Command
-from git_evolve.config.paths import PathSet, named_paths, resolve_against
+from git_evolve.config.paths import resolve_against
 from git_evolve.config.programs import Program
 from git_evolve.evals.backends.children import Launch
-from git_evolve.evals.backends.environment import Entrance
 from git_evolve.project.base import Project
 
 
@@ -33,24 +32,9 @@ class ProposerBackend(Protocol):
         """Where the program finds that folder."""
 
 
-def entrance(project: Project) -> Entrance:
-    return Entrance(project.folder, project.import_folders)
-
-
-def proposer_files(project: Project) -> set[str]:
-    """The base's files but for the tasks, so that none lies beside the proposer's script.
-
-    A tool may keep its tasks anywhere, so there it gets only what its command names.
-    """
-    files, proposer = set(project.files) - project.task_files, project.config.proposer
-    if not project.config.runner.holds_tasks:
-        return files
-    command = proposer.command if proposer and proposer.command else []
-    named = PathSet(named_paths(command, files, project.folder))
-    return {path for path in files if path in named}
-
-
 def resolved(command: Command, project: Project, trusted: Path) -> Command:
+    """The command, with each file that it names outside the harness taken from `trusted`."""
+
     def is_trusted(path: str) -> bool:
         return path in project.files and path not in project.harness
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 from git_evolve.evals.backends.backend import ProposerBackend, RunnerBackend
 from git_evolve.evals.backends.confined.rules import built_in
-from git_evolve.evals.backends.confined_local import ConfinedBackend
-from git_evolve.evals.backends.docker.dockerfile import base_images
 from git_evolve.evals.backends.local import LocalBackend
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -29,27 +27,25 @@ def runner_backend(
         from git_evolve.evals.backends.docker.backend import DockerBackend
 
         return DockerBackend(project.config.docker, project, workspace, progress, tick)
-    if settings := built_in(project.config.sandbox):
-        warn = progress.warn if logs_denials else None
-        return ConfinedBackend(settings, project, workspace, tick, warn)
-    return LocalBackend(project, workspace, tick)
+    warn = progress.warn if logs_denials else None
+    return LocalBackend(project, workspace, tick, built_in(project.config.sandbox), warn)
 
 
 def image_versions(project: Project, progress: Progress) -> list[str]:
     """What the tags of the sandbox's image, or of those that it is built from, stand for now."""
     if not (sandbox := project.config.docker):
         return []
+    from git_evolve.evals.backends.docker import images
+
     dockerfile = project.read(sandbox.dockerfile) if sandbox.dockerfile else None
-    names = [sandbox.image] if sandbox.image else base_images(dockerfile or b"")
+    names = [sandbox.image] if sandbox.image else images.base_images(dockerfile or b"")
     if not (tags := [name for name in names if "@" not in name]):
         return []
     if project.config.ray:
         from git_evolve.evals.backends.ray.connection import connect
 
         return connect(str(project.config.ray)).image_versions(tags)
-    from git_evolve.evals.backends.docker import engine
-
-    return engine.image_versions(tags, progress)
+    return images.image_versions(tags, progress)
 
 
 def proposer_backend(project: Project, workspace: Workspace, progress: Progress) -> ProposerBackend:
@@ -57,6 +53,4 @@ def proposer_backend(project: Project, workspace: Workspace, progress: Progress)
         from git_evolve.evals.backends.docker.backend import DockerBackend
 
         return DockerBackend(sandbox, project, workspace, progress)
-    if settings := built_in(sandbox):
-        return ConfinedBackend(settings, project, workspace)
-    return LocalBackend(project, workspace)
+    return LocalBackend(project, workspace, settings=built_in(sandbox))

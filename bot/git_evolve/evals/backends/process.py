@@ -6,7 +6,7 @@ import stat
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,8 +16,8 @@ import psutil
 
 from git_evolve.errors import ConfigError, OutageError, folder_deleted
 from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
-from git_evolve.evals.backends.confined.cell import Cell
-from git_evolve.evals.backends.confined.denials import explain_denials
+from git_evolve.evals.backends.confined import kernel
+from git_evolve.evals.backends.confined.confinement import Confinement
 from git_evolve.evals.backends.reads import ReadWatch
 
 
@@ -30,14 +30,13 @@ class OnHost:
     folder: Path
     env: Mapping[str, str]
     reads: ReadWatch | None = None
-    cell: Cell | None = None
-    """Its confinement. Without one, it has the bot's own permissions."""
+    confinement: Confinement | None = None
+    """Without one, it has the bot's own permissions."""
 
-    def confined(self, cell: Cell, named: Iterable[str]) -> Self:
-        """A variable to which the config's `env`, `named`, gives a value keeps that value."""
-        given = {entry.partition("=")[0] for entry in named if "=" in entry}
-        own = {name: value for name, value in cell.variables.items() if name not in given}
-        return replace(self, env={**self.env, **own}, cell=cell)
+    def for_setup(self, setup: str | list[str], package_cache: Path) -> Self:
+        """Starts `setup` in place of the command."""
+        confinement = self.confinement and self.confinement.with_package_cache(package_cache)
+        return replace(self, command=setup, confinement=confinement)
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Process(self, stdin, keep_open)
@@ -45,9 +44,15 @@ class OnHost:
 
 class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes, keep_open: bool) -> None:
-        self._role, self._folder, self._cell = launch.role, launch.folder, launch.cell
-        # In a folder of its own, or it could not open /dev/stdin and /dev/stderr.
-        scratch = launch.cell.scratch if launch.cell and launch.cell.scratch.is_dir() else None
+        self._role, self._folder = launch.role, launch.folder
+        self._confinement = confinement = launch.confinement
+        env, scratch, restrict = launch.env, None, None
+        if confinement:
+            own = {n: v for n, v in confinement.variables.items() if n not in confinement.given}
+            env = {**env, **own}
+            restrict = kernel.restriction(confinement.readable, confinement.writable)
+            # In a folder of its own, or it could not open /dev/stdin and /dev/stderr.
+            scratch = confinement.scratch if confinement.scratch.is_dir() else None
         self._errors = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115  (closed by `end`)
         self._logged = 0
         self._descendants: set[psutil.Process] = set()
@@ -61,12 +66,12 @@ class _Process(Child):
                     launch.command,
                     shell=isinstance(launch.command, str),
                     cwd=launch.folder,
-                    env=launch.env,
+                    env=env,
                     stdin=subprocess.PIPE if keep_open else source,
                     stdout=subprocess.PIPE,
                     stderr=self._errors,
                     start_new_session=True,
-                    preexec_fn=launch.cell.restrict if launch.cell else None,
+                    preexec_fn=restrict,
                 )
             except OSError as error:
                 self._errors.close()
@@ -111,7 +116,7 @@ class _Process(Child):
             raise self._cannot_start(self.log)
 
     def denials(self, said: str) -> list[str]:
-        return explain_denials(self._cell, said) if self._cell else []
+        return self._confinement.explain_denials(said) if self._confinement else []
 
     def _cannot_start(self, cause: str) -> ConfigError:
         if denials := self.denials(cause):

@@ -49,9 +49,10 @@ class ReadWatch:
         return self._can_use_git and self._accessed_at(".git") != 0
 
     def restart(self, paths: Iterable[str]) -> None:
-        """From here on, these count as unread."""
+        """From here on, these count as unread. One that is gone is no longer watched."""
         for path in paths:
             self._read.discard(path)
+            self._unread.pop(path, None)
             with suppress(FileNotFoundError, NotADirectoryError):
                 self._unread[path] = self._arm(self._root + path)
 

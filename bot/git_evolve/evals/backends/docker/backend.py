@@ -2,18 +2,24 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from git_evolve.config import schema
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program
-from git_evolve.evals.backends.backend import entrance, proposer_files, resolved
+from git_evolve.evals.backends.backend import resolved
 from git_evolve.evals.backends.children import Launch
-from git_evolve.evals.backends.docker.containers import EVIDENCE, FILES, InSandbox, Sandbox, open_up
-from git_evolve.evals.backends.docker.contents import build_context, image_name, visible_files
-from git_evolve.evals.backends.environment import Entrance
-from git_evolve.evals.backends.provisions import copy_in, set_up
+from git_evolve.evals.backends.docker.containers import (
+    EVIDENCE,
+    FILES,
+    DockerSandbox,
+    InContainer,
+    open_up,
+)
+from git_evolve.evals.backends.docker.images import build_context, image_name
+from git_evolve.evals.backends.environment import Layout
+from git_evolve.evals.backends.provisions import set_up
+from git_evolve.evals.backends.visible_files import container_files, exported, proposer_files
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -34,56 +40,33 @@ class DockerBackend:
         self._workspace, self._tick = workspace, tick
         context = build_context(project, settings, workspace)
         name = image_name(project, settings)
-        self._sandbox = Sandbox(settings, name, context, workspace.root, progress)
+        self._sandbox = DockerSandbox(settings, name, context, workspace.root, progress)
 
     @contextmanager
     def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
     ) -> Iterator[Launch]:
-        paths = visible_files(self._project, self._sandbox.settings, commit)
-        with self._exported(commit, paths) as files:
-            copy_in(self._project.repo.root, program.copied, files)
-            launch = InSandbox(
-                role, command, self._sandbox, files, program.env, entrance=entrance(self._project)
-            )
+        project, sandbox = self._project, self._sandbox
+        paths = container_files(project, sandbox.settings, commit)
+        with exported(project, self._workspace, commit, paths, program.copied) as files:
             open_up(files, 0o004)
+            launch = InContainer(role, command, sandbox, files, program.env, Layout.of(project))
             if program.setup:
-                set_up(
-                    replace(launch, command=program.setup, folder=files),
-                    program.timeout_seconds,
-                    self._tick,
-                )
+                set_up(launch.for_setup(program.setup), program.timeout_seconds, self._tick)
             yield launch
 
     @contextmanager
     def proposer(
         self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> Iterator[Launch]:
-        project = self._project
-        paths = visible_files(project, self._sandbox.settings, project.commit).keys()
-        with self._exported(project.commit, paths & proposer_files(project)) as files:
+        project, sandbox = self._project, self._sandbox
+        paths = container_files(project, sandbox.settings, project.commit) & proposer_files(project)
+        command, layout = resolved(command, project, FILES), Layout(project.folder)
+        env = [f"PYTHONPATH={FILES / project.folder}", *env]
+        with exported(project, self._workspace, project.commit, paths) as files:
             open_up(files, 0o004)
-            inside, variables = (
-                resolved(command, project, FILES),
-                [f"PYTHONPATH={FILES / project.folder}", *env],
-            )
             open_up(evidence, 0o004)
-            yield InSandbox(
-                "proposer",
-                inside,
-                self._sandbox,
-                files,
-                variables,
-                draft,
-                evidence,
-                Entrance(project.folder),
-            )
+            yield InContainer("proposer", command, sandbox, files, env, layout, draft, evidence)
 
     def evidence_path(self, evidence: Path) -> str:
         return EVIDENCE
-
-    @contextmanager
-    def _exported(self, commit: str, paths: Collection[str]) -> Iterator[Path]:
-        with self._workspace.folder() as outer:
-            self._workspace.export(commit, paths, outer / "files")
-            yield outer / "files"

@@ -7,10 +7,10 @@ import socket
 import threading
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 from docker.errors import NotFound
 from docker.types import LogConfig, Mount
@@ -19,7 +19,8 @@ from git_evolve.config import schema
 from git_evolve.errors import OutageError
 from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
 from git_evolve.evals.backends.docker import engine
-from git_evolve.evals.backends.environment import Entrance, named_environment
+from git_evolve.evals.backends.docker.images import get_image
+from git_evolve.evals.backends.environment import Layout, named_environment
 from git_evolve.progress import Progress
 
 FILES = Path("/evolve/files")
@@ -30,7 +31,7 @@ _NOBODY = 65534
 _SETUP_FAILED, _KILLED = 125, 137
 
 
-class Sandbox:
+class DockerSandbox:
     """Makes containers with the image and limits that the user's `sandbox` setting asks for."""
 
     def __init__(
@@ -46,31 +47,35 @@ class Sandbox:
         self.scratch = scratch
         self.client = engine.connect()
         engine.remove_leftovers(self.client)
-        self.image = engine.get_image(self.client, settings, image, context, progress)
+        self.image = get_image(self.client, settings, image, context, progress)
 
 
 @dataclass(frozen=True)
-class InSandbox:
+class InContainer:
     """Starts a command in a new container."""
 
     role: str
     command: str | list[str]
-    sandbox: Sandbox
+    sandbox: DockerSandbox
     files: Path
     env: Collection[str]
     """As in `evolve.yaml`."""
+    layout: Layout
     folder: Path | None = None
     """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
     evidence: Path | None = None
-    entrance: Entrance = field(default_factory=Entrance)
     reads: None = None
+
+    def for_setup(self, setup: str | list[str], package_cache: Path | None = None) -> Self:
+        """Starts `setup` in the files themselves, not in a copy. Containers share no cache."""
+        return replace(self, command=setup, folder=self.files)
 
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
         return _Container(self, stdin, keep_open)
 
 
 class _Container(Child):
-    def __init__(self, launch: InSandbox, stdin: bytes, keep_open: bool) -> None:
+    def __init__(self, launch: InContainer, stdin: bytes, keep_open: bool) -> None:
         self._launch, self._api = launch, launch.sandbox.client.api
         self._status: int | None = None
         self._fault: OutageError | None = None
@@ -166,7 +171,7 @@ class _Container(Child):
             self._api.remove_container(self._id, force=True, v=True)
 
 
-def _specification(launch: InSandbox, source: Path, keep_open: bool) -> dict[str, Any]:
+def _specification(launch: InContainer, source: Path, keep_open: bool) -> dict[str, Any]:
     settings, command = launch.sandbox.settings, launch.command
     user, group = (os.getuid(), os.getgid() or _NOBODY) if os.getuid() else (_NOBODY, _NOBODY)
     in_memory = f"exec,nosuid,nodev,size={settings.memory_mb}m,uid={user},gid={group}"
@@ -178,9 +183,9 @@ def _specification(launch: InSandbox, source: Path, keep_open: bool) -> dict[str
     if launch.evidence:
         mounts.append(Mount(EVIDENCE, str(launch.evidence), "bind", read_only=True))
     enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
-    if inside := launch.entrance.folder:
+    if inside := launch.layout.folder:
         enter += f" && mkdir -p ./{shlex.quote(inside)} && cd ./{shlex.quote(inside)}"
-    if path := ":".join(launch.entrance.python_path(Path(_WORK), launch.env)):
+    if path := ":".join(launch.layout.python_path(Path(_WORK), launch.env)):
         enter += f' && export PYTHONPATH={shlex.quote(path)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
     environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
     start = 'exec "$@"' if keep_open else f'exec "$@" < {_INPUT}'

@@ -1,22 +1,16 @@
-"""The Docker engine: reaching it, getting the image, and clearing what a crash left."""
+"""The Docker engine: reaching it, and clearing what a crash left."""
 
 import os
 import socket
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import docker
 import psutil
-from docker.errors import APIError, DockerException, ImageNotFound
-from docker.models.images import Image
+from docker.errors import APIError, DockerException
 
-from git_evolve.config import schema
 from git_evolve.errors import OutageError
-from git_evolve.evals.backends.docker.buildkit import build
-from git_evolve.evals.backends.docker.dockerfile import base_images
-from git_evolve.progress import Progress
-from git_evolve.records import digest, shorten
+from git_evolve.records import shorten
 from git_evolve.redaction import redact
 
 OWNER = "git-evolve.owner"
@@ -72,47 +66,3 @@ def _is_dead(label: str) -> bool:
         return is_another or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def get_image(
-    client: docker.DockerClient,
-    settings: schema.Sandbox,
-    name: str,
-    context: AbstractContextManager[Path],
-    progress: Progress,
-) -> str:
-    """The image's id, so that a tag which moves in the middle of a run changes nothing."""
-    if settings.image:
-        return str(_pulled(client, name, progress).id)
-    with context as folder:
-        dockerfile = str(settings.dockerfile)
-        # BuildKit pulls only through Docker's own client. A base that has moved needs a new build.
-        names = base_images((folder / dockerfile).read_bytes())
-        bases = [_pulled(client, base, progress).id for base in names]
-        name = f"{name}-{digest(bases)}"
-        with engine_errors(f"build {dockerfile}", "Correct it and commit"):
-            if not client.images.list(name):
-                progress.say(f"Building the sandbox from {dockerfile}.")
-                build(folder, dockerfile, name)
-            return str(client.images.get(name).id)
-
-
-def image_versions(names: Iterable[str], progress: Progress) -> list[str]:
-    """What each name stands for now."""
-    with closing(connect()) as client:
-        images = [_pulled(client, name, progress) for name in names]
-    return list(map(_version, images))
-
-
-def _version(image: Image) -> str:
-    """A registry's digest is the same on every kind of machine, which an id is not."""
-    digests = (name.partition("@")[2] for name in image.attrs.get("RepoDigests") or ())
-    return min(digests, default=str(image.id))
-
-
-def _pulled(client: docker.DockerClient, name: str, progress: Progress) -> Image:
-    with engine_errors(f"get the image {name}", "Pull it yourself, or correct its name"):
-        with suppress(ImageNotFound):
-            return client.images.get(name)
-        progress.say(f"Pulling {name}.")
-        return client.images.pull(name)

@@ -17,16 +17,14 @@ from pathlib import Path
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import OutageError
-from git_evolve.evals.backends.backend import entrance
 from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch, cannot_start
-from git_evolve.evals.backends.confined.cell import Cell
-from git_evolve.evals.backends.confined.denials import explain_denials
-from git_evolve.evals.backends.confined.rules import built_in, hidden_files, rules_for
-from git_evolve.evals.backends.docker.contents import build_context, image_name, visible_files
-from git_evolve.evals.backends.environment import named_environment
-from git_evolve.evals.backends.provisions import copy_in
+from git_evolve.evals.backends.confined.confinement import Confinement
+from git_evolve.evals.backends.confined.rules import built_in, runner_rules
+from git_evolve.evals.backends.docker.images import build_context, image_name
+from git_evolve.evals.backends.environment import Layout, named_environment
 from git_evolve.evals.backends.ray.connection import Cluster, connect
-from git_evolve.evals.backends.ray.worker import Arrived, Ending, Site
+from git_evolve.evals.backends.ray.worker import Arrived, Deployment, Ending
+from git_evolve.evals.backends.visible_files import container_files, exported
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -47,22 +45,19 @@ class RayBackend:
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
     ) -> Iterator[Launch]:
         project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
-        files = visible_files(project, sandbox, commit) if sandbox else None
-        rules, hidden = None, set[str]()
-        if isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
-            hidden = hidden_files(project, settings, program)
-            rules = rules_for(project, settings, [command, program.command, program.setup], hidden)
-        with self._workspace.folder() as folder:
-            self._workspace.export(commit, files or project.repo.objects.files(commit), folder)
-            copy_in(project.repo.root, program.copied, folder)
-            for path in hidden:
-                (folder / path).unlink(missing_ok=True)
+        rules, paths = None, set(project.repo.objects.files(commit))
+        if sandbox:
+            paths = container_files(project, sandbox, commit)
+        elif isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
+            rules = runner_rules(project, settings, program, command)
+            paths -= set(rules.hidden)
+        with exported(project, self._workspace, commit, paths, program.copied) as folder:
             tree = cluster.ship(_packed(folder))
         context = None
         if sandbox and sandbox.dockerfile:
             with build_context(project, sandbox, self._workspace) as folder:
                 context = cluster.ship(_packed(folder))
-        site = Site(
+        spec = Deployment(
             owner=cluster.owner,
             name=secrets.token_hex(8),
             version=version("git-evolve"),
@@ -71,17 +66,17 @@ class RayBackend:
             command=command,
             setup=program.setup,
             timeout_seconds=program.timeout_seconds,
-            env=[f"{name}={value}" for name, value in named_environment(program.env).items()],
+            env=tuple(map("=".join, named_environment(program.env).items())),
             sandbox=sandbox,
             image=image_name(project, sandbox) if sandbox else "",
             context=context,
-            entrance=entrance(project),
+            layout=Layout.of(project),
             rules=rules,
         )
         try:
-            yield _OnWorkers(role, site, cluster, self._progress)
+            yield _OnWorkers(role, spec, cluster, self._progress)
         finally:
-            cluster.clear(site.name)
+            cluster.clear(spec.name)
 
 
 def _packed(folder: Path) -> bytes:
@@ -102,7 +97,7 @@ def _packed(folder: Path) -> bytes:
 @dataclass
 class _OnWorkers:
     role: str
-    site: Site
+    spec: Deployment
     cluster: Cluster
     progress: Progress
     heard_at: float = 0
@@ -127,10 +122,10 @@ class _Remote(Child):
         self._launch, self._cluster = launch, launch.cluster
         self._chunks: deque[bytes] = deque()
         self._ending: Ending | None = None
-        self._cell: Cell | None = None
+        self._confinement: Confinement | None = None
         self._has_arrived = self._has_started = False
         self._lock = threading.Lock()
-        self._number, self._task = self._cluster.submit(launch.site, stdin, keep_open, self)
+        self._number, self._task = self._cluster.submit(launch.spec, stdin, keep_open, self)
 
     def send(self, more: bytes | None) -> None:
         self._cluster.feed(self._number, more)
@@ -143,8 +138,8 @@ class _Remote(Child):
         elif isinstance(message, Arrived):
             self._has_arrived = True
             self._cluster.nodes.add(message.node)
-        elif isinstance(message, Cell):
-            self._cell = message
+        elif isinstance(message, Confinement):
+            self._confinement = message
         elif isinstance(message, Ending):
             self._ending = self._ending or message
         with self._lock, suppress(BlockingIOError):
@@ -162,7 +157,7 @@ class _Remote(Child):
         if self._has_started or self._ending:
             return False
         quiet = time.monotonic() - self._launch.heard_at
-        if not self._has_arrived and quiet > self._launch.site.timeout_seconds:
+        if not self._has_arrived and quiet > self._launch.spec.timeout_seconds:
             raise OutageError(
                 f"No Ray worker has taken a batch in {quiet:.0f} seconds. Each needs one free CPU; "
                 "add a worker, and the same command carries on."
@@ -176,7 +171,7 @@ class _Remote(Child):
         return self._ending.lost if self._ending else ""
 
     def denials(self, said: str) -> list[str]:
-        return explain_denials(self._cell, said, is_here=False) if self._cell else []
+        return self._confinement.explain_denials(said, is_here=False) if self._confinement else []
 
     def require_started(self) -> None:
         if self.status in (125, 126, 127):

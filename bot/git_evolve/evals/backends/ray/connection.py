@@ -86,7 +86,7 @@ class Cluster:
         self.owner = secrets.token_hex(8)
         self.nodes = set[str]()
         """Those that have had a batch."""
-        self._parcels: dict[str, worker.Parcel] = {}
+        self._archives: dict[str, worker.Archive] = {}
         self._listeners: dict[int, Listener] = {}
         self._numbers = count()
         self._lost: deque[tuple[int, worker.Ending]] = deque()
@@ -102,26 +102,26 @@ class Cluster:
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise _outage(f"reach Ray at {address}", error) from None
         self._is_open = True
-        self._postman = threading.Thread(target=self._deliver, daemon=True)
-        self._postman.start()
+        self._reader = threading.Thread(target=self._deliver, daemon=True)
+        self._reader.start()
         atexit.register(self._close)
 
-    def ship(self, packed: bytes) -> worker.Parcel:
+    def ship(self, packed: bytes) -> worker.Archive:
         name = hashlib.sha256(packed).hexdigest()[:32]
-        if name not in self._parcels:
+        if name not in self._archives:
             # Older ones leave the object store. Nodes keep their own copies.
-            self._parcels = dict(list(self._parcels.items())[-7:])
-            self._parcels[name] = worker.Parcel(name, ray.put(packed))
-        return self._parcels[name]
+            self._archives = dict(list(self._archives.items())[-7:])
+            self._archives[name] = worker.Archive(name, ray.put(packed))
+        return self._archives[name]
 
     def submit(
-        self, site: worker.Site, stdin: bytes, keep_open: bool, listener: Listener
+        self, spec: worker.Deployment, stdin: bytes, keep_open: bool, listener: Listener
     ) -> tuple[int, Any]:
         if self._fault:
             raise self._fault
         number = next(self._numbers)
         self._listeners[number] = listener
-        task = self._run.remote(site, stdin, keep_open, self._mailbox, number)
+        task = self._run.remote(spec, stdin, keep_open, self._mailbox, number)
         task.future().add_done_callback(partial(self._task_ended, number))
         return number, task
 
@@ -150,7 +150,7 @@ class Cluster:
         self._listeners.pop(number, None)
 
     def clear(self, name: str = "") -> list[Any]:
-        """Remove a site's folder, or all of ours, from the nodes that still live."""
+        """Remove one harness's folder, or all of ours, from the nodes that still live."""
         pinned = (NodeAffinitySchedulingStrategy(node, soft=False) for node in set(self.nodes))
         options = (self._clear.options(scheduling_strategy=where) for where in pinned)
         return [] if self._fault else [task.remote(self.owner, name) for task in options]
@@ -184,7 +184,7 @@ class Cluster:
             self._mailbox.post.remote(-1, pickle.dumps(None))
             if tasks := self.clear():
                 ray.wait(tasks, num_returns=len(tasks), timeout=10)
-        self._postman.join(5)
+        self._reader.join(5)
 
 
 @cache

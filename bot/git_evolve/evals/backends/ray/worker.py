@@ -7,64 +7,60 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 
+from git_evolve.config.schema import Sandbox
 from git_evolve.errors import EvolveError, OutageError
 from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch, wait_for_output
-from git_evolve.evals.backends.confined.cell import Cell, Rules, Warden
+from git_evolve.evals.backends.confined.confinement import BuiltInSandbox, Confinement, Rules
 from git_evolve.evals.backends.confined.kernel import is_switched_off
-from git_evolve.evals.backends.environment import Entrance, child_environment
+from git_evolve.evals.backends.docker import images
+from git_evolve.evals.backends.docker.containers import DockerSandbox, InContainer, open_up
+from git_evolve.evals.backends.environment import Layout
 from git_evolve.evals.backends.process import OnHost
 from git_evolve.evals.backends.provisions import set_up
 from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
 
-if TYPE_CHECKING:
-    from git_evolve.config import schema
-    from git_evolve.evals.backends.docker.containers import Sandbox
-
 _HEARTBEAT_SECONDS = 0.5
+# A worker's process lives on between batches, and prepares each sandbox only once.
+_built_in_sandbox = cache(BuiltInSandbox)
+_docker_sandboxes: dict[tuple[str, str, str], DockerSandbox] = {}
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """Carries files to Ray's workers.
-
-    A tar file in the object store. Only a node that lacks its hash fetches it.
-    """
+class Archive:
+    """A tar file in Ray's object store. Only a node that lacks its hash fetches it."""
 
     hash: str
     reference: Any
 
 
 @dataclass(frozen=True)
-class Site:
-    """What a Ray worker needs to set up one harness and run its command.
-
-    One harness under measurement. The batches on a node share its folder, as local jobs do.
-    """
+class Deployment:
+    """What a worker needs to set up one harness and run it. A node's batches share one folder."""
 
     owner: str
     """Names the invocation, and so the folder on each node that is removed at its end."""
     name: str
     version: str
-    tree: Parcel
+    tree: Archive
     role: str
     command: str | list[str]
     setup: str | list[str] | None
     timeout_seconds: float
-    env: list[str]
-    sandbox: "schema.Sandbox | None"
+    env: tuple[str, ...]
+    sandbox: Sandbox | None
     image: str
-    context: Parcel | None
+    context: Archive | None
     """What the sandbox's image is built from."""
-    entrance: Entrance
+    layout: Layout
     rules: Rules | None
     """Those of the built-in sandbox, if it is to be used."""
 
@@ -89,23 +85,23 @@ class Arrived:
     node: str
 
 
-def run_batch(site: Site, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
+def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
     """Posts `Arrived`, then the output, then an `Ending`. The answer says whether to go on."""
 
-    def post(message: bytes | Arrived | Cell | Ending) -> bool:
+    def post(message: bytes | Arrived | Confinement | Ending) -> bool:
         # As bytes, since the mailbox may not know these classes.
         return bool(_get(mailbox.post.remote(number, pickle.dumps(message))))
 
     try:
-        if (own := version("git-evolve")) != site.version:
+        if (own := version("git-evolve")) != spec.version:
             raise OutageError(
-                f"A Ray worker has git-evolve {own}, and this is {site.version}. Install the same."
+                f"A Ray worker has git-evolve {own}, and this is {spec.version}. Install the same."
             )
         if not post(Arrived(ray.get_runtime_context().get_node_id())):
             return
-        launch = _launch(site)
-        if isinstance(launch, OnHost) and launch.cell:
-            post(replace(launch.cell))  # a copy, without what only this process can use
+        launch = _launch(spec)
+        if isinstance(launch, OnHost) and launch.confinement:
+            post(launch.confinement)
         if not post(b""):
             post(Ending())
             return
@@ -143,10 +139,8 @@ def _forward(
 
 def image_versions(names: list[str]) -> list[str] | EvolveError:
     """It returns its error, since Ray would wrap one that is raised in a traceback."""
-    from git_evolve.evals.backends.docker import engine
-
     try:
-        return engine.image_versions(names, Silent())
+        return images.image_versions(names, Silent())
     except EvolveError as fault:
         return fault
 
@@ -164,65 +158,55 @@ def _home(owner: str) -> Path:
     return Path(tempfile.gettempdir(), f"git-evolve-ray-{owner}")
 
 
-def _launch(site: Site) -> Launch:
-    home = _home(site.owner)
+def _launch(spec: Deployment) -> Launch:
+    """The first batch on a node unpacks the files and runs `setup`. The others wait for that."""
+    home = _home(spec.owner)
     home.mkdir(mode=0o700, exist_ok=True)
-    files, ready = home / site.name / "files", home / site.name / "ready"
-    env = site.entrance.environment(files, site.env)
-    launch: Any = OnHost(site.role, site.command, files / site.entrance.folder, env)
-    if site.sandbox:
-        from git_evolve.evals.backends.docker.containers import InSandbox, open_up
-
-        with locked(home / "image.lock"):
-            sandbox = _sandbox(site.sandbox.model_dump_json(), site.image, site.context, home)
-        launch = InSandbox(
-            site.role, site.command, sandbox, files, site.env, entrance=site.entrance
-        )
-    with locked(home / site.name / "lock"):
-        installer = launch
-        if site.rules and not is_switched_off():
-            cell = _warden(site.rules, tuple(site.env), home).cell(home / site.name / "own", files)
-            (packages := home / "packages").mkdir(exist_ok=True)
-            installer = launch.confined(cell.with_package_cache(packages), site.env)
-            launch = launch.confined(cell, site.env)
-        if not ready.exists():
-            _unpack(site.tree, home, files)
-            (files / site.entrance.folder).mkdir(parents=True, exist_ok=True)
-            if site.sandbox:
+    own = home / spec.name
+    files, start = own / "files", own / "files" / spec.layout.folder
+    with locked(own / "lock"):
+        launch = _in_container(spec, spec.sandbox, files) if spec.sandbox else _on_host(spec, files)
+        if not (own / "ready").exists():
+            _unpack(spec.tree, home, files)
+            start.mkdir(parents=True, exist_ok=True)
+            if spec.sandbox:
                 open_up(files, 0o004)
-            if site.setup:
-                folder = files if site.sandbox else launch.folder
-                set_up(replace(installer, command=site.setup, folder=folder), site.timeout_seconds)
-            ready.touch()
-    return launch  # type: ignore[no-any-return]
+            if spec.setup:
+                (packages := home / "packages").mkdir(exist_ok=True)
+                set_up(launch.for_setup(spec.setup, packages), spec.timeout_seconds)
+            (own / "ready").touch()
+    return launch
 
 
-@cache
-def _warden(rules: Rules, env: tuple[str, ...], home: Path) -> Warden:
-    return Warden(rules, child_environment(env), home)
+def _on_host(spec: Deployment, files: Path) -> OnHost:
+    env, confinement = spec.layout.environment(files, spec.env), None
+    if spec.rules and not is_switched_off():
+        sandbox = _built_in_sandbox(spec.rules, spec.env, _home(spec.owner))
+        confinement = sandbox.confine(files.with_name("own"), files)
+    return OnHost(spec.role, spec.command, files / spec.layout.folder, env, None, confinement)
 
 
-@cache
-def _sandbox(settings: str, image: str, context: Parcel | None, home: Path) -> "Sandbox":
-    from git_evolve.config import schema
-    from git_evolve.evals.backends.docker.containers import Sandbox
+def _in_container(spec: Deployment, settings: Sandbox, files: Path) -> InContainer:
+    home = _home(spec.owner)
 
     @contextmanager
-    def build_context() -> Iterator[Path]:
-        assert context is not None
-        _unpack(context, home, home / "context")
+    def context() -> Iterator[Path]:
+        assert spec.context is not None
+        _unpack(spec.context, home, home / "context")
         yield home / "context"
 
-    return Sandbox(
-        schema.Sandbox.model_validate_json(settings), image, build_context(), home, Silent()
-    )
+    with locked(home / "image.lock"):
+        if (key := (spec.owner, spec.image, settings.model_dump_json())) not in _docker_sandboxes:
+            _docker_sandboxes[key] = DockerSandbox(settings, spec.image, context(), home, Silent())
+    sandbox = _docker_sandboxes[key]
+    return InContainer(spec.role, spec.command, sandbox, files, spec.env, spec.layout)
 
 
-def _unpack(parcel: Parcel, home: Path, target: Path) -> None:
-    packed = home / "trees" / f"{parcel.hash}.tar"
+def _unpack(archive: Archive, home: Path, target: Path) -> None:
+    packed = home / "trees" / f"{archive.hash}.tar"
     with locked(packed.with_suffix(".lock")):
         if not packed.exists():
-            write_whole(packed, _get(parcel.reference))
+            write_whole(packed, _get(archive.reference))
     shutil.rmtree(target, ignore_errors=True)
-    with tarfile.open(packed) as archive:
-        archive.extractall(target, filter="tar")
+    with tarfile.open(packed) as tar:
+        tar.extractall(target, filter="tar")

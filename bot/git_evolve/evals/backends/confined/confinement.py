@@ -1,14 +1,15 @@
 """What one confined program may read and write, and its private home and temporary folders."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from git_evolve.evals.backends.confined import kernel
 from git_evolve.evals.backends.confined.installed import devices, editable_sources, installed
+from git_evolve.evals.backends.environment import child_environment, given_values
 
 _FRESH_IN_HOME = {
     *(".cache", ".local", "Library", ".npm", ".npmrc", ".conda", ".gitconfig", ".docker"),
@@ -17,6 +18,14 @@ _FRESH_IN_HOME = {
 }
 """Tools keep their state here, or fail if they cannot read it. They start with none."""
 _PACKAGE_CACHES = {"PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv", "npm_config_cache": "npm"}
+
+_REFUSED = re.compile(r"(?i)permission denied|operation not permitted|\bE(?:ACCES|PERM)\b")
+_MISSING = re.compile(r"(?i)no such file|not exist|not found|FileNotFound|cannot open|\bENOENT\b")
+_DOCKER = re.compile(
+    r"(?i)connect to (?:the )?docker|docker daemon is not running|while fetching server API"
+)
+_PATH = re.compile(r"""['"`]([^'"`\n]*[/.][^'"`\n]*)['"`]|(?<![\w.'"`])([\w.-]*/[^\s:,'"`)]+)""")
+_LONGEST_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -34,32 +43,46 @@ class Rules:
     """The user's checkout and its git folder."""
     git_folder: str
     """As the config would name it."""
-    hidden: tuple[str, ...] = ()
-    """The files that are left out of the program's own checkout, from where it starts."""
-    key: str = "sandbox"
+    folder: str
+    """Where in its checkout the program starts."""
+    hidden: tuple[str, ...]
+    """The committed files that are left out of that checkout."""
+    key: str
     """Where in the config these rules are set."""
 
 
 @dataclass(frozen=True)
-class Cell:
-    """The confinement of one program on one machine."""
+class Confinement:
+    """The paths that one program may read and write on one machine."""
 
     rules: Rules
-    readable: frozenset[Path]
-    writable: frozenset[Path]
+    readable: set[Path]
+    writable: set[Path]
     real_home: Path
     scratch: Path
     """It holds the program's `HOME` and `TMPDIR`."""
     variables: Mapping[str, str]
-
-    @cached_property
-    def restrict(self) -> Callable[[], None]:
-        return kernel.restriction(self.readable, self.writable)
+    """They lead the program to its own folders."""
+    given: Mapping[str, str]
+    """The variables to which the config gives a value. They keep it."""
 
     def can_read(self, path: Path) -> bool:
         return kernel.is_within(path, self.readable | self.writable)
 
-    def with_package_cache(self, folder: Path) -> "Cell":
+    def explain_denials(self, said: str, *, is_here: bool = True) -> list[str]:
+        """For each denial that `said` tells of, the last first: its path and the line to add.
+
+        Unless the program ran `is_here`, its machine's files cannot be looked at.
+        """
+        lines = (line[-_LONGEST_LINE:] for line in reversed(said.splitlines()))
+        found = dict.fromkeys(next(self._denied(line, is_here), None) for line in lines)
+        return [
+            f"The sandbox does not let it {access} {path}. If it should, add this to evolve.yaml: "
+            f"`{self.rules.key}: {{{access}: [{path}]}}`"
+            for access, path in filter(None, found)
+        ]
+
+    def with_package_cache(self, folder: Path) -> "Confinement":
         """For `setup`, so that each checkout need not download its packages again.
 
         The runner cannot reach that cache, and gets copies of its files and no links to them.
@@ -68,14 +91,53 @@ class Cell:
         variables = {**self.variables, **caches, "UV_LINK_MODE": "copy"}
         return replace(self, writable=self.writable | {folder}, variables=variables)
 
+    def _denied(self, line: str, is_here: bool) -> Iterator[tuple[str, str]]:
+        """Each access and path that this line of a program's output may be about."""
+        is_refused, is_missing = _REFUSED.search(line), _MISSING.search(line)
+        words = map("".join, _PATH.findall(line)) if is_refused or is_missing else ()
+        home = self.scratch / "home"
+        for word in words:
+            if is_missing:
+                yield from (("read", file) for file in self._hidden_like(word))
+            if not word.startswith("/") or word.startswith(("/proc/", "/sys/")):
+                continue
+            path = Path(word)
+            if is_linked := path.is_relative_to(home):
+                path = self.real_home / path.relative_to(home)
+            exists = os.path.exists(path)  # noqa: PTH110  (never raises)
+            if kernel.is_within(path, self.writable):
+                continue
+            if is_missing and exists and is_linked and not self.can_read(path):
+                yield "read", self._from_home(path)
+            elif is_refused and (exists or not is_here) and not self.can_read(path):
+                yield "write" if path.is_socket() else "read", self._from_home(path)
+            elif is_refused and os.access(target := path if exists else path.parent, os.W_OK):
+                yield "write", self._from_home(target)
+        if "not a git repository" in line and "/worktrees/git-evolve-" in line:
+            yield "read", self.rules.git_folder
+        if _DOCKER.search(line) and not any(path.is_socket() for path in self.writable):
+            yield "write", str(kernel.docker_socket())
 
-class Warden:
-    """Prepares the cells of one program. Where its interpreters are is looked up only once."""
+    def _hidden_like(self, word: str) -> list[str]:
+        """The hidden files that this path may mean, as the config would name them."""
+        named, start = f"/{os.path.normpath(word).removeprefix('../')}", f"/{self.rules.folder}"
+        files = (os.path.relpath(f"/{path}", start) for path in self.rules.hidden)
+        return [file for file in files if named.endswith(f"/{file}") or f"/{file}".endswith(named)]
 
-    def __init__(self, rules: Rules, env: Mapping[str, str], workspace: Path) -> None:
-        """`workspace` holds the folders of all candidates."""
+    def _from_home(self, path: Path) -> str:
+        """From `~`, so that the line also holds on a colleague's machine."""
+        is_in_home = self.real_home in path.parents
+        return f"~/{path.relative_to(self.real_home)}" if is_in_home else str(path)
+
+
+class BuiltInSandbox:
+    """Confines each start of one program. Its interpreters are looked up only once."""
+
+    def __init__(self, rules: Rules, named: Collection[str], workspace: Path) -> None:
+        """`named` is the program's `env`, and `workspace` holds the folders of all candidates."""
         kernel.require_support()
-        self._rules, self._home = rules, Path.home()
+        self._rules, self._home, self.given = rules, Path.home(), given_values(named)
+        env = child_environment(named)
         needed = installed(env, rules.programs)
         self.editable = sorted({path for prefix in needed for path in editable_sources(prefix)})
         """The folders from which editable installs are imported."""
@@ -89,7 +151,7 @@ class Warden:
         }
         self._caches = Path(env.get("XDG_CACHE_HOME") or self._home / ".cache")
 
-    def cell(self, scratch: Path, own: Path, also_read: Collection[Path] = ()) -> Cell:
+    def confine(self, scratch: Path, own: Path, also_read: Collection[Path] = ()) -> Confinement:
         """The program may write to `own`, and keeps its home and temporary files in `scratch`."""
         home, temporary = scratch / "home", scratch / "tmp"
         if not any(scratch.glob("*")):  # never in a folder that edited code has written to
@@ -103,8 +165,8 @@ class Warden:
         if not kernel.is_within(self._home, self._writable):
             variables |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / ".cache")}
         readable, writable = self._readable | {*also_read}, self._writable | {own, scratch}
-        return Cell(
-            self._rules, frozenset(readable), frozenset(writable), self._home, scratch, variables
+        return Confinement(
+            self._rules, readable, writable, self._home, scratch, variables, self.given
         )
 
 
