@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from git_evolve.evals.runners.promptfoo_vars import answer_variables
+from git_evolve.evals.runners.promptfoo import answer_variables
 from support.project import edit, json_lines
 from support.samples import TASKS, lay_out, use_tool
 

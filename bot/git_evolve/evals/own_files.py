@@ -42,6 +42,7 @@ class OwnFiles:
         self._is_settled = not self.runner.check_files
 
     def see(self, watch: ReadWatch | None, key: str, trial: Trial) -> None:
+        """Takes in one more answer, and sets `is_refuted` if the command should stop."""
         if self._is_settled:
             return
         self._answers.append((key, trial))
@@ -70,7 +71,7 @@ class OwnFiles:
         return bool(in_files) or any(root in text for text in given)
 
     def refuse(self, results: Results) -> NoReturn:
-        """Their trials are of other files, so they must not be found again under these keys."""
+        """Voids the trials so far, since they measured other files, and stops the command."""
         reason, at = "the runner opened no harness file", time.time_ns() // 1000
         until = max(at // 10**6, *(trial.at for _, trial in self._answers))
         keys = tuple(sorted({key for key, _ in self._answers}))

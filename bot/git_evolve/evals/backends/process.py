@@ -16,7 +16,6 @@ import psutil
 
 from git_evolve.errors import ConfigError, OutageError, folder_deleted
 from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
-from git_evolve.evals.backends.confined import kernel
 from git_evolve.evals.backends.confined.confinement import Confinement
 from git_evolve.evals.backends.reads import ReadWatch
 
@@ -50,7 +49,7 @@ class _Process(Child):
         if confinement:
             own = {n: v for n, v in confinement.variables.items() if n not in confinement.given}
             env = {**env, **own}
-            restrict = kernel.restriction(confinement.readable, confinement.writable)
+            restrict = confinement.restrict
             # In a folder of its own, or it could not open /dev/stdin and /dev/stderr.
             scratch = confinement.scratch if confinement.scratch.is_dir() else None
         self._errors = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115  (closed by `end`)

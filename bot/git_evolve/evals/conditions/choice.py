@@ -1,4 +1,4 @@
-"""The one answer to "is this stored trial still true?": the setup key that applies now.
+"""Choosing the setup key, which says whether a stored trial still applies.
 
 Every command finds trials, and files new ones, under that key. Trials that ran under other
 conditions stay under their own key, and apply again if those conditions return.
@@ -27,7 +27,7 @@ def key_in_use(
     commits: Sequence[str],
     tasks: Sequence[Task],
 ) -> str:
-    """Of the keys whose conditions hold, the one with trials of `tasks` for the earliest commit.
+    """The key whose conditions hold now, preferring one with trials of `tasks` for `commits[0]`.
 
     If none holds, it begins a new one. What it records waits in `results` for the next commit.
     """

@@ -9,7 +9,7 @@ from git_evolve.evals.conditions.present import ALL_FILES, SHOWN_FILES, WATCHED,
 from git_evolve.store.journal.results import Conditions, Results
 
 _SHARE_OF_TIME = 0.05
-"""Looking takes a system call for each file, so fast rollouts in a large repository share looks."""
+"""The most time to spend on checking access times, which takes a system call for each file."""
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Loads:
         return found
 
     def finish(self) -> None:
-        """A last look, before the checkouts go. With no trial, nothing depends on them."""
+        """Records the last facts before the checkouts are removed, unless no trial has ended."""
         if self._seen and (found := self._look()):
             self.results.note(found)
 

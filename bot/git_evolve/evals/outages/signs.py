@@ -1,4 +1,4 @@
-"""The one judge of whether some words report an outage. Every kind of runner asks it.
+"""Recognising an outage in an exception, a log or a result, for every kind of runner.
 
 Each function returns the line that tells of the outage, or None. The less surely a text is about
 the agent's own call to its provider, the surer a sign has to be to count in it.

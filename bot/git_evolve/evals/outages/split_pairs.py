@@ -9,7 +9,7 @@ SplitPair = tuple[str, str, str, int]
 
 
 def begun_anew(split: Collection[SplitPair], results: Results) -> set[SplitPair]:
-    """Those of which a trial has been voided, and no trial from before that still stands."""
+    """The pairs that start afresh: one trial was voided, and no older one still stands."""
     voided = {key: results.voided(key) for key in {key for pair in split for key in pair[:2]}}
 
     def is_anew(keys: Sequence[str], slot: tuple[str, int]) -> bool:

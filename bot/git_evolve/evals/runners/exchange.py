@@ -1,5 +1,6 @@
 """What the scheduler needs of any kind of runner."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -39,25 +40,20 @@ class Exchange(Protocol):
         """What can be told once the process has ended. Raises as `read` does."""
 
 
-class Tool(Protocol):
+class Tool(ABC):
     """What each kind of runner provides, so that all can be started and read in the same way."""
 
-    @property
-    def command(self) -> str | list[str]: ...
-
-    @property
-    def batch_size(self) -> int | None:
-        """Set if the kind leaves no choice."""
-
-    @property
-    def is_persistent(self) -> bool:
-        """It answers each request as it comes, so it can be kept running and given the next."""
-
-    @property
-    def is_serial(self) -> bool:
-        """It is known to work on one request at a time, so a crash has not touched later ones."""
+    command: str | list[str]
+    batch_size: int | None = None
+    """Set if the kind leaves no choice."""
+    is_persistent = False
+    """It answers each request as it comes, so it can be kept running and given the next."""
+    is_serial = False
+    """It is known to work on one request at a time, so a crash has not touched later ones."""
 
     def name_of(self, request: Request) -> Hashable:
         """Requests with one name cannot be told apart, so no process gets two."""
+        return request.task.id
 
+    @abstractmethod
     def begin(self, requests: Sequence[Request]) -> Exchange: ...

@@ -49,7 +49,7 @@ class Function(ScriptedTool):
         return Call(
             self.runner.command,
             [f"{SCRATCH}/git_evolve_function.py", str(self.runner.function)],
-            files=shims("git_evolve_report.py", "git_evolve_function.py"),
+            files=shims("git_evolve_function.py"),
             stdin=b"".join(map(self.line_of, requests)).decode(),
             imports=True,
         )

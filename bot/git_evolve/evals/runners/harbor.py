@@ -14,23 +14,13 @@ from git_evolve.errors import ConfigError
 from git_evolve.evals.outages import signs
 from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.script import SCRATCH, Call, Transcript, shims
-from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool, total
+from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool, at, total
 from git_evolve.evals.runners.trajectories import read_trajectory
 
 _QUIET = {"HARBOR_TELEMETRY": "0"}
 _PICKING = ("-i", "--include-task-name", "-x", "--exclude-task-name", "-l", "--n-tasks")
 _REGISTRY_FLAGS = ("--registry-path", "--registry-url", "--repo")
 _TASK_FILES = ("task.toml", "instruction.md", "steps/*/instruction.md")
-
-
-class _Usage(Reported):
-    n_input_tokens: float | None = None
-    n_output_tokens: float | None = None
-    cost_usd: float | None = None
-
-
-class _Verdict(Reported):
-    rewards: dict[str, float | None] | None = None
 
 
 class _Exception(Reported):
@@ -42,9 +32,13 @@ class _Exception(Reported):
         return f"{self.exception_type}: {self.exception_message}"
 
 
-class _Timing(Reported):
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
+class _Step(Reported):
+    started_at: datetime | None = at("agent_execution", "started_at")
+    finished_at: datetime | None = at("agent_execution", "finished_at")
+    input_tokens: float | None = at("agent_result", "n_input_tokens")
+    output_tokens: float | None = at("agent_result", "n_output_tokens")
+    usd: float | None = at("agent_result", "cost_usd")
+    exception_info: _Exception | None = None
 
     @property
     def seconds(self) -> float | None:
@@ -52,14 +46,8 @@ class _Timing(Reported):
         return end.timestamp() - start.timestamp() if start and end else None
 
 
-class _Step(Reported):
-    agent_execution: _Timing | None = None
-    agent_result: _Usage | None = None
-    exception_info: _Exception | None = None
-
-
 class _Trial(_Step):
-    verifier_result: _Verdict | None = None
+    rewards: dict[str, float | None] | None = at("verifier_result", "rewards")
     reward_valid: bool = True
     step_results: tuple[_Step, ...] | None = None
 
@@ -95,29 +83,26 @@ class Harbor(ScriptedTool):
                 "--plugin=git_evolve_harbor:Reporter",
             ],
             env=_QUIET,
-            files=shims("git_evolve_report.py", "git_evolve_harbor.py"),
+            files=shims("git_evolve_harbor.py"),
             imports=True,
         )
 
     def streamed(self, record: Any) -> Results:
         ended = _Ended.model_validate(record)
-        trial, trajectories = (
-            ended.result,
-            [*filter(None, map(read_trajectory, ended.trajectories))],
-        )
+        trial = ended.result
+        trajectories = [*filter(None, map(read_trajectory, ended.trajectories))]
         steps = (trial, *(trial.step_results or ()))
-        usage = [step.agent_result for step in steps if step.agent_result]
         raised = [e for step in steps if (e := step.exception_info)]
         problem = "\n".join(map(str, raised))
         outages = filter(None, (signs.in_exception(str(e), e.exception_traceback) for e in raised))
-        rewards = (trial.verifier_result and trial.verifier_result.rewards) or {}
+        rewards = trial.rewards or {}
         name = self.runner.score or (next(iter(rewards)) if len(rewards) == 1 else "reward")
-        tokens = total(n for u in usage for n in (u.n_input_tokens, u.n_output_tokens))
-        usd = total(u.cost_usd for u in usage)
+        tokens = total(n for step in steps for n in (step.input_tokens, step.output_tokens))
+        usd = total(step.usd for step in steps)
         result: dict[str, Any] = {
             "tokens": tokens or total(each.tokens for each in trajectories),
             "usd": total(each.usd for each in trajectories) if usd is None else usd,
-            "seconds": total(s.agent_execution.seconds for s in steps if s.agent_execution),
+            "seconds": total(step.seconds for step in steps),
         }
         if not (trial.reward_valid and rewards):
             result["error"] = problem or "the verifier wrote no reward"

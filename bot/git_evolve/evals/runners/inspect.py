@@ -133,10 +133,8 @@ class Inspect(ScriptedTool):
         ]
         result = {"score": values.pop(name), "tokens": tokens, "usd": usd, "metrics": values}
         result |= {"output": sample.output, "seconds": sample.working_time}
-        yield (
-            sample.id,
-            result | {"feedback": "\n".join(filter(None, explanations)), "trace": trace},
-        )
+        result |= {"feedback": "\n".join(filter(None, explanations)), "trace": trace}
+        yield sample.id, result
 
     def listing(self) -> Call:
         return self._call(["--model=none"], {"GIT_EVOLVE_LISTING": "1"})
@@ -146,7 +144,7 @@ class Inspect(ScriptedTool):
             self.runner.command,
             [*arguments, f"--log-dir={SCRATCH}/logs", "--display=none"],
             env=env,
-            files=_EXTENSION | shims("git_evolve_report.py", "git_evolve_inspect.py"),
+            files=_EXTENSION | shims("git_evolve_inspect.py"),
             imports=True,
         )
 

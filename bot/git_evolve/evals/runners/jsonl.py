@@ -4,18 +4,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from git_evolve.evals.protocol import Request, parse_line
-from git_evolve.evals.runners.exchange import Reply
+from git_evolve.evals.runners.exchange import Reply, Tool
 from git_evolve.records import as_text
 
 
-@dataclass(frozen=True)
-class JsonLines:
+class JsonLines(Tool):
     """Runs tasks through a command that reads and writes the bot's own JSON Lines protocol."""
 
-    command: str | list[str]
-    is_persistent: bool = False
-    batch_size: None = None
-    is_serial: bool = False
+    def __init__(self, command: str | list[str], is_persistent: bool = False) -> None:
+        self.command, self.is_persistent = command, is_persistent
 
     def name_of(self, request: Request) -> Hashable:
         return request.task.id, request.trial

@@ -1,21 +1,25 @@
 """Any test tool that writes JUnit XML."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, pairwise
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
+from git_evolve.config.fields import Command
 from git_evolve.evals.protocol import Request
-from git_evolve.evals.runners.cases import Case
-from git_evolve.evals.runners.junit_names import ids_of, pattern_for
+from git_evolve.evals.runners.pytest import Case
 from git_evolve.evals.runners.script import SCRATCH, Call, Transcript
 from git_evolve.evals.runners.scripted import Results, ScriptedTool
 
 _RANK = {"skipped": 0, "passed": 1, "failed": 2, "raised": 2}
 _FIRST_ATTEMPTS = {"flakyFailure": "failure", "flakyError": "error"}
 _ASSERTION = re.compile(r"assert|expect|compar", re.IGNORECASE)
+_JOINTS = (".", "::", "#", " ")
+_NESTING = re.compile(" [>\u203a] ")
+"""Vitest and Jest show it between a `describe` and its tests, but select tests by a space."""
+_SCRIPT_FILE = re.compile(r"^\S+\.(?:test|spec|eval)\.[cm]?[jt]sx?(?: [>\u203a] |::|[#. ])")
 
 
 class JUnit(ScriptedTool):
@@ -27,7 +31,7 @@ class JUnit(ScriptedTool):
         env = {
             "JUNIT_REPORT": report,
             "TASK_IDS": "\n".join(ids),
-            "TASK_PATTERN": pattern_for(ids, self.runner.command),
+            "TASK_PATTERN": _pattern_for(ids, self.runner.command),
         }
         return Call(self.runner.command, env=env, outputs=[report], clears_outputs=True)
 
@@ -36,7 +40,7 @@ class JUnit(ScriptedTool):
         found: dict[str, list[Case]] = {}
         elements = [each for text in transcript.files.values() for each in _read_cases(text)]
         names = [(each.get("classname", ""), each.get("name", "")) for each in elements]
-        for name, element in zip(ids_of(names, wanted), elements, strict=True):
+        for name, element in zip(_ids_of(names, wanted), elements, strict=True):
             found.setdefault(name, []).append(_case(name, element))
         # Those that were asked for come first: one that was not is reported as a mistake.
         for name in sorted(found, key=lambda name: name not in wanted):
@@ -98,3 +102,36 @@ def _case(name: str, element: Element) -> Case:
             "properties": {p.get("name", ""): p.get("value") for p in element.iter("property")},
         }
     )
+
+
+def _pattern_for(ids: Sequence[str], command: Command) -> str:
+    """A regular expression by which the tool selects just these tests."""
+    # Not `re.escape`, whose "\ " some regular expression engines refuse.
+    names = (re.sub(r"[][\\^$.*+?(){}|/]", r"\\\g<0>", _SCRIPT_FILE.sub("", n)) for n in ids)
+    choices = "|".join(_NESTING.sub("( | > | \u203a )", name) for name in names)
+    describes = "(.* )?" if re.search(r"\b(?:jest|vitest)\b", str(command)) else ""
+    return f"^{describes}({choices})$"
+
+
+def _ids_of(tests: Sequence[tuple[str, str]], wanted: Collection[str]) -> list[str]:
+    """For each test's class and name, the id that means it, or else its name.
+
+    A tool may spell a test one way to run it, and another way to report it.
+    """
+    ids = {_flat(each): each for each in wanted} | {each: each for each in wanted}
+    found: dict[tuple[str, str], str] = {}
+    for group, name in tests:
+        spellings = [*(f"{group}{joint}{name}" for joint in _JOINTS), name]
+        if known := [each for each in (*spellings, *map(_flat, spellings)) if each in ids]:
+            found[group, name] = ids[known[0]]
+    # An id may add the file or omit `describe` blocks, if one test fits. The longest picks first.
+    for each in sorted(set(wanted) - set(found.values()), key=len, reverse=True):
+        ending = f" {_flat(_SCRIPT_FILE.sub('', each))}"
+        fitting = {t for t in tests if t not in found and f" {_flat(t[1])}".endswith(ending)}
+        if len(fitting) == 1:
+            found[fitting.pop()] = each
+    return [found.get(test, test[1]) for test in tests]
+
+
+def _flat(name: str) -> str:
+    return " ".join(_NESTING.sub(" ", name).split())

@@ -7,10 +7,10 @@ from typing import Any
 
 from git_evolve.evals.protocol import Request, failure_of
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.script import Call, shims
+from git_evolve.evals.runners.script import Call, shim
 from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool, total
 
-_SHIM = "git_evolve_pydantic_evals.py"
+_SHIM, _REPORT = "git_evolve_pydantic_evals.py", "git_evolve_report.py"
 _AGENT_TOKENS, _AGENT_USD = "git_evolve_tokens", "git_evolve_usd"
 """The metrics in which the shim counts what Pydantic AI's agents use."""
 
@@ -58,7 +58,7 @@ class PydanticEvals(ScriptedTool):
 
     def _call(self, files: dict[str, str]) -> Call:
         # Under the library's name, the script itself imports the shim, however it is started.
-        files = files | shims("git_evolve_report.py") | {"pydantic_evals.py": shims(_SHIM)[_SHIM]}
+        files = files | {"pydantic_evals.py": shim(_SHIM), _REPORT: shim(_REPORT)}
         return Call(self.runner.command, files=files, imports=True)
 
     def _result(self, case: _Case) -> Result:

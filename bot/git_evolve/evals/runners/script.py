@@ -39,10 +39,14 @@ class Call:
     """Python finds the scratch folder and the worktree before anything that is installed."""
 
 
-def shims(*names: str) -> dict[str, str]:
-    """Files that a tool loads, so that it picks the tasks asked for and reports each as it ends."""
-    folder = resources.files(__package__).joinpath("shims")
-    return {name: folder.joinpath(name).read_text("utf-8") for name in names}
+def shim(name: str) -> str:
+    """A file that a tool loads, so that it runs the tasks asked for and reports each of them."""
+    return resources.files(__package__).joinpath("shims", name).read_text("utf-8")
+
+
+def shims(name: str) -> dict[str, str]:
+    """That Python shim, and the module through which it reports."""
+    return {file: shim(file) for file in (name, "git_evolve_report.py")}
 
 
 class Transcript:

@@ -1,14 +1,14 @@
 """What the runners that wrap a tool have in common."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
 
 from git_evolve.config.programs import Runner
 from git_evolve.evals.protocol import Request
-from git_evolve.evals.runners.exchange import Reply, Result
+from git_evolve.evals.runners.exchange import Reply, Result, Tool
 from git_evolve.evals.runners.script import SHELL, Call, Transcript
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
@@ -23,17 +23,20 @@ class Reported(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
 
+def at(*path: str, default: Any = None) -> Any:
+    """A field of a `Reported` whose value lies under these nested keys."""
+    return Field(default, validation_alias=AliasPath(*path))
+
+
 def total(amounts: Iterable[float | None]) -> float | None:
     known = [amount for amount in amounts if amount is not None]
     return sum(known) if known else None
 
 
-class ScriptedTool(ABC):
+class ScriptedTool(Tool):
     """The base of the runners that wrap an existing eval tool in a shell script."""
 
     command = SHELL
-    is_persistent = is_serial = False
-    batch_size: ClassVar[int | None] = None
 
     def __init__(self, runner: Runner, is_graded: bool) -> None:
         self.runner = runner
@@ -60,9 +63,6 @@ class ScriptedTool(ABC):
     def private_fields(self, records: list[Any]) -> Sequence[str]:
         """The fields of its own tasks that hold the answer, from the records of its listing."""
         return ()
-
-    def name_of(self, request: Request) -> Hashable:
-        return request.task.id
 
     def line_of(self, request: Request) -> bytes:
         """A request, for a tool that reads them from its input."""

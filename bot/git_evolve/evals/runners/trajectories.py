@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from git_evolve.evals.runners.scripted import Reported, total
+from git_evolve.evals.runners.scripted import Reported, at, total
 
 
 class _ToolCall(Reported):
@@ -17,29 +17,15 @@ class _Output(Reported):
     content: Any = None
 
 
-class _Observation(Reported):
-    results: tuple[_Output, ...] = ()
-
-
-class _Usage(Reported):
-    prompt_tokens: float | None = None
-    completion_tokens: float | None = None
-    cost_usd: float | None = None
-
-
-class _Totals(Reported):
-    total_prompt_tokens: float | None = None
-    total_completion_tokens: float | None = None
-    total_cost_usd: float | None = None
-
-
 class _Step(Reported):
     source: str = ""
     message: Any = None
     reasoning_content: str | None = None
     tool_calls: tuple[_ToolCall, ...] | None = None
-    observation: _Observation | None = None
-    metrics: _Usage | None = None
+    results: tuple[_Output, ...] = at("observation", "results", default=())
+    prompt_tokens: float | None = at("metrics", "prompt_tokens")
+    completion_tokens: float | None = at("metrics", "completion_tokens")
+    usd: float | None = at("metrics", "cost_usd")
     is_copied_context: bool | None = None
 
 
@@ -47,23 +33,23 @@ class Trajectory(Reported):
     """Reads an agent's steps and cost from the Agent Trajectory Interchange Format, ATIF."""
 
     steps: tuple[_Step, ...] = ()
-    final_metrics: _Totals | None = None
+    prompt_tokens: float | None = at("final_metrics", "total_prompt_tokens")
+    completion_tokens: float | None = at("final_metrics", "total_completion_tokens")
+    total_usd: float | None = at("final_metrics", "total_cost_usd")
     subagent_trajectories: "tuple[Trajectory, ...] | None" = None
 
     @property
     def tokens(self) -> float | None:
-        final = self.final_metrics or _Totals()
-        counts = (n for u in self._usage for n in (u.prompt_tokens, u.completion_tokens))
-        return total([final.total_prompt_tokens, final.total_completion_tokens]) or total(counts)
+        counts = (n for s in self._own_steps for n in (s.prompt_tokens, s.completion_tokens))
+        return total([self.prompt_tokens, self.completion_tokens]) or total(counts)
 
     @property
     def usd(self) -> float | None:
-        final = (self.final_metrics or _Totals()).total_cost_usd
-        return total(usage.cost_usd for usage in self._usage) if final is None else final
+        return total(s.usd for s in self._own_steps) if self.total_usd is None else self.total_usd
 
     @property
-    def _usage(self) -> list[_Usage]:
-        return [step.metrics for step in self.steps if step.metrics and not step.is_copied_context]
+    def _own_steps(self) -> list[_Step]:
+        return [step for step in self.steps if not step.is_copied_context]
 
     def readable(self) -> list[dict[str, Any]]:
         turns = [
@@ -72,40 +58,23 @@ class Trajectory(Reported):
                 step.message,
                 reasoning=step.reasoning_content,
                 calls=[{c.function_name: c.arguments} for c in step.tool_calls or ()],
-                results=[text_of(o.content) for o in (step.observation or _Observation()).results],
+                results=[text_of(output.content) for output in step.results],
             )
-            for step in self.steps
-            if not step.is_copied_context
+            for step in self._own_steps
         ]
         return turns + [{"subagent": each.readable()} for each in self.subagent_trajectories or ()]
-
-
-class _MiniUsage(Reported):
-    total_tokens: float | None = None
-
-
-class _MiniResponse(Reported):
-    usage: _MiniUsage | None = None
-
-
-class _MiniExtra(Reported):
-    actions: tuple[dict[str, Any], ...] = ()
-    response: _MiniResponse | str | None = None
 
 
 class _MiniMessage(Reported):
     role: str = ""
     content: Any = None
-    extra: _MiniExtra = _MiniExtra()
-
-
-class _MiniStats(Reported):
-    instance_cost: float | None = None
+    actions: tuple[dict[str, Any], ...] = at("extra", "actions", default=())
+    tokens: float | None = at("extra", "response", "usage", "total_tokens")
 
 
 class _MiniInfo(Reported):
     exit_status: str = ""
-    model_stats: _MiniStats = _MiniStats()
+    usd: float | None = at("model_stats", "instance_cost")
 
 
 class MiniTrajectory(Reported):
@@ -116,22 +85,15 @@ class MiniTrajectory(Reported):
 
     @property
     def tokens(self) -> float | None:
-        replies = (message.extra.response for message in self.messages)
-        return total(
-            r.usage.total_tokens for r in replies if isinstance(r, _MiniResponse) and r.usage
-        )
+        return total(message.tokens for message in self.messages)
 
     @property
     def usd(self) -> float | None:
-        return self.info.model_stats.instance_cost
+        return self.info.usd
 
     def readable(self) -> list[dict[str, Any]]:
         return [
-            turn(
-                message.role,
-                message.content,
-                calls=[a.get("command") for a in message.extra.actions],
-            )
+            turn(message.role, message.content, calls=[a.get("command") for a in message.actions])
             for message in self.messages
         ]
 

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from git_evolve.evals.backends.confined import kernel
@@ -65,6 +66,10 @@ class Confinement:
     """They lead the program to its own folders."""
     given: Mapping[str, str]
     """The variables to which the config gives a value. They keep it."""
+
+    @cached_property
+    def restrict(self) -> Callable[[], None]:
+        return kernel.restriction(self.readable, self.writable)
 
     def can_read(self, path: Path) -> bool:
         return kernel.is_within(path, self.readable | self.writable)

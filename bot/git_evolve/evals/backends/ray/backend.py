@@ -113,11 +113,11 @@ class _OnWorkers:
 
 
 class _Remote(Child):
-    """Its pipe only wakes the reader, so a slow reader never holds up the mailbox."""
+    """A batch on a worker. Its pipe only wakes the reader, so a slow reader blocks nothing."""
 
     def __init__(self, launch: _OnWorkers, stdin: bytes, keep_open: bool) -> None:
-        reading, self._bell = os.pipe()
-        os.set_blocking(self._bell, False)
+        reading, self._wakeup = os.pipe()
+        os.set_blocking(self._wakeup, False)
         super().__init__(reading)
         self._launch, self._cluster = launch, launch.cluster
         self._chunks: deque[bytes] = deque()
@@ -143,8 +143,8 @@ class _Remote(Child):
         elif isinstance(message, Ending):
             self._ending = self._ending or message
         with self._lock, suppress(BlockingIOError):
-            if self._bell >= 0:
-                os.write(self._bell, b".")
+            if self._wakeup >= 0:
+                os.write(self._wakeup, b".")
 
     @property
     def status(self) -> int | None:
@@ -200,8 +200,8 @@ class _Remote(Child):
         self._cluster.forget(self._number)
         self._launch.open_batches -= 1
         with self._lock:
-            os.close(self._bell)
-            self._bell = -1
+            os.close(self._wakeup)
+            self._wakeup = -1
         os.close(self.fileno())
         return self._ending.log if self._ending else b""
 
