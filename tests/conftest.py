@@ -13,12 +13,16 @@ from support.project import PROGRAM, Project
 from support.releases import open_bundle
 from support.reverser import Reverser
 
-CONFINED = (
-    *("runners/", "proposers/", "promises/", "critic/test_hooks", "commands/test_commands"),
-    *("commands/test_demo", "commands/test_init", "commands/test_install", "commands/test_review"),
-    *("commands/test_guidance", "commands/test_several_agents", "commands/test_task_files"),
-)
-"""These tests use the default sandbox. The others start runners by the thousand, and do without."""
+CONFINED = {
+    "runners": "confined_projects confinement outages published_layouts ray real_tools "
+    "runner_setup sandbox stale_trials test_reports trials",
+    "proposers": "broken_edits coding_agents evidence",
+    "commands": "commands demo guidance init install review several_agents task_files",
+    "critic": "hooks",
+    "promises": "stored",
+}
+"""These test files use the default sandbox. The others do without it, since each confined start
+forks the large test process, and they start runners by the thousand."""
 
 sys.dont_write_bytecode = False  # or each session would compile the source and the tests again
 settings.register_profile(
@@ -33,8 +37,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def is_confined(request):
-    path = request.path.relative_to(Path(__file__).parent).as_posix()
-    return path.startswith(CONFINED) or bool(request.node.get_closest_marker("confined"))
+    listed = CONFINED.get(request.path.parent.name, "").split()
+    is_marked = request.node.get_closest_marker("confined") is not None
+    return is_marked or request.path.stem.removeprefix("test_") in listed
 
 
 @pytest.fixture

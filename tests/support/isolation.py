@@ -7,6 +7,13 @@ from pathlib import Path
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
 _CLEARED += ("DOCKER_", "GITHUB_", "OPENAI_")
 _KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
+_GIT_CONFIG = """\
+[user]
+name = Test
+email = test@example.invalid
+[maintenance]
+auto = false  # or each commit and fetch would start another git
+"""
 
 
 def memory_folder():
@@ -27,7 +34,7 @@ def isolate(monkeypatch, folder):
     home, temporary = folder / "home", folder / "tmp"
     (home / "meter").mkdir(parents=True)
     temporary.mkdir()
-    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    (home / ".gitconfig").write_text(_GIT_CONFIG)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for name, value in {
         "HOME": str(home),
