@@ -79,7 +79,7 @@ def test_a_journal_that_holds_a_whole_branch_is_pushed_without_it(project, remot
     if is_pushed:
         project.git("push", "--quiet", "origin", JOURNAL)
         project.evolve("sync")
-        project.git("push", "--quiet", "origin", f":{JOURNAL}")  # as docs/security.md says
+        project.git("push", "--quiet", "origin", f":{JOURNAL}")  # as CHANGELOG.md says
 
     said = project.evolve("sync").stderr
 
