@@ -177,6 +177,7 @@ def test_reviewers_give_the_next_proposer_evidence_and_strangers_do_not(project,
     assert len(github.pulls) == 1
 
 
+@pytest.mark.confined
 def test_hostile_text_stays_text_and_a_candidate_finds_no_token(project, github):
     spy = "cat /proc/$PPID/environ /proc/self/environ /proc/$PPID/fd/0"
     spy += f" '{project.outside}'/*/*/.git/config"
