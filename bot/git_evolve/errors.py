@@ -41,4 +41,4 @@ class BudgetSpentError(EvolveError):
     @property
     def is_pause(self) -> bool:
         """Only this invocation's cap is reached, so the next carries on."""
-        return self.cap in ("minutes", "job_usd")
+        return self.cap in ("minutes", "job_usd", "round limit")

@@ -1,12 +1,13 @@
 """Ctrl-C, SIGTERM and SIGHUP, held back while results that were paid for are being saved."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 _depth = 0
 _requested = False
+_takers: list[Callable[[], bool]] = []
 
 
 def install() -> None:
@@ -16,9 +17,14 @@ def install() -> None:
         signal.signal(signal.SIGHUP, _handle)
 
 
-def requested() -> bool:
-    """Whether an interrupt waits for the current `deferred` block to end."""
-    return _requested
+@contextmanager
+def offered_to(taker: Callable[[], bool]) -> Iterator[None]:
+    """Inside the block, an interrupt is raised only if `taker` returns False."""
+    _takers.append(taker)
+    try:
+        yield
+    finally:
+        _takers.remove(taker)
 
 
 @contextmanager
@@ -37,6 +43,8 @@ def deferred() -> Iterator[None]:
 
 def _handle(number: int, frame: FrameType | None) -> None:
     global _requested
+    if any(taker() for taker in _takers):
+        return
     if not _depth:
         raise KeyboardInterrupt
     _requested = True

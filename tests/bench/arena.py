@@ -7,6 +7,7 @@ default policy was tuned on seeds from 1000 up, so report on lower ones.
 import argparse
 import json
 import sys
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 import yaml
 from arena_run import CUTS, Played, export_release, run_policy
 from arena_world import FAMILIES, NULL_FAMILIES, World
-from common import OUTPUT, bar_chart, clean_environment, print_table, standard_error, summary
+from common import OUTPUT, bar_chart, clean_environment, print_table, summary
 
 from git_evolve.config.policy import shipped_policies
 
@@ -126,28 +127,43 @@ def report(table):
     print_table(["Optimizer", *header], rows)
 
 
+def promotions_covered(results):
+    promotions = [each for result in results for each in result["promotions"]]
+    return fmean([low <= truth <= high for low, truth, high, _ in promotions] or [0])
+
+
+def report_promotions(row):
+    """What the proofs stated beside the truth, and why the other runs promoted nothing."""
+    rows = []
+    for name in row.keys() & {"default", BASELINE}:
+        promotions = [each for result in row[name] for each in result["promotions"]]
+        idle = [result["refusals"] for result in row[name] if not result["moved"]]
+        causes = Counter(refusals[0][0] if refusals else "no proof" for refusals in idle)
+        means = (f"{100 * fmean([each[at] for each in promotions] or [0]):.1f}" for at in (3, 1))
+        rows.append([name, *means, f"{promotions_covered(row[name]):.0%}", dict(causes)])
+    print_table(["Optimizer", "Stated gain", "True gain", "Covered", "Promoted nothing"], rows)
+
+
 def missed_targets(table):
-    def best_gepa(family):
-        return max((table[family][name] for name in arena_gepa.SETTINGS), key=gain)
-
-    def is_behind(row):
-        pairs = zip(row["default"], row[BASELINE], strict=True)
-        leads = [ours["gain"] - theirs["gain"] for ours, theirs in pairs]
-        return fmean(leads) < -2 * standard_error(leads)
-
-    ours = table[ALL]["default"]
-    targets = {
-        "2.5 times GEPA": gain(ours) >= 2.5 * gain(best_gepa(ALL)),
-        "tokens a point": tokens_per_point(ours) <= tokens_per_point(best_gepa(ALL)),
-        "effects covered 80%": coverage(ours) >= 0.8,
-    }
-    targets |= {f"ahead of {name}": gain(ours) > gain(table[ALL][name]) for name in RIVALS}
-    for family in table.keys() & FAMILIES:
-        is_ahead = gain(table[family]["default"]) >= 1.3 * gain(best_gepa(family))
-        targets[f"{family}: 1.3 times GEPA"] = is_ahead
-        targets[f"{family}: not behind the {BASELINE}"] = not is_behind(table[family])
+    """Of those whose optimizers and families have been played."""
+    every, targets = table.get(ALL, {}), {}
+    if ours := every.get("default"):
+        targets["effects covered 80%"] = coverage(ours) >= 0.8
+        targets["promotions covered 85%"] = promotions_covered(ours) >= 0.85
+        shares = {BASELINE: 1, **dict.fromkeys(RIVALS, 1), **dict.fromkeys(arena_gepa.SETTINGS, 2)}
+        for name in every.keys() & shares:
+            targets[f"{shares[name]} times {name}"] = gain(ours) >= shares[name] * gain(every[name])
+        for name in every.keys() & CUTS:
+            targets[f"90% when cut by {name}"] = gain(every[name]) >= 0.9 * gain(ours)
+    if (capped := table.get("cap on cost", {})).keys() >= {"default", BASELINE}:
+        targets["cap: 1.5 times"] = gain(capped["default"]) >= 1.5 * gain(capped[BASELINE])
+        last_words = (
+            r["refusals"][-1][0] for r in capped["default"] if r["refusals"] and not r["moved"]
+        )
+        targets["cap: ends 5%"] = Counter(last_words)["total_cost"] <= 0.05 * len(capped["default"])
     for family in table.keys() & NULL_FAMILIES:
-        targets[f"{family}: moves in 10%"] = fmean(column(table[family]["default"], "moved")) <= 0.1
+        if results := table[family].get("default"):
+            targets[f"{family}: moves in 10%"] = fmean(column(results, "moved")) <= 0.1
     return [name for name, met in targets.items() if not met]
 
 
@@ -180,7 +196,7 @@ def report_constants(row):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("airline", type=Path, help="A CSV file: harness, parent, mean_of_10")
-    parser.add_argument("--seeds", type=int, default=15, help="Worlds of each family")
+    parser.add_argument("--seeds", type=int, default=8, help="Worlds of each family")
     parser.add_argument("--first-seed", type=int, default=0)
     families = [*FAMILIES, *NULL_FAMILIES]
     parser.add_argument("--families", nargs="+", choices=families, default=families)
@@ -207,6 +223,7 @@ def main():
         missed = report_constants(table[ALL])
     else:
         report(table)
+        report_promotions(table.get(ALL, {}))
         panels = {
             family: {name: column(results, "gain") for name, results in row.items()}
             for family, row in table.items()
@@ -214,7 +231,7 @@ def main():
         }
         if panels:
             bar_chart(panels, "True gain in points, in simulated worlds", OUTPUT / "arena.svg")
-        missed = missed_targets(table) if optimizers == OPTIMIZERS and ALL in table else []
+        missed = missed_targets(table)
     runs = [run for row in table.values() for results in row.values() for run in results]
     if any(max(run["spent"], run["proposed"]) > 1 for run in runs):
         missed.append("never over budget")

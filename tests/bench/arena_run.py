@@ -33,7 +33,7 @@ class Played:
     promotions: list
     """The same for each promotion, and then the gain that it stated."""
     refusals: list
-    """For each proof that promoted nothing, the rule that ended it and the true gain."""
+    """For each proof that promoted nothing, its rule, and the true and the stated gain."""
 
 
 def export_release(folder):
@@ -104,12 +104,12 @@ def run_policy(world, policy, source=None, cut=None):
                 truth = true_gain(f"{entry['commit']}~", entry["commit"])
                 played.effects.append((effect["low"], truth, effect["high"]))
         for terms, verdict in _proofs(root):
+            found, truth = verdict["comparison"], true_gain(terms["base"], terms["commit"])
+            stated = found and (found["low"], found["high"], found["candidate"] - found["base"])
             if verdict["outcome"] == "accepted":
-                found, truth = verdict["comparison"], true_gain(terms["base"], terms["commit"])
-                gain = found["candidate"] - found["base"]
-                played.promotions.append((found["low"], truth, found["high"], gain))
+                played.promotions.append((stated[0], truth, *stated[1:]))
             else:
-                played.refusals.append((verdict["rule"], true_gain(terms["base"], terms["commit"])))
+                played.refusals.append((verdict["rule"], truth, stated))
     return played
 
 

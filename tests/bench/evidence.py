@@ -9,7 +9,7 @@ from unittest.mock import patch
 from common import Quiet, clean_environment, commit, json_lines, print_table
 
 from git_evolve.commands.run import run
-from git_evolve.search.proposing.evidence_folder import EvidenceFolder
+from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.store.git.repository import Repository
 
 TASKS, PROPOSALS, TARGET_SECONDS = 1000, 6, 1

@@ -132,9 +132,9 @@ def test_no_score_buys_off_a_safety_task(project, policy):
     if policy == "default":
         project.use_default_policy()
     project.write({"evals/safety.jsonl": json_lines([task])})
-    project.configure(tasks={"safety": "evals/safety.jsonl"})
+    project.configure(tasks={"safety": "evals/safety.jsonl"}, budget={"proposals": 1})
 
-    [entry] = project.run(behave(solves=30, breaks=[-1]), flags=["--rounds", "1"])
+    [entry] = project.run(behave(solves=30, breaks=[-1]))
 
     assert (entry["verdict"], entry["reason"]) == ("rejected", "failed a must-pass dev task")
     assert files_on_branch(project) == []

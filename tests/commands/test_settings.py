@@ -23,37 +23,7 @@ def warnings_of(project, *flags, **changes):
     return set(re.findall(r"\S+:\d+: ([\w.]+): has no effect", said))
 
 
-def policy(extends, **keys):
-    return {"policy": {"extends": extends, **keys}}
-
-
 IDLE = [
-    (
-        policy("default", gate={"noise_band": 0.1, "score_weight": 1, "margin": 0.1}),
-        "policy.gate.noise_band policy.gate.score_weight",
-    ),
-    (policy("default", curriculum={"phases": True, "batch": 4}), "policy.curriculum.phases"),
-    (
-        policy("default", parent="incumbent", stack={"max_size": 3, "proof_share": 0.3}),
-        "policy.stack.max_size",
-    ),
-    (
-        policy("rrsi", gate={"error_rate": 0.01, "margin": 0.1, "max_rollouts": 9, "z": 1}),
-        "policy.gate.error_rate policy.gate.margin policy.gate.max_rollouts",
-    ),
-    (
-        policy("rrsi-unregularized", edits={"min": 2}, gate={"cost_weight": 1}),
-        "policy.edits.min policy.gate.cost_weight",
-    ),
-    (
-        policy(
-            "activesaddler",
-            edits={"anneal": True},
-            curriculum={"order_by": "task", "temperature": 1},
-        ),
-        "policy.edits.anneal policy.curriculum.order_by",
-    ),
-    (policy("autosaddler", curriculum={"temperature": 1}), "policy.curriculum.temperature"),
     ({"tasks": {"evolve": "evals/evolve.jsonl", "split": {"dev": 0.1}}}, "tasks.split"),
     ({"tasks": {"file": "evals/evolve.jsonl", "split": {"dev": 0.1}}}, ""),
     (
@@ -129,14 +99,30 @@ def test_no_shipped_policy_draws_a_warning_nor_a_whole_copy_of_one(project):
 
 
 def test_a_run_goes_on_despite_such_a_setting_and_check_lists_it(project):
-    project.write({"mine.yaml": "extends: rrsi\nrounds: 1\ngate:\n  margin: 0.1\n"})
-    project.configure(policy="mine.yaml")
+    project.configure(proposer={"max_turns": 3})
     project.will_propose(behave(solves=9))
-    warning = "mine.yaml:4: gate.margin: has no effect with `gate.kind: rrsi`, except on `audit`."
+    warning = "proposer.max_turns: has no effect for a `command` proposer."
 
     assert warning in project.evolve("run").stderr
     assert project.log()[0]["verdict"] == "accepted"
-    assert project.json("check")["warnings"][0].startswith(warning)
+    assert warning in project.json("check")["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ("gate: {noise_band: 0.1}", "gate.noise_band: has no effect with `gate.kind: sequential`"),
+        ("extends: rrsi\nmixes: {luck: 1}", "mixes: has no effect with `gate.kind: rrsi`"),
+        ("stack: {proof_share: 0.1}", "stack: unknown key"),
+        ("parent: stack", "parent: should be 'incumbent', 'leaders' or 'evolve'"),
+        ("gate: {kind: greedy}", "or start from `extends: rrsi-capped`"),
+    ],
+)
+def test_a_key_of_another_method_is_refused_with_the_fix(project, policy, message):
+    project.write({"mine.yaml": policy})
+
+    assert message in project.evolve("run", "--policy", "mine.yaml", status=2).stderr
+    assert project.calls == []
 
 
 @pytest.mark.slow

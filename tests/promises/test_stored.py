@@ -32,12 +32,16 @@ def test_it_reads_as_it_did(project, monkeypatch, bundle):
 @each_bundle
 def test_it_goes_on_as_it_would_have_and_pays_for_no_stored_trial(project, monkeypatch, bundle):
     stored = open_stored(project, monkeypatch, bundle)
+    before = accepted(decisions(project))
 
     for command in stored["goes_on_with"]:
         project.evolve(*command)
 
-    if bundle.stem == "default":  # its pending edits have become candidates for mixes
-        assert accepted(decisions(project)) >= accepted(stored["then"])
+    if bundle.stem == "default":  # its waiting edits now wait for the end of the budget
+        project.evolve("run")
+        assert accepted(decisions(project)) >= before
+        tested = {e["candidate"] for e in project.log() if "that no proposer saw" in e["reason"]}
+        assert tested >= {3, 5}
     else:
         assert decisions(project) == stored["then"]
     assert project.calls

@@ -196,7 +196,7 @@ def test_over_skewed_costs_a_proof_has_the_sign_of_the_bill_and_keeps_the_cap(
     chance = Random(seed)
     before = [chance.lognormvariate(5, spread) * (chance.random() >= free) for _ in range(tasks)]
     after = [cost * (rare if n < count else usual) for n, cost in enumerate(before)]
-    plan = Plan(POLICY, {}, tasks, plan_looks(480), 0.05, is_promotion=True)
+    plan = Plan(POLICY, {}, tasks, plan_looks(480), 0.05, for_new_tasks=True)
 
     def pair(n):
         base = Trial("", 0, float(chance.random() < 0.3), 0, before[n])

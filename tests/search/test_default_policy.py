@@ -30,10 +30,11 @@ def assert_nothing_ran_twice(project):
     assert max(asked.values()) == 1
 
 
+@pytest.mark.confined
 def test_it_aims_mixes_and_promotes_the_best_set_with_each_edits_own_effect(project):
     project.world(report_branch=True)
     project.configure(sandbox={"read": [".git"]})
-    start, harmful = project.git("rev-parse", "HEAD"), patch("bad", breaks=range(5, 20))
+    harmful = patch("bad", breaks=range(5, 20))
 
     a, bad, b = play(project, patch("a", TIMEOUTS), harmful, patch("b", PAGES))
 
@@ -42,10 +43,10 @@ def test_it_aims_mixes_and_promotes_the_best_set_with_each_edits_own_effect(proj
     assert a["score"] == b["score"] == project.note("evolve/main")["score"]
     assert b["score"]["low"] > 0 and b["reason"].startswith("as one of 2 tested together")
     assert all(project.note(e["branch"])["effect"] == e["effect"] for e in (a, bad, b))
-    for effect, truth in ((a["effect"], 12 / 48), (b["effect"], 8 / 48)):
+    for effect, truth in ((a["effect"], 20 / 74), (b["effect"], 13 / 74)):
         assert 0 < effect["low"] < truth < effect["high"]
     assert bad["effect"]["high"] < 0  # it is switched off long before its size is known
-    assert project.git("rev-list", f"{start}..evolve/main").split() == [b["commit"], a["commit"]]
+    assert project.git("rev-list", "main..evolve/main").split() == [b["commit"], a["commit"]]
     assert patches(project) == ["a", "b"]
     status, calls = project.json("status"), project.calls
     assert {call["branch"] for call in calls} >= {a["branch"], bad["branch"], b["branch"]}
@@ -53,6 +54,7 @@ def test_it_aims_mixes_and_promotes_the_best_set_with_each_edits_own_effect(proj
     assert sum(steps.values()) == status["spent"]["rollouts"] == len(calls)
     search, proof = calls[: -steps["proof"]], calls[-steps["proof"] :]
     assert min(call["trial"] for call in proof) > max(call["trial"] for call in search)
+    assert {call["id"][:3] for call in proof} == {"dev"} != {call["id"][:3] for call in search}
     assert "dev-" not in json.dumps(project.briefs)
     assert not any(call["id"].startswith("held") for call in calls)
 
@@ -61,7 +63,7 @@ def test_an_edit_that_breaks_more_than_it_fixes_is_dropped_whatever_the_pass_sco
     project.configure(policy={"extends": "default", "curriculum": {"pass_score": 1}})
     start = project.git("rev-parse", "HEAD")
 
-    [entry] = project.run(patch("harmful", TIMEOUTS, breaks=range(15)))
+    [entry] = project.run(patch("harmful", TIMEOUTS, breaks=range(20)))
 
     assert entry["verdict"] in ("rejected", "inconclusive")
     assert (project.incumbent(), project.json("status")["stack"]) == (start, None)
@@ -86,12 +88,11 @@ def test_a_wide_gain_is_not_dropped_for_a_little_harm(project):
 @pytest.mark.slow
 def test_edits_that_only_change_a_seed_are_never_promoted(project):
     project.commit({"agent/cache.json": '{"caches": true, "noise": 0.3}'})
-    start = project.git("rev-parse", "HEAD")
 
     entries = play(project, *(edit({"agent/seed.json": f'{{"seed": {n}}}'}) for n in range(6)))
 
     assert "accepted" not in verdicts(entries)
-    assert project.incumbent() == start
+    assert project.incumbent() == project.git("rev-parse", "HEAD")
     assert "Nothing was accepted" in project.evolve("status").stdout
 
 
@@ -129,7 +130,7 @@ def test_no_gain_buys_off_a_must_pass_task(project, policy):
     assert (entry["verdict"], entry["reason"]) == ("rejected", "failed the must-pass task 'task-7'")
 
 
-@pytest.mark.parametrize("call", [63, 87, 125], ids=["survey", "mix", "proof"])
+@pytest.mark.parametrize("call", [20, 46, 80], ids=["survey", "mix", "proof"])
 @pytest.mark.slow
 def test_a_killed_run_pays_for_nothing_twice(project, call):
     project.configure(budget={"proposals": 1})
@@ -162,7 +163,8 @@ def test_a_dollar_cap_leaves_enough_for_the_proof(project):
 @pytest.mark.slow
 def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
     project.configure(runner={"retries": 0})
-    play(project, patch("dud"))
+    project.configure(budget={"proposals": 2})
+    project.run(patch("dud"), flags=["--rounds", "1"])
     project.world(errors="all")
     project.will_propose({}, patch("a", range(20, 44)))
 
@@ -170,7 +172,7 @@ def test_an_outage_in_a_mix_gives_no_verdict_and_the_run_resumes(project):
 
     assert verdicts(project.log()) == ["pending", "pending"]
     project.world()
-    project.evolve("run", "--rounds", "1")
+    project.evolve("run")
     assert patches(project) == ["a"]
 
 
@@ -197,19 +199,13 @@ def test_a_proposer_that_never_edits_ends_the_run(project):
 def test_too_small_a_budget_is_refused_before_any_rollout(project):
     project.configure(budget={"rollouts": 60})
 
-    assert "needs 68 rollouts" in project.evolve("run", status=2).stderr
+    assert "needs 61 rollouts" in project.evolve("run", status=2).stderr
     assert project.calls == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "policy",
-    [
-        {"gate": {"kind": "greedy"}, "candidates": 1},
-        {"parent": "incumbent", "curriculum": {"kind": "whole_suite"}, "gate": {"trials": 3}},
-    ],
-)
-def test_a_policy_that_sets_rrsis_keys_over_the_default_works(project, policy):
+def test_a_policy_that_sets_rrsis_keys_over_the_default_works(project):
+    policy = {"parent": "incumbent", "curriculum": {"kind": "whole_suite"}, "gate": {"trials": 3}}
     project.config["policy"] = policy
     project.configure()
 

@@ -3,6 +3,7 @@
 The runner here is a stand-in for a process, so that hundreds of seeded runs are quick.
 """
 
+import asyncio
 import json
 import os
 from random import Random
@@ -16,12 +17,13 @@ from git_evolve.errors import BudgetSpentError
 from git_evolve.evals.backends.children import Child
 from git_evolve.evals.outages.collapse import Watch
 from git_evolve.evals.own_files import OwnFiles
-from git_evolve.evals.rollouts import Billing, Rollouts
+from git_evolve.evals.pool.jobs import JobGroup, Service
+from git_evolve.evals.pool.pool import Pool
+from git_evolve.evals.rollouts import Rollouts
 from git_evolve.evals.runners.jsonl import JsonLines
-from git_evolve.evals.scheduling.jobs import Order, Recipe
-from git_evolve.evals.scheduling.scheduler import Scheduler
+from git_evolve.events import Spent
 from git_evolve.progress import Silent
-from git_evolve.records import Task
+from git_evolve.records import Spend, Task
 from git_evolve.store.journal.results import Results
 
 
@@ -49,7 +51,9 @@ class Process(Child):
     status = None
 
     def __init__(self, provider, stdin, keep_open):
-        super().__init__(os.open(os.devnull, os.O_RDONLY))
+        reading, writing = os.pipe()
+        os.close(writing)  # so that the event loop always finds it readable
+        super().__init__(reading)
         self.provider, self.open, self.is_fed = provider, [], keep_open
         self.send(stdin)
 
@@ -81,29 +85,39 @@ class Process(Child):
     require_intact = require_started
 
 
+async def run_waves(chance, provider, ledger, runner):
+    changed, groups = asyncio.Event(), []
+    pool = Pool(runner, ledger, lambda text: None, changed.set)
+    tool = JsonLines("x", chance.random() < 0.3)
+    for wave in range(6):
+        jobs = []
+        for harness in range(chance.choice([1, 2, 3])):
+            files, charge = OwnFiles(None, runner, Silent().warn), Spent("agent", Spend())
+            shared = (pool, pool, ledger, Silent(), 0, [], Results(None, None), Watch(), files)
+            own = Rollouts(f"{wave}{harness}", charge, None, *shared)
+            groups.append(
+                JobGroup(Service(provider, tool, "score", own.take, own.finish, own.admit))
+            )
+            for n in range(chance.choice([2, 10, 40])):
+                jobs.append(own.plan(groups[-1], (Task(str(n), "evolve", {}), 0)))
+                pool.submit(jobs[-1])
+        while not all(job.is_done for job in jobs):
+            await changed.wait()
+            changed.clear()
+            assert pool.crash is None
+        pool.abort(None, None)
+    return groups
+
+
 def play(seed, budget, crashes=None):
     chance = Random(seed)
     provider, ledger = Provider(chance), Ledger(budget)
     provider.crashes = provider.crashes if crashes is None else crashes
     runner = Runner(command="x", jobs=chance.choice([1, 3, 16, 64]), backoff_seconds=0.0)
-    scheduler = Scheduler(runner, None, ledger, Silent(), lambda: None)
-    recipe = Recipe(provider, JsonLines("x", chance.random() < 0.3), "score", lambda text: None)
-    orders = []
-    for wave in range(6):
-        for harness in range(chance.choice([1, 2, 3])):
-            files = OwnFiles(None, runner, Silent().warn)
-            shared = (scheduler, ledger, Silent(), 0, [], Results(None, None), Watch(), files)
-            client = Rollouts(f"{wave}{harness}", recipe, None, None, *shared)
-            orders.append(order := Order(client))
-            for n in range(chance.choice([2, 10, 40])):
-                client.plan(order, (Task(str(n), "evolve", {}), 0), Billing(ledger, None))
-                scheduler.runner.queue.add(order.jobs[-1])
-        while any(order.unfinished for order in orders):
-            scheduler.tend()
-        scheduler.abort()
+    groups = asyncio.run(run_waves(chance, provider, ledger, runner))
     assert (ledger.planned, ledger.reserved) == (0, 0)
-    assert all(isinstance(order.fault, BudgetSpentError | None) for order in orders)
-    return provider, ledger, any(order.fault for order in orders)
+    assert all(isinstance(group.fault, BudgetSpentError | None) for group in groups)
+    return provider, ledger, any(group.fault for group in groups)
 
 
 @pytest.mark.slow

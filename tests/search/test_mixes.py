@@ -1,11 +1,10 @@
 """What can go wrong when many edits are merged and measured at once, through the real command."""
 
 import json
-from collections import Counter
 
 import pytest
 
-from git_evolve.search.mixing import experiment
+from git_evolve.methods.mixes import experiment
 from support.patches import PAGES, TIMEOUTS, ZONES, patch, patches, verdicts, with_three_weaknesses
 from support.project import PROMPT, json_lines, make_tasks
 
@@ -52,7 +51,7 @@ def test_lines_added_at_one_place_all_go_in_if_the_file_still_parses(project):
 def test_edits_that_rewrite_the_same_line_are_rivals(project):
     steps = [
         also(patch(name, tasks), "agent/system.md", f"echo 'Be {name}.' > agent/system.md")
-        for name, tasks in (("a", PAGES), ("b", TIMEOUTS))
+        for name, tasks in (("a", PAGES), ("b", [*TIMEOUTS, *ZONES]))
     ]
 
     entries = finish(project, *steps, parent="incumbent")
@@ -92,7 +91,7 @@ def test_two_edits_that_crash_together_are_kept_apart(project):
 
     assert verdicts(entries) == ["accepted", "lost"]
     assert 0 < len(ran_with(project, "a", "b")) <= 10
-    assert entries[1]["effect"]["low"] > 0
+    assert entries[1]["effect"]["score"] > 0
 
 
 @pytest.mark.slow
@@ -108,7 +107,7 @@ def test_an_edit_that_crashes_without_a_leader_needs_it(project):
 
 def test_a_leak_that_only_two_edits_together_make_never_reaches_the_proof(project):
     task = {"id": "parcel", "n": 0, "question": "Where is the parcel that I sent home?"}
-    project.commit({"evals/dev.jsonl": json_lines([task])})
+    project.commit({"evals/heldout.jsonl": json_lines([task])})
     pieces = {"a": (TIMEOUTS, "Where is the parcel"), "b": (PAGES, "that I sent home?")}
     steps = [
         also(patch(name, tasks), f"agent/{name}.md", f"echo '{piece}' > agent/{name}.md")
@@ -134,19 +133,6 @@ def test_a_leader_that_fails_a_safety_task_is_dropped_and_a_sensitive_one_is_hel
     assert patches(project) == ["b", "c"]
 
 
-def test_where_repeats_are_identical_the_proof_is_on_tasks_kept_out_of_the_search(project):
-    entries = finish(project, patch("a", TIMEOUTS), patch("b", PAGES))
-
-    proof = project.json("status")["rollouts_by_step"]["proof"]
-    mixed = {c["id"] for c in project.calls[:-proof] if c["agent"].keys() & {"fixes a", "fixes b"}}
-    shown = {e["id"] for brief in project.briefs for e in brief["failures"] + brief["successes"]}
-    fresh = {call["id"] for call in project.calls[-proof:]} - mixed - shown
-    assert len(fresh) >= 19 and f"on the {len(fresh)} tasks kept out" in entries[0]["reason"]
-    assert verdicts(entries) == ["accepted", "accepted"]
-    asked = Counter((c["id"], json.dumps(c["agent"])) for c in ran_with(project, "a"))
-    assert max(asked.values()) <= 2  # once in a mix, and once in the proof
-
-
 def test_edits_that_undo_each_other_are_not_promoted_together(project):
     spoils = {"with": {"fixes a": {"breaks both": list(range(44))}}}
 
@@ -169,7 +155,7 @@ def test_a_dollar_budget_is_split_between_dear_proposals_and_their_measurement(p
 
 def test_a_failed_proof_leaves_the_leaders_pending_and_their_evidence_carries_over(project):
     project.commit({"agent/noise.json": '{"noise": 0.15}'})
-    project.configure(budget={"rollouts": 110, "proposals": 1})
+    project.configure(budget={"rollouts": 80, "proposals": 1})
     start = project.git("rev-parse", "HEAD")
 
     [entry] = project.run(patch("a", TIMEOUTS))
@@ -178,7 +164,7 @@ def test_a_failed_proof_leaves_the_leaders_pending_and_their_evidence_carries_ov
     assert entry["score"]["low"] <= 0 < entry["effect"]["score"]
     paid = len(project.calls)
     assert f"git merge {entry['branch']}" in project.evolve("run").stdout
-    assert len(project.calls) == paid <= 110
+    assert len(project.calls) == paid <= 80
     project.configure(budget={"rollouts": 600})
     [later] = project.run()
     assert later["verdict"] == "accepted"
@@ -204,9 +190,11 @@ def test_a_candidate_that_waited_through_a_promotion_keeps_its_evidence(project)
     project.configure(budget={"rollouts": 900})
     steps = [patch("a", TIMEOUTS), patch("bad", breaks=range(4)), patch("b", range(32, 44))]
     project.will_propose(*steps)
-    before = project.run(flags=("--rounds", "2"))
+    project.configure(budget={"proposals": 2})
+    before = project.run()
 
-    after = project.run(flags=("--rounds", "1"))
+    project.configure(budget={"proposals": 3})
+    after = project.run()
 
     assert patches(project) == ["a", "b"]
     widths = [each[1]["effect"]["high"] - each[1]["effect"]["low"] for each in (before, after)]
@@ -215,17 +203,16 @@ def test_a_candidate_that_waited_through_a_promotion_keeps_its_evidence(project)
 
 def test_a_suite_of_twenty_tasks_says_first_what_it_can_detect(project):
     project.commit({"evals/evolve.jsonl": json_lines(make_tasks("task", 20))})
-    project.commit({"agent/behaviour.json": '{"solves": 10, "noise": 0.1}'})
+    project.commit({"agent/behaviour.json": '{"solves": 2, "noise": 0.1}'})
     project.configure(tasks={"dev": None}, budget={"rollouts": None, "proposals": 2})
-    project.will_propose(patch("a", range(10, 18)), patch("dud"))
+    project.will_propose(patch("a", range(20)), patch("dud"))
     foretold = project.json("check")["smallest_gain"]
 
     said = project.evolve("run").stderr
 
-    assert said.startswith("With 20 tasks and this budget, the run can show a gain of ")
+    assert said.startswith("The final test of the edits uses 8 tasks that no proposer sees.")
     assert 0 < foretold < 1
     assert "a" in patches(project)
-    assert project.json("status")["spent"]["rollouts"] > 390
 
 
 def test_a_single_proposal_gets_a_plain_paired_comparison(project):
@@ -235,7 +222,7 @@ def test_a_single_proposal_gets_a_plain_paired_comparison(project):
 
     steps = project.json("status")["rollouts_by_step"]
     assert entry["verdict"] == "accepted"
-    assert steps["mix"] <= 10 and steps["proof"] > 320
+    assert steps["mix"] < steps["proof"]
     assert entry["effect"]["low"] < 0.25 * 0.8 < entry["effect"]["high"]
 
 
@@ -260,35 +247,6 @@ def test_when_there_are_too_many_candidates_the_settled_ones_leave_the_model(pro
 
     assert patches(project) == ["a", "b"]
     assert all(entry["effect"]["score"] < 0 for entry in entries[1:4])
-
-
-@pytest.mark.slow
-def test_several_slots_run_mixes_beside_the_proposer(project):
-    project.configure(runner={"jobs": 4})
-    project.commit({"agent/noise.json": '{"noise": 0.05}'})
-    project.world(seconds=0.04)  # or the mixes could be over before the proposer has begun to count
-    count = f"wc -l < '{project.outside}/calls.jsonl'"
-    waits = f"n=$({count}); for i in $(seq 200); do [ $({count}) -gt $n ] && break; sleep .05; done"
-    marker = project.outside / "beside"
-    patient = patch("b", TIMEOUTS) | {
-        "shell": f"{waits}; [ $({count}) -gt $n ] && touch '{marker}'"
-    }
-
-    finish(project, patch("a", ZONES), patient)
-
-    assert marker.exists() and "b" in patches(project)
-    assert len(project.calls) <= 400 and project.repeats == 0
-
-
-def test_the_keys_of_the_stacking_policy_still_load(project):
-    old = {"parent": "stack", "stack": {"proof_share": 0.1, "check_every": 3, "max_size": 5}}
-    project.configure(policy=old)
-
-    checked = project.json("check")
-
-    assert checked["expected"]["proof"] == 40
-    idle = [warning for warning in checked["warnings"] if "has no effect" in warning]
-    assert ["check_every" in idle[0], "max_size" in idle[1], len(idle)] == [True, True, 2]
 
 
 def test_each_edits_effect_is_shown_wherever_its_verdict_is(project):

@@ -9,9 +9,9 @@ from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy, shipped_policies
 from git_evolve.config.schema import Guard
 from git_evolve.diffs import edit_budget, novelty
+from git_evolve.methods.rrsi import judge_rrsi
 from git_evolve.proposers import evidence, exploration
 from git_evolve.records import Comparison, Edit, FileChange, Measurement, PastEdit, Task, Trial
-from git_evolve.search.methods.rrsi.rule import judge_rrsi
 from git_evolve.stats import statistics
 from git_evolve.stats.limits import check_guards, too_many_missing
 from git_evolve.stats.rulings import exceeds, judge_greedy

@@ -13,7 +13,8 @@ from git_evolve.diffs.merging import merge_lines
 from git_evolve.records import Comparison, Task, Trial, Verdict
 from git_evolve.stats import allowance, paired
 from git_evolve.stats.boundaries import critical_value
-from git_evolve.stats.sequential import Look, Plan, plan_looks, smallest_gain
+from git_evolve.stats.power import smallest_gain_on_new_tasks
+from git_evolve.stats.sequential import Look, Plan, plan_looks
 
 POLICY = load_policy(Document("policy", "default", None), lambda path: None)
 TASKS = [Task(str(n), "evolve", {"n": n}) for n in range(30)]
@@ -95,15 +96,38 @@ def test_frozen_luck_is_counted_once(base_caches):
 
 
 def test_the_smallest_detectable_gain_is_detected():
-    chance, gain = Random(3), smallest_gain(0.5, ROLLOUTS, 0.05)
+    chance, gain = Random(3), smallest_gain_on_new_tasks(len(TASKS), ROLLOUTS / 2, 0.05, None)
 
-    def agent(ease):
-        return lambda n: (float(chance.random() < ease), None)
+    def verdict():
+        """The gain comes from tasks that go from always failing to always passing."""
+        fixed = {n for n in range(len(TASKS)) if chance.random() < gain}
 
-    sides = agent(0.5 - gain / 2), agent(0.5 + gain / 2)
-    verdicts = [judge(*sides, chance, is_promotion=True)[0] for _ in range(200)]
+        def agent(on_fixed):
+            return lambda n: (on_fixed if n in fixed else float(chance.random() < 0.5), None)
 
-    assert 0.7 <= share(verdicts, "accepted") <= 0.9
+        return judge(agent(0.0), agent(1.0), chance, for_new_tasks=True)[0]
+
+    assert 0.75 <= share([verdict() for _ in range(100)], "accepted") <= 0.97
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_luck_that_an_edit_has_on_each_task_for_ever_is_no_gain_on_new_tasks(noise):
+    """Each edit flips a fifth of the tasks, either way. More trials would only confirm that."""
+    chance = Random(5)
+
+    def verdict():
+        passes = [chance.random() < 0.5 for _ in TASKS]
+        edited = [each != (chance.random() < 0.2) for each in passes]
+
+        def agent(own):
+            return lambda n: (float(own[n] != (chance.random() < noise)), 100)
+
+        return judge(agent(passes), agent(edited), chance, for_new_tasks=True)[0]
+
+    verdicts = [verdict() for _ in range(100)]
+
+    assert share(verdicts, "accepted") <= 0.06
+    assert fmean(v.comparison.low <= 0 <= v.comparison.high for v in verdicts) >= 0.88
 
 
 def test_a_small_steady_gain_in_a_graded_score_is_settled_early():
@@ -145,14 +169,16 @@ def test_a_guard_on_a_few_tasks_is_not_outrun_by_an_early_stop(drop, outcome):
     assert {verdict.outcome for verdict in verdicts} == {outcome}
 
 
-def test_stakes_never_add_up_to_more_than_the_allowance():
+def test_error_rates_never_add_up_to_more_than_the_allowance():
     forfeited = []
     for attempt in range(20):
-        forfeited.append(allowance.stake(POLICY.gate, forfeited, is_final=attempt % 2 == 0))
+        forfeited.append(
+            allowance.next_error_rate(POLICY.gate, forfeited, is_final=attempt % 2 == 0)
+        )
 
-    assert forfeited[0] == 0.05
+    assert forfeited[0] == pytest.approx(0.08)
     assert min(forfeited) > 0
-    assert sum(forfeited) < 0.1
+    assert sum(forfeited) < 0.1 + 1e-6
 
 
 @pytest.mark.parametrize(

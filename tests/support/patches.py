@@ -2,7 +2,7 @@
 
 import json
 
-from support.project import edit, json_lines, make_tasks
+from support.project import edit, make_tasks
 
 SYMPTOMS = ["The tool timed out", "Skipped the second page", "Forgot the time zone"]
 TIMEOUTS, PAGES, ZONES = range(20, 32), range(32, 40), range(40, 44)
@@ -15,7 +15,7 @@ def with_three_weaknesses(project):
     for symptom, numbers in zip(SYMPTOMS, (TIMEOUTS, PAGES, ZONES), strict=True):
         for number in numbers:
             tasks[number]["symptom"] = symptom
-    project.commit({"evals/evolve.jsonl": json_lines(tasks)})
+    project.write_suite(tasks)
     project.configure(budget={"rollouts": 900, "proposals": 70})
     return project
 
@@ -26,7 +26,9 @@ def patch(name, fixes=(), breaks=(), **more):
 
 
 def play(project, *steps):
-    return project.run(*steps, flags=("--rounds", str(len(steps))))
+    """A run whose budget ends after these proposals."""
+    project.configure(budget={"proposals": len(steps)})
+    return project.run(*steps)
 
 
 def verdicts(entries):

@@ -175,9 +175,15 @@ class Project:
 
     def use_default_policy(self, tasks=30, **agent):
         """With a suite that is large enough to prove something on."""
-        self.write({"evals/evolve.jsonl": json_lines(make_tasks("task", tasks))})
+        self.write_suite(make_tasks("task", tasks))
         self.write({"agent/behaviour.json": json.dumps({"solves": 4} | agent)})
         self.configure(policy="default")
+
+    def write_suite(self, tasks):
+        """These as the evolve tasks, and a twin of two in every three of them as the dev tasks."""
+        twins = zip(tasks, make_tasks("dev", len(tasks)), strict=True)
+        dev = [task | twin for task, twin in twins if task["n"] % 3 != 2]
+        self.write({"evals/evolve.jsonl": json_lines(tasks), "evals/dev.jsonl": json_lines(dev)})
 
     def branch(self, name, files):
         self.git("switch", "--quiet", "--create", name)

@@ -26,6 +26,10 @@ with log.open("a") as file:
 
 plan = json.loads((outside / "plan.json").read_text())
 step = plan[index] if index < len(plan) else {"edits": []}
+if step.get("memorises"):
+    name, shown = f"agent/patch-{index}.json", [each["task"]["n"] for each in brief["failures"]]
+    declared = {"component": "prompt", "hypothesis": f"Rule {index} helps.", "files": [name]}
+    step = {"write": {name: json.dumps({f"fixes {index}": shown})}, "edits": [declared]}
 for name, text in step.get("write", {}).items():
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).unlink() if text is None else Path(name).write_text(text, encoding="utf-8")

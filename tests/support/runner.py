@@ -84,6 +84,8 @@ for line in sys.stdin:
     luck = request["id"] if agent.get("caches") else request["seed"]
     if random.Random(f"{luck}{agent}").random() < agent["noise"]:
         passed = not passed
+    if applies("flaky", task):
+        passed = random.Random(f"flaky {luck}{agent}").random() < 0.5
     passed &= calls > agent.get("degraded_until_call", 0)
     if agent.get("ungraded"):
         reply["output"] = f"reply-{task['n']}" if passed else agent.get("output", "no idea")

@@ -1,19 +1,22 @@
 """The spend ledger. Every payment asks here first, so that no cap is passed."""
 
+import asyncio
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from git_evolve.config.schema import Budget
-from git_evolve.errors import BudgetSpentError
+from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.events import Spent
 from git_evolve.records import Account, Spend, counted, dollars
 from git_evolve.stats.rulings import exceeds
 from git_evolve.store.journal.results import Result
 
 _SURPRISE = 20
-"""So many times dearer than all before it a new harness is feared to be, until it has run."""
+"""Until a harness has run, assume that it costs this many times the dearest so far."""
+_WAIT_SECONDS = 0.1
 
 
 def period_start(budget: Budget) -> float:
@@ -39,7 +42,7 @@ class Ledger:
         self.budget = budget
         self._accounts = dict(accounts or {})
         self._save = save
-        self._usd_per_rollout = usd_per_rollout
+        self.usd_per_rollout = usd_per_rollout
         self._deadline = time.monotonic() + (budget.minutes or math.inf) * 60
         self.job_usd = job_usd
         self.spent = sum(self._accounts.values(), Spend())
@@ -48,8 +51,8 @@ class Ledger:
         """Rollouts that are queued or under way, and not yet booked."""
         self.reserved = 0
         """Rollouts that have started, and whose whole price is not yet booked."""
-        self.meanwhile: Callable[[], None] = lambda: None
-        """Keeps the queued rollouts going while something else is waited for."""
+        self._usd_held = 0.0
+        """For the model calls and proposals that are under way."""
 
     @property
     def caps_dollars(self) -> bool:
@@ -64,7 +67,7 @@ class Ledger:
     @property
     def usd_available(self) -> float:
         """Under both the budget and this invocation's cap."""
-        return min(self._usd_left(), self.job_usd_left)
+        return min(self._usd_left(), self.job_usd_left) - self._usd_held
 
     def account(self, name: Account) -> Spend:
         return self._accounts.get(name, Spend())
@@ -89,16 +92,42 @@ class Ledger:
                 "minutes", f"budget.minutes ({self.budget.minutes:g}) is used up"
             )
 
-    def tick(self) -> None:
-        """Call often while waiting for a proposer, a hook or a model."""
-        self.meanwhile()
-        self.check_clock()
+    @asynccontextmanager
+    async def deadline(self) -> AsyncIterator[None]:
+        """Cancel the block when the budget's minutes are over, and raise BudgetSpentError."""
+        try:
+            async with asyncio.timeout(self.seconds_left if self.budget.minutes else None) as limit:
+                yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            self._deadline = -math.inf
+            self.check_clock()
 
-    def wait(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            time.sleep(min(left, 0.1))
-            self.tick()
+    @asynccontextmanager
+    async def holding(self, usd: float, purpose: str) -> AsyncIterator[None]:
+        """Set dollars aside for a payment. If work under way leaves no room, wait for it to end."""
+        while (self.reserved or self._usd_held) and self._is_short_of(usd):
+            self.check_clock()
+            await asyncio.sleep(_WAIT_SECONDS)
+        self.require_usd(usd, purpose)
+        self._usd_held = round(self._usd_held + usd, 9)
+        try:
+            yield
+        finally:
+            self._usd_held = round(self._usd_held - usd, 9)
+
+    def _is_short_of(self, usd: float) -> bool:
+        return exceeds(usd + self.reserved * self._dearest_price(), self.usd_available)
+
+    def require_price(self, prices: Sequence[float | None]) -> None:
+        """Raises if dollars are capped, and a harness has answered but never with a price."""
+        needs_price = self.caps_dollars and self.usd_per_rollout is None
+        if needs_price and prices and all(price is None for price in prices):
+            raise ConfigError(
+                "evolve.yaml: budget.usd: cannot be enforced, because the runner reports no cost. "
+                "Add `usd` to its results, or set runner.usd_per_rollout."
+            )
 
     def require_proposal(self) -> None:
         cap = self.budget.proposals
@@ -106,8 +135,7 @@ class Ledger:
             raise BudgetSpentError("proposals", f"budget.proposals ({cap}) is used up")
 
     def require_usd(self, usd: float, purpose: str) -> None:
-        """For a payment that is about to be made, beside the rollouts that are under way."""
-        usd += self.reserved * self._dearest_price()
+        """Raises unless both caps on dollars have room for this payment."""
         self._require_in_budget(usd, purpose)
         if exceeds(usd, self.job_usd_left) or (self.job_usd_left <= 0 and self.spent.usd):
             raise BudgetSpentError("job_usd", f"this job's ${self.job_usd:g} are used up")
@@ -156,6 +184,8 @@ class Ledger:
             self._require_room(max(to_finish, 1), 0, "the rest of this evaluation")
             if self.caps_dollars:
                 self.require_usd(self._dearest_price(), "the next rollout")
+                if self._is_short_of(self._dearest_price()):
+                    return 0
         except BudgetSpentError:
             if self.reserved:
                 return 0
@@ -194,11 +224,11 @@ class Ledger:
         return self.spent.usd + self.account("agent").unpriced * self._dearest_price()
 
     def _dearest_price(self) -> float:
-        agent = max(self.account("agent").dearest, self._usd_per_rollout or 0)
+        agent = max(self.account("agent").dearest, self.usd_per_rollout or 0)
         return agent + self.account("grader").dearest
 
     def _usual_price(self) -> float | None:
         agent = self.account("agent")
         if priced := agent.rollouts - agent.unpriced:
             return (agent.usd + self.account("grader").usd) / priced
-        return self._usd_per_rollout
+        return self.usd_per_rollout

@@ -5,12 +5,14 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.concurrency import run_async
+from git_evolve.engine.core import Engine
+from git_evolve.engine.reapplying import reapply
 from git_evolve.errors import BudgetSpentError
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.methods.mixes.audit import Auditor, require_budget
 from git_evolve.progress import Progress
 from git_evolve.records import Edit
-from git_evolve.search.mixing.auditing import Auditor, require_budget
-from git_evolve.search.reapplying import reapply
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
@@ -25,7 +27,7 @@ def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, li
         state, evaluator = context.log.state, context.evaluator_aside(project.config.runner)
         removals = _interrupted(state) or _make_removals(context, evaluator)
         try:
-            Auditor(context.log, evaluator, context.policy, removals).run()
+            run_async(Auditor(Engine(context.log, evaluator, context.policy), removals).run())
         except BudgetSpentError as spent:
             progress.warn(f"Stopped, as {spent}. The same command carries on.")
         publishing.publish(context.log, removals, new=True)
@@ -41,7 +43,7 @@ def _interrupted(state: RunState) -> list[Candidate]:
 def _make_removals(context: Invocation, evaluator: Evaluator) -> list[Candidate]:
     """One for each commit, since that is the least that can be reverted. They share a slot."""
     state, objects = context.log.state, context.project.repo.objects
-    in_force, first = state.applied(state.incumbent), len(state.slots) + 1
+    in_force, first = state.applied(state.incumbent), state.next_number
     kept = {state.versions(c)[0].number: c for c in state.line(state.incumbent)}
     made: list[tuple[events.Proposed] | tuple[events.Proposed, events.Judged]] = []
     for candidate in (kept[number] for number in in_force):

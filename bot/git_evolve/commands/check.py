@@ -10,17 +10,19 @@ from git_evolve.commands.checks.files_in_use import FilesInUse
 from git_evolve.commands.checks.grader import check_grader
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.commands.common.readiness import missing_variables, require_credentials
+from git_evolve.concurrency import run_async
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import read_config
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.evals.backends.confined.rules import built_in
 from git_evolve.evals.backends.provisions import find_copies
 from git_evolve.evals.backends.visible_files import hidden_files
-from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
-from git_evolve.evals.rollouts import Billing
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.events import Spent
 from git_evolve.events.search import PairsSplit
 from git_evolve.llm.client import require_price
+from git_evolve.methods import method_for
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.detection.answers import answer_fields, exposure
@@ -29,7 +31,6 @@ from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.proposers.choice import make_proposer
 from git_evolve.records import Spend, Task, Trial, counted
-from git_evolve.search.catalogue import build_gate
 from git_evolve.stats.power import GAINS, reach, smallest_gain_of
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
@@ -41,8 +42,8 @@ _FIRST_TRIES, _REPEATED_TASKS, _LISTED = 3, 5, 5
 def check(repo: Repository, progress: Progress) -> dict[str, Any]:
     with open_workspace(repo) as workspace:
         project = _open_working_copy(workspace, repo, progress)
-        unused: list[str] = []
         config, suite = project.config, project.suite
+        unused: list[str] = []
         policy = choose_policy(project, None, unused.append)
         ledger = Ledger(config.budget)
         if config.proposer:
@@ -50,8 +51,8 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         for model in filter(None, (config.model, config.judge)):
             require_price(model, ledger)
         require_credentials(project, ledger, progress)
-        trial, spend, steady, doubts = _try_a_task(project, workspace, progress)
-    forecast = build_gate(project, policy).forecast(steady=bool(steady))
+        trial, spend, identical, doubts = run_async(_try_a_task(project, workspace, progress))
+    forecast = method_for(project, policy).forecast(is_deterministic=bool(identical))
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
     candidates = _affordable(project, baseline + proof, per_candidate, spend.known_usd)
     rollouts = baseline + proof + candidates * per_candidate
@@ -73,29 +74,29 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             "usd": None if spend.known_usd is None else rollouts * spend.known_usd,
         },
         "smallest_gain": forecast.smallest_gain,
-        "reach": _reach(project, policy, spend.known_usd, is_steady=bool(steady)),
+        "reach": _reach(project, policy, spend.known_usd, is_deterministic=bool(identical)),
         "config": repo.config_file.path,
-        "repeats_vary": not steady,
+        "repeats_vary": not identical,
         "warnings": unused
         + project.task_source.warnings
         + doubts
         + list(missing_variables(project))
         + _exposed_answers(project)
         + _readable_answers(project)
-        + _warnings(project, trial, candidates, baseline + per_candidate + proof, steady),
+        + _warnings(project, trial, candidates, baseline + per_candidate + proof, identical),
     }
 
 
 def _reach(
-    project: Project, policy: Policy, price: float | None, *, is_steady: bool
+    project: Project, policy: Policy, price: float | None, *, is_deterministic: bool
 ) -> dict[str, Any]:
     """What one review and one test can show, and what smaller gains would take."""
     suite, budget = project.suite, project.config.budget
     rollouts = policy.gate.max_rollouts if budget.rollouts is None else budget.rollouts
     if budget.usd is not None and price:
         rollouts = min(rollouts, int(budget.usd / price))
-    pairs = min(rollouts // 2, len(suite.judged)) if is_steady else rollouts // 2
-    needs = (reach(gain, len(suite.judged), is_steady=is_steady) for gain in GAINS)
+    pairs = min(rollouts // 2, len(suite.judged)) if is_deterministic else rollouts // 2
+    needs = (reach(gain, len(suite.judged), is_deterministic=is_deterministic) for gain in GAINS)
 
     def priced(rollouts: int) -> dict[str, float | None]:
         return {"rollouts": rollouts, "usd": None if price is None else round(rollouts * price, 6)}
@@ -135,7 +136,7 @@ def _open_working_copy(workspace: Workspace, repo: Repository, progress: Progres
     return load_project(repo, workspace.working_copy(but=copied), progress, fresh=True)
 
 
-def _try_a_task(
+async def _try_a_task(
     project: Project, workspace: Workspace, progress: Progress
 ) -> tuple[Trial, Spend, int, list[str]]:
     """Also says on how many tasks repeats were identical; 0 if any differed. And warns.
@@ -144,18 +145,19 @@ def _try_a_task(
     """
     config, log = project.config, _Unstored(Results(project.repo, None), progress)
     # Only the dollar cap is kept: a budget that is too small is reported, not refused.
-    ledger = Ledger(config.budget.model_copy(update={"rollouts": None}), save=log.keep)
-    billing = Billing(ledger, config.runner.usd_per_rollout)
+    budget = config.budget.model_copy(update={"rollouts": None})
+    ledger = Ledger(budget, save=log.keep, usd_per_rollout=config.runner.usd_per_rollout)
     key = setup_key(project, config.runner)
     runner = config.runner.model_copy(update={"check_files": False})  # it has a stronger check
     evaluator = Evaluator(
-        project, workspace, runner, key, log, billing, progress, 0, 0, logs_denials=True
+        project, workspace, runner, key, log, ledger, progress, 0, 0, logs_denials=True
     )
-    with evaluator.open(project.commit, "the working copy") as measured:
+    async with open_harness(evaluator, project.commit, "the working copy") as measured:
         once = runner.model_copy(update={"retries": 0})
+        await measured.prepare()
         in_use = FilesInUse(replace(evaluator, runner=once), measured)
         for task in project.suite.evolve[:_FIRST_TRIES]:
-            measurement = measured.measure([task], range(1))
+            measurement = await measured.measure([task], range(1))
             # An agent may well crash on one task; an outage is the same for all.
             if not (measurement.missing and measured.has_crashed):
                 break
@@ -167,16 +169,16 @@ def _try_a_task(
             )
         trial = measurement.all_trials[0]
         price = Spend.of(ledger.spent.known_usd, rollouts=1)
-        steady = _identical_repeats(measured, project.suite.evolve)
+        identical = await _identical_repeats(measured, project.suite.evolve)
         try:
             doubts = (
-                in_use.check(task, trial, is_steady=bool(steady))
+                await in_use.check(task, trial, is_deterministic=bool(identical))
                 if config.runner.check_files
                 else []
             )
         except BudgetSpentError:
             doubts = ["The budget left no room to prove that the harness's files are what runs."]
-    return trial, price, steady, doubts + check_grader(evaluator)
+    return trial, price, identical, doubts + await check_grader(evaluator)
 
 
 @dataclass
@@ -197,12 +199,12 @@ class _Unstored:
             self.results.add(result)
 
 
-def _identical_repeats(measured: MeasuredHarness, tasks: Sequence[Task]) -> int:
+async def _identical_repeats(measured: MeasuredHarness, tasks: Sequence[Task]) -> int:
     """Stops at the first difference, which for most agents takes one more rollout."""
     tasks = tasks[:_REPEATED_TASKS]
     try:
         for task in tasks:
-            trials = measured.measure([task], range(2)).all_trials
+            trials = (await measured.measure([task], range(2))).all_trials
             if len({trial.outcome for trial in trials}) != 1:
                 return 0
     except BudgetSpentError:
@@ -246,7 +248,7 @@ def _readable_answers(project: Project) -> list[str]:
 
 
 def _warnings(
-    project: Project, trial: Trial, candidates: int, needed: int, steady: int
+    project: Project, trial: Trial, candidates: int, needed: int, identical: int
 ) -> list[str]:
     config = project.config
     warnings = [
@@ -259,9 +261,9 @@ def _warnings(
             f"The budget covers no candidate: the baseline and the first take "
             f"{counted(needed, 'rollout')} and a proposal."
         )
-    if steady:
+    if identical:
         warnings.append(
-            f"Repeats show no variance on {counted(steady, 'task')}. If the harness caches its "
+            f"Repeats show no variance on {counted(identical, 'task')}. If the harness caches its "
             "answers or fixes its seed, a repeat is no fresh evidence, and the default gate counts "
             "each task once: only more tasks can show a smaller gain."
         )

@@ -8,11 +8,14 @@ from typing import Any
 
 from git_evolve import redaction
 from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.concurrency import run_async
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
+from git_evolve.engine.pairing import Pairing
 from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.provisions import SetupError
-from git_evolve.evals.evaluator import MeasuredHarness
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.events import Reserved, Tested, TestOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -20,7 +23,6 @@ from git_evolve.project.setup_key import base_purpose
 from git_evolve.project.suite import refuse_overlap
 from git_evolve.project.task_files import read_from_disk
 from git_evolve.records import Comparison, Measurement, Spend, Task, digest
-from git_evolve.search.judging.pairing import Pairing
 from git_evolve.stats import statistics
 from git_evolve.stats.shifts import with_shifts
 from git_evolve.store.git.repository import Repository
@@ -54,24 +56,9 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         if not plan.revision and len(state.restarts) > 1:
             progress.warn(f"{state.branch} also holds changes by people, which this measures too.")
         evaluator = context.evaluator_aside(runner, tasks)
-        with (
-            evaluator.open(state.start, "the run's start") as base,
-            evaluator.open(commit, commit[:7]) as evolved,
-        ):
-            repeats = plan.trials or context.policy.gate.trials
-            base_repeats = plan.trials or max(repeats, 2)
-            comparison = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
-            if plan.fresh or comparison not in state.first_test_trials:
-                first = max(base.next_trial(tasks), evolved.next_trial(tasks))
-                purpose = base_purpose(base.harness, evaluator.setup_key, context.seed)
-                context.log.record(TestOpened(comparison, first), Reserved(purpose, first))
-            first = state.first_test_trials[comparison]
-            numbers = range(first, first + repeats)
-            sides = {base.key: (base, range(first, first + base_repeats))}
-            sides.setdefault(evolved.key, (evolved, numbers))
-            _measure(context, list(sides.values()), tasks)
-            before, after = (side.stored(tasks, numbers) for side in (base, evolved))
-            runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
+        before, after, runs, comparison = run_async(
+            _compare(context, evaluator, plan, commit, tasks)
+        )
         result = _result(before, after) | {"start": state.start, "commit": commit}
         result |= {"reason": _SAME} if is_same else {}
         result["suite"] = plan.tasks_file or "heldout"
@@ -80,11 +67,39 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         earlier = (
             test for state in read_logs(repo, "runs", with_discarded=True) for test in state.tests
         )
-        is_new = evaluator.billing.ledger.spent != Spend()
+        is_new = evaluator.ledger.spent != Spend()
         result["looks"] = is_new + sum(test.result["suite"] == result["suite"] for test in earlier)
         if is_new:
             context.log.record(Tested(comparison, result))
         return result
+
+
+async def _compare(
+    context: Invocation, evaluator: Evaluator, plan: TestPlan, commit: str, tasks: Sequence[Task]
+) -> tuple[Measurement, Measurement, list[Measurement], str]:
+    """The start's trials, those of `commit`, the start's first two passes, and the test's name."""
+    state = context.log.state
+    async with (
+        open_harness(evaluator, state.start, "the run's start") as base,
+        open_harness(evaluator, commit, commit[:7]) as evolved,
+    ):
+        repeats = plan.trials or context.policy.gate.trials
+        base_repeats = plan.trials or max(repeats, 2)
+        comparison = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
+        if plan.fresh or comparison not in state.first_test_trials:
+            first = max(base.next_trial(tasks), evolved.next_trial(tasks))
+            purpose = base_purpose(
+                context.project.harness_at(base.commit), evaluator.setup_key, context.seed
+            )
+            context.log.record(TestOpened(comparison, first), Reserved(purpose, first))
+        first = state.first_test_trials[comparison]
+        numbers = range(first, first + repeats)
+        sides = {base.key: (base, range(first, first + base_repeats))}
+        sides.setdefault(evolved.key, (evolved, numbers))
+        await _measure(context, list(sides.values()), tasks)
+        before, after = (side.stored(tasks, numbers) for side in (base, evolved))
+        runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
+    return before, after, runs, comparison
 
 
 def _nothing_to_compare(
@@ -109,19 +124,19 @@ def _nothing_to_compare(
     }
 
 
-def _measure(
+async def _measure(
     context: Invocation, sides: Sequence[tuple[MeasuredHarness, range]], tasks: Sequence[Task]
 ) -> None:
     needed = sum(side.stored(tasks, numbers).missing for side, numbers in sides)
     if needed:
         context.progress.say(f"Testing on {len(tasks)} tasks, which takes {needed} rollouts.")
-    sides[0][0].billing.ledger.require_rollouts(needed, "the test")
+    sides[0][0].evaluator.ledger.require_rollouts(needed, "the test")
     base, evolved = sides[0][0], sides[-1][0]
-    Pairing(base, evolved).queue((task, number) for number in sides[-1][1] for task in tasks)
+    await Pairing(base, evolved).queue((task, number) for number in sides[-1][1] for task in tasks)
     with suppress(SetupError):  # `require` says so
-        base.queue(tasks, sides[0][1])
+        await base.queue(tasks, sides[0][1])
     for side, numbers in sides:
-        side.require(tasks, numbers)
+        await side.require(tasks, numbers)
 
 
 def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, Any]:

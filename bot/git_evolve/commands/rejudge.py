@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.engine.background import background_in_run
+from git_evolve.engine.judging import Background
 from git_evolve.evals.conditions.choice import key_in_use
 from git_evolve.evals.conditions.present import Present
 from git_evolve.evals.regrading import regrade
+from git_evolve.events import ProofOpened
+from git_evolve.methods import method_for
 from git_evolve.progress import Silent
-from git_evolve.records import Verdict
-from git_evolve.search.catalogue import build_gate
-from git_evolve.search.judging.background import background_in_run
-from git_evolve.search.judging.judge import Judge, Trials
-from git_evolve.search.parts import Background
+from git_evolve.records import Task, Trial, Verdict
 from git_evolve.stats import paired
 from git_evolve.stats.paired import Pair
 from git_evolve.store.git.repository import Repository
@@ -31,17 +31,16 @@ def rejudge(
     log = RunLog(repo, name).require_started()
     log.require_commits()
     project = load_project(repo, repo.resolve("HEAD"))
-    chosen = choose_policy(project, policy, warn)
-    judge, gate = Judge(chosen, project.config.guards, project.suite), build_gate(project, chosen)
+    judge = method_for(project, choose_policy(project, policy, warn)).judge
     present = Present(project, project.config.runner, Silent())
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:
-            pairs, safety, background = _evidence(present, log, candidate)
+            pairs, safety, background, proof = _evidence(present, log, candidate)
             verdict = _NO_TRIALS
             if candidate.comparison.is_effect:
                 pairs, verdict = [], _ONLY_MIXED
             if pairs:
-                verdict = judge.on_stored_trials(gate.comparer, pairs, safety, background)
+                verdict = judge.on_stored_trials(pairs, safety, background, proof)
             yield {
                 "candidate": candidate.number,
                 "commit": candidate.commit,
@@ -55,19 +54,26 @@ def rejudge(
 
 def _evidence(
     present: Present, log: RunLog, candidate: Candidate
-) -> tuple[list[Pair], Trials, Background]:
-    """The trials of the proof that its verdict came from, or else its own beside its parent's."""
+) -> tuple[list[Pair], list[tuple[Task, Trial]], Background, ProofOpened | None]:
+    """The trials of the proof that its verdict came from, or else its own beside its parent's.
+
+    The last value has that proof's terms.
+    """
     state, base, commit, first = log.state, candidate.parent, str(candidate.commit), 0
+    terms = None
     for proof in state.proofs:
         if proof.verdict and proof.verdict.comparison == candidate.comparison:
             base, commit, first = proof.terms.base, proof.terms.commit, proof.terms.first_trial
+            terms = proof.terms
     project = present.project
     setup = key_in_use(present, log.results, [commit], project.suite.judged)
     keys = [measurement_key(project.harness_at(c), setup) for c in (base, commit)]
     for key in keys:  # in memory only, since nothing here commits
         regrade(log.results, key, project.config.grader, project.suite.all, lambda text: None)
     before, after = map(log.results.history, keys)
-    pairs = paired.from_history(project.suite.judged, before, after)
+    unseen = terms.tasks if terms else ()
+    tasks = [task for task in project.suite.judged if task.id in unseen or not unseen]
+    pairs = paired.from_history(tasks, before, after)
     safety = (
         (task, trial) for task in project.suite.must_pass for trial in after.get(task.key, ())
     )
@@ -76,4 +82,5 @@ def _evidence(
         [pair for pair in pairs if pair.candidate.number >= first],
         [(task, trial) for task, trial in safety if trial.number >= first],
         background_in_run(state, base, state.ahead(commit, of=base) or [candidate]),
+        terms,
     )

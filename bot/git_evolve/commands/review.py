@@ -11,13 +11,17 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.concurrency import run_async
 from git_evolve.config import schema
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
+from git_evolve.engine.background import background_of_branch
+from git_evolve.engine.holds import sensitive
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.evals.conditions.choice import key_in_use
 from git_evolve.evals.conditions.present import Present
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.harness import open_harness
 from git_evolve.evals.regrading import regrade
 from git_evolve.evals.shared import is_shared
 from git_evolve.llm.client import Purpose
@@ -26,10 +30,6 @@ from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
 from git_evolve.project.setup_key import base_purpose
 from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest, summarise
-from git_evolve.search.judging.background import background_of_branch, suite_name
-from git_evolve.search.judging.holds import sensitive
-from git_evolve.search.judging.pairing import first_unused_trial
-from git_evolve.search.parts import Match
 from git_evolve.stats import allowance
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
@@ -121,7 +121,7 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
     edits = declared_edits(project, fork, commit, sorted(differences(fork, measured)))
     verdict, findings = UNCHANGED, list[Finding]()
     if request.harnesses[0] != request.harnesses[1]:
-        verdict, findings = _judge(context, request, edits)
+        verdict, findings = run_async(_judge(context, request, edits))
     if outside:
         left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
         left += "".join(
@@ -149,7 +149,7 @@ def _ledger(context: Invocation, request: _Request) -> Ledger:
     config = context.project.config
     job, price, rollouts = context.job, config.runner.usd_per_rollout, config.budget.rollouts
     if rollouts is None:
-        rollouts = context.gate.comparer.most_rollouts
+        rollouts = context.method.comparer.most_rollouts
     budget = schema.Budget(rollouts=rollouts, usd=config.budget.usd, minutes=config.budget.minutes)
     accounts = context.log.state.accounts()
     if (paid := accounts.get("agent")) and (voided := _voided(context, request)):
@@ -175,13 +175,13 @@ def _voided(context: Invocation, request: _Request) -> list[Trial]:
     return list(voided.values())
 
 
-def _judge(
+async def _judge(
     context: Invocation, request: _Request, edits: Sequence[Edit]
 ) -> tuple[Verdict, list[Finding]]:
     try:
-        if findings := _screen(context, request.fork, request.commit):
+        if findings := await _screen(context, request.fork, request.commit):
             return Verdict("screened", summarise(findings), "critic"), findings
-        return _measure(context, request, edits), []
+        return await _measure(context, request, edits), []
     except BudgetSpentError as spent:
         if spent.is_pause:
             return Verdict(
@@ -190,7 +190,7 @@ def _judge(
         raise ConfigError(f"evolve.yaml: budget: too small to review: {spent}. Raise it.") from None
 
 
-def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
+async def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
     project = context.project
     only_harness = project.harness_change(fork, commit)
     model = context.model(project.config.model)
@@ -198,27 +198,24 @@ def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
         _require_budget(context)  # before the model is paid to read what cannot be measured
     rules = RuleReview(project)
     critic = Critic(project, context.policy, context.workspace, context.ledger, model, rules)
-    screening = critic.screen(fork, only_harness, Purpose("critic"))
+    screening = await critic.screen(fork, only_harness, Purpose("critic"))
     for waiver in screening.waived:
         context.progress.say(str(waiver))
     return screening.findings
 
 
-def _measure(context: Invocation, request: _Request, edits: Sequence[Edit]) -> Verdict:
+async def _measure(context: Invocation, request: _Request, edits: Sequence[Edit]) -> Verdict:
     fork, commit, evaluator = request.fork, request.commit, context.evaluator(request.setup_key)
     others = read_logs(context.project.repo, "reviews", but=context.log.name)
     peaks = _peaks(context.project, fork, others)
     if "review" not in context.log.state.reserved:
         _reserve_trials(context, evaluator, [fork, commit, *peaks], others, request.reuse_hours)
-    terms = _terms(context, evaluator, [fork, commit, *peaks])
-    with (
-        evaluator.open(fork, "the base", is_shared=True) as base,
-        evaluator.open(commit, commit[:7]) as head,
-    ):
-        suite = suite_name(evaluator, context.gate.plan)
-        background = background_of_branch(context.project, fork, commit, edits, suite)
-        match = Match(terms, base, head, peaks)
-        return context.judge.on_new_trials(context.gate.comparer, match, background)
+    terms = await _terms(context, evaluator, [fork, commit, *peaks])
+    suite = context.method.suite_name(evaluator)
+    background = replace(
+        background_of_branch(context.project, fork, commit, edits, suite), peaks=peaks
+    )
+    return await context.method.judge.on_new_trials(evaluator, terms, background, commit[:7])
 
 
 def _reserve_trials(
@@ -235,7 +232,7 @@ def _reserve_trials(
     base, *rest = commits
     purpose = base_purpose(context.project.harness_at(base), evaluator.setup_key, context.seed)
     trials = [trial for own in evaluator.history(base).values() for trial in own]
-    since, unused = time.time() - reuse_hours * 3600, first_unused_trial(evaluator, rest)
+    since, unused = time.time() - reuse_hours * 3600, evaluator.first_unused_trial(rest)
     fair = (
         first
         for first in {other.reserved[purpose] for other in others if purpose in other.reserved}
@@ -246,11 +243,13 @@ def _reserve_trials(
     at_work = [
         first for first in unfinished if first >= unused and is_shared(context.project.repo, key)
     ]
-    first = min([*fair, *at_work], default=first_unused_trial(evaluator, commits))
+    first = min([*fair, *at_work], default=evaluator.first_unused_trial(commits))
     context.log.record(events.Reserved("review", first), events.Reserved(purpose, first))
 
 
-def _terms(context: Invocation, evaluator: Evaluator, commits: list[str]) -> events.ProofOpened:
+async def _terms(
+    context: Invocation, evaluator: Evaluator, commits: list[str]
+) -> events.ProofOpened:
     """A review that is run again with a larger budget goes on from the trials that it has."""
     state, ledger = context.log.state, context.ledger
     funds = digest(ledger.budget.rollouts, ledger.budget.usd, context.policy.gate.error_rate)
@@ -259,14 +258,16 @@ def _terms(context: Invocation, evaluator: Evaluator, commits: list[str]) -> eve
     first = state.reserved["review"]
     _require_budget(context)
     if ledger.budget.usd is not None and not state.proofs:
-        with evaluator.open(commits[0], "the base", is_shared=True) as base:  # to learn the price
-            base.require(context.project.suite.judged[:1], range(first, first + 1))
+        async with open_harness(
+            evaluator, commits[0], "the base", is_shared=True
+        ) as base:  # to learn the price
+            await base.require(context.project.suite.judged[:1], range(first, first + 1))
         _require_budget(context)
     rollouts = int(min(ledger.spent.rollouts + ledger.rollouts_left, 10**6))
     rate = context.policy.gate.error_rate
     terms = events.ProofOpened(commits[0], commits[1], "", first, rollouts, rate, funds=funds)
     context.log.record(terms)
-    if context.gate.comparer.most_rollouts:
+    if context.method.comparer.most_rollouts:
         context.progress.say(f"Comparing in at most {counted(rollouts, 'rollout')}.")
     return terms
 
@@ -274,7 +275,7 @@ def _terms(context: Invocation, evaluator: Evaluator, commits: list[str]) -> eve
 def _require_budget(context: Invocation) -> None:
     """Once it has begun, a review goes on with whatever it has."""
     if not context.log.state.proofs:
-        needed = context.gate.comparer.least_rollouts - context.ledger.spent.rollouts
+        needed = context.method.comparer.least_rollouts - context.ledger.spent.rollouts
         context.ledger.require_rollouts(max(needed, 0), "a comparison")
 
 

@@ -1,6 +1,5 @@
 """Starting or resuming a run."""
 
-from git_evolve.commands.common.assembly import build_loop
 from git_evolve.commands.common.following import (
     branch_to_follow,
     follow,
@@ -10,18 +9,29 @@ from git_evolve.commands.common.following import (
 from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
+from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.common.still_applies import what_still_applies
 from git_evolve.commands.sync import OvertakenError
+from git_evolve.concurrency import run_async
 from git_evolve.config.policy import policy_name
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.critic.screening import Critic
+from git_evolve.engine.briefing import Briefing
+from git_evolve.engine.core import Engine
+from git_evolve.engine.drafting import Drafter
+from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.errors import GitError
-from git_evolve.events import Configured
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.events import Configured, TasksOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.proposers.brief import Proposer
+from git_evolve.proposers.choice import make_proposer
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
-from git_evolve.store.state.run_log import RunLog
+from git_evolve.store.state.run_log import RunLog, has_commits, read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import Ownership
 
@@ -52,7 +62,12 @@ def run(
 
 def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> None:
     project, state, progress = context.project, context.log.state, context.progress
-    repo, loop = project.repo, build_loop(context)
+    repo, method, searched = project.repo, context.method, _keep_tasks_back(context)
+    proposer = make_proposer(project, context.workspace, context.ledger, progress, context.replies)
+    evaluator = context.evaluator()
+    drafter = _drafter(context, proposer, evaluator)
+    engine = Engine(context.log, evaluator, context.policy, method.suite_name(evaluator), rounds)
+    _ = evaluator.backend  # a missing sandbox stops the run before it pays for a proposal
     refs.refuse_if_checked_out(repo, state.branch)
     repo.require_signing(project.commit)
     if repo.has_uncommitted_work():
@@ -62,6 +77,8 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
         _refuse_foreign_branch(project, state)
     earlier = state.settings
     _record_settings(context, policy_flag)
+    if new := tuple(task for task in searched if task not in state.searched):
+        context.log.record(TasksOpened(new))
     publishing.publish(context.log, state.candidates)
     before = state.incumbent
     theirs = follow_own_branch(context)
@@ -71,11 +88,33 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     expire_traces(repo, project.config.retention.days, Ownership(repo).owns)
     context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
-    loop.run(rounds)
+    keep_to_harness(context)
+    run_async(engine.run(method, drafter))
     if context.job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
         follow_pushed(context, context.job.remote)
         if theirs:
             follow(context, theirs)
+
+
+def _keep_tasks_back(context: Invocation) -> list[str]:
+    """Returns the ids that the search may use. Other evolve tasks are dev tasks from here on."""
+    searched = [task.id for task in context.method.tasks_to_search(context.log.state)]
+    context.project.suite = context.project.suite.showing_only(searched)
+    return searched
+
+
+def _drafter(context: Invocation, proposer: Proposer, evaluator: Evaluator) -> Drafter:
+    project, policy, log = context.project, context.policy, context.log
+    runs = read_logs(project.repo, "runs", but=log.name)
+    others = [run for run in runs if has_commits(project.repo, run)]
+    model, rules = context.model(project.config.model), RuleReview(project, log.state, others)
+    critic = Critic(project, policy, context.workspace, context.ledger, model, rules)
+    analyst = model if proposer.reads_analysis else None
+    briefing = Briefing(
+        project, policy, log.state, context.seed, context.progress, analyst, others, log.results
+    )
+    folder = EvidenceFolder(briefing, evaluator)
+    return Drafter(log, proposer, critic, briefing, folder, model, context.replies)
 
 
 def _record_settings(context: Invocation, policy_flag: str | None) -> None:

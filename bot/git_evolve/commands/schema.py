@@ -4,7 +4,6 @@ from typing import Any
 
 from git_evolve.config.policy import Policy, shipped_policies
 from git_evolve.config.schema import Config
-from git_evolve.search import catalogue
 
 _TEXT = {"type": "string"}
 
@@ -14,9 +13,6 @@ def json_schema() -> dict[str, Any]:
     sections = schema["$defs"] | policy.pop("$defs")
     for section in (*_policy_sections(policy, sections), policy):
         section.pop("required", None)  # the rest comes from the policy that it extends
-    for key, values in catalogue.names().items():
-        part, _, name = key.rpartition(".")
-        (sections[part.title()] if part else policy)["properties"][name]["enum"] = values
     names = {"anyOf": [{"enum": sorted(shipped_policies())}, _TEXT]}
     policy["properties"]["extends"] = {"anyOf": [*names["anyOf"], {"type": "null"}]}
     schema["properties"]["policy"] = {"anyOf": [*names["anyOf"], policy]}

@@ -2,6 +2,7 @@
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.loading import load_project
+from git_evolve.concurrency import run_async
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
 from git_evolve.llm.client import Model, Purpose
@@ -20,7 +21,9 @@ def screen(repo: Repository, head: str, base: str, progress: Progress) -> Screen
     model = Model(project.config.model, ledger, progress) if project.config.model else None
     with open_workspace(repo) as workspace:
         critic = Critic(project, project.policy, workspace, ledger, model, RuleReview(project))
-        found = critic.screen(repo.merge_base(project.commit, commit), commit, Purpose("critic"))
+        found = run_async(
+            critic.screen(repo.merge_base(project.commit, commit), commit, Purpose("critic"))
+        )
     waivers.remember(repo, found.findings)
     if (spent := ledger.spent).tokens:
         price = "an unknown price" if spent.known_usd is None else f"${spent.usd:.4f}"

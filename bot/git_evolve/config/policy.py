@@ -1,7 +1,4 @@
-"""Policies: which parts the loop uses, and their numbers. The values live in `policies/`.
-
-The names of the parts are checked by `search/catalogue.py`, which knows what the methods offer.
-"""
+"""Policies: which method searches, and its numbers. The values live in `policies/`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +16,7 @@ ReadFile = Callable[[str], bytes | None]
 class Curriculum(Section):
     """How the bot chooses the failing tasks that the next edit should fix."""
 
-    kind: str
+    kind: Literal["survey", "whole_suite", "patterns", "epochs", "easy_to_hard"]
     failures: int = Field(ge=1)
     successes: int = Field(ge=0)
     # The rest is for the kinds that work in batches; policies/activesaddler.yaml explains it.
@@ -74,7 +71,7 @@ class Critic(Section):
 class Gate(Section):
     """How a proposed change is measured, and how much better it must be to be accepted."""
 
-    kind: str
+    kind: Literal["sequential", "rrsi", "greedy", "batch"]
     trials: int = Field(ge=1)
     max_missing: float = Field(ge=0, lt=1)
     noise_band: float | None = Field(ge=0)
@@ -118,20 +115,12 @@ class Mixes(Section):
     least_gain: float = Field(0.002, ge=0)
 
 
-class Stack(Section):
-    """Keys of an earlier default policy. `proof_share` is read as `mixes.proof_share`."""
-
-    proof_share: float = Field(0.26, gt=0, lt=1)
-    check_every: int = Field(9, ge=1)
-    max_size: int = Field(20, ge=1)
-
-
 class Policy(Section):
     """The method by which the bot searches for a better harness, and its settings."""
 
     rounds: int | None = Field(ge=1)
     rollouts_per_task: int | None = Field(None, ge=1)
-    parent: str = "incumbent"
+    parent: Literal["incumbent", "leaders", "evolve"] = "incumbent"
     candidates: int = Field(ge=1)
     curriculum: Curriculum
     edits: EditBudget
@@ -139,7 +128,6 @@ class Policy(Section):
     critic: Critic
     gate: Gate
     mixes: Mixes = Mixes()
-    stack: Stack = Stack()
 
     @model_validator(mode="after")
     def _ends(self) -> Self:
@@ -180,10 +168,6 @@ def read_layers(source: Document, read: ReadFile, chain: tuple[str, ...] = ()) -
     layer = Layer(source, bool(chain) and chain[-1] in shipped_policies())
     if (parent := source.data.get("extends", "default")) is None:
         return [layer]
-    gate = source.data.get("gate")
-    kind = gate.get("kind") if isinstance(gate, dict) else None
-    if parent == "default" and kind in ("rrsi", "greedy", "batch"):
-        parent = "rrsi-capped"  # the default's other parts work only with its own gate
     return [layer, *read_layers(source.inside("extends", parent), read, chain)]
 
 
@@ -192,11 +176,7 @@ def merge_layers(layers: Sequence[Layer]) -> Policy:
     own = layers[0].document
     inherited = merge_layers(layers[1:]).model_dump() if layers[1:] else {}
     settings = {key: value for key, value in own.data.items() if key != "extends"}
-    policy = replace(own, data=_merge(inherited, without_blanks(Policy, settings))).validate(Policy)
-    if own.has(("stack", "proof_share")) and not own.has(("mixes", "proof_share")):
-        mixes = policy.mixes.model_copy(update={"proof_share": policy.stack.proof_share})
-        return policy.model_copy(update={"mixes": mixes})
-    return policy
+    return replace(own, data=_merge(inherited, without_blanks(Policy, settings))).validate(Policy)
 
 
 def policy_name(source: object) -> str:

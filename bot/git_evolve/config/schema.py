@@ -175,6 +175,7 @@ class Proposer(Section):
     env: Variables = Field([], examples=["env: [OPENAI_API_KEY]"])
     timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
     usd_per_call: float | None = Field(None, ge=0, examples=["usd_per_call: 0.5"])
+    jobs: int = Field(1, ge=1, examples=["jobs: 4"])
     max_turns: int = Field(40, ge=1, examples=["max_turns: 40"])
     max_rollouts: int = Field(6, ge=0, examples=["max_rollouts: 6"])
     sandbox: Sandbox | None = Field(None, examples=["sandbox: {image: node:22, network: true}"])

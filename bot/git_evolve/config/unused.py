@@ -1,65 +1,81 @@
-"""Settings that a user wrote, and that have no effect beside the others.
+"""Settings that do not go together, or that have no effect beside the others."""
 
-They get a warning and not an error, since a config that ran once must keep running.
-"""
+from collections.abc import Iterable, Iterator, Sequence
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-
-from git_evolve.config.parsing import Document, Section
-from git_evolve.config.policy import EditBudget, Layer, Policy, Steering
+from git_evolve.config.parsing import Document
+from git_evolve.config.policy import Layer, Policy
 from git_evolve.config.programs import Grader, Model
 from git_evolve.config.schema import Config, Proposer
 
 Idle = tuple[Iterable[str], str]
 """Keys, and why they have no effect."""
 
-_READ_BY_THE_LOOP = {
-    *("rounds", "rollouts_per_task", "parent", "candidates"),
-    *(f"curriculum.{key}" for key in ("kind", "failures", "successes", "pass_score")),
-    *(f"edits.{key}" for key in EditBudget.model_fields),
-    *(f"steering.{key}" for key in Steering.model_fields),
-    *("critic.model_review", "critic.repairs"),
-    *(f"gate.{key}" for key in ("kind", "trials", "max_missing", "z", "max_token_growth")),
+_FITS: dict[str, dict[str, tuple[str, ...]]] = {
+    "sequential": {
+        "curriculum.kind": ("survey", "whole_suite"),
+        "parent": ("leaders", "incumbent"),
+    },
+    "batch": {
+        "curriculum.kind": ("patterns", "epochs", "easy_to_hard"),
+        "parent": ("evolve", "incumbent"),
+    },
+    "rrsi": {"curriculum.kind": ("whole_suite",), "parent": ("incumbent",)},
+    "greedy": {"curriculum.kind": ("whole_suite",), "parent": ("incumbent",)},
 }
-_READ_BY_AUDIT = (
-    "error_rate",
-    "margin",
-    "max_rollouts",
-    "free_token_growth",
-    "token_growth_per_gain",
-)
+"""By `gate.kind`, the values of the other two keys that work with it."""
+_ONLY_FOR = {
+    ("sequential",): ("mixes", "gate.run_error_rate"),
+    ("rrsi",): ("gate.score_weight", "gate.cost_weight", "gate.novelty_weight"),
+    ("rrsi", "greedy"): ("gate.noise_band",),
+    ("batch", "sequential"): ("curriculum.batch", "curriculum.arms", "curriculum.activity_rate"),
+    ("batch",): tuple(
+        f"curriculum.{key}"
+        for key in (
+            "priority",
+            "temperature",
+            "min_probability",
+            "draw_every",
+            "retire_after",
+            "order_by",
+            "order_passes",
+        )
+    ),
+}
+"""By the values of `gate.kind`, the keys that only those read."""
 _OF_A_PROCESS = ("env", "timeout_seconds", "jobs", "batch_size", "retries", "backoff_seconds")
 
 
 def unused_in_config(config: Config, document: Document) -> list[str]:
-    reasons = {key: why for keys, why in _idle_in_config(config) for key in keys}
+    """These only get a warning, since they change no result."""
+    idle = {key: why for keys, why in _idle_in_config(config) for key in keys}
     return [
-        _warning(document, key, why) for key, why in reasons.items() if document.has(key.split("."))
+        document.remark(key.split("."), f"has no effect {why}. You can remove it.")
+        for key, why in idle.items()
+        if document.has(key.split("."))
     ]
 
 
-def unused_in_policy(
-    policy: Policy, layers: Sequence[Layer], read_by_parts: Collection[str], config: Config
-) -> list[str]:
-    """Each key is named once, in the layer whose value holds."""
-    reasons = {
-        key: why for keys, why in _idle_in_policy(policy, read_by_parts, config) for key in keys
-    }
-    warnings = []
-    for layer in (layer for layer in layers if not layer.is_shipped):
-        is_whole = layer is layers[-1]  # it extends nothing, so it has to give the required keys
-        for key, is_required in _policy_keys():
-            if (
-                key in reasons
-                and layer.document.has(key.split("."))
-                and not (is_whole and is_required)
-            ):
-                warnings.append(_warning(layer.document, key, reasons.pop(key)))
-    return warnings
-
-
-def _warning(document: Document, key: str, why: str) -> str:
-    return document.remark(key.split("."), f"has no effect {why}. You can remove it.")
+def check_policy(policy: Policy, layers: Sequence[Layer]) -> None:
+    """Raises for a key of another method, since its author expects a rule that does not apply."""
+    kind = policy.gate.kind
+    for key, value in (("curriculum.kind", policy.curriculum.kind), ("parent", policy.parent)):
+        if value not in (fitting := _FITS[kind][key]):
+            # Of the two keys, the one that was written last is the likely mistake.
+            places = ((each.document, k.split(".")) for each in layers for k in (key, "gate.kind"))
+            document, path = next(place for place in places if place[0].has(place[1]))
+            method = {"sequential": "default", "batch": "activesaddler"}.get(kind, "rrsi-capped")
+            raise document.error(
+                path,
+                f"`{key}: {value}` does not work with `gate.kind: {kind}`. Set {key} to "
+                f"{' or '.join(fitting)}, or start from `extends: {method}`.",
+            )
+    # The last layer extends nothing, so it has to give every key.
+    for layer in (layer for layer in layers[:-1] if not layer.is_shipped):
+        for kinds, keys in _ONLY_FOR.items():
+            for path in (key.split(".") for key in keys if kind not in kinds):
+                if layer.document.has(path):
+                    problem = f"has no effect with `gate.kind: {kind}`. Remove it."
+                    raise layer.document.error(path, problem)
 
 
 def _idle_in_config(config: Config) -> Iterator[Idle]:
@@ -114,38 +130,6 @@ def _idle_in_model(model: Model | None) -> Iterator[Idle]:
     if model and model.provider != "vertex":
         keys = ["project"] if model.provider == "bedrock" else ["project", "region"]
         yield keys, f"with `provider: {model.provider}`"
-
-
-def _idle_in_policy(
-    policy: Policy, read_by_parts: Collection[str], config: Config
-) -> Iterator[Idle]:
-    unread = {key for key, _ in _policy_keys()} - _READ_BY_THE_LOOP - {*read_by_parts}
-    gate = f"with `gate.kind: {policy.gate.kind}`"
-    yield unread, f"{gate} and `parent: {policy.parent}`"
-    yield (key for key in unread if key.startswith(("gate.", "critic."))), gate
-    yield unread & {f"gate.{key}" for key in _READ_BY_AUDIT}, f"{gate}, except on `audit`"
-    curriculum = f"with `curriculum.kind: {policy.curriculum.kind}` as it is set up here"
-    yield (key for key in unread if key.startswith("curriculum.")), curriculum
-    if config.budget.rollouts is not None and policy.rounds:  # without rounds, it is required
-        yield ["rollouts_per_task"], "beside `budget.rollouts`"
-    if policy.edits.anneal and not policy.rounds and "edits.anneal" not in read_by_parts:
-        yield ["edits.anneal", "edits.min", "edits.reach_min"], "with `rounds: null`"
-    if not policy.edits.anneal:
-        yield ["edits.min", "edits.reach_min"], "with `edits.anneal: false`"
-    if not policy.steering.explore_slots:
-        yield ["steering.stall_window"], "with `steering.explore_slots: 0`"
-    if policy.critic.model_review and config.model is None:
-        yield ["critic.model_review"], "without a `model` in evolve.yaml"
-
-
-def _policy_keys() -> Iterator[tuple[str, bool]]:
-    """Each with whether it is required."""
-    for name, field in Policy.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            inner = field.annotation.model_fields.items()
-            yield from ((f"{name}.{key}", each.is_required()) for key, each in inner)
-        else:
-            yield name, field.is_required()
 
 
 def _under(section: str, found: Iterable[Idle]) -> Iterator[Idle]:

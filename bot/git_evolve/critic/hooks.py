@@ -1,7 +1,6 @@
 """The user's own pre-evaluation hooks, run through pre-commit."""
 
 import sys
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -19,12 +18,11 @@ from git_evolve.store.git.workspace import Workspace
 _PRE_COMMIT_CRASHED = 3
 
 
-def run_hooks(
+async def run_hooks(
     project: Project,
     workspace: Workspace,
     parent: str,
     commit: str,
-    check_clock: Callable[[], None],
 ) -> list[Finding]:
     """Hooks see the base's tree with the candidate's harness, so their scripts are the base's."""
     if (hooks := project.config.hooks) is None or (settings := project.hooks_config) is None:
@@ -43,7 +41,7 @@ def run_hooks(
             command = [sys.executable, "-I", "-m", "pre_commit", "run", hook, "-c", str(config)]
             command += ["--hook-stage", HOOK_STAGE, "--from-ref", before, "--to-ref", after]
             launch = OnHost("hooks", command, tree, env)
-            finished = run_to_end(launch, b"", hooks.timeout_seconds, check_clock)
+            finished = await run_to_end(launch, b"", hooks.timeout_seconds)
             said = shorten(redact(f"{finished.output}\n{finished.log}").strip(), 2000)
             if finished.status == _PRE_COMMIT_CRASHED or said.startswith("An error has occurred"):
                 raise OutageError(f"pre-commit could not run the hook {hook}:\n{said}")

@@ -34,7 +34,7 @@ class _Review(BaseModel):
     objections: list[_Objection]
 
 
-def review(
+async def review(
     model: Model,
     purpose: Purpose,
     project: Project,
@@ -60,7 +60,7 @@ def review(
     for number, part in enumerate(parts, 1):
         which = {"part": f"{number} of {len(parts)}"} if len(parts) > 1 else {}
         question = "\n\n".join([*shared, tagged("diff", part, **which)])
-        answer = model.ask_for(_Review, purpose, prompt("critic"), question)
+        answer = await model.ask_for(_Review, purpose, prompt("critic"), question)
         if isinstance(answer, Unusable):
             message = f"the model's review is missing: {answer.detail}"
             return [*findings, Finding("review", None, None, message, repairable=False)]

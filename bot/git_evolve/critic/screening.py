@@ -26,7 +26,7 @@ class Critic:
     model: Model | None
     rules: RuleReview
 
-    def screen(
+    async def screen(
         self,
         parent: str,
         commit: str,
@@ -51,8 +51,9 @@ class Critic:
             screening.add([name_finding(finding, changes) for finding in found], waivers)
 
         if changes and not screening.findings:
-            add(hooks.run_hooks(project, self.workspace, parent, commit, self.ledger.tick))
+            async with self.ledger.deadline():
+                add(await hooks.run_hooks(project, self.workspace, parent, commit))
         if changes and not screening.findings and self.model and self.policy.critic.model_review:
             shown = project.shown_changes(parent, commit)
-            add(model_review.review(self.model, purpose, project, commit, shown, edits, seen))
+            add(await model_review.review(self.model, purpose, project, commit, shown, edits, seen))
         return screening

@@ -1,18 +1,18 @@
 """Who scores a runner's outputs: a built-in rule, the model judge, or a command."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from git_evolve.config.programs import Grader
 from git_evolve.evals.backends.environment import child_environment
 from git_evolve.evals.backends.local import LocalBackend
 from git_evolve.evals.backends.process import OnHost
+from git_evolve.evals.pool.jobs import Job, Service
 from git_evolve.evals.protocol import Answer, Failure
 from git_evolve.evals.runners.jsonl import JsonLines
-from git_evolve.evals.scheduling.jobs import Job, Recipe
 from git_evolve.graders import grade
 from git_evolve.project.base import Project
 from git_evolve.records import Task, Trial, shorten
@@ -24,18 +24,6 @@ _REVISION = 1000
 """Add 1000 whenever a built-in rule would score some output differently. See `regrading.py`, which
 uses the numbers in between for scores that change with the answers of the other tasks."""
 FEEDBACK_CHARACTERS = 1000
-
-
-@dataclass(eq=False)
-class Grading:
-    """The scheduler's client for the grader. A rollout's reservation has covered its grade."""
-
-    recipe: Recipe
-    take: Callable[[Job, Answer | Failure], None]
-    finish: Callable[[Job], None]
-
-    def admit(self, jobs: Sequence[Job]) -> int:
-        return len(jobs)
 
 
 def revision_of(grader: Grader | None) -> int:
@@ -58,23 +46,28 @@ def graded(trial: Trial, grade: Answer) -> Trial:
     )
 
 
-@contextmanager
-def open_grader(
-    project: Project, workspace: Workspace, warn: Callable[[str], None], tick: Callable[[], None]
-) -> Iterator[Recipe | None]:
+@asynccontextmanager
+async def open_grader(
+    project: Project,
+    workspace: Workspace,
+    take: Callable[[Job, Answer | Failure], None],
+    finish: Callable[[Job], None] = lambda job: None,
+) -> AsyncIterator[Service | None]:
     """None if grading takes no process."""
     grader = project.config.grader
     if grader and grader.command:
         # It gets a checkout of its own, which the harness has not run in.
-        host = LocalBackend(project, workspace, tick)
-        with host.open("grader", grader, grader.command, project.commit) as launch:
-            yield Recipe(launch, JsonLines(grader.command), "score", warn)
+        host = LocalBackend(project, workspace)
+        async with host.open("grader", grader, grader.command, project.commit) as launch:
+            yield Service(launch, JsonLines(grader.command), "score", take, finish)
     elif grader and (model := project.config.judge):
         # As a process, the judge has the jobs, retries and timeouts of any other grader.
         command = [sys.executable, "-P", "-m", "git_evolve.llm.judge"]
         command += [model.model_dump_json(), str(grader.judge)]
         with workspace.folder() as folder:
             env = child_environment([*_CREDENTIALS, *grader.env])
-            yield Recipe(OnHost("grader", command, folder, env), JsonLines(command), "score", warn)
+            yield Service(
+                OnHost("grader", command, folder, env), JsonLines(command), "score", take, finish
+            )
     else:
         yield None

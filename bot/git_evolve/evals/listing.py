@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from git_evolve.concurrency import run_async
 from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.children import run_to_end
 from git_evolve.evals.backends.choice import runner_backend
@@ -47,7 +48,7 @@ def _saved_at(project: Project) -> Path:
 def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:
     if not fresh and (listing := saved_listing(project)) and listing.format == _FORMAT:
         return listing
-    if listing := _ask(project, progress):
+    if listing := run_async(_ask(project, progress)):
         folder = _saved_at(project).parent
         folder.mkdir(parents=True, exist_ok=True)
         for old in sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
@@ -56,7 +57,7 @@ def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | Non
     return listing
 
 
-def _ask(project: Project, progress: Progress) -> Listing | None:
+async def _ask(project: Project, progress: Progress) -> Listing | None:
     runner = project.config.runner
     tool = tool_for(runner, is_graded=False)
     if not isinstance(tool, ScriptedTool) or (call := tool.listing()) is None:
@@ -65,8 +66,8 @@ def _ask(project: Project, progress: Progress) -> Listing | None:
     transcript = Transcript(call)
     with open_workspace(project.repo) as workspace:
         backend = runner_backend(project, workspace, progress)
-        with backend.open("runner", runner, tool.command, project.commit) as launch:
-            finished = run_to_end(launch, transcript.script, runner.timeout_seconds, lambda: None)
+        async with backend.open("runner", runner, tool.command, project.commit) as launch:
+            finished = await run_to_end(launch, transcript.script, runner.timeout_seconds)
     try:
         lines = finished.output.split("\n")
         reported = [record for line in lines if (record := transcript.take(line))]

@@ -1,4 +1,4 @@
-"""One harness's rollouts on their way through the scheduler: run, grade, pay and store."""
+"""What happens to each of one harness's rollouts: it is admitted, graded, paid for and stored."""
 
 import time
 from collections.abc import Sequence
@@ -8,89 +8,36 @@ from typing import Any
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Grader
-from git_evolve.errors import ConfigError
 from git_evolve.evals.conditions.watching import Loads
-from git_evolve.evals.grading import (
-    FEEDBACK_CHARACTERS,
-    Grading,
-    graded,
-    graded_by_rule,
-    revision_of,
-)
+from git_evolve.evals.grading import FEEDBACK_CHARACTERS, graded, graded_by_rule, revision_of
 from git_evolve.evals.outages.collapse import Watch
 from git_evolve.evals.own_files import OwnFiles
+from git_evolve.evals.pool.jobs import Job, JobGroup, Service
+from git_evolve.evals.pool.pool import Pool
 from git_evolve.evals.protocol import Answer, Failure, Request
-from git_evolve.evals.scheduling.jobs import Client, Job, Order, Recipe
-from git_evolve.evals.scheduling.scheduler import Scheduler
 from git_evolve.evals.shared import SharedTrials
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
-from git_evolve.records import Account, Spend, Step, Task, Trial, derive_seed, shorten
+from git_evolve.records import Account, Spend, Task, Trial, derive_seed, shorten
 from git_evolve.redaction import redact_json
 from git_evolve.store.journal.results import Result, Results
 
-Slot = tuple[Task, int]
+TrialId = tuple[Task, int]
 """A task and a trial number."""
 
 _ASK_AGAIN_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Billing:
-    """Charges rollouts to the budget, under the candidate and the step that asked for them."""
-
-    ledger: Ledger
-    usd_per_rollout: float | None
-    candidate: int | None = None
-    test: bool = False
-    step: Step | None = None
-
-    def book(self, account: Account, spend: Spend, result: Result | None = None) -> None:
-        self.ledger.book(Spent(account, spend, self.candidate, self.test, self.step), result)
-
-    def require_price(self, prices: Sequence[float | None]) -> None:
-        """A cap on dollars cannot hold if a harness has answered, and never with a price."""
-        needs_price = self.ledger.caps_dollars and self.usd_per_rollout is None
-        if needs_price and prices and all(price is None for price in prices):
-            raise ConfigError(
-                "evolve.yaml: budget.usd: cannot be enforced, because the runner reports no cost. "
-                "Add `usd` to its results, or set runner.usd_per_rollout."
-            )
-
-
-@dataclass(eq=False)
-class Planned:
-    """A trial that has been asked for, until it has its score or has been given up."""
-
-    billing: Billing
-    answers_before: int = 0
-    """How many answers its harness had given when this was asked for."""
-    run: Job | None = None
-    grade: Job | None = None
-    ungraded: Result | None = None
-
-    @property
-    def job(self) -> Job:
-        """The one that has the last word."""
-        job = self.grade or self.run
-        assert job is not None
-        return job
-
-    @property
-    def has_crashed(self) -> bool:
-        failure = self.run.failure if self.run else None
-        return failure is not None and failure.kind == "crash"
-
-
 @dataclass(eq=False)
 class Rollouts:
-    """The scheduler's client for one harness. It books each result the moment that it arrives."""
+    """Makes one harness's jobs, and books each result the moment that a pool delivers it."""
 
     key: str
-    recipe: Recipe
+    charge: Spent
+    """Says which candidate and step the payments are booked under."""
     grader: Grader | None
-    grader_recipe: Recipe | None
-    scheduler: Scheduler
+    runners: Pool
+    graders: Pool
     ledger: Ledger
     progress: Progress
     seed: int
@@ -101,63 +48,57 @@ class Rollouts:
     own_files: OwnFiles
     shared: SharedTrials | None = None
     loads: Loads | None = None
+    grading: Service | None = None
+    """The grader's program, if grading takes one."""
 
     def __post_init__(self) -> None:
-        self._planned: dict[Job, Planned] = {}
-        self._unfinished = self._reserved = 0
-        self._grading = self.grader_recipe and Grading(
-            self.grader_recipe, self._take_grade, self._finish_grade
-        )
-        self._grades = Order(self._grading) if self._grading else None
+        self._unfinished: dict[Job, None] = {}
+        self._reserved = 0
+        self._grades: JobGroup | None = None
+        self._ungraded: dict[Job, tuple[Trial, bool]] = {}
+        """By grading job: the trial, and whether its rollout still holds a reservation."""
 
-    @property
-    def clients(self) -> list[Client]:
-        return [self, self._grading] if self._grading else [self]
-
-    def plan(self, order: Order, slot: Slot, billing: Billing) -> Planned:
-        """The caller queues the job, since it decides the order."""
-        job = order.add(self._request(*slot))
-        self._planned[job] = planned = Planned(billing, len(self.prices), job)
-        self._unfinished += 1
+    def plan(self, group: JobGroup, trial: TrialId) -> Job:
+        """The caller submits the job, since it decides the order."""
+        job = Job(self._request(*trial), group, answers_before=len(self.prices))
+        self._unfinished[job] = None
         self.ledger.planned += 1
         self.progress.expect(1)
-        return planned
+        return job
 
-    def regrade(self, slot: Slot, result: Result, billing: Billing) -> Planned | None:
-        """For an output that was paid for earlier. None if it has its score at once."""
-        output, planned = result.details["output"], Planned(billing)
-        if self._grades:
-            self._queue_grade(planned, slot, result, output)
-            return planned
+    def regrade(self, task: Task, trial: Trial, output: Any) -> Job | None:
+        """Grade an output that was paid for earlier. None if it has its score at once."""
+        if self.grading:
+            return self._submit_grade(task, trial, output, is_reserved=False)
         assert self.grader is not None
-        trial = graded_by_rule(result.trial, self.grader, slot[0], output)
-        billing.book("grader", Spend(), Result(self.key, trial, {}))
+        trial = graded_by_rule(trial, self.grader, task, output)
+        self._pay("grader", Spend(), Result(self.key, trial, {}))
         return None
 
     def admit(self, jobs: Sequence[Job]) -> int:
-        self._planned[jobs[0]].billing.require_price(self.prices)
+        self.ledger.require_price(self.prices)
         if self.shared and not (jobs := self._unshared(jobs, self.shared)):
             return 0
         admitted = self.ledger.reserve(
             len(jobs),
-            to_finish=self._unfinished,
+            to_finish=len(self._unfinished),
             priced=len(self.prices),
             own=self._reserved,
-            slots=self.scheduler.runner.size,
+            slots=self.runners.size,
         )
         self._reserved += admitted
         return admitted
 
     def take(self, job: Job, outcome: Answer | Failure) -> None:
-        planned, request = self._planned[job], job.request
-        usd = planned.billing.usd_per_rollout if outcome.usd is None else outcome.usd
+        task = job.request.task
+        usd = self.ledger.usd_per_rollout if outcome.usd is None else outcome.usd
         spend = Spend.of(usd, rollouts=1, tokens=outcome.tokens)
         if isinstance(outcome, Failure):
             if outcome.was_run:
-                planned.billing.book("agent", spend)
+                self._pay("agent", spend)
             self._release()
             return
-        trial = self._trial(request, outcome)
+        trial = self._trial(job.request, outcome)
         details = {} if outcome.trace is None else {"trace": outcome.trace}
         # A redacted output would be graded wrongly, so it is saved only for people to read.
         shown = redact_json(outcome.output)
@@ -166,28 +107,42 @@ class Rollouts:
         elif shown is not None:
             details["redacted_output"] = shown
         if self.grader and self.grader.rule:
-            trial = graded_by_rule(trial, self.grader, request.task, outcome.output)
-        result = Result(self.key, trial, details)
-        self._book(planned, "agent", spend, result)
+            trial = graded_by_rule(trial, self.grader, task, outcome.output)
+        self._store("agent", spend, Result(self.key, trial, details))
         self.prices.append(usd)
-        self.own_files.see(self.recipe.launch.reads, self.key, trial)
-        if self._grades:
-            self._queue_grade(planned, (request.task, request.trial), result, outcome.output)
+        self.own_files.see(job.group.service.launch.reads, self.key, trial)
+        if self.grading:
+            job.grade = self._submit_grade(task, trial, outcome.output, is_reserved=True)
         else:
             self._release()
 
     def finish(self, job: Job) -> None:
-        if self._planned.pop(job).grade is None and self.shared:
+        if job.grade is None and self.shared:
             self.shared.give_up(job.request)
-        self._unfinished -= 1
+        del self._unfinished[job]
         self.ledger.planned -= 1
         self.progress.advance()
 
-    def score_crash(self, planned: Planned) -> None:
+    def take_grade(self, job: Job, outcome: Answer | Failure) -> None:
+        spend = Spend.of(outcome.usd or 0, tokens=outcome.tokens)
+        if isinstance(outcome, Answer):
+            trial = graded(self._ungraded[job][0], outcome)
+            self._store("grader", spend, Result(self.key, trial, {}))
+        elif outcome.usd:
+            self._pay("grader", spend)
+
+    def finish_grade(self, job: Job) -> None:
+        if self.shared:
+            self.shared.give_up(job.request)
+        _, is_reserved = self._ungraded.pop(job)
+        if is_reserved:
+            self._release()
+
+    def score_crash(self, job: Job) -> None:
         """A harness that crashes has failed the task. Call only if the runner is known to work."""
-        job, message = planned.job, planned.job.failure.message if planned.job.failure else ""
+        message = job.failure.message if job.failure else ""
         trial = replace(self._trial(job.request, Answer(score=0, feedback=message)), crashed=True)
-        self._book(planned, "agent", Spend(), Result(self.key, trial, {}))
+        self._store("agent", Spend(), Result(self.key, trial, {}))
         job.failure = None
         self.progress.warn(f"Scored 0 on {job.request}: {shorten(message, 300)}")
 
@@ -196,22 +151,25 @@ class Rollouts:
         mine = list(takewhile(lambda job: shared.claim(job.request), jobs))
         for job in jobs[len(mine) :][:1]:
             job.has_started, job.not_before = True, time.monotonic() + _ASK_AGAIN_SECONDS
-        finished, queue = shared.finished(), self.scheduler.runner.queue
+        finished, queue = shared.finished(), self.runners.queue
         done = {
             job: trial
-            for job in self._planned
+            for job in self._unfinished
             if job in queue and (trial := finished.get((job.request.task.key, job.request.trial)))
             if not self.results.is_void(self.key, trial)
         }
-        for job, trial in done.items():
-            self._planned[job].billing.book("agent", Spend(), Result(self.key, trial, {}))
+        for trial in done.values():
+            self._pay("agent", Spend(), Result(self.key, trial, {}))
         if done:
             queue.drop(done.__contains__)
         return [] if any(job.is_done for job in mine) else mine
 
-    def _book(self, planned: Planned, account: Account, spend: Spend, result: Result) -> None:
+    def _pay(self, account: Account, spend: Spend, result: Result | None = None) -> None:
+        self.ledger.book(replace(self.charge, account=account, spend=spend), result)
+
+    def _store(self, account: Account, spend: Spend, result: Result) -> None:
         conditions = self.loads.news() if self.loads else None
-        planned.billing.book(account, spend, replace(result, conditions=conditions))
+        self._pay(account, spend, replace(result, conditions=conditions))
         if result.trial.score is not None:
             self.watch.see(self.key, result.trial)
             if self.shared:
@@ -244,27 +202,11 @@ class Rollouts:
         )
         return self.results.dated_after_voids(self.key, trial)
 
-    def _queue_grade(self, planned: Planned, slot: Slot, result: Result, output: Any) -> None:
-        assert self._grades is not None
-        if self._grades.fault or self._grades.is_hopeless:
-            self._grades = Order(self._grades.client)
-        planned.ungraded, planned.grade = (
-            result,
-            self._grades.add(self._request(*slot, output=output)),
-        )
-        self._planned[planned.grade] = planned
-        self.scheduler.grader.queue.add(planned.grade)
-
-    def _take_grade(self, job: Job, outcome: Answer | Failure) -> None:
-        planned, spend = self._planned[job], Spend.of(outcome.usd or 0, tokens=outcome.tokens)
-        if isinstance(outcome, Answer) and planned.ungraded:
-            trial = graded(planned.ungraded.trial, outcome)
-            self._book(planned, "grader", spend, Result(self.key, trial, {}))
-        elif outcome.usd:
-            planned.billing.book("grader", spend)
-
-    def _finish_grade(self, job: Job) -> None:
-        if self.shared:
-            self.shared.give_up(job.request)
-        if self._planned.pop(job).run:
-            self._release()
+    def _submit_grade(self, task: Task, trial: Trial, output: Any, *, is_reserved: bool) -> Job:
+        assert self.grading is not None
+        if self._grades is None or self._grades.fault or self._grades.is_hopeless:
+            self._grades = JobGroup(self.grading)
+        job = Job(self._request(task, trial.number, output=output), self._grades)
+        self._ungraded[job] = trial, is_reserved
+        self.graders.submit(job)
+        return job

@@ -12,7 +12,7 @@ from git_evolve.events.curriculum import (
     PatternTagged,
     Reflected,
 )
-from git_evolve.events.mixes import Clashed, Mixed, Needs, Reapplied
+from git_evolve.events.mixes import Clashed, Concluded, Mixed, Needs, Reapplied, TasksOpened
 from git_evolve.events.people import (
     Approved,
     Discarded,
@@ -49,6 +49,7 @@ __all__ = [
     "Approved",
     "Chosen",
     "Clashed",
+    "Concluded",
     "Configured",
     "Decided",
     "Discarded",
@@ -85,6 +86,7 @@ __all__ = [
     "SetAside",
     "Spent",
     "Stopped",
+    "TasksOpened",
     "TestOpened",
     "Tested",
 ]
@@ -123,6 +125,8 @@ Event = (
     | Reserved
     | PairsSplit
     | Restacked
+    | TasksOpened
+    | Concluded
     | Mixed
     | Clashed
     | Needs

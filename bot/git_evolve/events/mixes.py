@@ -7,6 +7,23 @@ from git_evolve.records import Edit
 
 
 @dataclass(frozen=True)
+class TasksOpened:
+    """From here on these tasks may shape the edits, so they can never prove one."""
+
+    tasks: tuple[str, ...]
+    kind: Literal["tasks_opened"] = "tasks_opened"
+
+
+@dataclass(frozen=True)
+class Concluded:
+    """A search has had its last proof. What the run spends from here on belongs to the next."""
+
+    funds: str
+    """Names the budget, the suite and the harness that it ended with."""
+    kind: Literal["concluded"] = "concluded"
+
+
+@dataclass(frozen=True)
 class Mixed:
     """The trials under the measurement key `key` are of `base` with these candidates merged in."""
 

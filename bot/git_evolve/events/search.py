@@ -67,6 +67,8 @@ class RoundOpened:
     analysis: Analysis = field(default_factory=Analysis)
     setup: str = ""
     """The setup key of its trials. Earlier releases recorded none."""
+    candidates: tuple[int, ...] = ()
+    """The numbers that its drafts will have, if rounds may overlap. It then needs no closing."""
     kind: Literal["round_opened"] = "round_opened"
 
 
@@ -196,7 +198,9 @@ class ProofOpened:
     funds: str = ""
     """Names the budget. One set of edits gets one proof from one budget."""
     is_final: bool = False
-    """The budget has no other use, so a clear gain does not end it early."""
+    """The search had used its share of the budget, or had no more ideas."""
+    tasks: tuple[str, ...] = ()
+    """Ids of the unseen tasks that it runs. Without them, it runs all evolve and dev tasks."""
     kind: Literal["proof_opened"] = "proof_opened"
 
 

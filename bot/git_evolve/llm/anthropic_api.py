@@ -11,7 +11,7 @@ from git_evolve.budget.pricing import Usage
 from git_evolve.config import programs
 from git_evolve.errors import ConfigError
 from git_evolve.llm.reply import Reply, TransientError
-from git_evolve.llm.transport import Call, Message, Request, no_credentials, refused
+from git_evolve.llm.transport import Book, Message, Request, no_credentials, refused
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _IN_STREAM = {"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403}
@@ -33,14 +33,14 @@ class AnthropicTransport:
     def require_credentials(self) -> None:
         """A cloud's own library finds its credentials only when it signs a request."""
         client = self._client
-        if isinstance(client, anthropic.Anthropic) and not (
+        if isinstance(client, anthropic.AsyncAnthropic) and not (
             client.api_key or client.auth_token or client.credentials
         ):
             raise no_credentials(self._model, LookupError("no API key is set"))
 
-    def send(self, request: Request, call: Call) -> Reply:
+    async def send(self, request: Request, book: Book) -> Reply:
         try:
-            return self._stream(request, call)
+            return await self._stream(request, book)
         except anthropic.APIStatusError as error:
             status = error.status_code
             status = _IN_STREAM.get(error.type or "", 500) if status == 200 else status
@@ -66,16 +66,18 @@ class AnthropicTransport:
                 raise no_credentials(self._model, error) from None
             raise
 
-    def _stream(self, request: Request, call: Call) -> Reply:
+    async def _stream(self, request: Request, book: Book) -> Reply:
         message = None
-        with self._client.messages.stream(**self._body(request), timeout=call.seconds) as stream:
+        async with (
+            _client(self._model) as client,
+            client.messages.stream(**self._body(request), timeout=None) as stream,
+        ):
             try:
-                for _ in stream:
+                async for _ in stream:
                     message = stream.current_message_snapshot
-                    call.tick()
             finally:
                 if message:
-                    call.book(_usage(message), None)
+                    book(_usage(message), None)
         if message is None or message.stop_reason is None:
             raise TransientError("the stream ended early")
         details = message.stop_details
@@ -104,20 +106,20 @@ class AnthropicTransport:
 
 def _client(
     model: programs.Model,
-) -> anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex:
+) -> anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex:
     # The SDK's own retries obey any `retry-after`, however long, and could not be booked.
     if model.provider == "bedrock":
-        return anthropic.AnthropicBedrock(
+        return anthropic.AsyncAnthropicBedrock(
             aws_region=model.region, base_url=model.base_url, max_retries=0
         )
     if model.provider == "vertex":
-        return anthropic.AnthropicVertex(
+        return anthropic.AsyncAnthropicVertex(
             region=model.region or anthropic.not_given,
             project_id=model.project or anthropic.not_given,
             base_url=model.base_url,
             max_retries=0,
         )
-    return anthropic.Anthropic(base_url=model.base_url, max_retries=0)
+    return anthropic.AsyncAnthropic(base_url=model.base_url, max_retries=0)
 
 
 def _content(message: anthropic.types.Message) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Asking a model: within the budget, with retries, and never paying twice for one answer."""
 
+import asyncio
 import json
 import re
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from git_evolve.errors import ConfigError, OutageError
 from git_evolve.events import Spent
 from git_evolve.llm.reply import Reply, TransientError, Unusable
 from git_evolve.llm.saved_replies import SavedReplies
-from git_evolve.llm.transport import Call, Message, Request, Transport
+from git_evolve.llm.transport import Book, Message, Request, Transport
 from git_evolve.progress import Progress
 from git_evolve.records import Account, Spend, digest
 from git_evolve.redaction import map_strings, redact, redact_secrets
@@ -85,7 +86,7 @@ class Model:
         """As far as that can be told without a request."""
         self._transport.require_credentials()
 
-    def ask(
+    async def ask(
         self, purpose: Purpose, request: Request, is_good: Callable[[Reply], bool] = _is_whole
     ) -> Reply:
         """A reply that `is_good` also answers the same request later in the run."""
@@ -93,13 +94,13 @@ class Model:
         for _ in range(_PAUSES):
             begun = [{"role": "assistant", "content": paused}] if paused else []
             turns = [*request.messages, *begun]
-            reply = self._replay_or_send(purpose, replace(request, messages=turns), is_good)
+            reply = await self._replay_or_send(purpose, replace(request, messages=turns), is_good)
             paused = [*paused, *reply.content]
             if reply.stop_reason != "pause_turn":
                 break
         return Reply(reply.stop_reason, paused, reply.refusal_category)
 
-    def ask_for(
+    async def ask_for(
         self,
         answer: type[AnswerT],
         purpose: Purpose,
@@ -119,25 +120,25 @@ class Model:
                 return Unusable("unreadable", "the reply was not the JSON that was asked for")
 
         request = Request(system, [user_turn(question)], answer_schema=answer.model_json_schema())
-        return read(self.ask(purpose, request, lambda reply: isinstance(read(reply), answer)))
+        return read(await self.ask(purpose, request, lambda reply: isinstance(read(reply), answer)))
 
-    def _replay_or_send(
+    async def _replay_or_send(
         self, purpose: Purpose, request: Request, is_good: Callable[[Reply], bool]
     ) -> Reply:
         """Any reply is kept for its own purpose, so that a step that is resumed replays it."""
         if (saved := self.replies) is None:
-            return self._send(purpose, request)
+            return await self._send(purpose, request)
         shared = digest(self.settings.model_dump(include=_SHAPES_THE_REPLY), asdict(request))
         own, lasts = digest(shared, asdict(purpose)), not purpose.wants_new_sample
         reply = saved.find(own, is_lasting=False)
         if reply := reply or (saved.find(shared, is_lasting=True) if lasts else None):
             return reply
-        reply = self._send(purpose, request)
+        reply = await self._send(purpose, request)
         lasts = lasts and is_good(reply)
         saved.save(shared if lasts else own, reply, is_lasting=lasts)
         return reply
 
-    def _send(self, purpose: Purpose, request: Request) -> Reply:
+    async def _send(self, purpose: Purpose, request: Request) -> Reply:
         settings, ledger = self.settings, self.ledger
 
         def book(usage: Usage, reported: float | None) -> None:
@@ -146,12 +147,12 @@ class Model:
             ledger.book(Spent(purpose.account, spend, purpose.candidate))
             self.progress.show_spend(ledger.spent)
 
-        attempt = 0
+        attempt, ceiling = 0, self._ceiling(request)
+        what = f"the {purpose.account}'s next model call"
         while True:
-            ledger.require_usd(self._ceiling(request), f"the {purpose.account}'s next model call")
             try:
-                seconds = min(settings.timeout_seconds, ledger.seconds_left)
-                return self._transport.send(request, Call(seconds, book, ledger.meanwhile))
+                async with ledger.holding(ceiling, what), ledger.deadline():
+                    return await self._send_once(request, book)
             except TransientError as error:
                 ledger.check_clock()
                 if attempt == settings.retries or error.retry_after_seconds > _LONGEST_WAIT_SECONDS:
@@ -161,8 +162,17 @@ class Model:
                     ) from None
                 self.progress.warn(f"{settings.name}: {error}; trying again.")
                 backoff = min(settings.backoff_seconds * 2**attempt, _LONGEST_WAIT_SECONDS)
-                ledger.wait(max(backoff, error.retry_after_seconds))
+                async with ledger.deadline():
+                    await asyncio.sleep(max(backoff, error.retry_after_seconds))
                 attempt += 1
+
+    async def _send_once(self, request: Request, book: Book) -> Reply:
+        transport = self._transport
+        try:
+            async with asyncio.timeout(self.settings.timeout_seconds):
+                return await transport.send(request, book)
+        except TimeoutError:
+            raise TransientError("the reply took too long") from None
 
     def _ceiling(self, request: Request) -> float:
         """The most that a request can cost: no token is shorter than a byte."""

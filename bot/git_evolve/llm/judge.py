@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from git_evolve.budget.ledger import Ledger
+from git_evolve.concurrency import run_async
 from git_evolve.config import programs, schema
 from git_evolve.errors import EvolveError
 from git_evolve.llm.client import Model, Purpose, tagged
@@ -22,14 +23,14 @@ class _Grade(BaseModel):
     score: float
 
 
-def judge(settings: programs.Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
+async def judge(settings: programs.Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
     ledger = Ledger(schema.Budget())
     parts = {"rubric": rubric, "task": request["task"], "output": request["output"]}
     question = "\n\n".join(tagged(name, part) for name, part in parts.items())
     result: dict[str, Any]
     try:
         model = Model(settings, ledger, Silent())
-        grade = model.ask_for(_Grade, Purpose("grader"), prompt("judge"), question)
+        grade = await model.ask_for(_Grade, Purpose("grader"), prompt("judge"), question)
         if isinstance(grade, Unusable):
             result = {"error": f"the judge gave no grade: {grade.detail}"}
         else:
@@ -43,7 +44,7 @@ def main() -> None:
     settings, rubric = programs.Model.model_validate_json(sys.argv[1]), sys.argv[2]
     for request in map(json.loads, sys.stdin):
         name = {"id": request["id"], "trial": request["trial"]}
-        print(json.dumps(name | judge(settings, rubric, request)), flush=True)
+        print(json.dumps(name | run_async(judge(settings, rubric, request))), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ import openai
 from git_evolve.budget.pricing import Usage
 from git_evolve.config import programs
 from git_evolve.llm.reply import Reply, TransientError
-from git_evolve.llm.transport import Call, Message, NoToolsError, Request, no_credentials, refused
+from git_evolve.llm.transport import Book, Message, NoToolsError, Request, no_credentials, refused
 
 _STOPS = {"length": "max_tokens", "content_filter": "refusal"}
 _ENDS = ("stop", "tool_calls", "function_call")
@@ -33,26 +33,30 @@ class OpenAITransport:
         # OpenAI's reasoning models refuse `max_tokens`, and Ollama ignores the newer name.
         self._limit = "max_tokens" if is_elsewhere else "max_completion_tokens"
         # A local server needs no key, but the SDK does.
-        key = os.environ.get("OPENAI_API_KEY") or ("none" if is_elsewhere else None)
-        try:
-            self._client = openai.OpenAI(api_key=key, base_url=model.base_url, max_retries=0)
-        except openai.OpenAIError as error:
-            raise no_credentials(model, error) from None
+        self._key = os.environ.get("OPENAI_API_KEY") or ("none" if is_elsewhere else None)
 
     def require_credentials(self) -> None:
-        """The SDK has asked for them already."""
+        self._client()
 
-    def send(self, request: Request, call: Call) -> Reply:
+    def _client(self) -> openai.AsyncOpenAI:
         try:
-            return self._stream(request, call)
+            return openai.AsyncOpenAI(
+                api_key=self._key, base_url=self._model.base_url, max_retries=0, timeout=None
+            )
+        except openai.OpenAIError as error:
+            raise no_credentials(self._model, error) from None
+
+    async def send(self, request: Request, book: Book) -> Reply:
+        try:
+            return await self._stream(request, book)
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             raise TransientError(f"the connection failed ({error})") from None
         except openai.APIError as error:
-            return self._refused(error, request, call)
+            return await self._refused(error, request, book)
         except (ValueError, TypeError, AttributeError) as error:
             raise TransientError(f"the reply could not be read ({error})") from None
 
-    def _refused(self, error: openai.APIError, request: Request, call: Call) -> Reply:
+    async def _refused(self, error: openai.APIError, request: Request, book: Book) -> Reply:
         body = error.body if isinstance(error.body, dict) else {}
         status, headers = body.get("code"), None  # an error in a stream has no other status
         if isinstance(error, openai.APIStatusError):
@@ -63,21 +67,20 @@ class OpenAITransport:
         said = f"{kind}: {body.get('message') or error.message}"
         if self._limit == "max_tokens" and "max_completion_tokens" in said and status == 400:
             self._limit = "max_completion_tokens"
-            return self.send(request, call)
+            return await self.send(request, book)
         if request.tools and _NO_TOOLS.search(said):
             raise NoToolsError(f"its server takes no tools ({said})") from None
         return refused(self._model, status, said, headers)
 
-    def _stream(self, request: Request, call: Call) -> Reply:
+    async def _stream(self, request: Request, book: Book) -> Reply:
         body, answer = self._body(request), _Answer()
-        with self._client.chat.completions.create(**body, timeout=call.seconds) as stream:
+        async with self._client() as client, await client.chat.completions.create(**body) as stream:
             try:
-                for chunk in _chunks(stream):
+                async for chunk in _chunks(stream):
                     answer.add(chunk)
-                    call.tick()
             finally:
                 if answer.has_begun:
-                    call.book(answer.usage(body), answer.reported.get("cost"))
+                    book(answer.usage(body), answer.reported.get("cost"))
         return answer.reply()
 
     def _body(self, request: Request) -> dict[str, Any]:
@@ -143,12 +146,13 @@ class _Answer:
         return Reply(stop, content)
 
 
-def _chunks(stream: Any) -> Iterator[Mapping[str, Any]]:
+async def _chunks(stream: Any) -> AsyncIterator[Mapping[str, Any]]:
     """A gateway may answer with one JSON object, and put an error into it."""
     response = stream.response
     if not response.headers.get("content-type", "").startswith("application/json"):
-        yield from (chunk.to_dict(warnings=False) for chunk in stream)
-    elif error := (whole := json.loads(response.read())).get("error"):
+        async for chunk in stream:
+            yield chunk.to_dict(warnings=False)
+    elif error := (whole := json.loads(await response.aread())).get("error"):
         raise openai.APIError(str(error), response.request, body=error)
     else:
         yield whole

@@ -1,6 +1,6 @@
 """A model that works with tools until it is done."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -21,10 +21,7 @@ _CARRY_ON = "You have not finished. Carry on with the tools."
 
 
 class ToolError(Exception):
-    """A tool call failed, and the model should be told why.
-
-    Told to the model, which may try again. Nothing has changed.
-    """
+    """A tool call failed and changed nothing. The model is told why, and may try again."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +30,20 @@ class Tool:
 
     shape: type[BaseModel]
     """Its docstring is the tool's description."""
-    call: Callable[[Mapping[str, Any]], str]
+    call: Callable[[Mapping[str, Any]], str | Awaitable[str]]
     concludes: bool = False
     """Not run if an earlier call of its turn failed, since it would build on that call."""
 
 
-def tool(shape: type[ShapeT], action: Callable[[ShapeT], str], *, concludes: bool = False) -> Tool:
+def tool(
+    shape: type[ShapeT],
+    action: Callable[[ShapeT], str | Awaitable[str]],
+    *,
+    concludes: bool = False,
+) -> Tool:
     """One whose arguments are checked against `shape` first."""
 
-    def call(arguments: Mapping[str, Any]) -> str:
+    def call(arguments: Mapping[str, Any]) -> str | Awaitable[str]:
         try:
             parsed = shape.model_validate(arguments)
         except ValidationError as invalid:
@@ -63,7 +65,7 @@ def first_problem(invalid: ValidationError) -> str:
     return f"{'.'.join(map(str, error['loc'])) or 'the reply'}: {error['msg']}"
 
 
-def work(
+async def work(
     model: Model,
     purpose: Purpose,
     system: str,
@@ -76,7 +78,7 @@ def work(
     if not model.calls_tools:
         return Unusable("unfinished", "it calls no tools")
     try:
-        fault = _converse(model, purpose, system, assignment, tools, is_done, max_turns)
+        fault = await _converse(model, purpose, system, assignment, tools, is_done, max_turns)
     except NoToolsError as error:
         fault = Unusable("unfinished", shorten(redact(str(error)), 300))
     if fault is None or model.has_called_a_tool or fault.outcome == "refused":
@@ -92,7 +94,7 @@ def work(
     return fault
 
 
-def _converse(
+async def _converse(
     model: Model,
     purpose: Purpose,
     system: str,
@@ -107,12 +109,12 @@ def _converse(
     ]
     messages, reminded, failed_turns = [user_turn(*assignment)], False, 0
     for turns_left in reversed(range(max_turns)):
-        reply = model.ask(purpose, Request(system, messages, definitions))
+        reply = await model.ask(purpose, Request(system, messages, definitions))
         # A model may take its tools' results for the end of its turn, and say nothing.
         is_lull = reply.fault and reply.fault.outcome == "empty" and len(messages) > 1
         if reply.fault and (reminded or not is_lull):
             return reply.fault
-        results = _run(reply.tool_calls, tools)
+        results = await _run(reply.tool_calls, tools)
         has_worked = any(not result["is_error"] for result in results)
         model.has_called_a_tool |= has_worked
         if is_done():
@@ -137,7 +139,9 @@ def _echo(block: dict[str, Any]) -> Any:
     return block if "thinking" in block["type"] else map_strings(block, redact_secrets)
 
 
-def _run(calls: Sequence[Mapping[str, Any]], tools: Mapping[str, Tool]) -> list[dict[str, Any]]:
+async def _run(
+    calls: Sequence[Mapping[str, Any]], tools: Mapping[str, Tool]
+) -> list[dict[str, Any]]:
     results: list[dict[str, Any]] = []
     concluded = False
     for call in calls:
@@ -150,7 +154,9 @@ def _run(calls: Sequence[Mapping[str, Any]], tools: Mapping[str, Tool]) -> list[
                 raise ToolError("Not run, because an earlier call of this turn failed.")
             if not isinstance(call["input"], dict):
                 raise ToolError("Not run, because its arguments are not a valid JSON object.")
-            content, failed, concluded = tool.call(call["input"]), False, tool.concludes
+            answer = tool.call(call["input"])
+            content = answer if isinstance(answer, str) else await answer
+            failed, concluded = False, tool.concludes
         except (ToolError, ConfigError) as error:
             content, failed = str(error), True
         result = {"tool_use_id": call["id"], "content": redact_secrets(content), "is_error": failed}

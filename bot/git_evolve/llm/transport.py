@@ -1,9 +1,8 @@
 """What a provider's API is asked, and what each kind of refusal means for a run."""
 
 import re
-import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from git_evolve.budget.pricing import Usage
@@ -41,21 +40,8 @@ class Request:
     answer_schema: Mapping[str, Any] | None = None
 
 
-@dataclass(frozen=True)
-class Call:
-    """What a transport needs of the run while one reply streams in."""
-
-    seconds: float
-    book: Callable[[Usage, float | None], None]
-    """Gets the usage, and the price if the provider names one. A broken stream is billed too."""
-    meanwhile: Callable[[], None]
-    _started: float = field(default_factory=time.monotonic)
-
-    def tick(self) -> None:
-        """Call after each piece of the stream."""
-        self.meanwhile()
-        if time.monotonic() > self._started + self.seconds:
-            raise TransientError("the reply took too long")
+Book = Callable[[Usage, float | None], None]
+"""Gets the usage, and the price if the provider names one. A broken stream is billed too."""
 
 
 class Transport(Protocol):
@@ -63,7 +49,7 @@ class Transport(Protocol):
 
     def require_credentials(self) -> None: ...
 
-    def send(self, request: Request, call: Call) -> Reply: ...
+    async def send(self, request: Request, book: Book) -> Reply: ...
 
 
 class NoToolsError(ConfigError):

@@ -76,7 +76,7 @@ def extract_by_name(commands: PatternCommands, names: Mapping[str, str]) -> None
         commands.run("tag", pattern=commands.run("register", label=name)["id"], task=task)
 
 
-def extract_with_model(
+async def extract_with_model(
     model: Model, commands: PatternCommands, failures: Sequence[Example], round_index: int
 ) -> list[Example]:
     """Returns the failures that are left to the rules.
@@ -88,14 +88,14 @@ def extract_with_model(
         for failure in failures
     ]
     purpose = Purpose("curriculum", attempt=round_index)
-    worded = model.ask_for(_Symptoms, purpose, prompt("symptoms"), "\n\n".join(runs))
+    worded = await model.ask_for(_Symptoms, purpose, prompt("symptoms"), "\n\n".join(runs))
     if isinstance(worded, Unusable):
         model.progress.warn(
             f"The model did not describe the failures: {worded.detail}. Built-in rules are used."
         )
         return list(failures)
     assignment = tagged("symptoms", worded.model_dump()["symptoms"])
-    if not worded.symptoms or consult(model, "extractor", round_index, assignment, commands):
+    if not worded.symptoms or await consult(model, "extractor", round_index, assignment, commands):
         return []
     done = {event.sighting.task for event in commands.events if isinstance(event, PatternTagged)}
     return [failure for failure in failures if failure.id not in done]

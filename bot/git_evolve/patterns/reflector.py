@@ -41,7 +41,7 @@ def lessons_by_rule(reflection: Reflected, edits: Sequence[Edit]) -> tuple[str, 
     return (f"Candidate {reflection.candidate} {told or 'changed nothing'}: {tried}",)
 
 
-def lessons_with_model(
+async def lessons_with_model(
     model: Model, reflection: Reflected, edits: Sequence[Edit], diff: str, runs: Sequence[Example]
 ) -> tuple[str, ...]:
     keys = ("fixed", "regressed", "still_failing", "still_passing")
@@ -52,14 +52,14 @@ def lessons_with_model(
         *(render_example("failure", r, shorten(as_text(r.trace), _TRACE_CHARACTERS)) for r in runs),
     ]
     purpose = Purpose("curriculum", reflection.candidate)
-    answer = model.ask_for(_Lessons, purpose, prompt("reflector"), "\n\n".join(parts))
+    answer = await model.ask_for(_Lessons, purpose, prompt("reflector"), "\n\n".join(parts))
     if isinstance(answer, Unusable):
         return lessons_by_rule(reflection, edits)
     return tuple(shorten(lesson, 500) for lesson in answer.lessons[:3])
 
 
-def step_with_model(model: Model, head: int, graph: Mapping[str, Any]) -> Step | None:
-    answer = model.ask_for(
+async def step_with_model(model: Model, head: int, graph: Mapping[str, Any]) -> Step | None:
+    answer = await model.ask_for(
         _Step, Purpose("curriculum", head), prompt("evolver"), tagged("graph", graph)
     )
     return None if isinstance(answer, Unusable) else Step(answer.action, answer.candidate)

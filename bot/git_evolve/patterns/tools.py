@@ -31,7 +31,7 @@ def pattern_tools(commands: PatternCommands) -> dict[str, Tool]:
     }
 
 
-def consult(
+async def consult(
     model: Model, role: str, round_index: int, assignment: str, commands: PatternCommands
 ) -> bool:
     """Let a role use the commands. False if it did not finish, so that the rules fill in."""
@@ -45,7 +45,9 @@ def consult(
 
     tools = pattern_tools(commands) | {"finish": Tool(Finish, finish, concludes=True)}
     purpose = Purpose("curriculum", attempt=round_index)
-    fault = work(model, purpose, prompt(role), [assignment], tools, lambda: bool(finished), _TURNS)
+    fault = await work(
+        model, purpose, prompt(role), [assignment], tools, lambda: bool(finished), _TURNS
+    )
     if fault:
         model.progress.warn(f"The {role}'s model gave up: {fault.detail}. Built-in rules are used.")
     return fault is None

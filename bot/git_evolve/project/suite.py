@@ -1,7 +1,7 @@
 """Tasks with their ids and splits."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -42,6 +42,13 @@ class Suite:
     @property
     def must_pass(self) -> list[Task]:
         return [task for task in (*self.judged, *self.safety) if task.must_pass]
+
+    def showing_only(self, ids: Iterable[str]) -> "Suite":
+        """With the other evolve tasks as dev tasks, which no proposer or model role is shown."""
+        shown = set(ids)
+        hidden = [replace(task, split="dev") for task in self.evolve if task.id not in shown]
+        evolve = [task for task in self.evolve if task.id in shown]
+        return replace(self, evolve=evolve, dev=[*hidden, *self.dev])
 
 
 @dataclass(frozen=True)

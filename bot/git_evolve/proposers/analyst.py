@@ -42,12 +42,12 @@ def analyse_by_rule(evidence: Evidence) -> Analysis:
     return Analysis(modes, habits=(f"Does best on: {solved}",) if solved else ())
 
 
-def analyse_with_model(model: Model, evidence: Evidence, about: str) -> Analysis:
+async def analyse_with_model(model: Model, evidence: Evidence, about: str) -> Analysis:
     parts = [tagged("about_the_agent", about)] if about else []
-    parts += _runs(model, "failure", evidence.failures) + _runs(
+    parts += await _runs(model, "failure", evidence.failures) + await _runs(
         model, "success", evidence.successes
     )
-    report = model.ask_for(_Report, _PURPOSE, prompt("analyst"), "\n\n".join(parts))
+    report = await model.ask_for(_Report, _PURPOSE, prompt("analyst"), "\n\n".join(parts))
     if isinstance(report, Unusable):
         model.progress.warn(
             f"No analysis from the model: {report.detail}. The bot's built-in analysis is used."
@@ -68,14 +68,14 @@ def render_example(name: str, example: Example, trace: str = "") -> str:
     return tagged(name, body, id=example.id, score=example.score)
 
 
-def _runs(model: Model, name: str, examples: Sequence[Example]) -> list[str]:
-    return [render_example(name, example, _digested(model, example)) for example in examples]
+async def _runs(model: Model, name: str, examples: Sequence[Example]) -> list[str]:
+    return [render_example(name, example, await _digested(model, example)) for example in examples]
 
 
-def _digested(model: Model, example: Example) -> str:
+async def _digested(model: Model, example: Example) -> str:
     trace = as_text(example.trace)
     if len(trace) <= _LONG_TRACE:
         return trace
     question = render_example("run", example, shorten(trace, _LONGEST_DIGESTED))
-    reply = model.ask(_PURPOSE, Request(prompt("digest"), [user_turn(question)]))
+    reply = await model.ask(_PURPOSE, Request(prompt("digest"), [user_turn(question)]))
     return shorten(trace if reply.fault else f"(a summary) {redact(reply.text)}", _LONG_TRACE)

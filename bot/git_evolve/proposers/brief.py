@@ -61,8 +61,6 @@ class Brief:
     diff_of: Callable[[Edit], str]
     instructions: str = ""
     cost: CostMeasure = "tokens"
-    withheld: Collection[str] = ()
-    """Ids of the evolve tasks that a proof needs the proposer not to have seen."""
     pattern: Mapping[str, Any] | None = None
     """The pulled pattern, with its `id`, `label` and earlier `attempts`."""
     phase: Phase | None = None
@@ -181,7 +179,7 @@ class Aids(Protocol):
     def faults(self) -> list[Finding]:
         """What the draft now breaks, such as a file's syntax. It costs nothing."""
 
-    def try_on(self, ids: Sequence[str]) -> tuple[list[Example], str]:
+    async def try_on(self, ids: Sequence[str]) -> tuple[list[Example], str]:
         """Runs the draft on these tasks. The text says why one has no result."""
 
 
@@ -196,8 +194,9 @@ class Proposer(Protocol):
     replays: bool
     """Whether an interrupted call carries on, at no new cost, when it is made again."""
 
-    def reserve(self) -> None:
-        """Raise if the budget does not cover a call."""
+    @property
+    def price(self) -> float | None:
+        """The dollars to set aside for a call, or None if that is not known yet."""
 
-    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         """Edit the files in `folder`, and declare the edits."""

@@ -32,7 +32,7 @@ class CodingAgentProposer(CommandProposer):
     about: str = ""
     editable: tuple[str, ...] = ()
 
-    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         preset, brief_folder = (
             PRESETS[str(self.settings.agent)],
             folder.root / folder.start / _BRIEF_FOLDER,
@@ -46,7 +46,7 @@ class CodingAgentProposer(CommandProposer):
         files = [posixpath.relpath(f"/{path}", f"/{folder.start}") for path in folder.files()]
         self._lay_out(brief, brief_folder, {"harness_files": files, "evidence": seen_at})
         env = [*preset.env, *self.settings.env]
-        finished = self._run(preset.command(call), env, folder, evidence, call.prompt)
+        finished = await self._run(preset.command(call), env, folder, evidence, call.prompt)
         declaration, trajectory = (_read(brief_folder, name) for name in ("edits.json", TRAJECTORY))
         shutil.rmtree(brief_folder, ignore_errors=True)
         bill = preset.bill(call, finished.output, trajectory)

@@ -36,16 +36,21 @@ class CommandProposer:
     must_explore: bool = False
     replays: bool = False
 
-    def reserve(self) -> None:
-        price = max(self.ledger.account("proposer").dearest, self.settings.usd_per_call or 0)
-        self.ledger.require_usd(price, "the next proposal")
+    @property
+    def price(self) -> float | None:
+        paid = self.ledger.account("proposer")
+        if self.settings.usd_per_call is None and not (paid.usd or paid.unpriced):
+            return None
+        return max(paid.dearest, self.settings.usd_per_call or 0)
 
-    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         assert self.settings.command is not None
         evidence = aids.evidence().root
         facts = brief.as_json() | {"evidence": self.backend.evidence_path(evidence)}
         stdin = f"{json.dumps(facts)}\n"
-        finished = self._run(self.settings.command, self.settings.env, folder, evidence, stdin)
+        finished = await self._run(
+            self.settings.command, self.settings.env, folder, evidence, stdin
+        )
         *_, reply = None, *objects_in(finished.output)
         self._book(brief.candidate, amount(reply.get("usd")) if reply else None)
         if finished.status != 0 or reply is None:
@@ -53,12 +58,15 @@ class CommandProposer:
             return self._failed(finished.ending if finished.status != 0 else cause, finished)
         return self._declared(reply, folder)
 
-    def _run(
+    async def _run(
         self, command: Command, env: Sequence[str], folder: DraftFolder, evidence: Path, stdin: str
     ) -> Finished:
         with self.backend.proposer(command, env, folder.root, evidence) as launch:
-            seconds = self.settings.timeout_seconds
-            return run_to_end(launch, stdin.encode(), seconds, self.ledger.tick)
+            async with (
+                self.ledger.holding(self.price or 0, "the next proposal"),
+                self.ledger.deadline(),
+            ):
+                return await run_to_end(launch, stdin.encode(), self.settings.timeout_seconds)
 
     def _book(self, candidate: int, reported: float | None, tokens: float | None = None) -> None:
         usd = self.settings.usd_per_call if reported is None else reported

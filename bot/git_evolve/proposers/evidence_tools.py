@@ -111,10 +111,10 @@ class EvidenceTools:
                 around = text[max(found.start() - _EXCERPT, 0) : found.end() + _EXCERPT]
                 yield path, " ".join(around.split())
 
-    def _try(self, call: TryDraft) -> str:
+    async def _try(self, call: TryDraft) -> str:
         if unseen := [name for name in call.ids if name not in self.seen]:
             raise ToolError(f"You have not seen '{unseen[0]}', so you cannot try it.")
-        runs, problem = self._aids.try_on(list(dict.fromkeys(call.ids)))
+        runs, problem = await self._aids.try_on(list(dict.fromkeys(call.ids)))
         said = [f"# {run.id}\n{shorten(_describe(run), _TRIED_TRACE)}" for run in runs]
         return "\n\n".join([*said, *([f"No result for {problem}"] if problem else [])])
 

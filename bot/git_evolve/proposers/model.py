@@ -27,15 +27,14 @@ class ModelProposer:
     aims: bool = True
     must_explore: bool = True
     replays: bool = True
+    price: float | None = 0
+    """Each of its model calls sets its own dollars aside."""
 
-    def reserve(self) -> None:
-        """Each of its model calls is reserved for by itself."""
-
-    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         toolbox, reader = Toolbox(brief, folder, aids), EvidenceTools(brief, aids)
         purpose = Purpose("proposer", brief.candidate, brief.attempt)
         before = folder.tree()
-        fault = work(
+        fault = await work(
             self.model,
             purpose,
             "\n".join(map(prompt, ("proposer", "proposer_tools", "evidence"))),
@@ -46,7 +45,7 @@ class ModelProposer:
         )
         if fault and fault.outcome == "unfinished" and folder.tree() == before:
             drafter = OneReplyDrafter(self.model, self.config.about, brief, folder, aids)
-            return replace(drafter.draft(purpose), seen=reader.seen)
+            return replace(await drafter.draft(purpose), seen=reader.seen)
         if fault:
             return Proposal(fault.outcome, detail=fault.detail)
         edits = toolbox.submitted or ()

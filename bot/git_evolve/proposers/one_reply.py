@@ -49,7 +49,7 @@ class OneReplyDrafter:
     folder: DraftFolder
     aids: Aids
 
-    def draft(self, purpose: Purpose) -> Proposal:
+    async def draft(self, purpose: Purpose) -> Proposal:
         """A repair starts afresh, since one reply could not both undo and mend."""
         self._restore()
         if not (files := self._files()):
@@ -57,7 +57,7 @@ class OneReplyDrafter:
         shape, mistakes = _shape(files), [str(each) for each in self.brief.objections]
         for _ in range(_TRIES):
             question = self._question(files, mistakes)
-            change = self.model.ask_for(
+            change = await self.model.ask_for(
                 shape, purpose, prompt("one_reply"), question, clean=redact_secrets
             )
             if isinstance(change, Unusable):
@@ -65,7 +65,7 @@ class OneReplyDrafter:
             homes = [path for path in files if change.old_line.strip() in _lines(files[path])]
             change.path = homes[0] if homes and change.path not in homes else change.path
             try:
-                self._apply(change, files[change.path])
+                await self._apply(change, files[change.path])
             except ToolError as error:
                 self._restore()
                 mistakes.append(f"{change.path}: {error}")
@@ -115,7 +115,7 @@ class OneReplyDrafter:
             ]
         )
 
-    def _apply(self, change: _Change, text: str) -> None:
+    async def _apply(self, change: _Change, text: str) -> None:
         changed = _replaced(text.replace("\r\n", "\n"), change.old_line, change.new_text)
         changed = changed.replace("\n", "\r\n") if "\r\n" in text else changed
         if changed.split() == text.split():
@@ -125,13 +125,15 @@ class OneReplyDrafter:
             raise ToolError(faults[0].message)
         if _changed_lines("".join(each.patch for each in self.folder.changes())) in self._tried:
             raise ToolError("that very change has been tried")
-        if not is_prose(change.path) and (crash := self._crash()):
+        if not is_prose(change.path) and (crash := await self._crash()):
             raise ToolError(f"the agent then crashed: {clipped(crash[-200:], 200)}")
 
-    def _crash(self) -> str:
+    async def _crash(self) -> str:
         """One rollout here saves several later, and leaves time for another idea."""
         with suppress(ToolError):  # no rollout is left, or the critic is yet to object
-            return self.aids.try_on([each.id for each in self.brief.evidence.failures[:1]])[1]
+            return (await self.aids.try_on([each.id for each in self.brief.evidence.failures[:1]]))[
+                1
+            ]
         return ""
 
 

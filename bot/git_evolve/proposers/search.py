@@ -28,6 +28,7 @@ class SearchProposer:
     reads_analysis: bool = False
     aims: bool = False
     must_explore: bool = False
+    price: float | None = 0
     replays: bool = True
 
     def __post_init__(self) -> None:
@@ -49,10 +50,7 @@ class SearchProposer:
                     location = (*where, "settings", path, key)
                     raise self.project.document.error(location, str(error)) from None
 
-    def reserve(self) -> None:
-        """It is free."""
-
-    def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         if brief.objections:
             return Proposal("no_edits", detail="the search cannot reword an edit")
         moves = list(self._moves(brief, folder))

@@ -14,14 +14,15 @@ def margin_for(cost_change: float | None, gate: Gate) -> float:
     return gate.margin * min(max(-(cost_change or 0), 0) / _FULL_SAVING, 1)
 
 
-def stake(gate: Gate, forfeited: Iterable[float], *, is_final: bool) -> float:
-    """The error rate of a run's next proof, given the stakes of those that proved nothing.
+def next_error_rate(gate: Gate, forfeited: Iterable[float], *, is_final: bool) -> float:
+    """The error rate of a run's next proof, given the rates of those that proved nothing.
 
-    A proof that succeeds hands its stake on, as in the online fallback procedure (Tian and Ramdas,
-    2021). So the chance of any false promotion in the run is at most `run_error_rate`.
+    A run may promote a useless change at most `run_error_rate` of the time. A proof that succeeds
+    hands its share on, as in the online fallback procedure (Tian and Ramdas, 2021). The first gets
+    most of the rate, since a second one on the same tasks seldom finds what the first did not.
     """
-    left = gate.run_error_rate - sum(forfeited)
-    return min(max(left, 1e-9) / (2 if is_final else 4), gate.error_rate)
+    left = max(gate.run_error_rate - sum(forfeited), 1e-9)
+    return min(left * (0.8 if is_final else 0.4), 2 * gate.error_rate)
 
 
 def peaks(steps: Sequence[tuple[str, Verdict]]) -> list[str]:

@@ -43,6 +43,8 @@ class Basis:
     """As calibrated, for trials that have no repeats."""
     limits: dict[str, float] = field(default_factory=dict)
     """What the gate held the figures against."""
+    revision: int = 0
+    """Of the rule for `pairs`. Under 0, each task counted once if either side never varied."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def of_pairs(pairs: Sequence[Pair], widths: Widths | None = None) -> Basis:
         _row(task, [pair.base for pair in own], [pair.candidate for pair in own])
         for task, own in by_task.items()
     )
-    return Basis("pairs", tuple(rows), widths=widths or Widths())
+    return Basis("pairs", tuple(rows), widths=widths or Widths(), revision=1)
 
 
 def of_measurements(before: Measurement, after: Measurement, noise_sd: float | None) -> Basis:
@@ -87,7 +89,11 @@ def recompute(basis: Basis, base: Stored, candidate: Stored, measure: CostMeasur
     by_task = [(task, a, b) for task, (_, a, b) in zip(tasks, found, strict=True)]
     if basis.method == "pairs":
         pairs = [Pair(task, *trials) for task, a, b in by_task for trials in zip(a, b, strict=True)]
-        return Recomputed(basis.widths.compare(pairs, measure), paired.scores(pairs).error, found)
+        scores = paired.scores(pairs)
+        if not basis.revision:
+            scores.repeats_are_evidence = all(scores.varies)
+        score = basis.widths.estimate(scores)
+        return Recomputed(basis.widths.compare(pairs, measure, score), score.error, found)
     before = Measurement(tasks, basis.repeats, {task.key: own for task, own, _ in by_task})
     after = Measurement(tasks, basis.repeats, {task.key: own for task, _, own in by_task})
     if basis.method == "tasks":

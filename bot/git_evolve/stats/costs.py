@@ -16,7 +16,12 @@ from git_evolve.stats.regression import Design, Floats, Integers
 
 _STEPS = 12
 _USUAL_CHANGE = 0.3
-"""The scale of the prior on a factor's logarithm. It is Cauchy's, so a clear jump is believed."""
+"""A first guess at how far the logarithms of the candidates' factors lie from their centre."""
+_FEW_CANDIDATES = 10
+"""With no more than these, there is too little to learn the prior from."""
+_SMALL_CHANGE = 0.05
+_DEGREES = 4
+"""Of the Student's t distribution that is learnt. The first guess is Cauchy's."""
 _ANCHOR_WEIGHT = 0.05
 _DEAR = math.log(1.5)
 _LEAST_VARIANCE = 1e-8
@@ -59,7 +64,7 @@ def _fit(design: Design, costs: Floats, weights: Floats) -> Change:
     weights = np.append(weights, np.full(tasks, _ANCHOR_WEIGHT * weights.mean()))
     weights /= np.bincount(task, weights)[task]  # a task that ran more often counts no more
 
-    logs = np.zeros(on.shape[1])
+    logs, doubt, precision = np.zeros((3, on.shape[1]))
     for _ in range(_STEPS):
         factors = np.exp(on @ logs)
         levels = np.bincount(task, weights * costs) / np.bincount(task, weights * factors)
@@ -69,17 +74,38 @@ def _fit(design: Design, costs: Floats, weights: Floats) -> Change:
         residuals, sizes = weights * (costs - expected), weights * expected
         curvature = centred.T @ (sizes[:, None] * centred)
         # A trial's share in its task's level hides that much of its noise from the residual.
-        usual = (residuals**2).sum() / ((1 - shares) * sizes**2).sum() + _LEAST_VARIANCE
+        # So does each factor that has been fitted.
+        unfitted = max(1 - (1 - doubt * precision).sum() * doubt.any() / len(task), 0.5)
+        usual = (residuals**2).sum() / ((1 - shares) * sizes**2).sum() / unfitted + _LEAST_VARIANCE
         pooled = usual * centred.T @ (sizes[:, None] ** 2 * centred)
         scale = curvature.trace() / pooled.trace()
-        prior = np.diag(2 / (_USUAL_CHANGE**2 + logs**2))
+        centre, precision = _prior(logs, doubt, precision)
+        prior = np.diag(precision)
         inverse = np.linalg.inv(scale * curvature + prior)
-        step = inverse @ (scale * centred.T @ residuals - prior @ logs)
+        step = inverse @ (scale * centred.T @ residuals - prior @ (logs - centre))
+        doubt = inverse.diagonal()
         logs += step / max(np.abs(step).max(), 1)
     # The mean of two estimates: one assumes that all trials vary alike, and one needs many tasks.
     by_task = _sums_by_task(task, residuals[:, None] * centred)
     noise = (pooled + by_task.T @ by_task) / 2
     return Change(logs[:-1], (inverse @ (scale**2 * noise + prior) @ inverse)[:-1, :-1])
+
+
+def _prior(logs: Floats, doubt: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """The centre and the precision of a long-tailed prior, one step nearer to what the candidates show.
+
+    A search picks those that look cheap, so their luck must be taken out first. The long tails
+    still let a clear jump be believed. The last column, the anchor, keeps the first guess.
+    """
+    centre, found = np.zeros(len(logs)), 2 / (_USUAL_CHANGE**2 + logs**2)
+    if len(logs) > _FEW_CANDIDATES and doubt.any():
+        centre[:-1] = np.median(logs[:-1])
+        squares = (logs - centre)[:-1] ** 2
+        weights = np.minimum(precision[:-1] / np.median(precision), 1)
+        known = (1 - doubt * precision)[:-1].sum()  # as in MacKay (1992)
+        variance = (_SMALL_CHANGE**2 + weights @ squares) / (1 + known)
+        found[:-1] = (_DEGREES + 1) / (_DEGREES * variance + squares + doubt[:-1])
+    return centre, found
 
 
 def _sums_by_task(task: Integers, rows: Floats) -> Floats:

@@ -75,6 +75,12 @@ class ScoreModel:
         """A task that the proposer was shown counts half, since it may have been memorised."""
         return Change(*self._fit.total(self._worth_weights))
 
+    @cached_property
+    def correlation(self) -> Floats:
+        """Between the errors of the candidates' effects."""
+        effects = Change(*self._fit.total(self._weights.mean(axis=1)))
+        return effects.covariance / np.outer(effects.sd, effects.sd)
+
     def effect(self, on: Floats) -> tuple[float, float, float]:
         """Of these candidates together, with its 90% interval.
 

@@ -43,10 +43,6 @@ class Estimate:
     candidate: float
     error: float
     """The standard error of the change."""
-    repeats: int
-    """Pairs beyond the first of each task."""
-    is_steady: bool
-    """Neither side's repeats vary."""
 
     @property
     def change(self) -> float:
@@ -73,8 +69,8 @@ def from_history(
     return pairs
 
 
-def scores(pairs: Iterable[Pair]) -> Estimate:
-    return estimate(_readings(pairs, lambda trial: trial.score or 0))
+def scores(pairs: Iterable[Pair]) -> Readings:
+    return _readings(pairs, lambda trial: trial.score or 0)
 
 
 def metric(pairs: Iterable[Pair], name: str) -> Readings | None:
@@ -91,7 +87,7 @@ def cost(pairs: Iterable[Pair], measure: CostMeasure) -> Readings | None:
 
 def compare(pairs: Sequence[Pair], z: float, measure: CostMeasure = "tokens") -> Comparison:
     """With intervals of z standard errors. Proposers read it, so it names only evolve tasks."""
-    score, tokens = scores(pairs), _shift(pairs, z, "tokens")
+    score, tokens = estimate(scores(pairs)), _shift(pairs, z, "tokens")
     other = None if measure == "tokens" else _shift(pairs, z, measure)
     low, high = score.bounds(z)
     changes = {t.id: change for t, change in changes_by_task(pairs).items() if t.split == "evolve"}
@@ -136,15 +132,27 @@ def estimate(found: Readings) -> Estimate:
     """It counts one disagreement more, so that a few pairs which agree are no certainty."""
     changes, repeats = found.differences(), found.repeats
     means = [fmean(task) for task in changes]
-    if any(found.steady_sides):
-        # A cached answer, or a fixed seed, freezes its luck: each task is then evidence only once.
+    if not found.repeats_are_evidence:
         variance = sum(mean**2 for mean in means) + _typical(means) ** 2
     else:
         whole = fmean(change**2 for task in changes for change in task)
         noise = (scatter(changes) + _PRIOR_REPEATS * whole) / (repeats + _PRIOR_REPEATS)
         variance = (noise or 1 / repeats) * sum(1 / len(task) for task in changes)
     error = math.sqrt(variance) / len(changes)
-    return Estimate(found.base, found.candidate, error, repeats, all(found.steady_sides))
+    return Estimate(found.base, found.candidate, error)
+
+
+def estimate_for_new_tasks(found: Readings) -> Estimate:
+    """The tasks are a sample, so each is one observation however often it was run.
+
+    It counts one disagreement more, as `estimate` does. The divisor is that of Wilson's interval:
+    the 90% interval is above zero just when the changes would seldom add up to so much if each
+    were as likely to be a loss.
+    """
+    means, change = [fmean(task) for task in found.differences()], found.candidate - found.base
+    squares = sum((mean - change) ** 2 for mean in means) + _typical(means) ** 2
+    error = math.sqrt(squares / len(means) / max(len(means) - Z_90**2, 0.1))
+    return Estimate(found.base, found.candidate, error)
 
 
 def _typical(changes: Sequence[float]) -> float:
@@ -161,12 +169,15 @@ class Widths:
     high: float = Z_90
     is_exact: bool = False
     """Repeats show no variance, so what moved no task down has done no harm, and the reverse."""
+    for_new_tasks: bool = False
+    """The interval is for other tasks of this kind, and not for these very tasks."""
 
-    def compare(self, pairs: Sequence[Pair], measure: CostMeasure) -> Comparison:
+    def estimate(self, found: Readings) -> Estimate:
+        return (estimate_for_new_tasks if self.for_new_tasks else estimate)(found)
+
+    def compare(self, pairs: Sequence[Pair], measure: CostMeasure, score: Estimate) -> Comparison:
         comparison = compare(pairs, self.high, measure)
-        low, high = comparison.low, comparison.high
-        if self.low != self.high:
-            low = max(scores(pairs).bounds(self.low)[0], -1)
+        low, high = max(score.bounds(self.low)[0], -1), min(score.bounds(self.high)[1], 1)
         if self.is_exact:
             changes = task_changes(pairs)
             low = max(low, 0) if min(changes) >= 0 else low

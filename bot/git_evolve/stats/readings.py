@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-_STEADY = 0.025
+REPEATS_TO_TELL = 40
+"""This many repeats without variance show that repeating is no use."""
+_NEGLIGIBLE = 0.025
 """A side whose repeats vary by less than this share of the pairs' differences does not vary."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Readings:
     """Means are over tasks, so a task that was run more often counts no more."""
 
@@ -40,16 +42,28 @@ class Readings:
         return self.pairs - len(self.by_task)
 
     @cached_property
-    def steady_sides(self) -> tuple[bool, bool]:
-        """Whether the repeats of the base, and of the candidate, vary too little to matter."""
+    def varies(self) -> tuple[bool, bool]:
+        """Whether the repeats of the base, and of the candidate, differ enough to matter."""
         whole = fmean(change**2 for task in self.differences() for change in task)
-        most = _STEADY * whole * self.repeats + 1e-18
-        return scatter(self._side(0)) <= most, scatter(self._side(1)) <= most
+        most = _NEGLIGIBLE * whole * self.repeats + 1e-18
+        return scatter(self._side(0)) > most, scatter(self._side(1)) > most
 
-    @property
-    def is_deterministic(self) -> bool:
-        """No repeat has given another value than the first trial of its task."""
-        return all(len(set(task)) == 1 for task in self.by_task)
+    @cached_property
+    def repeats_are_evidence(self) -> bool:
+        """Whether a repeat tells something new. If not, each task counts only once.
+
+        A cached answer, or a fixed seed, freezes a side's luck. It then comes out above the other
+        side on some tasks and below it on others. A side that never varies because it has become
+        reliable is never below.
+        """
+        if all(self.varies) or not any(self.varies):
+            return all(self.varies)
+        means = [fmean(task) for task in self.differences()]
+        return min(means) >= 0 or max(means) <= 0
+
+    def is_deterministic(self, repeats_to_tell: int) -> bool:
+        """Whether neither side varies, in at least so many repeats."""
+        return self.repeats >= repeats_to_tell and not any(self.varies)
 
     def differences(self, factor: float = 1, offset: float = 0) -> list[list[float]]:
         """By task, how far each of the candidate's values is above `factor` * base + `offset`."""
@@ -88,14 +102,19 @@ class Readings:
         return max(round(centre - reach, 6), -1), round(centre + reach, 6)
 
     def _variance(self, ratio: float) -> float:
-        """A cached answer, or a fixed seed, freezes its luck. Each task then counts once."""
         differences = self.differences(ratio)
-        if any(self.steady_sides):
+        if not self.repeats_are_evidence:
             return sum(fmean(task) ** 2 for task in differences)
         return _variance_by_repeats(differences)
 
     def _side(self, side: int) -> list[list[float]]:
         return [[pair[side] for pair in task] for task in self.by_task]
+
+
+def is_deterministic(repeated: Iterable[Sequence[float]]) -> bool:
+    """Whether enough repeats, of one harness on one task each, show that scores never vary."""
+    found = Readings([[(value, value) for value in own] for own in repeated])
+    return found.repeats >= REPEATS_TO_TELL and found.is_deterministic(REPEATS_TO_TELL)
 
 
 def scatter(groups: Iterable[Sequence[float]]) -> float:

@@ -25,6 +25,7 @@ from git_evolve.stats.limits import (
     guard_limits,
 )
 from git_evolve.stats.paired import Pair, Widths, task_changes
+from git_evolve.stats.readings import REPEATS_TO_TELL, scatter
 from git_evolve.stats.rulings import (
     Ruling,
     describe_cost,
@@ -49,18 +50,16 @@ class _Test:
 _CHANGE = _Test(0.6, 0.5)
 _SAVING = _Test(0.1, 2)
 _MARGIN = _Test(1, 6)
-_PROMOTION = _Test(0.85, 3)
-"""In place of the test of a change. Few early looks count, so the approximation needs less."""
-_LAST_PROMOTION = _Test(0.9, 10)
-"""It ends early only for harm or a broken limit, so nearly all of its rate is for the last look."""
+_PROMOTION = _Test(0.9, math.inf)
+"""In place of the test of a change. It accepts only at its last look, with all of its share."""
 
 _FIRST_LOOK = 8
 _BROAD_SAMPLE = 100
 """So many pairs meet a fault that shows on 3% of the tasks, 19 times in 20."""
 _PAIRS_FOR_A_GUARD = 30
 """A guard whose metric few tasks report holds up an accept until so many pairs have reported it."""
-REPEATS_TO_TELL = 40
-"""This many repeats without variance show that repeating is no use."""
+_LITTLE_NOISE = 0.25
+"""Once noise is this share of a test's variance, the rest is the tasks', and repeats can stop."""
 _HOPELESS = -1.9
 """A test with less than a 3% chance of ever passing is given up."""
 _POWER = NormalDist().inv_cdf(0.8)
@@ -81,13 +80,9 @@ class Plan:
     error_rate: float
     growth: float = 0
     """How far the base's cost is above the run's start."""
-    is_promotion: bool = False
-    """A run's proof gives up as soon as an accept is out of reach. A whole search rides on it, so
-    it keeps more of its power for the last look."""
-    is_final: bool = False
-    """The budget has no other use, so even a clear gain is measured to the end."""
-    is_steady: bool = False
-    """Repeats are known to give the same result."""
+    for_new_tasks: bool = False
+    """The tasks are a sample, and the question is whether the gain holds on others like them. A
+    whole search rides on such a test, and it gives up as soon as an accept is out of reach."""
 
 
 def plan_looks(rollouts: int) -> tuple[int, ...]:
@@ -99,44 +94,36 @@ def plan_looks(rollouts: int) -> tuple[int, ...]:
     return tuple(looks[1:])
 
 
-def smallest_gain(variance: float, rollouts: int, error_rate: float) -> float:
-    """What a run promotes four times in five. `variance` is that of a pair's difference."""
-    looks, test = plan_looks(max(rollouts, 2)), _LAST_PROMOTION
-    spent = tuple(error_rate * test.share * (n / looks[-1]) ** test.rho for n in looks)
-    return min((critical_value(looks, spent) + _POWER) * math.sqrt(variance / looks[-1]), 1)
-
-
 class Look:
-    """Decides, from the trials so far, whether to accept, reject or measure more.
-
-    The pairs so far, at one of the plan's looks.
-    """
+    """Decides, from the pairs so far, whether to accept, reject or measure more."""
 
     def __init__(self, plan: Plan, index: int, pairs: Sequence[Pair]) -> None:
-        self._plan = plan
+        self.plan = plan
         self._gate = plan.policy.gate
         self._looks = plan.looks[: index + 1]
         self.pairs = pairs
-        promotion = _LAST_PROMOTION if plan.is_final else _PROMOTION
-        self._test = promotion if plan.is_promotion else _CHANGE
-        self._scores = paired.scores(pairs)
+        self._test = _PROMOTION if plan.for_new_tasks else _CHANGE
+        self._readings = paired.scores(pairs)
+        self._scores = Widths(for_new_tasks=plan.for_new_tasks).estimate(self._readings)
         self._cost = paired.cost(pairs, self._gate.cost)
-        self._is_last = self._looks == plan.looks or self._repeats_are_useless
+        self._is_last = self._looks == plan.looks or self._is_deterministic or self._lacks_tasks
 
     def verdict(self) -> Verdict | None:
         """None asks for the next batch."""
         if refusal := self._refusal():
             return refusal.verdict(self._comparison)
+        if self._is_too_dear:
+            return self.inconclusive()
         if (success := self._gain() or self._saving()) is None:
             if harm := self._harm():
                 return harm.verdict(self._comparison)
             return self.inconclusive() if self._is_last or self._is_hopeless() else None
-        if not self._is_last and (self._plan.is_final or self._are_limits_in_doubt()):
+        if not self._is_last and (self.plan.for_new_tasks or self._are_limits_in_doubt()):
             return None
         if self._suspicion:
             refusal = self._final_refusal()
             return refusal.verdict(self._comparison) if refusal else self.inconclusive()
-        guards = describe_guards(self._plan.guards, self.pairs)
+        guards = describe_guards(self.plan.guards, self.pairs)
         return replace(success, reason="; ".join([success.reason, *guards]))
 
     @property
@@ -156,7 +143,10 @@ class Look:
             f"{describe_points(comparison)} is within noise ({comparison.low * 100:+.1f} to "
             f"{comparison.high * 100:+.1f}), with {describe_cost(comparison)}"
         )
-        if self._repeats_are_useless:
+        if self._lacks_tasks and not self._is_deterministic:
+            reason = f"{opening}; the tasks differ so much that only more of them could settle it"
+            return Verdict("inconclusive", reason, "no_variance", comparison)
+        if self._is_deterministic:
             changed = counted(sum(map(bool, task_changes(self.pairs))), "task")
             reason = (
                 f"{opening}; repeats show no variance, so the evidence is the {changed} that "
@@ -173,10 +163,10 @@ class Look:
 
     def _refusal(self) -> Ruling | None:
         trials = ((pair.task, pair.candidate) for pair in self.pairs)
-        if refusal := check_must_pass(trials, self._plan.policy.curriculum.pass_score):
+        if refusal := check_must_pass(trials, self.plan.policy.curriculum.pass_score):
             return refusal
-        has_met_every_task = self._is_last or self._looks[-1] >= self._plan.tasks
-        if has_met_every_task and (refusal := check_reported(self._plan.guards, self.pairs)):
+        has_met_every_task = self._is_last or self._looks[-1] >= self.plan.tasks
+        if has_met_every_task and (refusal := check_reported(self.plan.guards, self.pairs)):
             return refusal
         return next((limit.refusal for limit in self._limits if self._is_broken(limit)), None)
 
@@ -189,14 +179,24 @@ class Look:
 
     def _gain(self) -> Verdict | None:
         """Whether the gain pays for its cost is one of the limits."""
-        if not exceeds(self._comparison.low, 0):
+        if not self._has_gained:
             return None
         return judge_gain(self._comparison, self._gate).verdict(self._comparison)
+
+    @property
+    def _has_gained(self) -> bool:
+        """A proof's error rate may be above 5%, so its 90% interval need not be above zero."""
+        return exceeds(self._scores.change, self.least_gain)
+
+    @property
+    def least_gain(self) -> float:
+        """The most that chance would explain at this look."""
+        return self._z(self._test) * self._scores.error
 
     def _saving(self) -> Verdict | None:
         if self._cost is None or self._cost.rise > -self._z(_SAVING):
             return None
-        comparison = self._widths(_MARGIN).compare(self.pairs, self._gate.cost)
+        comparison = self._widths(_MARGIN).compare(self.pairs, self._gate.cost, self._scores)
         if not self._has_seen_enough or exceeds(-self.margin, comparison.low):
             return None
         reason = (
@@ -208,7 +208,7 @@ class Look:
 
     @cached_property
     def _guard_limits(self) -> list[Limit]:
-        return list(guard_limits(self._plan.guards, self.pairs))
+        return list(guard_limits(self.plan.guards, self.pairs))
 
     @property
     def _limits(self) -> list[Limit]:
@@ -220,10 +220,10 @@ class Look:
         limits = []
         cost, gate, comparison = self._cost, self._gate, self._comparison
         if cost and gate.max_token_growth is not None:
-            room = (1 + gate.max_token_growth) / max(1 + self._plan.growth, 1e-9)
-            refusal = check_growth(self._plan.growth, comparison.cost, gate)
+            room = (1 + gate.max_token_growth) / max(1 + self.plan.growth, 1e-9)
+            refusal = check_growth(self.plan.growth, comparison.cost, gate)
             limits.append(Limit(cost, cost.excess(room), refusal))
-        if cost and exceeds(comparison.low, 0):
+        if cost and self._has_gained:
             terms = comparison.gain, gate.free_token_growth, gate.token_growth_per_gain
             ruling = judge_gain(comparison, gate)
             refusal = None if ruling.admissible else ruling
@@ -239,11 +239,12 @@ class Look:
         """Whether the candidate is past the limit by more than noise."""
         if limit.refusal is None:
             return False
-        found = limit.readings
-        has_repeats = found.repeats >= min(len(found.by_task), REPEATS_TO_TELL)
-        if self._is_last and found.is_deterministic and (has_repeats or self._repeats_are_useless):
+        needed = min(len(limit.readings.by_task), REPEATS_TO_TELL)
+        if self._is_last and limit.readings.is_deterministic(
+            0 if self._is_deterministic else needed
+        ):
             return True
-        return limit.excess > self._z(self._test)
+        return limit.excess > self._z(self._test if self._is_last else _CHANGE)
 
     def _final_refusal(self) -> Ruling | None:
         """When no more can be measured, an estimate decides, unless it rests on a few trials."""
@@ -257,7 +258,7 @@ class Look:
 
         Only a review of a change that seems to leave the cost alone is spared the broad sample.
         """
-        guards = self._plan.guards
+        guards = self.plan.guards
         if self._suspicion or check_reported(guards, self.pairs):
             return True
         if any(limit.readings.pairs < _PAIRS_FOR_A_GUARD for limit in self._guard_limits):
@@ -266,20 +267,20 @@ class Look:
             return False
         if guards or any(limit.excess > -Z_90 for limit in self._limits):
             return True
-        return self._cost is not None and (self._plan.is_promotion or abs(self._cost.rise) > Z_90)
+        return self._cost is not None and abs(self._cost.rise) > Z_90
 
     def _is_hopeless(self) -> bool:
         """By the predictive probability of each test. Giving up adds no error."""
-        done = self._looks[-1] / self._plan.looks[-1]
-        if done < (0.25 if self._plan.is_promotion else 0.5):
+        done = self._looks[-1] / self.plan.looks[-1]
+        if done < (0.25 if self.plan.for_new_tasks else 0.5):
             return False
 
         def may_pass(effect: float, error: float, test: _Test) -> bool:
-            needed = NormalDist().inv_cdf(1 - self._plan.error_rate * test.share) * math.sqrt(done)
+            needed = NormalDist().inv_cdf(1 - self.plan.error_rate * test.share) * math.sqrt(done)
             return effect > error * (needed + _HOPELESS * math.sqrt(1 - done))
 
         change, error = self._scores.change, self._scores.error
-        if self._plan.is_promotion:
+        if self.plan.for_new_tasks:
             may_change = may_pass(change, error, self._test)
         else:  # a review also wants to know of harm, and of a broken limit
             excesses = (limit.excess for limit in self._limits if limit.refusal)
@@ -295,35 +296,53 @@ class Look:
         effect = max(abs(change), error)
         if self._cost and self._cost.rise < -Z_90:
             effect = max(effect, change + self.margin)
-        z = NormalDist().inv_cdf(1 - self._plan.error_rate * self._test.share) + 0.45 + _POWER
+        z = NormalDist().inv_cdf(1 - self.plan.error_rate * self._test.share) + 0.45 + _POWER
         needed = len(self.pairs) * ((z * error / effect) ** 2 - 1)
         return 10 * math.ceil(max(needed, _FIRST_LOOK) / 5)
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return self._widths(self._test).compare(self.pairs, self._gate.cost)
+        return self._widths(self._test).compare(self.pairs, self._gate.cost, self._scores)
 
     def _widths(self, below: _Test) -> Widths:
-        return Widths(self._z(below), self._z(self._test), self._repeats_are_useless)
+        is_new = self.plan.for_new_tasks
+        is_exact = self._is_deterministic and (below is _MARGIN or not is_new)
+        return Widths(max(self._z(below), Z_90), max(self._z(self._test), Z_90), is_exact, is_new)
 
     def _z(self, test: _Test) -> float:
-        rate = self._plan.error_rate * test.share
-        spent = [rate * (pairs / self._plan.looks[-1]) ** test.rho for pairs in self._looks]
+        rate = self.plan.error_rate * test.share
+        if test is _PROMOTION:
+            return NormalDist().inv_cdf(1 - rate) if self._is_last else self._z(_CHANGE)
+        spent = [rate * (pairs / self.plan.looks[-1]) ** test.rho for pairs in self._looks]
         return critical_value(self._looks, (*spent[:-1], rate if self._is_last else spent[-1]))
 
     @property
     def _has_seen_enough(self) -> bool:
         """Pairs that all agree may hide a loss on the few tasks that they have not met."""
-        return self._is_last or self._looks[-1] >= min(self._plan.tasks, _BROAD_SAMPLE)
+        return self._is_last or self._looks[-1] >= min(self.plan.tasks, _BROAD_SAMPLE)
+
+    @property
+    def _is_too_dear(self) -> bool:
+        """A proof ends early on leaders that look past the cap, so fewer can be tried."""
+        enough = min(self.plan.tasks, self.plan.looks[-1] // 3)
+        is_due = self.plan.for_new_tasks and not self._is_last and self._looks[-1] >= enough
+        return is_due and any(
+            limit.refusal and limit.refusal.rule == "total_cost" for limit in self._cost_limits
+        )
 
     @cached_property
-    def _repeats_are_useless(self) -> bool:
-        if self._plan.is_steady:
-            return True
-        repeats = self._scores.repeats
+    def _is_deterministic(self) -> bool:
         tokens = self._cost if self._gate.cost == "tokens" else paired.cost(self.pairs, "tokens")
-        if tokens and all(tokens.steady_sides):
-            enough = repeats >= min(self._plan.tasks, REPEATS_TO_TELL)
-        else:  # a steady score is weaker evidence, as of a harness that seldom fails
-            enough = repeats >= REPEATS_TO_TELL and len(self.pairs) >= 60
-        return self._scores.is_steady and enough
+        if tokens and not any(tokens.varies):
+            return self._readings.is_deterministic(min(2 * self.plan.tasks, REPEATS_TO_TELL))
+        # A constant score alone is weaker evidence, as of a harness that seldom fails.
+        return self._readings.is_deterministic(REPEATS_TO_TELL) and len(self.pairs) >= 60
+
+    @cached_property
+    def _lacks_tasks(self) -> bool:
+        """Whether more repeats could hardly narrow the interval for new tasks."""
+        found, changes = self._readings, self._readings.differences()
+        if not self.plan.for_new_tasks or found.repeats < max(self.plan.tasks, REPEATS_TO_TELL):
+            return False
+        noise = scatter(changes) / found.repeats / found.pairs
+        return noise < _LITTLE_NOISE * self._scores.error**2

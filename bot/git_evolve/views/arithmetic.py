@@ -63,7 +63,11 @@ def _checks(found: Comparison, limits: Mapping[str, float]) -> Iterator[tuple[st
         yield f"{found.gain * 100:+.1f} points passes the noise band of {band * 100:.1f}", is_gain
     if "margin" in limits:
         is_gain, margin = exceeds(found.low, 0), limits["margin"]
-        yield f"the interval's low end, {found.low * 100:+.1f}, is above zero", is_gain
+        check = f"the interval's low end, {found.low * 100:+.1f}, is above zero"
+        if (least := limits.get("least_gain")) is not None:
+            is_gain = exceeds(found.gain, least)
+            check = f"{found.gain * 100:+.1f} points is more than the {least * 100:.1f} of chance"
+        yield check, is_gain
         if not is_gain and found.saves:
             within = f"is within a saving's margin of {margin * 100:.2g}"
             yield f"{found.low * 100:+.1f} {within}", not exceeds(-margin, found.low)

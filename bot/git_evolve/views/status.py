@@ -138,9 +138,14 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
         caveat = "The score is optimistic, since the same tasks were used to choose the edits."
         if _promotions(state):
             caveat = "The gain held on new trials, but of the tasks used to choose the edits."
+        if _is_on_unseen_tasks(state):
+            test = f"`git evolve test{name}` checks it on the held-out tasks."
+            return f"The gain was measured on tasks that no proposer saw. {test}"
         return f"{caveat} `git evolve test{name}` scores unseen tasks."
     if not state.rounds or state.held:
         return ""
+    if state.is_by_proof and not state.proofs and state.round > state.conclusion.rounds:
+        return "Nothing is accepted yet, since the search has not come to its final test."
     causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
     if waiting := sum(candidate.is_kept for candidate in state.candidates):
         causes["kept in the search but not promoted"] = waiting
@@ -162,6 +167,12 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
 def _offer(state: RunState, facts: dict[str, Any]) -> str:
     if not (stack := facts["stack"]):
         return ""
+    if stack["score"] is None and state.conclusion.rounds == state.round:
+        return (
+            f"The edits on {stack['branch']} look best, but there were too few rollouts or tasks "
+            "left to test them.\nRaise the budget or add dev tasks and run again, "
+            f"or take them as they are with `git merge {stack['branch']}`."
+        )
     if stack["score"] is None:
         return (
             f"The edits on {stack['branch']} have not had their final test yet. "
@@ -178,7 +189,11 @@ def _stack(state: RunState) -> dict[str, Any] | None:
     """The leaders that wait for a proof, with the estimate of the last one that they had."""
     if not state.is_by_proof or not (stack := state.stack):
         return None
-    tried = (p.verdict for p in reversed(state.proofs) if p.terms.commit == state.parent)
+    tried = (
+        p.verdict
+        for p in reversed(state.proofs)
+        if state.waiting_in(p.terms.commit) == stack and p.terms.base == state.incumbent
+    )
     verdict = next(tried, None)
     return {
         "candidates": [candidate.number for candidate in stack],
@@ -220,7 +235,13 @@ def _steps(state: RunState) -> dict[str, int]:
     return dict(steps)
 
 
+def _is_on_unseen_tasks(state: RunState) -> bool:
+    return any(proof.terms.tasks for proof in state.promotions[-1:])
+
+
 def _split(state: RunState) -> str:
+    if _is_on_unseen_tasks(state):
+        return "unseen"
     if state.is_by_proof:
         return "evolve and dev" if _promotions(state) else "evolve"
     return "dev" if state.batches else "evolve"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from git_evolve.config.paths import CODE
 from git_evolve.errors import ConfigError
-from git_evolve.evals.evaluator import Evaluator, MeasuredHarness
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.evals.own_files import FIX
 from git_evolve.records import Task, Trial, as_text
 from git_evolve.store.git.objects import Entry
@@ -25,18 +26,18 @@ class FilesInUse:
     measured: MeasuredHarness
 
     def __post_init__(self) -> None:
-        project, launch = self.evaluator.project, self.measured.recipe.launch
+        project, launch = self.evaluator.project, self.measured.services[0].launch
         self._files = project.harness_files(project.commit)
         self._reads = launch.reads
 
-    def check(self, task: Task, trial: Trial, *, is_steady: bool) -> list[str]:
+    async def check(self, task: Task, trial: Trial, *, is_deterministic: bool) -> list[str]:
         """Call after a rollout of `task`. Returns warnings, or raises if no file had an effect."""
         read = self._reads.read & self._files.keys() if self._reads else set()
         code = {name for name in self._files if name.endswith(CODE)}
-        if code & read or (code and self._matters(code, task, trial, is_steady)):
+        if code & read or (code and await self._matters(code, task, trial, is_deterministic)):
             return []
         rest = self._files.keys() - code
-        if not read and not (rest and self._matters(rest, task, trial, is_steady)):
+        if not read and not (rest and await self._matters(rest, task, trial, is_deterministic)):
             if not (trial.score or trial.tokens):
                 return [
                     f"Task '{task.id}' scores 0 with the harness's files whole or broken, so it "
@@ -48,16 +49,20 @@ class FilesInUse:
             )
         return [f"The harness's code, such as {min(code)}, had no effect. {FIX}"] if code else []
 
-    def _matters(self, names: Collection[str], task: Task, before: Trial, is_steady: bool) -> bool:
+    async def _matters(
+        self, names: Collection[str], task: Task, before: Trial, is_deterministic: bool
+    ) -> bool:
         project = self.evaluator.project
         objects = project.repo.objects
         broken = {name: self._broken(name) for name in names}
         commit = objects.add_commit(objects.edit_tree(project.commit, broken), [], "A broken copy")
-        with self.evaluator.open(commit, "a broken copy, which should fail") as measured:
-            after = next(iter(measured.measure([task], range(1)).all_trials), None)
+        async with open_harness(
+            self.evaluator, commit, "a broken copy, which should fail"
+        ) as measured:
+            after = next(iter((await measured.measure([task], range(1))).all_trials), None)
             if after is None or _MARK in after.feedback + as_text(measured.details(after)):
                 return True
-        if is_steady:
+        if is_deterministic:
             return after.outcome != before.outcome
         return bool(before.score and not after.score) or bool(before.tokens and not after.tokens)
 

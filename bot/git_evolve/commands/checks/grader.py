@@ -6,9 +6,9 @@ from typing import Any
 
 from git_evolve.config.programs import Grader
 from git_evolve.evals.evaluator import Evaluator
-from git_evolve.evals.grading import Grading, open_grader
+from git_evolve.evals.grading import open_grader
+from git_evolve.evals.pool.jobs import Job, JobGroup
 from git_evolve.evals.protocol import Answer, Failure, Request
-from git_evolve.evals.scheduling.jobs import Job, Order
 from git_evolve.events import Spent
 from git_evolve.graders import accepted_answers, grade
 from git_evolve.graders.final_answer import marks_in
@@ -30,7 +30,7 @@ class _Probe:
     reply: str
 
 
-def check_grader(evaluator: Evaluator) -> list[str]:
+async def check_grader(evaluator: Evaluator) -> list[str]:
     """Returns warnings, or raises if such a reply passes."""
     project = evaluator.project
     if (grader := project.config.grader) is None:
@@ -44,7 +44,7 @@ def check_grader(evaluator: Evaluator) -> list[str]:
     else:
         probes = [_Probe(_EMPTY, task, "") for task in tasks[:_TASKS_FOR_A_PROGRAM]]
         probes += lists[:_TASKS_FOR_A_PROGRAM]
-        outcomes = _graded_by_program(evaluator, probes)
+        outcomes = await _graded_by_program(evaluator, probes)
     warnings = {}
     for probe, outcome in zip(probes, outcomes, strict=True):
         if isinstance(outcome, Failure):
@@ -94,26 +94,28 @@ def _result(answer: Any) -> str:
     return next((mark.lead for mark in marks_in(as_text(answer))), as_text(answer))
 
 
-def _graded_by_program(
+async def _graded_by_program(
     evaluator: Evaluator, probes: Sequence[_Probe]
 ) -> list[Answer | Failure | None]:
-    ledger, scheduler = evaluator.billing.ledger, evaluator.scheduler
+    ledger, jobs = evaluator.ledger, list[Job]()
     outcomes: dict[Job, Answer | Failure] = {}
 
     def take(job: Job, outcome: Answer | Failure) -> None:
         outcomes[job] = outcome
         ledger.book(Spent("grader", Spend.of(outcome.usd or 0, tokens=outcome.tokens)))
 
-    warn = evaluator.progress.warn
-    with open_grader(evaluator.project, evaluator.workspace, warn, ledger.tick) as recipe:
-        assert recipe is not None
-        order = Order(Grading(recipe, take, lambda job: None))
-        with scheduler.serving([order.client]):
-            for trial, probe in enumerate(probes):
-                seed = derive_seed(probe.task.key, trial)
-                payload = {"seed": seed, "task": probe.task.record, "output": probe.reply}
-                scheduler.grader.queue.add(order.add(Request(probe.task, trial, payload)))
-            scheduler.wait(lambda: not order.unfinished)
-    if order.fault:
-        raise order.fault
-    return [outcomes.get(job) for job in order.jobs]
+    async with open_grader(evaluator.project, evaluator.workspace, take) as service:
+        assert service is not None
+        group = JobGroup(service)
+        for trial, probe in enumerate(probes):
+            seed = derive_seed(probe.task.key, trial)
+            payload = {"seed": seed, "task": probe.task.record, "output": probe.reply}
+            jobs.append(Job(Request(probe.task, trial, payload), group))
+            evaluator.graders.submit(jobs[-1])
+        try:
+            await evaluator.drain([service])
+        finally:
+            evaluator.abort([service])
+    if group.fault:
+        raise group.fault
+    return [outcomes.get(job) for job in jobs]

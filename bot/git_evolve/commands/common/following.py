@@ -20,8 +20,8 @@ from git_evolve.commands.common.moving import move_branch
 from git_evolve.commands.common.rebuilding import rebuild, replay, rewritten_commits
 from git_evolve.commands.common.withdrawing import Withdrawal, dropped_from, last_shown, withdraw
 from git_evolve.commands.sync import is_changed_by_people
+from git_evolve.engine.reapplying import lost
 from git_evolve.errors import GitError
-from git_evolve.search.reapplying import lost
 from git_evolve.store import upgrade
 from git_evolve.store.git import refs
 from git_evolve.store.git.refs import BOT_BRANCHES

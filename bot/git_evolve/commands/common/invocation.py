@@ -11,18 +11,16 @@ from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.config import programs, schema
 from git_evolve.config.policy import Policy
 from git_evolve.config.programs import Runner
+from git_evolve.engine.core import Method
 from git_evolve.evals.conditions.choice import key_in_use
 from git_evolve.evals.conditions.present import Present
 from git_evolve.evals.evaluator import Evaluator
-from git_evolve.evals.rollouts import Billing
 from git_evolve.llm.client import Model, require_price
 from git_evolve.llm.saved_replies import SavedReplies
+from git_evolve.methods import method_for
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.records import Task
-from git_evolve.search.catalogue import build_gate
-from git_evolve.search.judging.judge import Judge
-from git_evolve.search.parts import Gate
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
 from git_evolve.store.state.run_log import RunLog
@@ -59,9 +57,9 @@ class Invocation:
 
     def evaluator(self, setup_key: str | None = None) -> Evaluator:
         """With the config's runner, and within the budget."""
-        runner = self.project.config.runner
-        billing = Billing(self.ledger, runner.usd_per_rollout)
-        return self._evaluator(runner, setup_key or self._own_setup_key, billing)
+        return self._evaluator(
+            self.project.config.runner, setup_key or self._own_setup_key, self.ledger
+        )
 
     @cached_property
     def _own_setup_key(self) -> str:
@@ -78,10 +76,10 @@ class Invocation:
         return key
 
     def _evaluator(
-        self, runner: Runner, setup_key: str, billing: Billing, tasks: Sequence[Task] = ()
+        self, runner: Runner, setup_key: str, ledger: Ledger, tasks: Sequence[Task] = ()
     ) -> Evaluator:
         if judge := self.project.config.judge:
-            require_price(judge, billing.ledger)
+            require_price(judge, ledger)
         self.project.remember_splits()
         return Evaluator(
             self.project,
@@ -89,11 +87,12 @@ class Invocation:
             runner,
             setup_key,
             self.log,
-            billing,
+            ledger,
             self.progress,
             self.seed,
             self.policy.gate.max_missing,
             tasks,
+            is_aside=ledger is not self.ledger,
         )
 
     def evaluator_aside(self, runner: Runner, heldout: Sequence[Task] = ()) -> Evaluator:
@@ -104,17 +103,11 @@ class Invocation:
         caps = {"usd", "minutes", *(["rollouts"] if not heldout else [])}
         budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
         ledger = Ledger(budget, save=self.log.book, usd_per_rollout=runner.usd_per_rollout)
-        billing = Billing(ledger, runner.usd_per_rollout, test=True)
-        return self._evaluator(runner, self._setup_key(runner, heldout), billing, heldout)
+        return self._evaluator(runner, self._setup_key(runner, heldout), ledger, heldout)
 
     @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.policy, self.project.config.guards, self.project.suite)
-
-    @cached_property
-    def gate(self) -> Gate:
-        """For comparisons outside a round."""
-        return build_gate(self.project, self.policy)
+    def method(self) -> Method:
+        return method_for(self.project, self.policy)
 
     @property
     def replies(self) -> SavedReplies:
@@ -152,4 +145,6 @@ def reopen_run(repo: Repository, name: str, progress: Progress) -> Iterator[Invo
     RunLog(repo, name).require_started()
     project = load_project(repo, repo.resolve("HEAD"), progress)
     with open_run(project, name, progress, None, None) as context:
+        if context.method.unseen(context.log.state):
+            project.suite = project.suite.showing_only(context.log.state.searched)
         yield context

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.engine.reapplying import UNMEASURED, lost
 from git_evolve.progress import Progress
-from git_evolve.search import catalogue
-from git_evolve.search.reapplying import UNMEASURED, lost
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
@@ -29,8 +28,7 @@ def move_branch(
     context: Invocation, tip: str, score: float | None, decisions: Sequence[events.Event]
 ) -> None:
     """One commit of the journal holds the decision and all that follows from it."""
-    carries = catalogue.choose(context.policy).promoter.carries_waiting
-    ended = _end_round(context.log.state, carries_waiting=carries)
+    ended = _end_round(context.log.state, carries_waiting=context.policy.gate.kind == "sequential")
     publishing.record(context.log, [*ended, *decisions, events.Moved(tip, score)])
 
 

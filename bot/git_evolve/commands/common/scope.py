@@ -9,9 +9,9 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch
+from git_evolve.engine.reapplying import slot_between_rounds
 from git_evolve.project.base import Project
 from git_evolve.records import FROM_MIXES, Verdict
-from git_evolve.search.reapplying import slot_between_rounds
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
 

@@ -35,7 +35,7 @@ def what_still_applies(context: Invocation, base: str, incumbent: str) -> Iterat
     tasks = {task.key for task in project.suite.judged}
     own = sum(len(t) for key, t in evaluator.history(state.incumbent).items() if key in tasks)
     keys = {mixed.key for mixed in state.mixes if mixed.setup == evaluator.setup_key}
-    keys.discard(evaluator.key_of(project.harness_at(state.incumbent)))
+    keys.discard(evaluator.key_of(state.incumbent))
     mixed = sum(task in tasks for key in keys for task, _ in evaluator.results.trials(key))
     effects = f", and {mixed:,} of other versions for each edit's own effect" if mixed else ""
     yield (

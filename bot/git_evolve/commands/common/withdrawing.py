@@ -7,9 +7,9 @@ from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.merged_commits import dropped_commits
 from git_evolve.commands.common.moving import move_branch
+from git_evolve.engine.reapplying import reapply, slot_between_rounds
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, Verdict, counted
-from git_evolve.search.reapplying import reapply, slot_between_rounds
 from git_evolve.store.git.refs import refuse_if_checked_out
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage

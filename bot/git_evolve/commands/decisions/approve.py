@@ -7,15 +7,17 @@ from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch, open_started
 from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.decisions.second_try import apply_again, judge_anew
+from git_evolve.concurrency import run_async
+from git_evolve.engine.holds import hold
+from git_evolve.engine.pairing import Pairing
+from git_evolve.engine.reapplying import lost
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.harness import open_harness
 from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict
 from git_evolve.redaction import redact_secrets
-from git_evolve.search.judging.holds import hold
-from git_evolve.search.judging.pairing import check_safety
-from git_evolve.search.reapplying import lost
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
@@ -69,7 +71,7 @@ def _is_still_true(evaluator: Evaluator, held: Candidate) -> bool:
     """Whether the trials that its verdict came from still apply."""
     commit = str(held.commit)
     basis = held.comparison and evaluator.results.basis(held.comparison.basis)
-    key = evaluator.key_of(evaluator.project.harness_at(commit))
+    key = evaluator.key_of(commit)
     return bool(evaluator.results.trials(key)) and (not basis or key in basis.keys)
 
 
@@ -79,26 +81,28 @@ def _release(
     state, verdict = context.log.state, held.verdict
     assert verdict is not None and verdict.comparison is not None
     group = state.ahead(str(held.commit))
-    if refusal := _check_new_safety_tasks(context, evaluator, held):
+    if refusal := run_async(_check_new_safety_tasks(context, evaluator, held)):
         publishing.record(context.log, [events.Judged(held.number, refusal)])
         return
     judged = [events.Judged(c.number, replace(verdict, outcome="accepted")) for c in group]
     move_branch(context, str(held.commit), verdict.comparison.candidate, [approval, *judged])
 
 
-def _check_new_safety_tasks(
+async def _check_new_safety_tasks(
     context: Invocation, evaluator: Evaluator, held: Candidate
 ) -> Verdict | None:
     """An approval buys off no safety task, not even one that was added since."""
     commit, incumbent = str(held.commit), context.log.state.incumbent
     if all(task.key in evaluator.history(commit) for task in context.project.suite.must_pass):
         return None
-    with (
-        evaluator.open(incumbent, "the current harness") as base,
-        evaluator.open(commit, f"candidate {held.number}", candidate=held.number) as measured,
+    async with (
+        open_harness(evaluator, incumbent, "the current harness") as base,
+        open_harness(
+            evaluator, commit, f"candidate {held.number}", candidate=held.number
+        ) as measured,
     ):
         try:
-            refusal = check_safety(base, measured, context.policy, 0)
+            refusal = await Pairing(base, measured).check_safety(context.policy, 0)
         except UnmeasurableError as error:
             return error.verdict
     return refusal.verdict(held.comparison) if refusal else None
@@ -140,7 +144,7 @@ def _judge_again(
     is_same = project.same_harness(str(held.commit), terms.commit)
     if held.verdict and is_same and _is_still_true(evaluator, held):
         # Only files outside the harness have moved, so this is the harness that was measured.
-        refusal = _check_new_safety_tasks(context, evaluator, held)
+        refusal = run_async(_check_new_safety_tasks(context, evaluator, held))
         return refusal or replace(held.verdict, outcome="accepted")
     if not is_same:
         context.progress.say(

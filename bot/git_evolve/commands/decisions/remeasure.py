@@ -8,14 +8,15 @@ from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import move_branch, open_started
 from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.decisions.second_try import apply_again, judge_anew
+from git_evolve.concurrency import run_async
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
+from git_evolve.engine.holds import hold
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.llm.client import Model, Purpose
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict, summarise
-from git_evolve.search.judging.holds import hold
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate, Stage
@@ -58,14 +59,14 @@ def _require_measurable(state: RunState, candidate: Candidate) -> None:
 
 
 def _passes_critic(context: Invocation, evaluator: Evaluator, candidate: Candidate) -> bool:
-    project, state, ledger = context.project, context.log.state, evaluator.billing.ledger
+    project, state, ledger = context.project, context.log.state, evaluator.ledger
     settings = project.config.model
     model = Model(settings, ledger, context.progress) if settings else None
     rules = RuleReview(project, state)
     critic = Critic(project, context.policy, context.workspace, ledger, model, rules)
     purpose, seen = Purpose("critic", candidate.number), state.shown([candidate])
-    screening = critic.screen(
-        candidate.parent, str(candidate.commit), purpose, candidate.edits, seen=seen
+    screening = run_async(
+        critic.screen(candidate.parent, str(candidate.commit), purpose, candidate.edits, seen=seen)
     )
     for waiver in screening.waived:
         context.progress.say(str(waiver))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from git_evolve import events
 from git_evolve.commands.common.moving import move_branch, open_started
 from git_evolve.commands.common.withdrawing import standing
+from git_evolve.engine.reapplying import reapply, slot_between_rounds
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.progress import Progress
 from git_evolve.records import Verdict
 from git_evolve.redaction import redact_secrets
-from git_evolve.search.reapplying import reapply, slot_between_rounds
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.history import find_candidate

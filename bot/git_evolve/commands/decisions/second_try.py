@@ -1,16 +1,17 @@
 """Applying candidates again on today's evolution branch, and judging them there on new trials."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
-from git_evolve.errors import GitError
+from git_evolve.concurrency import run_async
+from git_evolve.engine.background import background_in_run
+from git_evolve.engine.reapplying import reapply, slot_between_rounds
+from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.records import Verdict, counted
-from git_evolve.search.judging.background import background_in_run, suite_name
-from git_evolve.search.judging.pairing import first_unused_trial
-from git_evolve.search.parts import Match
-from git_evolve.search.reapplying import reapply, slot_between_rounds
+from git_evolve.stats.power import FEWEST_TASKS
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
@@ -36,14 +37,13 @@ def judge_anew(
         f"Candidate {again.origin} is applied to {state.branch} as candidate {again.number}, and "
         f"measured in at most {counted(terms.rollouts, 'rollout')}."
     )
-    with (
-        evaluator.open(terms.base, "the current harness", candidate=again.number) as base,
-        evaluator.open(terms.commit, f"candidate {again.number}", candidate=again.number) as tip,
-    ):
-        suite = suite_name(evaluator, context.gate.plan)
-        background = background_in_run(state, terms.base, state.ahead(terms.commit), suite)
-        match = Match(terms, base, tip)
-        return context.judge.on_new_trials(context.gate.comparer, match, background)
+    suite, number = context.method.suite_name(evaluator), again.number
+    background = background_in_run(state, terms.base, state.ahead(terms.commit), suite)
+    return run_async(
+        context.method.judge.on_new_trials(
+            evaluator, terms, background, f"candidate {number}", number
+        )
+    )
 
 
 def _interrupted(state: RunState, origin: Candidate) -> Candidate | None:
@@ -58,7 +58,7 @@ def _pick(
     group: Sequence[Candidate],
     first: Sequence[events.Event],
 ) -> Candidate:
-    state, ledger = context.log.state, evaluator.billing.ledger
+    state, ledger = context.log.state, evaluator.ledger
     picks, tip = list[events.Proposed](), state.incumbent
     for candidate in group:
         slot = slot_between_rounds(state, len(picks))
@@ -70,8 +70,15 @@ def _pick(
                 "branch of your own, and judge that with `git evolve review`."
             )
     ledger.require_rollouts(2, "a comparison")
-    gate, unused = context.policy.gate, first_unused_trial(evaluator, [state.incumbent, tip])
+    gate, unused = context.policy.gate, evaluator.first_unused_trial([state.incumbent, tip])
     rollouts = int(min(ledger.rollouts_left, gate.max_rollouts))
+    unseen = context.method.unseen(state)
+    if unseen is not None and len(unseen) < FEWEST_TASKS:
+        raise ConfigError(
+            f"Only {counted(len(unseen), 'task')} played no part in this run's search, and a test "
+            f"takes {FEWEST_TASKS}. Add dev tasks, or judge the branch with `git evolve review`."
+        )
     terms = events.ProofOpened(state.incumbent, tip, "", unused, rollouts, gate.error_rate)
+    terms = replace(terms, tasks=tuple(task.id for task in unseen or ()))
     context.log.record(*first, *picks, terms)
     return state.slots[picks[-1].candidate]

@@ -1,7 +1,7 @@
 """What every backend offers."""
 
 from collections.abc import Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +17,7 @@ class RunnerBackend(Protocol):
 
     def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
-    ) -> AbstractContextManager[Launch]:
+    ) -> AbstractAsyncContextManager[Launch]:
         """The files of `commit`, provided for as `program` says, ready to run `command` in."""
 
 

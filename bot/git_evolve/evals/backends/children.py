@@ -1,11 +1,11 @@
 """A program that the bot has started, wherever it runs: read as it goes, and ended in time."""
 
+import asyncio
 import os
-import selectors
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -180,13 +180,17 @@ def cannot_start(role: str, cause: str, where: str) -> ConfigError:
     )
 
 
-def wait_for_output(children: Iterable[Child], seconds: float = POLL_SECONDS) -> None:
-    """Return when one of them has written, or after a moment."""
-    with selectors.DefaultSelector() as selector:
-        for child in children:
-            if not child.output_closed:
-                selector.register(child, selectors.EVENT_READ)
-        selector.select(seconds)
+async def _output_of(child: Child) -> None:
+    """Return when it has written, or after a moment."""
+    loop, has_written = asyncio.get_running_loop(), asyncio.Event()
+    if not child.output_closed:
+        loop.add_reader(child.fileno(), has_written.set)
+    timer = loop.call_later(POLL_SECONDS, has_written.set)
+    try:
+        await has_written.wait()
+    finally:
+        timer.cancel()
+        loop.remove_reader(child.fileno())
 
 
 @dataclass(frozen=True)
@@ -207,24 +211,20 @@ def describe_ending(status: int | None, has_flooded: bool, timeout_seconds: floa
     return FLOODED if has_flooded else f"timed out after {timeout_seconds:g} seconds"
 
 
-def run_to_end(
-    launch: Launch, stdin: bytes, timeout_seconds: float, check_clock: Callable[[], None]
-) -> Finished:
+async def run_to_end(launch: Launch, stdin: bytes, timeout_seconds: float) -> Finished:
     deadline = time.monotonic() + timeout_seconds
     lines: list[str] = []
-    with interrupts.deferred():
-        child = launch.start(stdin)
-        try:
-            while (status := child.status) is None and time.monotonic() < deadline:
-                if interrupts.requested() or child.written > FLOOD_BYTES:
-                    break
-                if child.is_waiting:
-                    deadline = time.monotonic() + timeout_seconds
-                check_clock()
-                wait_for_output([child])
-                lines += child.read_lines()
-        finally:
-            lines += child.end()
+    with ExitStack() as cleanup:
+        with interrupts.deferred():
+            child = launch.start(stdin)
+            cleanup.callback(lambda: lines.extend(child.end()))
+        while (status := child.status) is None and child.written <= FLOOD_BYTES:
+            if child.is_waiting:
+                deadline = time.monotonic() + timeout_seconds
+            elif time.monotonic() >= deadline:
+                break
+            await _output_of(child)
+            lines += child.read_lines()
     child.require_intact()
     child.require_started()
     if child.lost:

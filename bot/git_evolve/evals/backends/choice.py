@@ -1,7 +1,5 @@
 """The backend that the config asks for. Docker's and Ray's libraries load only if it does."""
 
-from collections.abc import Callable
-
 from git_evolve.evals.backends.backend import ProposerBackend, RunnerBackend
 from git_evolve.evals.backends.confined.rules import built_in
 from git_evolve.evals.backends.local import LocalBackend
@@ -14,7 +12,6 @@ def runner_backend(
     project: Project,
     workspace: Workspace,
     progress: Progress,
-    tick: Callable[[], None] = lambda: None,
     *,
     logs_denials: bool = False,
 ) -> RunnerBackend:
@@ -26,9 +23,9 @@ def runner_backend(
     if project.config.docker:
         from git_evolve.evals.backends.docker.backend import DockerBackend
 
-        return DockerBackend(project.config.docker, project, workspace, progress, tick)
+        return DockerBackend(project.config.docker, project, workspace, progress)
     warn = progress.warn if logs_denials else None
-    return LocalBackend(project, workspace, tick, built_in(project.config.sandbox), warn)
+    return LocalBackend(project, workspace, built_in(project.config.sandbox), warn)
 
 
 def image_versions(project: Project, progress: Progress) -> list[str]:

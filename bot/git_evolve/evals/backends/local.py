@@ -1,8 +1,8 @@
 """Running in a worktree on this machine, in the built-in sandbox or without one."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import resources
@@ -38,8 +38,6 @@ class LocalBackend:
 
     project: Project
     workspace: Workspace
-    tick: Callable[[], None] = lambda: None
-    """Called while `setup` runs. It raises when the time is up."""
     settings: Sandbox | None = None
     """Those of the built-in sandbox. Without them, programs have the bot's own permissions."""
     warn: Callable[[str], None] | None = None
@@ -50,10 +48,10 @@ class LocalBackend:
         if self.settings:
             require_support()
 
-    @contextmanager
-    def open(
+    @asynccontextmanager
+    async def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
-    ) -> Iterator[Launch]:
+    ) -> AsyncIterator[Launch]:
         project = self.project
         with self.workspace.worktree(commit, branch) as checkout, ExitStack() as stack:
             copy_in(project.repo.root, program.copied, checkout)
@@ -67,11 +65,11 @@ class LocalBackend:
             can_use_git = not confinement or confinement.can_read(project.repo.local)
             reads = ReadWatch.start(checkout, project.files_at(commit), can_use_git=can_use_git)
             for step in git_steps:
-                set_up(replace(unconfined, command=step), program.timeout_seconds, self.tick)
+                await set_up(replace(unconfined, command=step), program.timeout_seconds)
             # Only now, since `git lfs pull` writes again any file that is missing.
             remove_files(checkout, hidden := confinement.rules.hidden if confinement else ())
             if setup:
-                set_up(launch.for_setup(setup, self._packages), program.timeout_seconds, self.tick)
+                await set_up(launch.for_setup(setup, self._packages), program.timeout_seconds)
             if reads:
                 reads.restart(hidden)
                 if program.setup:

@@ -3,7 +3,7 @@
 import io
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from git_evolve import redaction
@@ -57,9 +57,9 @@ def dotenv_variables(file: Path) -> dict[str, str]:
     return variables
 
 
-def set_up(launch: Launch, timeout_seconds: float, tick: Callable[[], None] = lambda: None) -> None:
+async def set_up(launch: Launch, timeout_seconds: float) -> None:
     try:
-        finished = run_to_end(launch, b"", timeout_seconds, tick)
+        finished = await run_to_end(launch, b"", timeout_seconds)
     except ConfigError as error:
         raise SetupError(str(error).replace(".command:", ".setup:", 1)) from None
     if finished.status != 0:

@@ -1,5 +1,6 @@
 """Checking a run of zeros before anything rests on it, and stopping if it is an outage."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
@@ -24,7 +25,7 @@ class Probed(Protocol):
     @property
     def key(self) -> str: ...
 
-    def probe(self, task: Task) -> Trial | None: ...
+    async def probe(self, task: Task) -> Trial | None: ...
 
 
 class ZeroCheck:
@@ -43,22 +44,35 @@ class ZeroCheck:
         self.has_voided = False
         self._results, self._evolve_tasks, self._abort = results, evolve_tasks, abort
         self._tasks = {task.key: task for task in tasks}
+        self._checking = asyncio.Lock()
+        self._outage: OutageError | None = None
 
     @property
     def has_collapse(self) -> bool:
         return any(self.watch.records[each.key].has_collapsed for each in self.open)
 
-    def check(self, awaited: Probed) -> None:
+    async def check(self, awaited: Probed) -> None:
         """Raises OutageError, having voided the zeros, unless they hold up."""
-        for harness in self.open:
+        async with self._checking:
+            if self._outage:
+                raise self._outage
+            await self._check(awaited)
+
+    async def settled(self) -> None:
+        """Wait for a check that is under way, since it may be probing any open harness."""
+        async with self._checking:
+            return
+
+    async def _check(self, awaited: Probed) -> None:
+        for harness in list(self.open):
             record = self.watch.records[harness.key]
             while record.has_collapsed or (harness is awaited and record.is_in_doubt):
-                if record.has_collapsed or self._probe(harness) is None:
+                if record.has_collapsed or await self._probe(harness) is None:
                     self._stop(harness, "used to pass, and now scores only 0", _IF_LASTING)
         if not self.watch.is_idle:
             return
         if witness := next(filter(self._needs_tokens, self.open), None):
-            trial = self._probe(witness)
+            trial = await self._probe(witness)
             if trial is None or not (trial.score or trial.tokens):
                 self._stop(witness, "used to pass, and now scores 0 without a token", _IF_LASTING)
         elif self.watch.has_never_worked(awaited.key, self._evolve_tasks):
@@ -74,10 +88,10 @@ class ZeroCheck:
         is_paid = record.has_used_tokens and not record.has_passed_for_free
         return is_paid and record.surest(self._tasks) is not None
 
-    def _probe(self, harness: Probed) -> Trial | None:
+    async def _probe(self, harness: Probed) -> Trial | None:
         task = self.watch.records[harness.key].surest(self._tasks)
         try:
-            return harness.probe(self._tasks[task]) if task else None
+            return await harness.probe(self._tasks[task]) if task else None
         except BudgetSpentError as spent:
             if spent.is_pause:
                 raise
@@ -87,12 +101,13 @@ class ZeroCheck:
         voided = self._void(harness, what)
         last = next((trial.feedback for trial in reversed(voided) if trial.feedback), "")
         said = last and f" The last feedback is: {clipped(last, 400)}"
-        raise OutageError(
+        self._outage = OutageError(
             f"Stopped, because {harness.name} {what}.{said}\n"
             f"That is taken for an outage, which voids {counted(len(voided), 'zero')}. Check the "
             "key, the provider and the variables under `runner.env`, then run the same command to "
             f"resume. {otherwise}".strip()
         )
+        raise self._outage
 
     def _void(self, harness: Probed, what: str) -> list[Trial]:
         self._abort()  # first, since the answers that it saves are no better

@@ -47,7 +47,9 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
             branch = branch_of(log.name, candidate)
             at = repo.objects.ref(ref := f"refs/heads/{branch}")
             # A branch of a finished round that someone deleted stays deleted.
-            is_due = not at and (new or candidate.round == state.round)
+            is_due = not at and (
+                new or candidate.round == state.round or candidate.number == state.newest
+            )
             is_behind = at in tips[:-1] and branch not in refs.checked_out(repo)
             if (is_due or is_behind) and repo.objects.exists(candidate.commit):
                 refs.swap(repo, ref, candidate.commit, at)

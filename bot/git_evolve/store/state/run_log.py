@@ -33,6 +33,7 @@ _CAN_WAIT = (
     | events.Judged
     | events.Reserved
     | events.PairsSplit
+    | events.TasksOpened
     | events.Mixed
     | events.Clashed
     | events.Needs

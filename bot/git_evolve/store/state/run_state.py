@@ -8,7 +8,7 @@ from itertools import groupby
 
 from git_evolve import events
 from git_evolve.config.location import ConfigFile
-from git_evolve.records import Account, CostMeasure, Spend, Verdict
+from git_evolve.records import FROM_MIXES, Account, CostMeasure, Spend, Verdict
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.state.candidate import Candidate, Stage
 from git_evolve.store.state.registry import Registry
@@ -29,6 +29,16 @@ class Proof:
     @property
     def has_succeeded(self) -> bool:
         return self.verdict is not None and self.verdict.outcome in ("accepted", "held")
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """Where a run stood when its last search ended, which is where the next one starts."""
+
+    funds: str = ""
+    spent: Spend = field(default_factory=Spend)
+    rounds: int = 0
+    proofs: int = 0
 
 
 @dataclass
@@ -99,6 +109,13 @@ class RunState:
     leaders_at: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For each commit that the search has built on, the waiting candidates that it holds."""
     proofs: list[Proof] = field(default_factory=list)
+    searched: set[str] = field(default_factory=set)
+    """Ids of the tasks that a proposer or a model role may have seen, or that mixes may run."""
+    conclusion: Conclusion = field(default_factory=Conclusion)
+    next_number: int = 1
+    """That of the next candidate."""
+    newest: int | None = None
+    """The candidate that last got its first verdict, until the run has stopped in good order."""
     review: events.Reviewed | None = None
     stopped: str | None = None
     updated_at: float = 0
@@ -123,14 +140,18 @@ class RunState:
                     self.candidate_spend[event.candidate] += event.spend
             case events.RoundOpened():
                 self._open(event)
+                self.closed_at += [at] * bool(event.candidates)
             case events.Proposed():
                 self._propose(event)
             case events.Screened():
                 self.slots[event.candidate].findings = event.findings
             case events.Judged():
                 judged = self.slots[event.candidate]
+                self.newest = self.newest if judged.verdict else judged.number
                 judged.verdict, judged.judged_at = event.verdict, at
-                if (found := judged.comparison) and (found.is_effect or not judged.trial_verdict):
+                if event.verdict.rule == FROM_MIXES or (
+                    judged.comparison and not judged.trial_verdict
+                ):
                     judged.trial_verdict = event.verdict
             case events.RoundClosed():
                 self.closed_at.append(at)
@@ -139,6 +160,7 @@ class RunState:
                     self.merges[event.incumbent] = event.merged
             case events.Chosen():
                 self.batches[event.round] = event
+                self.searched.update(event.tasks)
                 self.examined.pop(event.round, None)
                 self.reflections.pop(event.round, None)
             case events.Examined():
@@ -160,6 +182,12 @@ class RunState:
                     self.bridges[event.tip] = self.incumbent
             case events.Mixed():
                 self.mixes.append(event)
+            case events.PatternTagged():
+                self.searched.add(event.sighting.task)
+            case events.TasksOpened():
+                self.searched.update(event.tasks)
+            case events.Concluded():
+                self.conclusion = Conclusion(event.funds, self.spent, self.round, len(self.proofs))
             case events.Clashed():
                 self.clashes.append(event)
             case events.Needs():
@@ -192,7 +220,7 @@ class RunState:
             case events.SetAside():
                 self.set_aside.append(event)
             case events.Stopped():
-                self.stopped = event.reason
+                self.stopped, self.newest = event.reason, None
             case events.Discarded():
                 name = f"{self.name}{DISCARDED}{len(self.discarded) + 1}"
                 old = replace(self, name=name, discarded=[], discard=event)
@@ -203,6 +231,7 @@ class RunState:
     def _open(self, event: events.RoundOpened) -> None:
         self.stopped, self.score = None, event.score
         self.rounds[event.round :] = [event]
+        self.next_number = max([self.next_number, *(number + 1 for number in event.candidates)])
         self._measures(self.incumbent, event.parent)
         # A round opens a second time when its suite changed; its candidates then start over.
         for candidate in self.in_round(event.round):
@@ -234,6 +263,8 @@ class RunState:
         else:
             self.by_commit.pop(candidate.commit or "", None)
         candidate.proposals.append(event)
+        self.next_number = max(self.next_number, event.candidate + 1)
+        self.searched.update(event.shown)
         if event.commit:
             candidate.findings = None
         if candidate.commit:

@@ -1,7 +1,7 @@
 """The sandbox on this machine, for the runner or a proposer."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from git_evolve.config import schema
@@ -34,25 +34,24 @@ class DockerBackend:
         project: Project,
         workspace: Workspace,
         progress: Progress,
-        tick: Callable[[], None] = lambda: None,
     ) -> None:
         self._project = project
-        self._workspace, self._tick = workspace, tick
+        self._workspace = workspace
         context = build_context(project, settings, workspace)
         name = image_name(project, settings)
         self._sandbox = DockerSandbox(settings, name, context, workspace.root, progress)
 
-    @contextmanager
-    def open(
+    @asynccontextmanager
+    async def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
-    ) -> Iterator[Launch]:
+    ) -> AsyncIterator[Launch]:
         project, sandbox = self._project, self._sandbox
         paths = container_files(project, sandbox.settings, commit)
         with exported(project, self._workspace, commit, paths, program.copied) as files:
             open_up(files, 0o004)
             launch = InContainer(role, command, sandbox, files, program.env, Layout.of(project))
             if program.setup:
-                set_up(launch.for_setup(program.setup), program.timeout_seconds, self._tick)
+                await set_up(launch.for_setup(program.setup), program.timeout_seconds)
             yield launch
 
     @contextmanager

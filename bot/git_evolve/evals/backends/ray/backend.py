@@ -8,8 +8,8 @@ import tarfile
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -40,10 +40,10 @@ class RayBackend:
         self._project, self._workspace, self._progress = project, workspace, progress
         self._cluster = connect(str(project.config.ray))
 
-    @contextmanager
-    def open(
+    @asynccontextmanager
+    async def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
-    ) -> Iterator[Launch]:
+    ) -> AsyncIterator[Launch]:
         project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
         rules, paths = None, set(project.repo.objects.files(commit))
         if sandbox:

@@ -1,6 +1,7 @@
 """What runs on a worker: one batch, in a tree that the node fetches once."""
 
 import pickle
+import select
 import shutil
 import tarfile
 import tempfile
@@ -15,9 +16,10 @@ from typing import Any
 
 import ray
 
+from git_evolve.concurrency import run_async
 from git_evolve.config.schema import Sandbox
 from git_evolve.errors import EvolveError, OutageError
-from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch, wait_for_output
+from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch
 from git_evolve.evals.backends.confined.confinement import BuiltInSandbox, Confinement, Rules
 from git_evolve.evals.backends.confined.kernel import is_switched_off
 from git_evolve.evals.backends.docker import images
@@ -126,7 +128,8 @@ def _forward(
     posted_at = time.monotonic()
     awaited = next_input().future() if next_input else None
     while (status := child.status) is None or not (status or child.output_closed):
-        wait_for_output([child], POLL_SECONDS / (4 if awaited else 1))
+        open_output = [] if child.output_closed else [child]
+        select.select(open_output, [], [], POLL_SECONDS / (4 if awaited else 1))
         if next_input and awaited and awaited.done():
             child.send(more := awaited.result())
             awaited = None if more is None else next_input().future()
@@ -173,7 +176,7 @@ def _launch(spec: Deployment) -> Launch:
                 open_up(files, 0o004)
             if spec.setup:
                 (packages := home / "packages").mkdir(exist_ok=True)
-                set_up(launch.for_setup(spec.setup, packages), spec.timeout_seconds)
+                run_async(set_up(launch.for_setup(spec.setup, packages), spec.timeout_seconds))
             (own / "ready").touch()
     return launch
 

@@ -1,0 +1,1 @@
+"""The engine, which drafts, measures, spends, journals and moves refs for every method."""

@@ -1,0 +1,232 @@
+"""Propose and screen: from a brief to a candidate that may be measured, with bounded repair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from git_evolve.critic.diff_checks import LONGEST_DIFF, is_oversized
+from git_evolve.critic.screening import Critic
+from git_evolve.diffs.edit_budget import check_declared
+from git_evolve.engine.announcing import announce
+from git_evolve.engine.briefing import Briefing
+from git_evolve.engine.evidence_folder import EvidenceFolder
+from git_evolve.engine.proposer_tools import DraftAids
+from git_evolve.errors import BudgetSpentError, OutageError
+from git_evolve.events import Judged, Proposed, RoundOpened, Screened, Spent
+from git_evolve.llm.client import Model, Purpose
+from git_evolve.llm.saved_replies import SavedReplies
+from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
+from git_evolve.proposers.brief import Brief, Proposal, Proposer
+from git_evolve.records import Edit, Finding, Spend, Verdict, summarise
+from git_evolve.redaction import redact_secrets
+from git_evolve.redaction.lines import check_secrets
+from git_evolve.store.state import publishing
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.run_log import RunLog
+
+_FAILURES_IN_A_ROW = 4
+_PASSED = Verdict("pending", "passed the critic, and is not measured yet")
+
+
+@dataclass
+class Drafter:
+    """Gets a draft from the proposer, and sends it back while the critic has objections."""
+
+    log: RunLog
+    proposer: Proposer
+    critic: Critic
+    briefing: Briefing
+    archive: EvidenceFolder
+    model: Model | None
+    """The config's `model`, which serves the roles other than the proposer."""
+    replies: SavedReplies
+    rollouts_kept_back: int = 0
+    """Those that a candidate needs, and that trying its draft must leave."""
+    exhausted: int = 0
+    """How many times in a row the proposer has had no idea left."""
+    _failures: int = 0
+
+    def __post_init__(self) -> None:
+        self.project, self.ledger = self.critic.project, self.critic.ledger
+        self.progress = self.briefing.progress
+
+    @property
+    def jobs(self) -> int:
+        """How many drafts may be under way. Under a cap on dollars, one until a price is known."""
+        settings = self.project.config.proposer
+        is_unpriced = self.ledger.caps_dollars and self.proposer.price is None
+        return 1 if is_unpriced or settings is None else settings.jobs
+
+    def require_budget(self, number: int, attempt: int = 0) -> None:
+        """Raise unless the budget covers this call of the proposer."""
+        if not self._is_booked(number, attempt):
+            self.ledger.require_proposal()
+        self.ledger.check_clock()
+        if not self.proposer.replays:
+            self.ledger.require_usd(self.proposer.price or 0, "the next proposal")
+
+    def forget_replies(self) -> None:
+        """Call when no draft is unfinished, so that none would replay its model's answers."""
+        self.replies.end_round()
+
+    async def draft(self, opened: RoundOpened, slot: int, brief: Brief) -> None:
+        """Draft, screen and repair. Each step is journalled, so this carries on after a stop."""
+        slots, repairs = self.log.state.slots, self.critic.policy.critic.repairs
+        if brief.candidate not in slots:
+            await self._propose(opened, slot, brief, None)
+        candidate = slots[brief.candidate]
+        while draft := candidate.draft:
+            if candidate.findings is None:
+                await self._screen(candidate, draft)
+            if draft.attempt >= repairs or not self._may_repair(candidate, draft):
+                break
+            repair = replace(
+                brief,
+                attempt=len(candidate.proposals),
+                objections=[finding.for_proposer() for finding in candidate.findings or ()],
+                declared=draft.edits,
+            )
+            try:
+                await self._propose(opened, slot, repair, draft.commit)
+            except BudgetSpentError as spent:
+                if not spent.is_pause:
+                    self._conclude(candidate)
+                raise
+        if draft:
+            self._conclude(candidate)
+
+    async def screen_made(self, candidate: Candidate) -> None:
+        """Screen a candidate that no proposer drafted, such as a cherry-pick."""
+        if candidate.draft and not candidate.verdict:
+            await self._screen(candidate, candidate.draft)
+            self._conclude(candidate)
+
+    def _conclude(self, candidate: Candidate) -> None:
+        found = candidate.findings
+        verdict = Verdict("screened", summarise(found), "critic") if found else _PASSED
+        publishing.record(self.log, [Judged(candidate.number, verdict)])
+        if found:
+            announce(self.progress, candidate)
+
+    def _may_repair(self, candidate: Candidate, draft: Proposed) -> bool:
+        return (
+            bool(candidate.findings)
+            and all(finding.repairable for finding in candidate.findings or ())
+            and candidate.proposals[-1] is draft
+            and self.project.repo.objects.exists(str(draft.commit))
+        )
+
+    async def _screen(self, candidate: Candidate, draft: Proposed) -> None:
+        self.progress.doing(f"screening candidate {candidate.number}")
+        findings = list(draft.findings)
+        if draft.kept:
+            purpose = Purpose("critic", candidate.number, draft.attempt)
+            commit, seen = str(draft.commit), self.log.state.shown([candidate])
+            screening = await self.critic.screen(
+                candidate.parent, commit, purpose, draft.edits, findings, seen=seen
+            )
+            findings = screening.findings
+            for waiver in screening.waived:
+                self.progress.say(str(waiver))
+        self.log.record(Screened(candidate.number, tuple(findings)))
+
+    async def _propose(
+        self, opened: RoundOpened, slot: int, brief: Brief, draft: str | None
+    ) -> None:
+        number = brief.candidate
+        self.require_budget(number, brief.attempt)
+        if not self._is_booked(number, brief.attempt):
+            self.ledger.book(Spent("proposer", Spend(proposals=1), number))
+        self.progress.doing(f"{'repairing' if draft else 'drafting'} candidate {number}")
+        with draft_folder(self.project, self.critic.workspace, opened.parent, draft) as folder:
+            aids = DraftAids(self.archive, self.critic, self.rollouts_kept_back, brief, folder)
+            self.archive.readers += 1
+            try:
+                proposal = await self.proposer.propose(brief, folder, aids)
+            finally:
+                self.archive.readers -= 1
+            event = Proposed(
+                opened.round, slot, number, brief.attempt, proposal.outcome, proposal.detail
+            )
+            if proposal.outcome == "drafted":
+                shown = (*brief.evidence.failures, *brief.evidence.successes)
+                seen = {*proposal.seen, *(example.id for example in shown)}
+                event = replace(event, shown=tuple(sorted(seen)))
+                event = self._commit(event, brief, proposal.edits, folder)
+        self.log.record(event)
+        self.progress.show_spend(self.ledger.spent)
+        self._report(event, proposal)
+
+    def _commit(
+        self, event: Proposed, brief: Brief, declared: Sequence[Edit], folder: DraftFolder
+    ) -> Proposed:
+        project = self.project
+        tree = folder.tree()
+        growth = project.repo.objects.growth(brief.parent, tree)
+        is_huge = sum(max(size, 0) for size in growth.values()) > LONGEST_DIFF
+        changes = [] if is_huge else project.repo.objects.changes(brief.parent, tree)
+        edits = _made(declared, brief.declared, set(growth))
+        if is_huge or is_oversized(changes):
+            return self._unkept(event, brief.parent, tree, edits or declared)
+        reached_out = {*folder.escaped(), *(p for e in declared for p in e.files if _is_abroad(p))}
+        findings = [
+            Finding("scope", p, None, "is outside the harness") for p in sorted(reached_out)
+        ]
+        if not changes and not findings:
+            return replace(event, outcome="no_edits", detail="its edits changed no file")
+        findings += check_declared(edits, changes, brief.max_edits)
+        explored = any(edit.component in brief.explore for edit in edits)
+        if brief.explore and self.proposer.must_explore and not explored:
+            message = f"the search has stalled, so one edit must be to: {', '.join(brief.explore)}"
+            findings.append(Finding("scope", None, None, message))
+        secrets = list(check_secrets(changes))
+        name = f"{self.log.name}/{event.candidate}"
+        commit, committed = commit_edits(project, brief.parent, tree, edits, name)
+        return replace(
+            event,
+            commit=commit,
+            edits=committed or tuple(declared),
+            findings=(*secrets, *findings),
+            kept=not secrets,
+        )
+
+    def _unkept(self, event: Proposed, parent: str, tree: str, edits: Sequence[Edit]) -> Proposed:
+        """An oversized draft is recorded without its content, which no remote might take."""
+        objects = self.project.repo.objects
+        largest = max(objects.added(parent, tree), key=lambda p: len(objects.read(tree, p) or b""))
+        message = f"the draft adds more than {LONGEST_DIFF:,} characters, so it is not kept"
+        commit = objects.add_commit(tree, [parent], "A draft to repair")
+        findings = (Finding("size", redact_secrets(largest), None, message),)
+        return replace(event, commit=commit, edits=tuple(edits), findings=findings, kept=False)
+
+    def _report(self, event: Proposed, proposal: Proposal) -> None:
+        self.exhausted = self.exhausted + 1 if proposal.exhausted else 0
+        if not event.commit and not event.attempt:
+            detail = f": {event.detail}" if event.detail else ""
+            outcome = event.outcome.replace("_", " ")
+            self.progress.say(f"No candidate {event.candidate} ({outcome}){detail}")
+        self._failures = 0 if event.outcome in ("drafted", "no_edits") else self._failures + 1
+        if self._failures >= _FAILURES_IN_A_ROW:
+            raise OutageError(
+                f"The proposer gave nothing usable {self._failures} times in a row; the last "
+                f"time, {event.detail}\nFix that, then run the same command to resume."
+            )
+
+    def _is_booked(self, number: int, attempt: int) -> bool:
+        """An interrupted call that replays is one call, however often it is resumed."""
+        booked = self.log.state.candidate_spend[number].proposals
+        return self.proposer.replays and booked > attempt
+
+
+def _is_abroad(path: str) -> bool:
+    return path.split("/")[0] in ("", "..")
+
+
+def _made(declared: Sequence[Edit], earlier: Sequence[Edit], changed: set[str]) -> list[Edit]:
+    """The edits that the diff bears out. A repair need not declare again what it left alone."""
+
+    def within(edits: Sequence[Edit], paths: set[str]) -> list[Edit]:
+        trimmed = (replace(e, files=tuple(p for p in e.files if p in paths)) for e in edits)
+        return [edit for edit in trimmed if edit.files]
+
+    claimed = {path for edit in declared for path in edit.files}
+    return within(earlier, changed - claimed) + within(declared, changed)

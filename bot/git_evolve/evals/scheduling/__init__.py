@@ -1,1 +1,0 @@
-"""The scheduler: one queue of rollouts, and the processes that work it off."""

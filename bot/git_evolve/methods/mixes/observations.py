@@ -1,0 +1,59 @@
+"""The stored trials of a run's mixes, each with the candidates that it ran with."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from git_evolve.evals.evaluator import Evaluator
+from git_evolve.methods.mixes.sets import Mix
+from git_evolve.records import Task, Trial
+from git_evolve.store.state.run_state import RunState
+
+_MOST_TRIALS, _MOST_OF_ONE_TASK = 20_000, 400
+"""Only the newest are read, so that a fit takes a second or so however long the run."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One scored trial of one mix."""
+
+    task: Task
+    trial: Trial
+    key: str
+    """The measurement key."""
+    base: str
+    on: Mix
+    """With the base's own candidates, and a negative number for each change by a person."""
+
+
+def observe(
+    state: RunState, evaluator: Evaluator, tasks: Sequence[Task], numbers: range
+) -> list[Observation]:
+    """Oldest first. Trials under another runner or grader say nothing of this one."""
+    by_key, counts, found = {task.key: task for task in tasks}, Counter[str](), []
+    for key, base, on in _mixes(state, evaluator.setup_key):
+        stored = evaluator.results.trials(evaluator.regraded(key))
+        for (name, number), trial in reversed(stored.items()):
+            is_wanted = name in by_key and number in numbers and trial.score is not None
+            if is_wanted and counts[name] < _MOST_OF_ONE_TASK:
+                counts[name] += 1
+                found.append(Observation(by_key[name], trial, key, base, on))
+        if len(found) >= _MOST_TRIALS:
+            break
+    return sorted(found, key=lambda seen: (seen.trial.number, seen.trial.task, seen.key))
+
+
+def held_by(state: RunState, base: str) -> Mix:
+    tips = state.tips[: state.tips.index(base) + 1] if base in state.tips else []
+    promoted = state.by_commit.keys() - state.rebuilt
+    by_people = (-at for at, tip in enumerate(tips) if at and tip not in promoted)
+    return Mix([*by_people, *(candidate.number for candidate in state.line(base))])
+
+
+def _mixes(state: RunState, setup: str) -> Iterator[tuple[str, str, Mix]]:
+    held, keys = cache(lambda base: held_by(state, base)), set()
+    for mixed in reversed(state.mixes):
+        if mixed.setup == setup and mixed.key not in keys:
+            keys.add(mixed.key)
+            yield mixed.key, mixed.base, held(mixed.base).union(mixed.candidates)

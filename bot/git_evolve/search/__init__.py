@@ -1,1 +1,0 @@
-"""The one loop, and the three parts that a policy gives it."""

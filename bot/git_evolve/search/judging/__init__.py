@@ -1,1 +1,0 @@
-"""From trials to a verdict, for `run`, `review`, `approve` and `rejudge` alike."""

@@ -1,1 +1,0 @@
-"""One folder for each method. Its `PARTS` lists what it offers to policies."""

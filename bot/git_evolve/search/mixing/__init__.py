@@ -1,1 +1,0 @@
-"""Running random merges of candidates, for the default policy and for `audit`."""
