@@ -1,6 +1,5 @@
-"""200 kills with SIGKILL at random moments, over runs of each policy. See `support/kills.py`."""
+"""70 kills with SIGKILL at random moments, in runs of each policy. See `support/kills.py`."""
 
-import itertools
 import random
 import sys
 from pathlib import Path
@@ -10,20 +9,20 @@ from common import clean_environment
 
 from support.kills import play_with_kills, small_run
 
-KILLS = 200
+KILLS = 70
+POLICIES = ["default", "rrsi", "activesaddler"]
 
 
 def main():
-    seed, kills, promoted = sys.argv[1:] or ["0"], 0, 0
-    policies = itertools.cycle(["default", "rrsi", "activesaddler"])
+    seed = sys.argv[1:] or ["0"]
     with clean_environment() as folder:
-        for runs, policy in enumerate(policies, 1):
-            project = small_run(folder / str(runs), policy)
-            kills += play_with_kills(project, random.Random(f"{seed}{runs}"), KILLS - kills)
-            promoted += project.json("status")["verdicts"].get("accepted", 0)
-            print(f"{kills} kills in {runs} runs, which accepted {promoted} candidates", flush=True)
-            if kills == KILLS:
-                return
+        for policy in POLICIES:
+            kills = promoted = runs = 0
+            while kills < KILLS:
+                project = small_run(folder / f"{policy}{(runs := runs + 1)}", policy)
+                kills += play_with_kills(project, random.Random(f"{seed}{runs}"), KILLS - kills)
+                promoted += project.json("status")["verdicts"].get("accepted", 0)
+            print(f"{policy}: {kills} kills in {runs} runs, which accepted {promoted}", flush=True)
 
 
 if __name__ == "__main__":

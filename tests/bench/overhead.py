@@ -69,6 +69,17 @@ def per_rollout(folder):
     return 1000 * seconds / status["spent"]["rollouts"]
 
 
+def cpu_per_mixed_rollout(folder):
+    """The processor time of the bot's own process, under the default policy with 70 proposals."""
+    project = make(folder, 100, "default", budget={"proposals": 70})
+    report = "import atexit, time; atexit.register(lambda: print(time.process_time()))"
+    script = f"{report}; from git_evolve.cli.main import main; main(['run'])"
+    done = subprocess.run([sys.executable, "-c", script], cwd=project.root, capture_output=True)
+    status = project.json("status")
+    assert status["spent"]["proposals"] == 70, done.stderr
+    return 1000 * float(done.stdout.split()[-1]) / status["spent"]["rollouts"]
+
+
 def per_candidate(folder, rounds=20):
     """Also the whole command, with the proposer's time and the candidate's eight rollouts."""
     project = make(folder, 4, {"extends": "rrsi", "candidates": 1, "rounds": rounds}, files=5000)
@@ -124,7 +135,9 @@ def main():
         rollout = median(per_rollout(folder / f"rollout{n}") for n in range(REPEATS))
         times = [per_candidate(folder / f"candidate{n}") for n in range(REPEATS)]
         candidate, plain = map(median, zip(*times, strict=True))
-        print(f"A rollout: {rollout:.2f} ms (target 2)")
+        print(f"A rollout under rrsi: {rollout:.2f} ms (target 2)")
+        mixed = cpu_per_mixed_rollout(folder / "mixed")
+        print(f"A rollout under the default policy: {mixed:.1f} ms of CPU time (target 10)")
         print(
             f"A candidate at 5,000 files: {candidate:.2f} s (target 0.5), {candidate / plain:.2f} "
             f"times the {plain:.2f} s of `git worktree add` and `remove`\n"
@@ -148,6 +161,7 @@ def main():
     return int(
         not is_linear
         or rollout > 2
+        or mixed > 10
         or start > 50
         or candidate > 0.5
         or max(s for _, _, s in sizes.values()) > 100

@@ -1,5 +1,6 @@
 """A scripted command proposer. Call n follows step n of `plan.json`, and logs what it saw."""
 
+import fcntl
 import json
 import os
 import sys
@@ -8,7 +9,6 @@ from pathlib import Path
 outside = Path(os.environ["OUTSIDE"])
 brief = json.load(sys.stdin)
 log = outside / "briefs.jsonl"
-index = len(log.read_text().splitlines()) if log.exists() else 0
 
 
 def contents(folder):
@@ -22,6 +22,8 @@ if (outside / "read_evidence").exists():
     seen["evidence_files"] = contents(folder)
     seen["writable"] = [p.name for p in folder.rglob("*.*") if p.stat().st_mode & 0o222]
 with log.open("a") as file:
+    fcntl.flock(file, fcntl.LOCK_EX)  # several drafts may be under way
+    index = len(log.read_text().splitlines())
     file.write(json.dumps(brief | seen) + "\n")
 
 plan = json.loads((outside / "plan.json").read_text())

@@ -92,7 +92,7 @@ def _fit(design: Design, costs: Floats, weights: Floats) -> Change:
 
 
 def _prior(logs: Floats, doubt: Floats, precision: Floats) -> tuple[Floats, Floats]:
-    """The centre and the precision of a long-tailed prior, one step nearer to what the candidates show.
+    """The centre and precision of a long-tailed prior, a step nearer to what the candidates show.
 
     A search picks those that look cheap, so their luck must be taken out first. The long tails
     still let a clear jump be believed. The last column, the anchor, keeps the first guess.
