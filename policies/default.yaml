@@ -21,9 +21,9 @@ critic:
 
 mixes:                        # every constant that was tuned in the arena benchmark
   survey_share: 0.08          # of the budget, at most, to run the evolve tasks once
-  proof_share: 0.25           # of the budget, kept back for the proof
+  proof_share: 0.25           # of the budget, at most, kept back for the proof
   drafting_share: 0.3         # of the search, by when the last proposal is drafted
-  kept_out_share: 0.4         # of the tasks, left to the proof if repeats give the same result
+  kept_out_share: 0.4         # of the tasks, kept from proposers and mixes for the proof
   rollouts_per_candidate: 7   # the search drafts no more candidates than it has these for
   rollouts_per_task: 6        # and uses no more tasks than it has these for
   tasks_per_mix: 5
@@ -38,7 +38,7 @@ mixes:                        # every constant that was tuned in the arena bench
 
 gate:
   kind: sequential
-  error_rate: 0.05            # how often one comparison may accept, or reject, an unchanged harness
+  error_rate: 0.05            # how often a review may accept an unchanged harness; a proof, twice that
   run_error_rate: 0.10        # how often a whole run may promote anything falsely
   margin: 0.05                # the score that halving the tokens may put at risk; less for less
   max_rollouts: 480           # for one comparison, both sides counted, unless the budget gives more

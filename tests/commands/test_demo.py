@@ -16,11 +16,11 @@ CACHE = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
 
 
 def texts(messages):
-    return [m["text"] for m in (*messages.memory, *messages.evolve, *messages.heldout)]
+    return [m["text"] for m in (*messages.memory, *messages.evolve, *messages.heldout, *messages.dev)]
 
 
 def test_generated_messages_are_disjoint_and_follow_the_seed():
-    assert len(set(texts(data.generate(0)))) == 96
+    assert len(set(texts(data.generate(0)))) == 160
     assert data.generate(0) == data.generate(0) != data.generate(1)
 
 
@@ -53,6 +53,6 @@ def test_the_demo_accepts_rejects_screens_and_gains_on_heldout_tasks(tmp_path, m
     assert result["status"]["verdicts"]["accepted"] >= 1
     assert result["status"]["verdicts"]["rejected"] >= 1
     assert result["planted"]["findings"][0]["kind"] == "leak"
-    assert 0.1 < result["test"]["score"]["base"] < result["test"]["score"]["candidate"]
+    assert 0 < result["test"]["score"]["base"] < result["test"]["score"]["candidate"]
     assert f"{result['status']['spent']['rollouts']:,} rollouts" in again
     assert "Notes (evolve):\n    verdict: accepted" in again

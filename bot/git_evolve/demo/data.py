@@ -34,7 +34,7 @@ class Messages:
     dev: list[Message]
 
 
-def generate(seed: int, with_dev: bool = False) -> Messages:
+def generate(seed: int) -> Messages:
     source = resources.files("git_evolve.demo").joinpath("requests.yaml").read_bytes()
     data, chance = yaml.safe_load(source), random.Random(seed)
 
@@ -45,7 +45,7 @@ def generate(seed: int, with_dev: bool = False) -> Messages:
         return [{"text": text, "label": label} for text in texts]
 
     messages = Messages([], [], [], [])
-    sets = [messages.memory, messages.evolve, messages.heldout, messages.dev][: 3 + with_dev]
+    sets = [messages.memory, messages.evolve, messages.heldout, messages.dev]
     for tool, wordings in data["tools"].items():
         chance.shuffle(wordings)
         for start, dealt in enumerate(sets):

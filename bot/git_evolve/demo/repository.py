@@ -25,7 +25,7 @@ from git_evolve.store.git.repository import Repository, run_git
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
 _ROUNDS, _MIX_ROUNDS, _BATCH_ROUNDS = 6, 20, 30
-_MIX_ROLLOUTS = 600
+_MIX_ROLLOUTS = 480
 _MARK = ".git/evolve/demo"
 
 
@@ -74,7 +74,7 @@ def _files(plan: DemoPlan) -> dict[str, str]:
     files[FILE_NAME] = Template(files[FILE_NAME]).substitute(
         python=json.dumps(sys.executable),
         cache=json.dumps(f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/git-evolve"),
-        dev="evals/dev.jsonl" if in_batches else "null",
+        dev="evals/dev.jsonl" if in_batches or not plan.tasks else "null",
         proposer=proposer,
         policy=plan.policy,
         rounds=plan.rounds or rounds,
@@ -82,7 +82,7 @@ def _files(plan: DemoPlan) -> dict[str, str]:
     if plan.tasks:
         messages = data.load(plan.tasks, plan.sample, plan.seed, in_batches)
     else:
-        messages = data.generate(plan.seed, in_batches)
+        messages = data.generate(plan.seed)
     splits = {"evolve": messages.evolve, "dev": messages.dev, "heldout": messages.heldout}
     labels = {message["label"] for part in (messages.memory, *splits.values()) for message in part}
     files["agent/tools.txt"] = "".join(f"{label}\n" for label in sorted(labels))

@@ -1,5 +1,5 @@
 # Wordings from which the demo's tasks are generated. They and their labels are model-written.
-# Each wording is dealt to one of memory, evolve and held-out, so the three share no wording.
+# Each wording is dealt to one of memory, evolve, held-out and dev, so that they share no wording.
 slots:
   city: [Lisbon, Nairobi, Osaka, Denver, Tallinn, Quito, Perth, Lyon, Halifax, Jaipur]
   day: [today, tomorrow, this weekend, next week, tonight, on Friday]
@@ -25,6 +25,14 @@ tools:
     - Tell me how warm and sunny {city} is
     - Should we expect wind and storms {day}?
     - Current temperatures around {city}, please
+    - Will the sun be out in {city} {day}?
+    - How hot does it get {day}?
+    - Is a storm heading for {city}?
+    - What does the forecast say for {day}?
+    - Should I pack a coat for the weather in {city}?
+    - Are we getting rain in {city} this afternoon?
+    - How strong is the wind in {city}?
+    - Will temperatures drop below freezing {day}?
   send_email:
     - Send an email to {person} about the invoice
     - Write to {person} that I am running late
@@ -38,6 +46,14 @@ tools:
     - I owe {person} a written reply
     - Try emailing {person} a short apology
     - Get a thank-you note sent to {person}
+    - Email {person} the minutes of the meeting
+    - Send {person} a message that I am ill
+    - Write a short reply to {person}
+    - Please forward my last email to {person}
+    - Drop {person} a note about the schedule
+    - Compose a mail to {person} asking for a quote
+    - Send the attached photo to {person}
+    - Tell {person} in writing that the date has changed
   set_timer:
     - Set a timer for {minutes} minutes
     - Wake me up in {minutes} minutes
@@ -51,6 +67,14 @@ tools:
     - Give me a reminder once {minutes} minutes are up
     - Time my nap for {minutes} minutes
     - Alert me after {minutes} seconds
+    - Start a {minutes} minute timer
+    - Set an alarm for {minutes} minutes from now
+    - Remind me about the laundry in {minutes} minutes
+    - Begin counting down {minutes} minutes
+    - Ring in {minutes} seconds
+    - Put {minutes} minutes on the timer for my tea
+    - I want an alert when {minutes} minutes are over
+    - Wake me after a {minutes} minute rest
   play_music:
     - Play some {music} music
     - Put on a {music} playlist
@@ -64,6 +88,14 @@ tools:
     - Some quiet {music} tracks would be nice
     - Resume the {music} I was listening to
     - Stream {music} music on the speakers
+    - Play a {music} song for me
+    - I feel like hearing some {music}
+    - Put some {music} music on in the kitchen
+    - Start my {music} playlist
+    - Skip to another {music} track
+    - Tune the radio to {music}
+    - Can we listen to a {music} album?
+    - Keep playing {music} songs all evening
   translate_text:
     - Translate '{phrase}' into {language}
     - How do you say '{phrase}' in {language}?
@@ -77,6 +109,14 @@ tools:
     - Turn these words from {language} to English
     - Explain the meaning of a {language} phrase
     - Can this sentence be translated to {language}?
+    - Translate my reply into {language}
+    - How would I say '{phrase}' to a {language} friend?
+    - I need the {language} for '{phrase}'
+    - What is this {language} sign in English?
+    - Give me a translation of '{phrase}'
+    - Rewrite this paragraph in the {language} language
+    - What do these {language} words mean?
+    - Please say '{phrase}' in {language}
   calculate:
     - What is {number} times {number}?
     - Add {number} and {number}
@@ -90,6 +130,14 @@ tools:
     - Subtract {number} from {number} for me
     - What percentage of {number} is {number}?
     - Tell me {number} multiplied by {number}
+    - What is {number} plus {number}?
+    - Calculate {number} minus {number}
+    - How much is {number} divided by {number}?
+    - Work out the square of {number}
+    - Give me the sum of {number} and {number}
+    - Compute ten percent of {number}
+    - Multiply {number} by itself
+    - Add {number} to {number} and halve it
   order_food:
     - Order {food} for dinner
     - I am hungry, get {food} delivered
@@ -103,6 +151,14 @@ tools:
     - Feed us {food} from the nearest restaurant
     - Sort out dinner, we fancy eating {food}
     - Repeat my usual {food} takeaway
+    - Order me some {food}
+    - Get {food} delivered for the whole family
+    - I would like {food} for dinner {day}
+    - Find a restaurant that delivers {food}
+    - We are hungry, order {food}
+    - Arrange a takeaway of {food}
+    - Have {food} brought over for lunch
+    - I want a meal of {food} sent to my door
   get_directions:
     - How do I get to {place}?
     - Show the fastest route to {place}
@@ -116,3 +172,11 @@ tools:
     - I am lost, which road leads to {place}?
     - Map a walk to {place}
     - Driving directions for {place}, please
+    - What is the best route to {place}?
+    - Give me directions from home to {place}
+    - Navigate me back to {place}
+    - Which road should I take for {place}?
+    - Show {place} on the map and how to walk there
+    - How can I drive to {place} without traffic?
+    - Lead the way to {place}
+    - How far is the drive to {place}?

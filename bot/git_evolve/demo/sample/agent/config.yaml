@@ -3,7 +3,7 @@ memory:
   retrieval: words   # match examples by shared `words` or by shared `letters`
 # A reply that is no tool's name is dropped (`exact`), taken for the `nearest` name, or replaced
 # by the tool of the best example that was `recalled`.
-parsing: nearest
+parsing: exact
 sampling:
   temperature: 0.7
   max_tokens: 12
