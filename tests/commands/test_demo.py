@@ -16,7 +16,9 @@ CACHE = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
 
 
 def texts(messages):
-    return [m["text"] for m in (*messages.memory, *messages.evolve, *messages.heldout, *messages.dev)]
+    return [
+        m["text"] for m in (*messages.memory, *messages.evolve, *messages.heldout, *messages.dev)
+    ]
 
 
 def test_generated_messages_are_disjoint_and_follow_the_seed():

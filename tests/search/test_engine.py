@@ -80,6 +80,20 @@ def test_short_jobs_end_where_one_long_run_does(project, tmp_path, limit):
     assert project.repeats == 0
 
 
+def test_a_paused_proof_goes_on_after_the_user_has_committed_other_files(project):
+    project.world(usd=1)
+    project.configure(budget={"proposals": 1})
+    project.will_propose(patch("a", range(20, 44)))
+    while "proof" not in project.json("run", "--usd", "30")["rollouts_by_step"]:
+        assert len(project.calls) < 300
+    project.commit({"README.md": "An agent.\n"})
+
+    assert verdicts(project.run()) == ["accepted"]
+
+    proved = [(c["id"], "fixes a" in c["agent"]) for c in project.calls if c["id"][:3] == "dev"]
+    assert len(proved) <= 150 and project.repeats == 0
+
+
 def test_a_paused_run_says_that_its_test_is_still_to_come(project):
     project.will_propose(*STEPS)
 

@@ -50,8 +50,8 @@ def test_the_proofs_tasks_reach_no_proposer_and_no_mix_even_in_a_later_search(pr
 
 def test_a_task_that_was_searched_proves_nothing_after_it_is_moved_to_dev(project):
     without_dev_tasks(project, 30, solves=5)
-    project.configure(budget={"proposals": 1})
-    project.run(patch("a", range(5, 30)), flags=["--rounds", "0"])
+    project.configure(budget={"proposals": 2})
+    project.run({"edits": []}, patch("a", range(5, 30)), flags=["--rounds", "1"])
     searched, tasks = {call["id"] for call in project.calls}, make_tasks("task", 30)
     moved = [task for task in tasks if task["id"] in searched][:10]
     rest = [task for task in tasks if task not in moved]

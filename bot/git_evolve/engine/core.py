@@ -108,6 +108,8 @@ class Engine:
 
     async def run(self, method: Method, drafter: Drafter) -> None:
         try:
+            if self.rounds == 0 and (end := self.end_of_rounds()):
+                raise end
             reason = await method.search(self, drafter)
         except NothingFailsError:
             saving = f"to save {COST_NOUNS[self.policy.gate.cost]}"

@@ -112,6 +112,11 @@ class Funds:
         return self._state.spent.rollouts - self._state.conclusion.spent.rollouts
 
     @property
+    def is_carried_over(self) -> bool:
+        """Whether an earlier month paid for part of this search."""
+        return self._booked > self._ledger.spent.rollouts
+
+    @property
     def _whole(self) -> BudgetPlan:
         """The plan for a search that has the whole budget to itself."""
         total = self._ledger.spent.rollouts + self._ledger.rollouts_left

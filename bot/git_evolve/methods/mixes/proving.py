@@ -73,12 +73,17 @@ class Prover:
     def has_begun_last_proofs(self) -> bool:
         return bool(self._last_proofs)
 
+    @property
+    def unfinished(self) -> events.ProofOpened | None:
+        return next((proof.terms for proof in self._proofs[-1:] if not proof.verdict), None)
+
     async def finish_interrupted(self) -> None:
-        state, tips = self._state, {c.commit for c in self._state.stack}
-        for terms in [proof.terms for proof in self._proofs if not proof.verdict][-1:]:
-            is_current = (terms.base, terms.suite) == (state.incumbent, self._engine.suite)
-            if is_current and terms.tasks and terms.commit in tips:
-                await self._settle(terms)
+        """One that a person's change has overtaken is dropped, and counts as never begun."""
+        state, tips = self._state, {candidate.commit for candidate in self._state.stack}
+        if (terms := self.unfinished) is None or not terms.tasks or terms.commit not in tips:
+            return
+        if (terms.base, terms.suite) == (state.incumbent, self._engine.suite):
+            await self._settle(terms)
 
     async def prove_if_overdue(self) -> None:
         """It takes little of the budget and of the error rate, so the gain must look clear."""
@@ -179,7 +184,8 @@ class Prover:
         return allowance.next_error_rate(self._gate, used, is_final=is_final)
 
     def _is_forfeited(self, proof: Proof) -> bool:
-        return not proof.has_succeeded and not (proof.verdict and proof.verdict.rule in _ON_A_LIMIT)
+        verdict = proof.verdict
+        return verdict is not None and not proof.has_succeeded and verdict.rule not in _ON_A_LIMIT
 
     async def _passes_checks(self, mix: Mix) -> bool:
         """False if they have shown a fault, which has been traced so that the rest can go on."""
@@ -307,7 +313,8 @@ class Prover:
         values = {number: value for number, value in standings.values.items() if number in allowed}
         part, _ = self._experiment.merger.settle(replace(standings, values=values).leaders)
         commit, now = self._commit_of(part), (self._engine.suite, self._funds.name)
-        tried = (p.terms for p in self._state.proofs if (p.terms.suite, p.terms.funds) == now)
+        settled = (proof.terms for proof in self._state.proofs if proof.verdict)
+        tried = (terms for terms in settled if (terms.suite, terms.funds) == now)
         was_tried = any(project.same_harness(terms.commit, commit) for terms in tried)
         return Mix() if was_tried else part
 

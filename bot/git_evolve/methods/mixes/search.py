@@ -51,18 +51,15 @@ class Search:
     async def run(self) -> str:
         told = {candidate: candidate.verdict for candidate in self._state.candidates}
         self._close_open_round()
-        while True:
-            if (end := self._end_of_drafts()) and not end.is_pause and not self._has_news:
-                break
-            try:
+        try:
+            is_from_last_month = self._funds.is_carried_over
+            end = await self._search_and_prove()
+            if is_from_last_month and end is not _NO_IDEAS:
                 end = await self._search_and_prove()
-            except BudgetSpentError as spent:
-                if self._experiment.entrants:
-                    self._prover.state_effects(self._experiment.best(), is_final=False)
-                end = spent
-                break
-            if end is _NO_IDEAS:
-                break
+        except BudgetSpentError as spent:
+            end = spent
+            if self._experiment.entrants and not self._prover.unfinished:
+                self._prover.state_effects(self._experiment.best(), is_final=False)
         for candidate in self._state.candidates:
             is_news = candidate.verdict != self._prover.told.get(candidate, told.get(candidate))
             if candidate.effect and is_news:
@@ -71,6 +68,8 @@ class Search:
 
     async def _search_and_prove(self) -> BudgetSpentError:
         """One whole search, or what is left of it. Returns why it drafted no more."""
+        if (end := self._end_of_drafts()) and not end.is_pause and not self._has_news:
+            return end
         await self._survey()
         await self._prover.finish_interrupted()
         if self._prover.has_begun_last_proofs:
@@ -85,7 +84,8 @@ class Search:
 
     @property
     def _circumstances(self) -> str:
-        return digest(self._funds.name, self._engine.suite, self._state.incumbent)
+        harness = self._engine.project.harness_at(self._state.incumbent)
+        return digest(self._funds.name, self._engine.suite, harness.key)
 
     @property
     def _has_news(self) -> bool:
@@ -111,7 +111,8 @@ class Search:
         if self._score is None or not state.round:
             tasks = in_random_order(evolve, "survey")[: plan.survey]
             async with engine.open(state.incumbent, "the current harness", "aim") as incumbent:
-                self._drafter.require_budget(state.next_number)
+                if not state.round:
+                    self._drafter.require_budget(state.next_number)
                 await engine.require_start(
                     incumbent, tasks, range(1), self._drafter.rollouts_kept_back
                 )
@@ -159,12 +160,11 @@ class Search:
     async def _draft_and_mix(self) -> BudgetSpentError:
         """With one slot and one draft at a time, nothing overlaps, and a seeded run repeats."""
         engine, experiment, funds = self._engine, self._experiment, self._funds
-        is_serial = engine.evaluator.runners.size == 1 and self._drafter.jobs == 1
         unfinished = self._unfinished_rounds()
         async with Tasks() as tasks:
             experiment.resume(tasks)
             while True:
-                if is_serial and tasks.running:
+                if tasks.running and engine.evaluator.runners.size == self._drafter.jobs == 1:
                     await engine.wait(tasks)
                     continue
                 at_work, due = (
