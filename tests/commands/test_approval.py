@@ -115,8 +115,10 @@ def test_the_default_policy_promotes_the_harmless_part_of_a_stack_and_holds_the_
     project.use_default_policy(40)
     steps = [with_tool(range(4, 22)), fixing("care", range(22, 40))]
     steps[0]["edits"][0]["predicts"], steps[1]["edits"][0]["predicts"] = ["task-4"], ["task-22"]
+    project.write_suite(make_tasks("task", 40))
+    project.configure(budget={"proposals": 2})
 
-    tool, care = project.run(*steps, flags=["--rounds", "2"])
+    tool, care = project.run(*steps)
 
     assert (care["verdict"], tool["verdict"]) == ("accepted", "held")
     assert files_on_branch(project) == ["agent/care.json"]
@@ -213,7 +215,9 @@ def test_a_pending_edit_goes_on_without_the_reverted_edit(project):
     project.use_default_policy(40)
     small = fixing("care", [39])
     small["edits"][0]["predicts"] = ["task-39"]
-    project.run(fixing("refunds", range(4, 38)), small, flags=["--rounds", "1"])
+    project.configure(budget={"proposals": 1})
+    project.run(fixing("refunds", range(4, 38)), small)
+    project.configure(budget={"proposals": 5, "rollouts": 2000})
     assert project.run(flags=["--rounds", "1"])[-1]["verdict"] == "pending"
 
     project.evolve("revert")

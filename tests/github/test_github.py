@@ -122,7 +122,8 @@ def test_a_change_outside_the_harness_costs_nothing_and_gets_no_comment(project,
 def test_the_description_gives_an_edits_own_effect_and_the_patterns_it_repaired(project, github):
     tasks = [task | {"symptom": "timeout parsing dates"} for task in make_tasks("task", 30)]
     project.use_default_policy()
-    project.commit({"evals/evolve.jsonl": json_lines(tasks)})
+    project.write({"evals/evolve.jsonl": json_lines(tasks)})
+    project.configure(budget={"proposals": 1})
     push(project)
     project.will_propose(behave(solves=30))
 

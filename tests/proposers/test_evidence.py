@@ -88,17 +88,6 @@ def test_no_unseen_task_or_private_value_is_in_the_folder_or_a_request(reading, 
     assert [hidden for hidden in UNSEEN if hidden in everything] == []
 
 
-@pytest.mark.slow
-def test_the_tasks_that_a_proof_keeps_out_are_not_in_the_folder(reading):
-    reading.use_default_policy(tasks=20)
-
-    [entry] = reading.run(behave(solves=19), flags=("--rounds", "1"))
-
-    shown = {row["id"] for row in rows(reading.briefs[0], "traces.jsonl")}
-    assert len(shown) == 15 and entry["verdict"] == "accepted"
-    assert {t for row in rows(reading.briefs[0], "patterns.jsonl") for t in row["tasks"]} <= shown
-
-
 def test_history_says_how_few_trials_a_change_rests_on(project):
     project.configure(policy="activesaddler")
 

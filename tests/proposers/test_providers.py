@@ -181,11 +181,11 @@ def test_a_refusal_and_a_list_price(proposing, server, model):
 @pytest.mark.slow
 def test_the_model_roles_serve_the_default_policy(proposing, server, model):
     proposing.use_default_policy()
-    proposing.configure(model=model)
+    proposing.configure(model=model, budget={"proposals": 1})
     widen = ("edit_file", {"path": BEHAVIOUR, "old": "4", "new": "25"})
     server.will("proposer", calls(widen), calls(submit(BEHAVIOUR)))
 
-    [entry] = proposing.run(flags=("--rounds", "1"))
+    [entry] = proposing.run()
 
     assert entry["verdict"] == "accepted"
     assert all(server.requests[role] for role in ("symptoms", "critic"))

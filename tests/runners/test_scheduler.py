@@ -304,6 +304,6 @@ def test_a_suite_that_passes_already_ends_the_run_unless_more_is_asked_for(proje
     for _ in range(2):
         assert "every task that is scored passes already" in project.json("run")["stopped"]
 
-    assert (len(project.calls), project.briefs) == (30 + 40, [])
+    assert (len(project.calls), project.briefs) == (34, [])
     assert "no edit can raise the score" in project.evolve("run", "--rounds", "1").stderr
     assert len(project.briefs) == 1

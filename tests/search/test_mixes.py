@@ -154,11 +154,11 @@ def test_a_dollar_budget_is_split_between_dear_proposals_and_their_measurement(p
 
 
 def test_a_failed_proof_leaves_the_leaders_pending_and_their_evidence_carries_over(project):
-    project.commit({"agent/noise.json": '{"noise": 0.15}'})
+    project.commit({"agent/noise.json": '{"noise": 0.3}'})
     project.configure(budget={"rollouts": 80, "proposals": 1})
     start = project.git("rev-parse", "HEAD")
 
-    [entry] = project.run(patch("a", TIMEOUTS))
+    [entry] = project.run(patch("a", range(20, 44)))
 
     assert (entry["verdict"], project.incumbent()) == ("pending", start)
     assert entry["score"]["low"] <= 0 < entry["effect"]["score"]

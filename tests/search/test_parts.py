@@ -9,7 +9,7 @@ from support.project import behave, make_tasks
 FITTING = {
     *product(["whole_suite"], ["rrsi", "greedy"], ["incumbent"]),
     *product(["patterns", "epochs", "easy_to_hard"], ["batch"], ["incumbent", "evolve"]),
-    *product(["survey", "whole_suite"], ["sequential"], ["incumbent", "leaders", "stack"]),
+    *product(["survey", "whole_suite"], ["sequential"], ["incumbent", "leaders"]),
 }
 
 

@@ -59,6 +59,7 @@ def test_objects_reach_the_disk_before_refs_and_refs_before_results_are_deleted(
 
 
 def test_a_run_resumes_from_a_file_whose_end_did_not_reach_the_disk(project):
+    project.evolve("run", "--rounds", "0")  # so that the file holds nothing but payments
     project.will_propose(behave(solves=7))
     running = project.stalled_run(8)
     file = project.root / WRITE_AHEAD

@@ -175,7 +175,7 @@ class Project:
 
     def use_default_policy(self, tasks=30, **agent):
         """With a suite that is large enough to prove something on."""
-        self.write_suite(make_tasks("task", tasks))
+        self.write({"evals/evolve.jsonl": json_lines(make_tasks("task", tasks))})
         self.write({"agent/behaviour.json": json.dumps({"solves": 4} | agent)})
         self.configure(policy="default")
 

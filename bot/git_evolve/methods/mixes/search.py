@@ -106,10 +106,10 @@ class Search:
     async def _survey(self) -> None:
         """Run some tasks once, unless this harness has a score on today's suite."""
         engine, state, plan = self._engine, self._state, self._funds.configured
-        evolve, last = engine.project.suite.evolve, state.rounds[-1] if state.rounds else None
+        suite, last = engine.project.suite, state.rounds[-1] if state.rounds else None
         self._score = state.score if last and last.suite == engine.suite else None
         if self._score is None or not state.round:
-            tasks = in_random_order(evolve, "survey")[: plan.survey]
+            tasks = in_random_order(suite.evolve, "survey")[: plan.survey]
             async with engine.open(state.incumbent, "the current harness", "aim") as incumbent:
                 if not state.round:
                     self._drafter.require_budget(state.next_number)
@@ -119,7 +119,7 @@ class Search:
                 if not state.rounds:
                     engine.progress.say(self._prover.introduction)
                 self._score = (await incumbent.require(tasks, range(1))).score
-                if self._score == 1 and await engine.is_perfect(incumbent, evolve):
+                if self._score == 1 and await engine.is_perfect(incumbent, suite.judged):
                     engine.record(self._round(noise=0, drafts=0))
                     raise NothingFailsError
         engine.progress.show_best(self._score)
