@@ -272,7 +272,7 @@ class Look:
     def _is_hopeless(self) -> bool:
         """By the predictive probability of each test. Giving up adds no error."""
         done = self._looks[-1] / self.plan.looks[-1]
-        if done < (0.25 if self.plan.for_new_tasks else 0.5):
+        if done < 0.5:
             return False
 
         def may_pass(effect: float, error: float, test: _Test) -> bool:
