@@ -1,10 +1,10 @@
 """The environment that child processes get: an allow-list, never the bot's own."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
@@ -70,5 +70,5 @@ def passed_on(named: Collection[str]) -> dict[str, str]:
     """The bot's own variables that a child gets as they are."""
     patterns = [entry for entry in named if "=" not in entry]
     inherited = os.environ.keys() - given_values(named)
-    matching = (n for n in inherited if any(fnmatchcase(n, p) for p in patterns))
+    matching = (name for pattern in patterns for name in fnmatch.filter(inherited, pattern))
     return {n: os.environ[n] for n in matching if n in patterns or not _OF_THE_JOB.fullmatch(n)}

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 
+from threadpoolctl import threadpool_limits
+
 from git_evolve import events
 from git_evolve.concurrency import Tasks
 from git_evolve.engine.core import Engine
@@ -46,6 +48,7 @@ class Experiment:
     is_audit: bool = False
 
     def __post_init__(self) -> None:
+        threadpool_limits(1)  # the matrices are small, and numpy's idle threads spin on the CPU
         self._state, self._evaluator = self.engine.state, self.engine.evaluator
         self._merger = Merger(self.engine.project, self._state, "")
         self._fitted: tuple[object, Estimates] | None = None

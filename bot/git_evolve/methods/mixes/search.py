@@ -17,6 +17,7 @@ from git_evolve.methods.mixes.proving import Prover
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.methods.mixes.statements import Statements, waiting_candidates
 from git_evolve.patterns.pool import in_random_order
+from git_evolve.proposers.brief import Evidence
 from git_evolve.records import counted, digest
 from git_evolve.stats import statistics
 
@@ -222,7 +223,7 @@ class Search:
             self._opening -= 1
         self._drafting.add(opened.round)
         engine.progress.say(f"Round {opened.round + 1}: {self._aimer.describe(chosen)}.")
-        await self._draft(opened)
+        await self._draft(opened, evidence)
 
     def _round(self, noise: float, drafts: int) -> events.RoundOpened:
         """`noise` is the variance between repeats of a task."""
@@ -243,11 +244,11 @@ class Search:
             candidates=tuple(range(state.next_number, state.next_number + drafts)),
         )
 
-    async def _draft(self, opened: events.RoundOpened) -> None:
+    async def _draft(self, opened: events.RoundOpened, evidence: Evidence | None = None) -> None:
         state, drafter = self._state, self._drafter
         kept = (c.round for c in (*state.line(opened.parent), *state.stack))
         is_stalled = opened.round - max(kept, default=-1) > self._policy.steering.stall_window
-        evidence = self._aimer.evidence(state.batches[opened.round])
+        evidence = evidence or self._aimer.evidence(state.batches[opened.round])
         try:
             for place, number in self._unfinished_drafts(opened):
                 brief = drafter.briefing.brief(opened, place, number, evidence, is_stalled)

@@ -1,6 +1,8 @@
 """Notes: a candidate's verdict, for a person reading `git log --notes=evolve`."""
 
+import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -15,6 +17,7 @@ from git_evolve.store.state.candidate import Candidate
 
 REF = "refs/notes/evolve"
 _REVIEW_KEY = "reviewed_against"
+_REMEMBERED = 1024
 _COLUMNS = 76
 """`git log` indents by four."""
 _WIDTHS = (64, 52, 40)
@@ -150,16 +153,20 @@ def write(repo: Repository, notes: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _render(note: Mapping[str, Any]) -> str:
-    def dump(key: str, value: object) -> str:
-        if isinstance(value, dict) or key == "other_configs":
-            return yaml.safe_dump({key: value}, default_flow_style=None, sort_keys=False)
-        for width in _WIDTHS:
-            text = yaml.safe_dump({key: value}, allow_unicode=True, width=width)
-            if max(map(len, text.split("\n"))) <= _COLUMNS:
-                break
-        return text
+    return "".join(_as_yaml(key, json.dumps(value)) for key, value in note.items())
 
-    return "".join(dump(key, value) for key, value in note.items())
+
+@lru_cache(_REMEMBERED)
+def _as_yaml(key: str, as_json: str) -> str:
+    """A note is rewritten with each new estimate, and most of its keys stay as they were."""
+    value = json.loads(as_json)
+    if isinstance(value, dict) or key == "other_configs":
+        return yaml.safe_dump({key: value}, default_flow_style=None, sort_keys=False)
+    for width in _WIDTHS:
+        text = yaml.safe_dump({key: value}, allow_unicode=True, width=width)
+        if max(map(len, text.split("\n"))) <= _COLUMNS:
+            break
+    return text
 
 
 def _places(commit: str) -> list[str]:

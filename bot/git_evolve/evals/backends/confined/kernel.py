@@ -122,8 +122,8 @@ def _refuse_local_sockets() -> None:
 
 def is_within(path: Path, folders: Collection[Path]) -> bool:
     """Whether it is one of them, or lies below one, once links are followed."""
-    real = Path(os.path.realpath(path))
-    return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
+    real = f"{os.path.realpath(path)}/"
+    return any(real.startswith(f"{os.path.realpath(each).rstrip('/')}/") for each in folders)
 
 
 def _syscall(*arguments: int | bytes) -> int:
