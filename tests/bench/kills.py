@@ -14,13 +14,12 @@ POLICIES = ["default", "rrsi", "activesaddler"]
 
 
 def main():
-    seed = sys.argv[1:] or ["0"]
     with clean_environment() as folder:
-        for policy in POLICIES:
+        for policy in sys.argv[1:] or POLICIES:
             kills = promoted = runs = 0
             while kills < KILLS:
                 project = small_run(folder / f"{policy}{(runs := runs + 1)}", policy)
-                kills += play_with_kills(project, random.Random(f"{seed}{runs}"), KILLS - kills)
+                kills += play_with_kills(project, random.Random(runs), KILLS - kills)
                 promoted += project.json("status")["verdicts"].get("accepted", 0)
             print(f"{policy}: {kills} kills in {runs} runs, which accepted {promoted}", flush=True)
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import psutil
 
-from support.project import PROGRAM, Project, fixing, json_lines, make_tasks, request_of
+from support.project import PROGRAM, Project, fixing, json_lines, make_tasks, request_of, wait_until
 
 
 def small_run(folder, policy):
@@ -60,6 +60,8 @@ def play_with_kills(project, random, most):
 def _kill(process, with_git):
     """The bot alone, or with the git that it is running; then waits for its orphans."""
     process.suspend()
+    # Until it has stopped, it may start a runner that the list below would lack.
+    wait_until(lambda: process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
     children = process.children(recursive=True)
     (os.killpg if with_git else os.kill)(process.pid, signal.SIGKILL)
     process.communicate()
