@@ -3,6 +3,7 @@
 import re
 import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -307,6 +308,14 @@ def test_a_process_that_outlives_its_runner_cannot_read_the_next_candidate(proje
         (project.outside / "done").touch()
 
     assert set((project.outside / "seen").read_text().splitlines()) == {'{"solves": 4}'}
+
+
+def test_an_allowed_path_that_has_been_deleted_stops_no_start(tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    restrict = kernel.restriction([Path("/"), gone], [])
+    gone.rmdir()
+
+    assert subprocess.run(["true"], preexec_fn=restrict).returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -55,13 +55,14 @@ def restriction(readable: Collection[Path], writable: Collection[Path]) -> Calla
     """A function that a new process calls just before it starts its program. It has no undo."""
     import nono_py
 
-    grants = nono_py.CapabilitySet()
     modes = ((readable, nono_py.AccessMode.READ), (writable, nono_py.AccessMode.READ_WRITE))
-    for paths, mode in modes:
-        for path in filter(os.path.exists, paths):
-            (grants.allow_path if path.is_dir() else grants.allow_file)(str(path), mode)
 
     def restrict() -> None:
+        # Only now, since a path that another program has deleted meanwhile would fail them all.
+        grants = nono_py.CapabilitySet()
+        for paths, mode in modes:
+            for path in filter(os.path.exists, paths):
+                (grants.allow_path if path.is_dir() else grants.allow_file)(str(path), mode)
         nono_py.apply(grants)
         if sys.platform == "linux":
             _drop_capabilities()
