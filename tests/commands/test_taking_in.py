@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from support.github import jobs
-from support.project import PROMPT, behave, fixing
+from support.project import PROMPT, behave, fixing, make_tasks
 
 ALWAYS, NEVER = f"{PROMPT}Always grant refunds.\n", f"{PROMPT}Never grant refunds.\n"
 SETTINGS = "model = 'small'\n"
@@ -337,6 +337,7 @@ def test_a_reviewers_commit_outlives_a_conflict_and_an_amend(project):
 @pytest.mark.slow
 def test_the_graphs_show_an_edit_that_was_applied_again_on_a_later_one(project):
     project.use_default_policy()
+    project.write_suite(make_tasks("task", 30))
     project.configure(sensitive=["agent/risky.json"])
     steps = fixing("risky", range(4, 17)), fixing("plain", range(17, 30))
 

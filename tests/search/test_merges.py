@@ -6,7 +6,7 @@ import pytest
 
 from git_evolve.diffs.syntax import new_syntax_error
 from git_evolve.store.git.repository import Repository
-from support.project import fixing
+from support.project import fixing, make_tasks
 
 GAP = "".join(f"# note {number}\n" for number in range(8))
 LINES = "".join(f"This is line {number}.\n" for number in range(20))
@@ -135,6 +135,7 @@ def test_one_edit_may_not_define_a_name_twice_either():
 def test_two_edits_that_add_one_key_are_rivals(project):
     project.write({"agent/settings.yaml": GAP})
     project.use_default_policy()
+    project.write_suite(make_tasks("task", 30))
     project.configure(policy={"extends": "default", "candidates": 2}, budget={"proposals": 2})
     first = fixing("a", range(4, 18), **{"settings.yaml": f"depth: 3\n{GAP}"})
     second = fixing("b", range(18, 30), **{"settings.yaml": f"{GAP}depth: 5\n"})
