@@ -72,7 +72,7 @@ def test_a_review(project, monkeypatch, sample, page, tool):
         assert review["cost"]["usd"] == pytest.approx(priced[100, 0.01] * 0.01)
     project.commit({"README.md": "Edited.\n", "app/server.py": "PORT = 2\n", "app/new.py": ""})
     assert project.json("review", "careful", "--base", "main") == review
-    assert len(words_asked()) == len(trials) + 1
+    assert len(words_asked()) == review["cost"]["rollouts"] + 1
 
 
 ELEVEN_CALLS = """
