@@ -2,7 +2,7 @@
 
 import pytest
 
-from git_evolve.proposers.moves import sections
+from git_evolve.proposers.search import sections
 from git_evolve.proposers.settings_files import SettingError, write_setting
 
 BEHAVIOUR = "agent/behaviour.json"

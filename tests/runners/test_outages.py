@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from git_evolve.evals.outages import signs
-from git_evolve.evals.outages.collapse import Record
+from git_evolve.evals.outages.zeros import ScoreHistory
 from git_evolve.records import Trial
 from support.project import behave, json_lines, wait_until
 from support.refusals import IN_STREAM, REFUSALS, RefusingServer
@@ -377,11 +377,15 @@ def false_stops(rates, runs):
     """In runs of 1,000 trials of one unchanged harness, whose tasks pass at these rates."""
     stops = checks = 0
     for seed in range(runs):
-        chance, record, tasks = random.Random(seed), Record(), list(map(str, range(len(rates))))
+        chance, record, tasks = (
+            random.Random(seed),
+            ScoreHistory(),
+            list(map(str, range(len(rates)))),
+        )
         for number in range(1000):
             task = tasks[number % len(tasks)]
             if record.is_in_doubt:
-                task, checks = record.surest(tasks), checks + 1
+                task, checks = record.best_probe(tasks), checks + 1
             record.add(Trial(task, number, float(chance.random() < rates[int(task)]), 1))
             if record.has_collapsed:
                 stops += 1

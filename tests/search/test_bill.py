@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
-from git_evolve.diffs.removals import removed_passages
+from git_evolve.critic.sensitivity import removed_passages
 from git_evolve.records import Task, Trial
 from git_evolve.stats import paired
 from git_evolve.stats.sequential import Look, Plan, plan_looks

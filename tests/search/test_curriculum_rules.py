@@ -6,7 +6,7 @@ from git_evolve import events
 from git_evolve.config.policy import Curriculum
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
-from git_evolve.patterns import arms, parents
+from git_evolve.patterns import curriculum
 from git_evolve.patterns.pattern_commands import MANIFESTS, PatternCommands, PatternError
 from git_evolve.project.suite import TaskSource, load_suite
 from git_evolve.records import Rating, Sighting
@@ -45,12 +45,12 @@ def test_the_papers_recorded_ratings_give_its_priorities_and_chances():
 
 
 def test_a_floor_keeps_every_arm_in_play():
-    assert arms.probabilities([1, 0], 0.01, 0.1) == pytest.approx([0.9, 0.1])
-    assert arms.probabilities([1, 0, 0], 0.01, 0.5) == pytest.approx([1 / 3] * 3)
+    assert curriculum.probabilities([1, 0], 0.01, 0.1) == pytest.approx([0.9, 0.1])
+    assert curriculum.probabilities([1, 0, 0], 0.01, 0.5) == pytest.approx([1 / 3] * 3)
 
 
 def test_activity():
-    assert arms.next_activity(1, 1 / 3, 0.9) == pytest.approx(0.4)
+    assert curriculum.next_activity(1, 1 / 3, 0.9) == pytest.approx(0.4)
 
 
 def test_the_rule_prefers_broad_recent_patterns_that_have_not_resisted_repair():
@@ -58,7 +58,7 @@ def test_the_rule_prefers_broad_recent_patterns_that_have_not_resisted_repair():
     registry.apply(events.PatternObserved("p3", 0, True, "missed", 1))
 
     def priority(pattern, now=0):
-        return arms.priority(arms.rate_by_rule(registry.patterns[pattern], now))
+        return curriculum.priority(curriculum.rate_by_rule(registry.patterns[pattern], now))
 
     assert priority("p1") > priority("p2") > priority("p3")
     assert priority("p2") > priority("p2", now=20)
@@ -93,11 +93,11 @@ def test_a_command_outside_the_manifest_is_refused_and_changes_nothing(role):
 )
 def test_the_next_parent(gains, expected):
     nodes = {
-        n: parents.Node(n, 0.5 + sum(gains[:n]), gain, list(range(1, n + 1)))
+        n: curriculum.Node(n, 0.5 + sum(gains[:n]), gain, list(range(1, n + 1)))
         for n, gain in enumerate(gains, 1)
     }
 
-    assert parents.next_step(nodes[len(gains)], 0.5, [], nodes) == parents.Step(*expected)
+    assert curriculum.next_step(nodes[len(gains)], 0.5, [], nodes) == curriculum.Step(*expected)
 
 
 def grouped(**keys):

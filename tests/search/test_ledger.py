@@ -9,18 +9,18 @@ import os
 from random import Random
 
 import pytest
+from git_evolve.evals.file_check import HarnessFileCheck
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Runner
 from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
 from git_evolve.evals.backends.children import Child
-from git_evolve.evals.outages.collapse import Watch
-from git_evolve.evals.own_files import OwnFiles
+from git_evolve.evals.outages.zeros import ScoreWatch
 from git_evolve.evals.pool.jobs import JobGroup, Service
 from git_evolve.evals.pool.pool import Pool
 from git_evolve.evals.rollouts import Rollouts
-from git_evolve.evals.runners.jsonl import JsonLines
+from git_evolve.evals.runners.exchange import JsonLines
 from git_evolve.events import Spent
 from git_evolve.progress import Silent
 from git_evolve.records import Spend, Task
@@ -92,8 +92,8 @@ async def run_waves(chance, provider, ledger, runner):
     for wave in range(6):
         jobs = []
         for harness in range(chance.choice([1, 2, 3])):
-            files, charge = OwnFiles(None, runner, Silent().warn), Spent("agent", Spend())
-            shared = (pool, pool, ledger, Silent(), 0, [], Results(None, None), Watch(), files)
+            files, charge = HarnessFileCheck(None, runner, Silent().warn), Spent("agent", Spend())
+            shared = (pool, pool, ledger, Silent(), 0, [], Results(None, None), ScoreWatch(), files)
             own = Rollouts(f"{wave}{harness}", charge, None, *shared)
             groups.append(
                 JobGroup(Service(provider, tool, "score", own.take, own.finish, own.admit))

@@ -8,7 +8,7 @@ import pytest
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy, shipped_policies
 from git_evolve.config.schema import Guard
-from git_evolve.diffs import edit_budget, novelty
+from git_evolve.diffs import edit_rules
 from git_evolve.methods.rrsi import judge_rrsi
 from git_evolve.proposers import evidence, exploration
 from git_evolve.records import Comparison, Edit, FileChange, Measurement, PastEdit, Task, Trial
@@ -63,27 +63,27 @@ def change(path, *lines, removed=0):
 def test_the_schedule_of_the_edit_budget(rounds, settings, expected):
     budget = RRSI.edits.model_copy(update=settings)
 
-    assert [edit_budget.max_edits(t, rounds, budget) for t in range(rounds)] == expected
+    assert [edit_rules.max_edits(t, rounds, budget) for t in range(rounds)] == expected
 
 
 def test_past_the_last_round_the_budget_stays_at_its_minimum():
-    assert [edit_budget.max_edits(t, 8, RRSI.edits) for t in (8, 12, 16)] == [1, 1, 1]
+    assert [edit_rules.max_edits(t, 8, RRSI.edits) for t in (8, 12, 16)] == [1, 1, 1]
 
 
 def test_the_caps_on_edits_and_lines():
     edits = [Edit("prompt", str(n), ("a",)) for n in range(3)]
     changes = [change("a", "x", "y", removed=1)]
 
-    assert edit_budget.check_declared(edits, changes, 3) == []
-    assert [f.kind for f in edit_budget.check_declared(edits, changes, 2)] == ["size"]
-    assert edit_budget.check_size(changes, 3) == []
-    assert [f.kind for f in edit_budget.check_size(changes, 2)] == ["size"]
+    assert edit_rules.check_declared(edits, changes, 3) == []
+    assert [f.kind for f in edit_rules.check_declared(edits, changes, 2)] == ["size"]
+    assert edit_rules.check_size(changes, 3) == []
+    assert [f.kind for f in edit_rules.check_size(changes, 2)] == ["size"]
 
 
 def test_edits_linked_through_a_third_share_a_commit():
     edits = [Edit("prompt", "", tuple(files)) for files in ("a", "b", "c", "ab")]
 
-    assert [len(group) for group in edit_budget.group_by_file(edits)] == [1, 3]
+    assert [len(group) for group in edit_rules.group_by_file(edits)] == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -186,15 +186,15 @@ def test_a_reverted_edit_is_no_longer_kept():
     ],
 )
 def test_a_structural_tag_needs_the_diff(component, diff, homes, expected):
-    assert novelty.is_borne_out(Edit(component, "", (diff.path,)), [diff], homes) == expected
+    assert edit_rules.shows_component(Edit(component, "", (diff.path,)), [diff], homes) == expected
 
 
 def test_novelty_counts_components_that_no_winner_touched():
     edits = [Edit(name, "", (), structural=True) for name in ("skill", "skill", "memory")]
     won = Edit("memory", "", (), structural=True)
 
-    assert novelty.novelty(edits, [replace(won, structural=False)]) == 2
-    assert novelty.novelty(edits, [won]) == 1
+    assert edit_rules.novelty(edits, [replace(won, structural=False)]) == 2
+    assert edit_rules.novelty(edits, [won]) == 1
 
 
 def test_analysis_takes_the_worst_trial_of_the_lowest_and_the_best_of_the_highest():

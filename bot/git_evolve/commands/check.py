@@ -14,8 +14,8 @@ from git_evolve.concurrency import run_async
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import read_config
 from git_evolve.errors import BudgetSpentError, OutageError
-from git_evolve.evals.backends.confined.rules import built_in
-from git_evolve.evals.backends.provisions import find_copies
+from git_evolve.evals.backends.confined.confinement import built_in
+from git_evolve.evals.backends.environment import find_copies
 from git_evolve.evals.backends.visible_files import hidden_files
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.harness import MeasuredHarness, open_harness

@@ -13,7 +13,7 @@ from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.engine.pairing import Pairing
 from git_evolve.errors import ConfigError
-from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.backends.environment import SetupError
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.events import Reserved, Tested, TestOpened

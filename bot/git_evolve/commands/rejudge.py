@@ -6,8 +6,7 @@ from typing import Any
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.engine.background import background_in_run
 from git_evolve.engine.judging import Background
-from git_evolve.evals.conditions.choice import key_in_use
-from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.regrading import regrade
 from git_evolve.events import ProofOpened
 from git_evolve.methods import method_for
@@ -32,7 +31,7 @@ def rejudge(
     log.require_commits()
     project = load_project(repo, repo.resolve("HEAD"))
     judge = method_for(project, choose_policy(project, policy, warn)).judge
-    present = Present(project, project.config.runner, Silent())
+    present = CurrentConditions(project, project.config.runner, Silent())
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:
             pairs, safety, background, proof = _evidence(present, log, candidate)
@@ -53,7 +52,7 @@ def rejudge(
 
 
 def _evidence(
-    present: Present, log: RunLog, candidate: Candidate
+    present: CurrentConditions, log: RunLog, candidate: Candidate
 ) -> tuple[list[Pair], list[tuple[Task, Trial]], Background, ProofOpened | None]:
     """The trials of the proof that its verdict came from, or else its own beside its parent's.
 

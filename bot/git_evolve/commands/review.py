@@ -18,8 +18,7 @@ from git_evolve.critic.screening import Critic
 from git_evolve.engine.background import background_of_branch
 from git_evolve.engine.holds import sensitive
 from git_evolve.errors import BudgetSpentError, ConfigError
-from git_evolve.evals.conditions.choice import key_in_use
-from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.harness import open_harness
 from git_evolve.evals.regrading import regrade
@@ -89,7 +88,10 @@ def review(
 def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:
     """The review's log is named after it, so it is chosen and recorded before that is opened."""
     commit_leftovers(project.repo)  # what a killed command has paid for, and what that loaded
-    journal, present = Journal(project.repo), Present(project, project.config.runner, progress)
+    journal, present = (
+        Journal(project.repo),
+        CurrentConditions(project, project.config.runner, progress),
+    )
     stored = Results(project.repo, journal)
     key = key_in_use(present, stored, commits, project.suite.judged)
     if stored.cited:

@@ -8,7 +8,7 @@ import yaml
 
 from git_evolve.errors import ConfigError
 
-DEEPEST = 100
+MAX_DEPTH = 100
 MEGABYTE = 1_000_000
 _ALIASED_VALUES = 1_000_000
 _ALIASED_CHARACTERS = 100 * MEGABYTE
@@ -31,7 +31,7 @@ def read_text(name: str, content: bytes, megabytes: int) -> str:
 
 
 def too_deep(place: str) -> ConfigError:
-    return ConfigError(f"{place}: is nested more than {DEEPEST} deep. Flatten it.")
+    return ConfigError(f"{place}: is nested more than {MAX_DEPTH} deep. Flatten it.")
 
 
 class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  # type: ignore[misc]
@@ -105,7 +105,7 @@ def _check_shape(name: str, text: str) -> None:
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append(_Extent(event.anchor, isinstance(event, yaml.MappingStartEvent)))
             anchors.pop(event.anchor, None)
-            if len(open_nodes) > DEEPEST + 1:
+            if len(open_nodes) > MAX_DEPTH + 1:
                 raise too_deep(place)
             continue
         if isinstance(event, yaml.CollectionEndEvent):
@@ -122,7 +122,7 @@ def _check_shape(name: str, text: str) -> None:
                     "Quote a value that starts with '*'."
                 )
             aliased.add(node := anchors[event.anchor])
-            if len(open_nodes) + node.depth > DEEPEST + 1:
+            if len(open_nodes) + node.depth > MAX_DEPTH + 1:
                 raise too_deep(place)
             if aliased.values > _ALIASED_VALUES or aliased.characters > _ALIASED_CHARACTERS:
                 raise ConfigError(

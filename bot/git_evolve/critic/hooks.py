@@ -9,7 +9,7 @@ import yaml
 from git_evolve.errors import OutageError
 from git_evolve.evals.backends.children import run_to_end
 from git_evolve.evals.backends.environment import child_environment
-from git_evolve.evals.backends.process import OnHost
+from git_evolve.evals.backends.local import OnHost
 from git_evolve.project.base import HOOK_STAGE, Project
 from git_evolve.records import Finding, shorten
 from git_evolve.redaction import redact

@@ -15,14 +15,13 @@ from git_evolve.critic.example_pool import read_pool
 from git_evolve.critic.gaming import OffLimits, check_gaming
 from git_evolve.critic.inert import check_inert
 from git_evolve.critic.leaks.index import LeakIndex
-from git_evolve.diffs.edit_budget import check_size
+from git_evolve.diffs.edit_rules import check_size
 from git_evolve.diffs.syntax import new_syntax_error
 from git_evolve.diffs.words import strings
 from git_evolve.project.base import Project
 from git_evolve.project.task_files import is_task_file
 from git_evolve.records import FileChange, Finding
-from git_evolve.redaction import redact
-from git_evolve.redaction.lines import check_secrets
+from git_evolve.redaction import check_secrets, redact
 from git_evolve.store.journal.waivers import read_waivers
 from git_evolve.store.state.run_state import RunState
 

@@ -22,7 +22,7 @@ _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
 _BREAK = "\0"
 SENTENCE_END = re.compile(r"[.?!\u3002]\s|[?!\u3002]")
-VOICE = frozenset({"i", "my", "me", "we", "our"})
+FIRST_PERSON = frozenset({"i", "my", "me", "we", "our"})
 
 FUNCTION_WORDS = frozenset(
     """a about after again all also am an and any are aren as at be because been before being both

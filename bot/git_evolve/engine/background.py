@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from git_evolve.diffs.novelty import novelty
+from git_evolve.diffs.edit_rules import novelty
 from git_evolve.engine.judging import Background
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.project.base import Project

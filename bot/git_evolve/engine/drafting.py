@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from git_evolve.critic.diff_checks import LONGEST_DIFF, is_oversized
 from git_evolve.critic.screening import Critic
-from git_evolve.diffs.edit_budget import check_declared
+from git_evolve.diffs.edit_rules import check_declared
 from git_evolve.engine.announcing import announce
 from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.evidence_folder import EvidenceFolder
@@ -17,8 +17,7 @@ from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
 from git_evolve.proposers.brief import Brief, Proposal, Proposer
 from git_evolve.records import Edit, Finding, Spend, Verdict, summarise
-from git_evolve.redaction import redact_secrets
-from git_evolve.redaction.lines import check_secrets
+from git_evolve.redaction import check_secrets, redact_secrets
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from git_evolve.critic.sensitivity import sensitive_reasons
-from git_evolve.diffs.removals import removed_passages
+from git_evolve.critic.sensitivity import removed_passages, sensitive_reasons
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, Verdict
 from git_evolve.store.state.candidate import Candidate

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from git_evolve.config.policy import Policy
 from git_evolve.errors import OutageError
-from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.backends.environment import SetupError
 from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.evals.missing import UnmeasurableError, outage
 from git_evolve.evals.pool.jobs import Job

@@ -15,7 +15,7 @@ from git_evolve.evals.harness import open_harness
 from git_evolve.evals.missing import UnmeasurableError
 from git_evolve.evals.rollouts import TrialId
 from git_evolve.events import ProofOpened
-from git_evolve.patterns.pool import in_random_order
+from git_evolve.patterns.curriculum import in_random_order
 from git_evolve.project.base import Project
 from git_evolve.records import Task, Verdict, counted
 from git_evolve.stats.basis import of_pairs

@@ -11,13 +11,12 @@ from git_evolve import interrupts
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Runner
 from git_evolve.errors import EvolveError
-from git_evolve.evals.backends.backend import RunnerBackend
-from git_evolve.evals.backends.choice import runner_backend
-from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.backends.choice import RunnerBackend, runner_backend
+from git_evolve.evals.conditions.current import CurrentConditions
+from git_evolve.evals.file_check import HarnessFileCheck
 from git_evolve.evals.grading import revision_of
-from git_evolve.evals.outages.checking import ZeroCheck
-from git_evolve.evals.outages.split_pairs import SplitPair, begun_anew
-from git_evolve.evals.own_files import OwnFiles
+from git_evolve.evals.missing import SplitPair, restarted_pairs
+from git_evolve.evals.outages.zeros import ZeroCheck
 from git_evolve.evals.pool.jobs import Service
 from git_evolve.evals.pool.pool import Pool
 from git_evolve.evals.regrading import regrade
@@ -81,12 +80,12 @@ class Evaluator:
         return runner_backend(self.project, self.workspace, self.progress, logs_denials=logs)
 
     @cached_property
-    def present(self) -> Present:
-        return Present(self.project, self.runner, self.progress)
+    def present(self) -> CurrentConditions:
+        return CurrentConditions(self.project, self.runner, self.progress)
 
     @cached_property
-    def own_files(self) -> OwnFiles:
-        return OwnFiles(self.project, self.runner, self.progress.warn)
+    def file_check(self) -> HarnessFileCheck:
+        return HarnessFileCheck(self.project, self.runner, self.progress.warn)
 
     @property
     def results(self) -> Results:
@@ -114,11 +113,11 @@ class Evaluator:
     def is_split(self, keys: tuple[str, str], trial: TrialId) -> bool:
         """Whether an outage fell between the two trials of this pair, and they still stand."""
         pair = (*keys, trial[0].key, trial[1])
-        return pair in self.log.split_pairs and pair not in self._begun_anew
+        return pair in self.log.split_pairs and pair not in self._restarted_pairs
 
     @cached_property
-    def _begun_anew(self) -> set[SplitPair]:
-        return begun_anew(self.log.split_pairs, self.results)
+    def _restarted_pairs(self) -> set[SplitPair]:
+        return restarted_pairs(self.log.split_pairs, self.results)
 
     def corrections(self, tasks: Collection[str]) -> list[int]:
         """Names what has made earlier scores on the tasks with these keys unfit to compare with."""

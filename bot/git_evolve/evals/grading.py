@@ -8,11 +8,10 @@ from typing import Any
 
 from git_evolve.config.programs import Grader
 from git_evolve.evals.backends.environment import child_environment
-from git_evolve.evals.backends.local import LocalBackend
-from git_evolve.evals.backends.process import OnHost
+from git_evolve.evals.backends.local import LocalBackend, OnHost
 from git_evolve.evals.pool.jobs import Job, Service
 from git_evolve.evals.protocol import Answer, Failure
-from git_evolve.evals.runners.jsonl import JsonLines
+from git_evolve.evals.runners.exchange import JsonLines
 from git_evolve.graders import grade
 from git_evolve.project.base import Project
 from git_evolve.records import Task, Trial, shorten

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from git_evolve.errors import BudgetSpentError, EvolveError
-from git_evolve.evals.backends.provisions import SetupError
-from git_evolve.evals.conditions.watching import Loads
+from git_evolve.evals.backends.environment import SetupError
+from git_evolve.evals.conditions.current import LoadRecorder
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.grading import open_grader
 from git_evolve.evals.missing import outage
@@ -255,7 +255,7 @@ class MeasuredHarness:
             prices,
             evaluator.results,
             evaluator.zero_check.watch,
-            evaluator.own_files,
+            evaluator.file_check,
         )
         tool = tool_for(runner, is_graded=grader is not None)
         running = Service(
@@ -277,7 +277,9 @@ class MeasuredHarness:
         self.services = [running, *filter(None, [rollouts.grading])]
         own = self.services if grader and grader.command else [running]
         launches = [service.launch for service in own]
-        rollouts.loads = Loads(evaluator.present, evaluator.setup_key, evaluator.results, launches)
+        rollouts.loads = LoadRecorder(
+            evaluator.present, evaluator.setup_key, evaluator.results, launches
+        )
         self._resources.callback(rollouts.loads.finish)
         if self.is_shared:
             rollouts.shared = self._resources.enter_context(share_trials(project.repo, self.key))
@@ -288,19 +290,19 @@ class MeasuredHarness:
         if not (jobs := [self._queued[trial] for trial in trials if trial in self._queued]):
             return {}
         evaluator, rollouts, unfinished = self.evaluator, await self.prepare(), deque(jobs)
-        zeros, files = evaluator.zero_check, evaluator.own_files
+        zeros, files = evaluator.zero_check, evaluator.file_check
 
         def is_done() -> bool:
             while unfinished and unfinished[0].last.is_done:
                 unfinished.popleft()
             return not unfinished
 
-        await evaluator.until(lambda: is_done() or zeros.has_collapse or files.is_refuted)
+        await evaluator.until(lambda: is_done() or zeros.has_collapse or files.has_failed)
         for trial in trials:
             self._queued.pop(trial, None)
         if zeros.has_collapse or zeros.has_voided:
             await zeros.check(self)
-        if files.is_refuted:
+        if files.has_failed:
             evaluator.abort()
             zeros.has_voided = True
             files.refuse(evaluator.results)

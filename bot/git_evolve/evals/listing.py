@@ -10,8 +10,7 @@ from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.children import run_to_end
 from git_evolve.evals.backends.choice import runner_backend
 from git_evolve.evals.runners import tool_for
-from git_evolve.evals.runners.script import Transcript
-from git_evolve.evals.runners.scripted import ScriptedTool
+from git_evolve.evals.runners.scripted import ScriptedTool, Transcript
 from git_evolve.progress import Progress, Silent
 from git_evolve.project.base import Project
 from git_evolve.project.suite import Listing

@@ -1,9 +1,13 @@
-"""The errors for trials that have no result: the candidate's own fault, or an outage."""
+"""Trials that have no usable result, through the candidate's own fault or through an outage."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from git_evolve.errors import OutageError
 from git_evolve.records import Measurement, Task, Verdict, shorten
+from git_evolve.store.journal.results import Results
+
+SplitPair = tuple[str, str, str, int]
+"""The measurement keys of the two sides, the task's key and the trial's number."""
 
 
 class UnmeasurableError(Exception):
@@ -27,3 +31,15 @@ def outage(name: str, measurement: Measurement) -> OutageError:
         "Nothing was scored 0 for this. Fix the cause, then run the same command to resume. "
         "The runner sees only the variables listed under `runner.env`."
     )
+
+
+def restarted_pairs(split: Collection[SplitPair], results: Results) -> set[SplitPair]:
+    """The pairs that start afresh: one trial was voided, and no older one still stands."""
+    voided = {key: results.voided(key) for key in {key for pair in split for key in pair[:2]}}
+
+    def is_anew(keys: Sequence[str], slot: tuple[str, int]) -> bool:
+        ends = [voided[key][slot].until for key in keys if slot in voided[key]]
+        standing = filter(None, (results.trials(key).get(slot) for key in keys))
+        return bool(ends) and all(trial.at > max(ends) for trial in standing)
+
+    return {pair for pair in split if is_anew(pair[:2], pair[2:])}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from git_evolve.config.bounded_yaml import DEEPEST
+from git_evolve.config.bounded_yaml import MAX_DEPTH
 from git_evolve.evals.outages import signs
 from git_evolve.records import Task, as_text, depth_of, shorten
 from git_evolve.redaction import redact, redact_json
@@ -108,8 +108,8 @@ def read_result(
         warn(f"reported {name} {_quote(value)}, which is not a number from 0 up; taken as unknown")
         return None
 
-    if depth_of(dict(message)) > DEEPEST:
-        return Failure("malformed", f"the result is nested more than {DEEPEST} deep")
+    if depth_of(dict(message)) > MAX_DEPTH:
+        return Failure("malformed", f"the result is nested more than {MAX_DEPTH} deep")
     tokens, usd = amount("tokens"), amount("usd")
     if message.get("error"):
         return Failure("error", shorten(_clean(message["error"]), 500), tokens, usd)

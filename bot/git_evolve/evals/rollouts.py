@@ -8,10 +8,10 @@ from typing import Any
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Grader
-from git_evolve.evals.conditions.watching import Loads
+from git_evolve.evals.conditions.current import LoadRecorder
+from git_evolve.evals.file_check import HarnessFileCheck
 from git_evolve.evals.grading import FEEDBACK_CHARACTERS, graded, graded_by_rule, revision_of
-from git_evolve.evals.outages.collapse import Watch
-from git_evolve.evals.own_files import OwnFiles
+from git_evolve.evals.outages.zeros import ScoreWatch
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
 from git_evolve.evals.pool.pool import Pool
 from git_evolve.evals.protocol import Answer, Failure, Request
@@ -44,10 +44,10 @@ class Rollouts:
     prices: list[float | None]
     """What each answered rollout of this harness has cost."""
     results: Results
-    watch: Watch
-    own_files: OwnFiles
+    watch: ScoreWatch
+    file_check: HarnessFileCheck
     shared: SharedTrials | None = None
-    loads: Loads | None = None
+    loads: LoadRecorder | None = None
     grading: Service | None = None
     """The grader's program, if grading takes one."""
 
@@ -110,7 +110,7 @@ class Rollouts:
             trial = graded_by_rule(trial, self.grader, task, outcome.output)
         self._store("agent", spend, Result(self.key, trial, details))
         self.prices.append(usd)
-        self.own_files.see(job.group.service.launch.reads, self.key, trial)
+        self.file_check.see(job.group.service.launch.reads, self.key, trial)
         if self.grading:
             job.grade = self._submit_grade(task, trial, outcome.output, is_reserved=True)
         else:

@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from git_evolve.config.programs import Grader
-from git_evolve.graders import choices, containing, numbers, sameness
+from git_evolve.graders import choices, containing, equality, numbers
 from git_evolve.graders.final_answer import FinalAnswer, extracted, final_answer, undecorated
 from git_evolve.graders.possible import letter_of, members, options_of, possible_answers
 from git_evolve.records import Task, as_text, shorten
@@ -17,7 +17,7 @@ def accepted_answers(grader: Grader, task: Task) -> list[Any]:
     """The task's right answers. Raises ValueError for one that could grade nothing."""
     assert grader.rule is not None
     answers = members(expected := task.value(grader.rule[1]))
-    if not answers or not all(sameness.plain(as_text(answer)) for answer in answers):
+    if not answers or not all(equality.plain(as_text(answer)) for answer in answers):
         raise ValueError("is missing or empty")
     if grader.numeric:
         return [_expected_number(grader, as_text(answer)) for answer in answers]
@@ -52,7 +52,7 @@ def grade(grader: Grader, task: Task, output: Any) -> tuple[float, str]:
         is_right = picks <= set(answers)
     elif grader.exact:
         readings = [*([] if grader.extract else [output]), *_readings(final)]
-        is_right = any(sameness.equals(r, a, grader.ignore_case) for r in readings for a in answers)
+        is_right = any(equality.equals(r, a, grader.ignore_case) for r in readings for a in answers)
     else:
         is_right = containing.is_given(grader, answers, possible, final)
     return (1, "") if is_right else (0, f"wrong answer: {final.text.strip()}")
@@ -71,7 +71,7 @@ def _marked(pattern: str, answer: Any) -> list[str]:
     A pattern without a mark, such as one for the last word, does not make half an answer right.
     """
     found = list(re.finditer(pattern, answer)) if isinstance(answer, str) else []
-    if not found or not sameness.plain(part := (extracted(pattern, answer) or "").strip()):
+    if not found or not equality.plain(part := (extracted(pattern, answer) or "").strip()):
         return []
     if not re.search(r"[^\s.]", found[-1][0].replace(part, "", 1)) and "\n" not in answer.strip():
         return []

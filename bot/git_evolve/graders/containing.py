@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from git_evolve.config.programs import Grader
+from git_evolve.graders.equality import TRUTHS, plain
 from git_evolve.graders.final_answer import FinalAnswer, marks_in, undecorated
 from git_evolve.graders.possible import PossibleAnswers, spelled_out
-from git_evolve.graders.sameness import TRUTHS, plain
 from git_evolve.records import as_text
 
 _RIGHT = ""

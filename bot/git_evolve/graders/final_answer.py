@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from git_evolve.graders.sameness import FENCED
+from git_evolve.graders.equality import FENCED
 from git_evolve.records import as_text
 
 _REASONING = r"(?:\w{1,9}:)?think(?:ing)?|thoughts?|reasoning(?:_content)?|scratch_?pad"

@@ -13,8 +13,8 @@ from itertools import pairwise
 
 from text_to_num import alpha2digit
 
+from git_evolve.graders.equality import plain
 from git_evolve.graders.final_answer import Mark, marks_in
-from git_evolve.graders.sameness import plain
 
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _VULGAR = "[¼-¾⅐-⅞]"

@@ -7,7 +7,7 @@ from functools import cached_property
 from string import ascii_uppercase
 from typing import Any, Literal
 
-from git_evolve.graders.sameness import plain
+from git_evolve.graders.equality import plain
 from git_evolve.records import Task, as_text, shorten
 from git_evolve.records.field_paths import field_of
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from git_evolve import events
 from git_evolve.concurrency import Tasks
-from git_evolve.diffs.edit_budget import max_edits
+from git_evolve.diffs.edit_rules import max_edits
 from git_evolve.engine.announcing import announce
 from git_evolve.engine.background import background_in_run
 from git_evolve.engine.core import Engine, NothingFailsError
@@ -18,7 +18,7 @@ from git_evolve.engine.judging import Assessment, Background
 from git_evolve.engine.pairing import Pairing
 from git_evolve.engine.reapplying import UNMEASURED
 from git_evolve.errors import BudgetSpentError
-from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.backends.environment import SetupError
 from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.methods.fixed_trials import FixedTrialsMethod
 from git_evolve.proposers import exploration

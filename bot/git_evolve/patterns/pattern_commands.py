@@ -10,7 +10,7 @@ from git_evolve.config.parsing import suggest
 from git_evolve.config.policy import Curriculum
 from git_evolve.errors import ConfigError
 from git_evolve.llm.tool_loop import first_problem
-from git_evolve.patterns import arms
+from git_evolve.patterns import curriculum
 from git_evolve.proposers.declaration import OneLine, arguments_of
 from git_evolve.records import Rating, Sighting, shorten
 from git_evolve.store.state.registry import Pattern, Registry
@@ -88,13 +88,13 @@ class PatternCommands:
         settings = self._settings
         open_arms = [arm for arm in self.registry.arms if among is None or arm.id in among]
         rated = settings.priority == "rated"
-        values = [arms.priority(self.rating(arm)) if rated else 0 for arm in open_arms]
-        found = arms.probabilities(values, settings.temperature, settings.min_probability)
+        values = [curriculum.priority(self.rating(arm)) if rated else 0 for arm in open_arms]
+        found = curriculum.probabilities(values, settings.temperature, settings.min_probability)
         return {arm.id: chance for arm, chance in zip(open_arms, found, strict=True)}
 
     def rating(self, pattern: Pattern) -> Rating:
         """The pattern's rating for this round: a person's or a model's, or else the rule's."""
-        return pattern.ratings.get(self._round) or arms.rate_by_rule(pattern, self._round)
+        return pattern.ratings.get(self._round) or curriculum.rate_by_rule(pattern, self._round)
 
     def _list(self, query: Query = "", offset: Offset = 0) -> list[Row] | Row:
         """List failure patterns: open ones first, the most urgent first."""
@@ -108,7 +108,9 @@ class PatternCommands:
             for pattern in self.registry.patterns.values()
             if pattern.status != "merged" and (matches(pattern) or not words)
         ]
-        found.sort(key=lambda p: (-matches(p), p.status != "open", -arms.priority(self.rating(p))))
+        found.sort(
+            key=lambda p: (-matches(p), p.status != "open", -curriculum.priority(self.rating(p)))
+        )
         return self._page([self._summary(pattern) for pattern in found], offset)
 
     def _show(self, pattern: PatternId) -> Row:
@@ -128,7 +130,7 @@ class PatternCommands:
         for pattern_id, chance in sorted(self.chances().items(), key=lambda item: -item[1]):
             pattern = self.registry.patterns[pattern_id]
             rating = self.rating(pattern)
-            odds = {"priority": round(arms.priority(rating), 6), "chance": round(chance, 6)}
+            odds = {"priority": round(curriculum.priority(rating), 6), "chance": round(chance, 6)}
             rows.append({"id": pattern_id, "label": pattern.label, **vars(rating), **odds})
         return self._page(rows, offset)
 

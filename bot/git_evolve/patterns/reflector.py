@@ -9,7 +9,7 @@ from git_evolve.events import Reflected
 from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.prompting import prompt
 from git_evolve.llm.reply import Unusable
-from git_evolve.patterns.parents import Step
+from git_evolve.patterns.curriculum import Step
 from git_evolve.proposers.analyst import render_example
 from git_evolve.proposers.brief import Example
 from git_evolve.records import Edit, as_text, counted, shorten

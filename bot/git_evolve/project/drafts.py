@@ -10,8 +10,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 from git_evolve.config.paths import is_prose
-from git_evolve.diffs.edit_budget import group_by_file
-from git_evolve.diffs.novelty import is_borne_out, structural_component
+from git_evolve.diffs.edit_rules import group_by_file, shows_component, structural_component
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, FileChange, plain_text, shorten
 from git_evolve.redaction import redact
@@ -130,7 +129,7 @@ def commit_edits(
         files = {path: objects.entry(tree, path) for edit in group for path in edit.files}
         tip = project.repo.commit(objects.edit_tree(tip, files), tip, _message(group, name))
         for edit in group:
-            structural = is_borne_out(edit, changes, project.config.components)
+            structural = shows_component(edit, changes, project.config.components)
             committed.append(replace(edit, commit=tip, structural=structural))
     if objects.tree_of(tip) != tree:
         message = f"Changes that no edit declared\n\nEvolve-Candidate: {name}\n"
@@ -168,7 +167,7 @@ def declared_edits(
         named = chain(components.splitlines(), repeat(guess))
         for hypothesis, component in zip(hypotheses.splitlines() or [subject], named, strict=False):
             edit = Edit(plain_text(component), shorten(plain_text(hypothesis), 1000), tuple(paths))
-            edits.append(replace(edit, structural=is_borne_out(edit, changes, homes)))
+            edits.append(replace(edit, structural=shows_component(edit, changes, homes)))
     return tuple(edits)
 
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from git_evolve.config.schema import Config
-from git_evolve.graders.sameness import plain
+from git_evolve.graders.equality import plain
 from git_evolve.records import Task, as_text, digest
 from git_evolve.store import upgrade
 from git_evolve.store.git.repository import Repository
@@ -92,7 +92,7 @@ class Placements:
     def _recover(self, today: Sequence[Task]) -> None:
         """Records the placements of runs that recorded none. The latest version of a task wins."""
         by_key = {
-            task.key: replace(new, lot=lot_of(anchor), at=0)
+            task.key: replace(new, lot=split_hash(anchor), at=0)
             for tasks in upgrade.unplaced_suites(self._repo, self._tasks_at, today)
             for task, new, anchor in zip(tasks, new_placements(tasks), _ids(tasks), strict=True)
         }
@@ -119,11 +119,11 @@ def new_placements(tasks: Sequence[Task]) -> list[Placement]:
             anchor = main[row] or contents[row]
         own = (values[row] for values, counts in counted if counts[values[row]] <= 2)
         marks = [task.key, *map(digest, filter(None, own))]
-        placements.append(Placement(lot_of(anchor), marks, digest(task.id), time.time_ns()))
+        placements.append(Placement(split_hash(anchor), marks, digest(task.id), time.time_ns()))
     return placements
 
 
-def lot_of(anchor: str) -> str:
+def split_hash(anchor: str) -> str:
     return digest("split", anchor)
 
 

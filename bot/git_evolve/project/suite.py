@@ -11,7 +11,13 @@ from git_evolve.config.parsing import suggest
 from git_evolve.config.schema import Tasks
 from git_evolve.errors import ConfigError
 from git_evolve.graders.possible import as_suite
-from git_evolve.project.identity import Placements, id_column, lot_of, new_placements, prose_hash
+from git_evolve.project.identity import (
+    Placements,
+    id_column,
+    new_placements,
+    prose_hash,
+    split_hash,
+)
 from git_evolve.project.task_files import Content, Row, read_rows
 from git_evolve.records import Split, Task, as_text, digest
 from git_evolve.records.field_paths import field_of, field_paths, has_field, with_fields_of
@@ -168,7 +174,7 @@ def load_suite(
         tasks = [task for split in _SPLITS for task in whole_file(split)]
         _check_files(tasks, config)
     else:
-        tasks = _split_by_lot(place(load("file", "evolve") or source.listed("evolve")), config)
+        tasks = _split_by_hash(place(load("file", "evolve") or source.listed("evolve")), config)
     tasks = _with_must_pass(tasks, config)
     safety = [replace(task, must_pass=True) for task in load("safety", "dev")]
     if not (config.file or config.evolve):  # the runner lists the safety tasks too
@@ -197,12 +203,12 @@ def _check_files(tasks: Sequence[Task], config: Tasks) -> None:
             )
 
 
-def _split_by_lot(placed: Sequence[tuple[Task, str]], config: Tasks) -> list[Task]:
+def _split_by_hash(placed: Sequence[tuple[Task, str]], config: Tasks) -> list[Task]:
     """Gives each task the split of its lot or its group's, so that adding tasks moves no other."""
     shares, tasks = config.split, []
     for task, lot in placed:
         group = _group(task, config)
-        position = int(lot_of(group) if group else lot, 16) / 16**16
+        position = int(split_hash(group) if group else lot, 16) / 16**16
         split: Split = "evolve"
         if position < shares.heldout:
             split = "heldout"

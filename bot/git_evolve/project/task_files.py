@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from git_evolve.config.bounded_yaml import DEEPEST, literal_yaml, load_yaml, read_text, too_deep
+from git_evolve.config.bounded_yaml import MAX_DEPTH, literal_yaml, load_yaml, read_text, too_deep
 from git_evolve.errors import ConfigError
 from git_evolve.project.tables import read_table
 from git_evolve.records import depth_of
@@ -49,7 +49,7 @@ def read_rows(name: str, content: Content) -> list[Row]:
     for row in _file(name, content) if isinstance(content, bytes) else _folder(name, content):
         if not isinstance(row.record, dict):
             raise ConfigError(f'{row.place}: a task should be a record, such as {{"id": "t1"}}.')
-        if depth_of(row.record) > DEEPEST:
+        if depth_of(row.record) > MAX_DEPTH:
             raise too_deep(row.place)
         rows.append(row)
     if not rows:

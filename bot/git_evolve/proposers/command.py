@@ -12,8 +12,8 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.config import schema
 from git_evolve.config.fields import Command
 from git_evolve.config.location import rooted
-from git_evolve.evals.backends.backend import ProposerBackend
 from git_evolve.evals.backends.children import Finished, run_to_end
+from git_evolve.evals.backends.choice import ProposerBackend
 from git_evolve.events import Spent
 from git_evolve.llm.tool_loop import first_problem
 from git_evolve.progress import Progress

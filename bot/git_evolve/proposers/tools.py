@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from git_evolve.diffs.edit_budget import check_declared, check_size
+from git_evolve.diffs.edit_rules import check_declared, check_size
 from git_evolve.llm.tool_loop import Tool, ToolError, tool
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.proposers.brief import Aids, Brief

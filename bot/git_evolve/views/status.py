@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from git_evolve.events import AUDIT_ROUND
-from git_evolve.patterns.pool import failures_later_fixed
+from git_evolve.patterns.curriculum import failures_later_fixed
 from git_evolve.records import Comparison, Spend, Verdict, counted
 from git_evolve.store.state.notes import describe_score
 from git_evolve.store.state.publishing import branch_of

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from git_evolve.config.paths import CODE
 from git_evolve.errors import ConfigError
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.file_check import FIX
 from git_evolve.evals.harness import MeasuredHarness, open_harness
-from git_evolve.evals.own_files import FIX
 from git_evolve.records import Task, Trial, as_text
 from git_evolve.store.git.objects import Entry
 

@@ -12,8 +12,7 @@ from git_evolve.config import programs, schema
 from git_evolve.config.policy import Policy
 from git_evolve.config.programs import Runner
 from git_evolve.engine.core import Method
-from git_evolve.evals.conditions.choice import key_in_use
-from git_evolve.evals.conditions.present import Present
+from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.llm.client import Model, require_price
 from git_evolve.llm.saved_replies import SavedReplies
@@ -70,7 +69,7 @@ class Invocation:
             self.log.state.tips[::-1] or [self.project.commit],
             tasks or self.project.suite.judged,
         )
-        present = Present(self.project, runner, self.progress)
+        present = CurrentConditions(self.project, runner, self.progress)
         key = key_in_use(present, self.log.results, commits, tasks)
         self.log.commit()  # a new key must be on record before its first trial
         return key

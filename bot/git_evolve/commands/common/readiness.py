@@ -8,7 +8,7 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.llm.client import Model
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.proposers.agents import PRESETS
+from git_evolve.proposers.coding_agent import PRESETS
 
 
 def require_credentials(project: Project, ledger: Ledger, progress: Progress) -> None:

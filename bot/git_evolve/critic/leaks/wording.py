@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from git_evolve.critic.leaks.corpus import RARE, Corpus, Text
 from git_evolve.diffs.words import (
+    FIRST_PERSON,
     SENTENCE_END,
-    VOICE,
     Hit,
     Stream,
     Words,
@@ -233,7 +233,7 @@ class Phrases:
         """The texts that a unit was taken from. Empty if many tasks are as close to it."""
         terms = tuple(map(term, words))
         # The description of a class has the words of its tasks, but neither asks nor says `I`.
-        counts, is_said = Counter(terms), "?" in ending or not VOICE.isdisjoint(words)
+        counts, is_said = Counter(terms), "?" in ending or not FIRST_PERSON.isdisjoint(words)
         holders = sorted((self._holders[n] for n in counts if n in self._holders), key=len)
         if not holders:
             return {}
@@ -271,7 +271,7 @@ class Phrases:
             return False
         common = counts & Counter(theirs)
         enough = max(_LIKE_SHARE * self._weigh(sentence.text.terms), _LEAST_WEIGHT)
-        keeps_voice = is_said or VOICE.isdisjoint(theirs)
+        keeps_voice = is_said or FIRST_PERSON.isdisjoint(theirs)
         return common.total() >= needed and keeps_voice and self._weigh(common) >= enough
 
     def _weigh(self, terms: Iterable[str]) -> float:

@@ -1,11 +1,38 @@
-"""The backend that the config asks for. Docker's and Ray's libraries load only if it does."""
+"""What a backend offers, and choosing one. Docker's and Ray's libraries load only when chosen."""
 
-from git_evolve.evals.backends.backend import ProposerBackend, RunnerBackend
-from git_evolve.evals.backends.confined.rules import built_in
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from git_evolve.config.fields import Command
+from git_evolve.config.programs import Program
+from git_evolve.evals.backends.children import Launch
+from git_evolve.evals.backends.confined.confinement import built_in
 from git_evolve.evals.backends.local import LocalBackend
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
+
+
+class RunnerBackend(Protocol):
+    """A place where a runner or grader can run: this machine, Docker or a Ray cluster."""
+
+    def open(
+        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+    ) -> AbstractAsyncContextManager[Launch]:
+        """The files of `commit`, provided for as `program` says, ready to run `command` in."""
+
+
+class ProposerBackend(Protocol):
+    """A place where a proposer's program can run: this machine or Docker."""
+
+    def proposer(
+        self, command: Command, env: Collection[str], draft: Path, evidence: Path
+    ) -> AbstractContextManager[Launch]: ...
+
+    def evidence_path(self, evidence: Path) -> str:
+        """Where the program finds that folder."""
 
 
 def runner_backend(
@@ -21,7 +48,7 @@ def runner_backend(
 
         return RayBackend(project, workspace, progress)
     if project.config.docker:
-        from git_evolve.evals.backends.docker.backend import DockerBackend
+        from git_evolve.evals.backends.docker.containers import DockerBackend
 
         return DockerBackend(project.config.docker, project, workspace, progress)
     warn = progress.warn if logs_denials else None
@@ -32,22 +59,22 @@ def image_versions(project: Project, progress: Progress) -> list[str]:
     """What the tags of the sandbox's image, or of those that it is built from, stand for now."""
     if not (sandbox := project.config.docker):
         return []
-    from git_evolve.evals.backends.docker import images
+    from git_evolve.evals.backends.docker import engine
 
     dockerfile = project.read(sandbox.dockerfile) if sandbox.dockerfile else None
-    names = [sandbox.image] if sandbox.image else images.base_images(dockerfile or b"")
+    names = [sandbox.image] if sandbox.image else engine.base_images(dockerfile or b"")
     if not (tags := [name for name in names if "@" not in name]):
         return []
     if project.config.ray:
         from git_evolve.evals.backends.ray.connection import connect
 
         return connect(str(project.config.ray)).image_versions(tags)
-    return images.image_versions(tags, progress)
+    return engine.image_versions(tags, progress)
 
 
 def proposer_backend(project: Project, workspace: Workspace, progress: Progress) -> ProposerBackend:
     if (sandbox := project.config.proposer_sandbox) and sandbox.is_docker:
-        from git_evolve.evals.backends.docker.backend import DockerBackend
+        from git_evolve.evals.backends.docker.containers import DockerBackend
 
         return DockerBackend(sandbox, project, workspace, progress)
     return LocalBackend(project, workspace, settings=built_in(sandbox))

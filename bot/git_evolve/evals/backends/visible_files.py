@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from git_evolve.config.fields import Command
 from git_evolve.config.location import rooted
-from git_evolve.config.paths import CODE, PathSet, as_shell, named_paths, script_of
+from git_evolve.config.paths import CODE, PathSet, as_shell, named_paths, resolve_against, script_of
 from git_evolve.config.programs import Runner
 from git_evolve.config.schema import Sandbox
-from git_evolve.evals.backends.provisions import copy_in
+from git_evolve.evals.backends.environment import copy_in
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.project.python_source import imported_files
@@ -55,6 +56,15 @@ def proposer_files(project: Project) -> set[str]:
     command = proposer.command if proposer and proposer.command else []
     named = PathSet(named_paths(command, files, project.folder))
     return {path for path in files if path in named}
+
+
+def with_trusted_paths(command: Command, project: Project, trusted: Path) -> Command:
+    """The command, with each file that it names outside the harness taken from `trusted`."""
+
+    def is_trusted(path: str) -> bool:
+        return path in project.files and path not in project.harness
+
+    return resolve_against(command, project.folder, trusted, is_trusted)
 
 
 @contextmanager

@@ -3,8 +3,7 @@
 from importlib import import_module
 
 from git_evolve.config.programs import Runner
-from git_evolve.evals.runners.exchange import Tool
-from git_evolve.evals.runners.jsonl import JsonLines
+from git_evolve.evals.runners.exchange import JsonLines, Tool
 
 _CLASSES = {
     "function": "Function",

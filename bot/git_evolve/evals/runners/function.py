@@ -7,8 +7,15 @@ from typing import Any
 from git_evolve.config.paths import words_of
 from git_evolve.config.programs import Runner
 from git_evolve.evals.protocol import Request, failure_of
-from git_evolve.evals.runners.script import SCRATCH, Call, Transcript, shims
-from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool
+from git_evolve.evals.runners.scripted import (
+    SCRATCH,
+    Call,
+    Reported,
+    Results,
+    ScriptedTool,
+    Transcript,
+    shims,
+)
 from git_evolve.records.field_paths import field_of, has_field
 
 

@@ -13,8 +13,17 @@ from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.outages import signs
 from git_evolve.evals.protocol import Request
-from git_evolve.evals.runners.script import SCRATCH, Call, Transcript, shims
-from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool, at, total
+from git_evolve.evals.runners.scripted import (
+    SCRATCH,
+    Call,
+    Reported,
+    Results,
+    ScriptedTool,
+    Transcript,
+    at,
+    shims,
+    total,
+)
 from git_evolve.evals.runners.trajectories import read_trajectory
 
 _QUIET = {"HARBOR_TELEMETRY": "0"}

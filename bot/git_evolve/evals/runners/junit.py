@@ -10,8 +10,7 @@ from defusedxml import ElementTree
 from git_evolve.config.fields import Command
 from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.pytest import Case
-from git_evolve.evals.runners.script import SCRATCH, Call, Transcript
-from git_evolve.evals.runners.scripted import Results, ScriptedTool
+from git_evolve.evals.runners.scripted import SCRATCH, Call, Results, ScriptedTool, Transcript
 
 _RANK = {"skipped": 0, "passed": 1, "failed": 2, "raised": 2}
 _FIRST_ATTEMPTS = {"flakyFailure": "failure", "flakyError": "error"}

@@ -11,8 +11,7 @@ from git_evolve.evals.backends.children import tail_of
 from git_evolve.evals.outages import signs
 from git_evolve.evals.protocol import Failure, Request, failure_of
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.script import SCRATCH, Call, Transcript
-from git_evolve.evals.runners.scripted import Results, ScriptedTool
+from git_evolve.evals.runners.scripted import SCRATCH, Call, Results, ScriptedTool, Transcript
 from git_evolve.evals.runners.trajectories import MiniTrajectory, Trajectory, read_trajectory
 from git_evolve.records import COST_MEASURES, as_text, shorten
 from git_evolve.redaction import redact

@@ -10,8 +10,7 @@ from git_evolve.config.parsing import suggest
 from git_evolve.config.programs import GIVEN_TASKS, SELF_SCORING, Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.protocol import Request
-from git_evolve.evals.runners.script import Call, Transcript
-from git_evolve.evals.runners.scripted import Results, ScriptedTool
+from git_evolve.evals.runners.scripted import Call, Results, ScriptedTool, Transcript
 from git_evolve.records import as_text
 
 GROUP = "git_evolve.runners"

@@ -11,8 +11,17 @@ from pydantic import AliasPath, Field
 from git_evolve.diffs.words import strings
 from git_evolve.evals.protocol import Request, failure_of
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.script import SCRATCH, Call, Transcript, shim
-from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool, at, total
+from git_evolve.evals.runners.scripted import (
+    SCRATCH,
+    Call,
+    Reported,
+    Results,
+    ScriptedTool,
+    Transcript,
+    at,
+    shim,
+    total,
+)
 from git_evolve.records import as_text
 
 _SHIM = "git_evolve_promptfoo.cjs"

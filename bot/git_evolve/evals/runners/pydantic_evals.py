@@ -7,8 +7,7 @@ from typing import Any
 
 from git_evolve.evals.protocol import Request, failure_of
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.script import Call, shim
-from git_evolve.evals.runners.scripted import Reported, Results, ScriptedTool, total
+from git_evolve.evals.runners.scripted import Call, Reported, Results, ScriptedTool, shim, total
 
 _SHIM, _REPORT = "git_evolve_pydantic_evals.py", "git_evolve_report.py"
 _AGENT_TOKENS, _AGENT_USD = "git_evolve_tokens", "git_evolve_usd"

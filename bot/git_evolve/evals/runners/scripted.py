@@ -1,20 +1,134 @@
-"""What the runners that wrap a tool have in common."""
+"""The base of the runners that wrap an eval tool in a shell script.
 
+The script's files go in and out through its pipes. So a tool runs alike on this machine, in a
+container and on a cluster's worker, and none of them needs git-evolve beside the tool.
+"""
+
+import json
+import secrets
+import shlex
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
 from typing import Any
 
 from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
 
+from git_evolve.config.paths import as_shell
 from git_evolve.config.programs import Runner
 from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.exchange import Reply, Result, Tool
-from git_evolve.evals.runners.script import SHELL, Call, Transcript
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
 
+SHELL = ["sh", "-s"]
+SCRATCH = "\0scratch\0"
+"""In an argument, a variable or a glob: the call's own folder, whose path only the shell knows."""
 Results = Iterable[tuple[str, Result]]
 """By task id."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """Describes one start of an eval tool: its command, its input, and the files to read back."""
+
+    command: str | list[str]
+    arguments: Sequence[str] = ()
+    """They follow the command."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Written to the scratch folder."""
+    stdin: str | None = ""
+    """None leaves it the script's own, if that is not where the script comes from."""
+    outputs: Sequence[str] = ()
+    """Globs of the files to bring back."""
+    clears_outputs: bool = False
+    """Remove them first, so that an earlier call's are not read."""
+    imports: bool = False
+    """Python finds the scratch folder and the worktree before anything that is installed."""
+
+
+def shim(name: str) -> str:
+    """A file that a tool loads, so that it runs the tasks asked for and reports each of them."""
+    return resources.files(__package__).joinpath("shims", name).read_text("utf-8")
+
+
+def shims(name: str) -> dict[str, str]:
+    """That Python shim, and the module through which it reports."""
+    return {file: shim(file) for file in (name, "git_evolve_report.py")}
+
+
+class Transcript:
+    """Writes a call's script, and sorts the lines that come back."""
+
+    def __init__(self, call: Call, mark: str = "") -> None:
+        self._call = call
+        self.mark = mark or f"evolve-{secrets.token_hex(8)}"
+        self._printed = self._section = list[str]()
+        self._files: dict[str, list[str]] = {}
+        self.status: int | None = None
+        self.is_complete = False
+
+    @property
+    def printed(self) -> str:
+        return "\n".join(self._printed).strip()
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {path: "\n".join(lines) for path, lines in self._files.items()}
+
+    @property
+    def script(self) -> bytes:
+        call = self._call
+        command = as_shell(call.command) + (' "$@"' if call.arguments else "")
+        env = {"GIT_EVOLVE_SCRATCH": SCRATCH, "GIT_EVOLVE_MARK": self.mark, **call.env}
+        files = {"stdin": call.stdin or "", **call.files}
+        folders = dict.fromkeys(name.rpartition("/")[0] for name in files)
+        outputs = " ".join("*".join(map(_quote, glob.split("*"))) for glob in call.outputs)
+        path = '"$scratch:$PWD:$PWD/src${PYTHONPATH:+:$PYTHONPATH}"'
+        lines = [
+            f'scratch="$PWD/.{self.mark}"-$$',
+            f"mkdir -p {' '.join(_quote(f'{SCRATCH}/{folder}') for folder in folders)} || exit 125",
+            *(f'printf %s {_quote(text)} > "$scratch/{name}"' for name, text in files.items()),
+            *(f"export {name}={_quote(value)}" for name, value in env.items()),
+            f"export PYTHONPATH={path}" if call.imports else "",
+            f'for file in {outputs}; do rm -f "$file"; done' if call.clears_outputs else "",
+            f"set -- {' '.join(map(_quote, call.arguments))}",
+            f"(eval {_quote(command)})" + (' < "$scratch/stdin"' * (call.stdin is not None)),
+            "status=$?",
+            f"printf '\\n{self.mark} status %s\\n' $status",
+            f'for file in {outputs}; do if [ -f "$file" ]; then',
+            f'  printf \'\\n{self.mark} file %s\\n\' "$file"; cat "$file"',
+            "fi; done",
+            'rm -rf "$scratch"',
+            f"printf '\\n{self.mark} end\\n'",
+            "exit $status",
+        ]
+        return "".join(f"{line}\n" for line in lines).encode(errors="replace")
+
+    def take(self, line: str) -> Any | None:
+        """Returns the record, if a shim has reported one on this line."""
+        if not line.startswith(self.mark):
+            self._section.append(line)
+            return None
+        kind, _, rest = line.removeprefix(f"{self.mark} ").partition(" ")
+        if kind == "record":
+            try:
+                return json.loads(rest)
+            except RecursionError:
+                raise ValueError("reported a result that is nested too deep") from None
+        if kind == "status":
+            self.status, self._section = int(rest), []
+        elif kind == "file":
+            self._section = self._files[rest] = []
+        self.is_complete |= kind == "end"
+        return None
+
+
+def _quote(text: str) -> str:
+    parts = (shlex.quote(part.replace("\0", "")) for part in text.split(SCRATCH))
+    return '"$scratch"'.join(parts)
 
 
 class Reported(BaseModel):

@@ -8,7 +8,7 @@ from git_evolve.engine.core import Engine
 from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.llm.client import Model, tagged
-from git_evolve.patterns import arms, pool
+from git_evolve.patterns import curriculum
 from git_evolve.patterns.tools import consult
 from git_evolve.records import derive_seed
 
@@ -49,7 +49,7 @@ class BatchChooser:
     async def _next_in_order(self, earlier: list[events.Chosen]) -> tuple[str, ...]:
         epoch, position = divmod(sum(len(batch.tasks) for batch in earlier), len(self.tasks))
         if self._settings.kind == "epochs":
-            order = pool.shuffled(list(self.tasks), self.seed, epoch)
+            order = curriculum.shuffled(list(self.tasks), self.seed, epoch)
         else:
             order = await self._easy_to_hard()
         return tuple(order[position : position + self._settings.batch])
@@ -62,7 +62,7 @@ class BatchChooser:
         scores = {task.id: passes.task_score(task) for task in passes.tasks}
         by_task = self._settings.order_by == "task"
         groups = {task: task if by_task else self.keeper.category(task) for task in scores}
-        return pool.easy_first(scores, groups, self.seed)
+        return curriculum.easy_first(scores, groups, self.seed)
 
     async def _draw_or_pull(
         self, blank: events.Chosen, earlier: list[events.Chosen]
@@ -73,13 +73,13 @@ class BatchChooser:
             for arm in self._state.registry.arms
             if (tasks := [task for task in arm.tasks if task in self.tasks])
         }
-        unseen, refill = pool.undrawn(self.tasks, earlier), set[str]()
-        if not unseen and set(backing) <= pool.pulled_since_last_draw(earlier):
+        unseen, refill = curriculum.undrawn(self.tasks, earlier), set[str]()
+        if not unseen and set(backing) <= curriculum.pulled_since_last_draw(earlier):
             unseen = refill = set(self.tasks).difference(*backing.values())
         chosen = replace(blank, open_arms=len(backing), refill=tuple(sorted(refill)))
         decision = await self._decide(list(backing), len(unseen))
         if decision.action == "draw":
-            order = pool.shuffled(list(unseen), self.seed)
+            order = curriculum.shuffled(list(unseen), self.seed)
             return [decision], replace(chosen, tasks=tuple(order[: self._settings.batch]))
         commands = self.keeper.commands("prioritizer")
         if self.model and self._settings.priority == "rated" and len(backing) > 1:
@@ -89,7 +89,7 @@ class BatchChooser:
         chances = commands.chances(backing)
         chance = random.Random(derive_seed(self.seed, "pull", blank.round))
         [arm] = chance.choices(list(chances), list(chances.values()))
-        batch = tuple(pool.arm_batch(backing[arm], self._settings.batch, chance))
+        batch = tuple(curriculum.arm_batch(backing[arm], self._settings.batch, chance))
         rated = events.PatternsRated(blank.round, ratings)
         return [decision, rated], replace(chosen, tasks=batch, pattern=arm)
 
@@ -109,6 +109,6 @@ class BatchChooser:
             await consult(self.model, "controller", index, tagged("run", facts), commands)
             if index in commands.registry.decisions:
                 return commands.registry.decisions[index]
-        if any(arms.is_worthwhile(registry.patterns[arm]) for arm in open_arms):
+        if any(curriculum.is_worthwhile(registry.patterns[arm]) for arm in open_arms):
             return events.Decided(index, "pull", "a worthwhile pattern is open")
         return events.Decided(index, "draw", "the open patterns are stale or resist repair")

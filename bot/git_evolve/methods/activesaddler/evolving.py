@@ -6,7 +6,7 @@ from git_evolve import events
 from git_evolve.engine.core import Engine
 from git_evolve.engine.reapplying import reapply
 from git_evolve.llm.client import Model
-from git_evolve.patterns.parents import Node, Step, next_step
+from git_evolve.patterns.curriculum import Node, Step, next_step
 from git_evolve.patterns.reflector import step_with_model
 from git_evolve.stats.rulings import exceeds
 from git_evolve.store.state.candidate import Candidate

@@ -6,7 +6,7 @@ from git_evolve import events
 from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.methods.rounds import Focus
-from git_evolve.patterns import arms, reflector
+from git_evolve.patterns import curriculum, reflector
 from git_evolve.records import Measurement, Sighting
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.registry import Pattern
@@ -33,7 +33,7 @@ async def learn_from_round(keeper: PatternKeeper, parent: MeasuredHarness, focus
             observed = _observe(keeper, pattern, batch, showing, patch, len(reflection.regressed))
             commands.registry.apply(observed)
             updates.append(observed)
-            if reason := arms.retirement(latest, keeper.settings.retire_after):
+            if reason := curriculum.retirement(latest, keeper.settings.retire_after):
                 updates.append(events.PatternMoved(pattern.id, "retired", reason))
     engine.record(*commands.events, *updates, reflection)
 
@@ -76,7 +76,7 @@ def _observe(
         state.round,
         pulled is not None and state.registry.resolve(pulled) is pattern,
         "unpatched" if before else "absent",
-        arms.next_activity(
+        curriculum.next_activity(
             pattern.activity, len(still) / len(batch), keeper.settings.activity_rate
         ),
         # With no patch to explain it, a pass may be luck, and clears nothing.

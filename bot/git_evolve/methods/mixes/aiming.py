@@ -10,7 +10,7 @@ from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.methods.mixes.experiment import Experiment
 from git_evolve.methods.mixes.observations import Observation
 from git_evolve.methods.mixes.sets import Mix
-from git_evolve.patterns import arms
+from git_evolve.patterns import curriculum
 from git_evolve.proposers.brief import Evidence, Example
 from git_evolve.records import Sighting, Task, counted
 from git_evolve.store.state.candidate import Candidate
@@ -109,7 +109,7 @@ class Aimer:
         order, found = sorted(hopes, key=lambda task: -hopes[task]), []
         for pattern in registry.arms:
             unrepaired, hope = pattern.unrepaired, _hope(by_pattern[pattern.id])
-            hope *= 2 * arms.priority(pattern.rating) if pattern.rating else 1
+            hope *= 2 * curriculum.priority(pattern.rating) if pattern.rating else 1
             if tasks := [task for task in order if task in unrepaired]:
                 found.append(_Aim(pattern.id, tasks, hope * sum(left[task] for task in tasks)))
         explained = {task for aim in found for task in aim.tasks}
@@ -193,7 +193,7 @@ def repairs(
             candidate.round,
             pulled=True,
             result="missed" if still else "repaired",
-            activity=arms.next_activity(pattern.activity, share, settings.activity_rate),
+            activity=curriculum.next_activity(pattern.activity, share, settings.activity_rate),
             cleared=tuple(sorted(pattern.unrepaired & passing)),
             candidate=candidate.number,
             commit=candidate.commit,

@@ -15,7 +15,7 @@ from git_evolve.evals.evaluator import Evaluator
 from git_evolve.methods.mixes.budget_plan import Funds
 from git_evolve.methods.mixes.experiment import Experiment
 from git_evolve.methods.mixes.sets import Mix
-from git_evolve.patterns.pool import in_random_order
+from git_evolve.patterns.curriculum import in_random_order
 from git_evolve.records import FROM_MIXES, Comparison, Task, Verdict, counted
 from git_evolve.stats.allowance import margin_for
 from git_evolve.stats.rulings import describe_effect

@@ -13,7 +13,7 @@ from git_evolve import events
 from git_evolve.concurrency import Tasks
 from git_evolve.engine.core import Engine
 from git_evolve.errors import BudgetSpentError
-from git_evolve.evals.backends.provisions import SetupError
+from git_evolve.evals.backends.environment import SetupError
 from git_evolve.methods.mixes.budget_plan import Funds
 from git_evolve.methods.mixes.estimates import Estimates
 from git_evolve.methods.mixes.faults import Tracer

@@ -4,7 +4,7 @@ import asyncio
 
 from git_evolve import events
 from git_evolve.concurrency import Tasks
-from git_evolve.diffs.edit_budget import max_edits
+from git_evolve.diffs.edit_rules import max_edits
 from git_evolve.engine.announcing import announce
 from git_evolve.engine.core import Engine, Method, NothingFailsError
 from git_evolve.engine.drafting import Drafter
@@ -16,7 +16,7 @@ from git_evolve.methods.mixes.experiment import Experiment
 from git_evolve.methods.mixes.proving import Prover
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.methods.mixes.statements import Statements, waiting_candidates
-from git_evolve.patterns.pool import in_random_order
+from git_evolve.patterns.curriculum import in_random_order
 from git_evolve.proposers.brief import Evidence
 from git_evolve.records import counted, digest
 from git_evolve.stats import statistics

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from git_evolve.events import Reviewed
-from git_evolve.redaction.lines import secret_lines
+from git_evolve.redaction import secret_lines
 from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.repository import Repository
 

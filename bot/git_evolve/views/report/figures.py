@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from git_evolve.evals.filing import Filing
 from git_evolve.events import AUDIT_ROUND
-from git_evolve.patterns.arms import priority
+from git_evolve.patterns.curriculum import priority
 from git_evolve.records import Comparison, Spend, Verdict
 from git_evolve.store.state.run_state import RunState
 

@@ -1,12 +1,18 @@
-"""Children that run in a container. Each gets a new one, so that nothing outlives a batch."""
+"""Running programs in Docker. Each start gets a new container, so nothing outlives a batch."""
 
 import os
 import select
 import shlex
 import socket
 import threading
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,12 +22,29 @@ from docker.errors import NotFound
 from docker.types import LogConfig, Mount
 
 from git_evolve.config import schema
+from git_evolve.config.fields import Command
+from git_evolve.config.programs import Program
 from git_evolve.errors import OutageError
-from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, Feed, cannot_start
+from git_evolve.evals.backends.children import (
+    LOG_BYTES,
+    POLL_SECONDS,
+    Child,
+    Feed,
+    Launch,
+    cannot_start,
+)
 from git_evolve.evals.backends.docker import engine
-from git_evolve.evals.backends.docker.images import get_image
-from git_evolve.evals.backends.environment import Layout, named_environment
+from git_evolve.evals.backends.docker.engine import build_context, get_image, image_name
+from git_evolve.evals.backends.environment import Layout, named_environment, set_up
+from git_evolve.evals.backends.visible_files import (
+    container_files,
+    exported,
+    proposer_files,
+    with_trusted_paths,
+)
 from git_evolve.progress import Progress
+from git_evolve.project.base import Project
+from git_evolve.store.git.workspace import Workspace
 
 FILES = Path("/evolve/files")
 """Where a container finds the repository's files, read-only."""
@@ -88,7 +111,7 @@ class _Container(Child):
             source.write_bytes(stdin)
             source.chmod(0o644)
             if launch.folder:
-                open_up(launch.folder, 0o006)
+                grant_access(launch.folder, 0o006)
             created = self._api.create_container(**_specification(launch, source, keep_open))
             self._id = created["Id"]
             stack.callback(self._remove)
@@ -225,9 +248,55 @@ def _refuse_discarded_limits(warnings: Iterable[str]) -> None:
             )
 
 
-def open_up(root: Path, permissions: int) -> None:
+def grant_access(root: Path, permissions: int) -> None:
     """The container's user is not always ours. The folder above `root` keeps other people out."""
     for path in (root, *root.rglob("*")):
         if not path.is_symlink():
             mode = path.stat().st_mode
             path.chmod(mode | permissions | (0o001 if mode & 0o100 else 0))
+
+
+class DockerBackend:
+    """Runs a runner or a proposer in Docker containers on this machine."""
+
+    def __init__(
+        self,
+        settings: schema.Sandbox,
+        project: Project,
+        workspace: Workspace,
+        progress: Progress,
+    ) -> None:
+        self._project = project
+        self._workspace = workspace
+        context = build_context(project, settings, workspace)
+        name = image_name(project, settings)
+        self._sandbox = DockerSandbox(settings, name, context, workspace.root, progress)
+
+    @asynccontextmanager
+    async def open(
+        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+    ) -> AsyncIterator[Launch]:
+        project, sandbox = self._project, self._sandbox
+        paths = container_files(project, sandbox.settings, commit)
+        with exported(project, self._workspace, commit, paths, program.copied) as files:
+            grant_access(files, 0o004)
+            launch = InContainer(role, command, sandbox, files, program.env, Layout.of(project))
+            if program.setup:
+                await set_up(launch.for_setup(program.setup), program.timeout_seconds)
+            yield launch
+
+    @contextmanager
+    def proposer(
+        self, command: Command, env: Collection[str], draft: Path, evidence: Path
+    ) -> Iterator[Launch]:
+        project, sandbox = self._project, self._sandbox
+        paths = container_files(project, sandbox.settings, project.commit) & proposer_files(project)
+        command, layout = with_trusted_paths(command, project, FILES), Layout(project.folder)
+        env = [f"PYTHONPATH={FILES / project.folder}", *env]
+        with exported(project, self._workspace, project.commit, paths) as files:
+            grant_access(files, 0o004)
+            grant_access(evidence, 0o004)
+            yield InContainer("proposer", command, sandbox, files, env, layout, draft, evidence)
+
+    def evidence_path(self, evidence: Path) -> str:
+        return EVIDENCE

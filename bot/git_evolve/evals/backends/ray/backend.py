@@ -18,9 +18,8 @@ from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import OutageError
 from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch, cannot_start
-from git_evolve.evals.backends.confined.confinement import Confinement
-from git_evolve.evals.backends.confined.rules import built_in, runner_rules
-from git_evolve.evals.backends.docker.images import build_context, image_name
+from git_evolve.evals.backends.confined.confinement import Confinement, built_in, runner_rules
+from git_evolve.evals.backends.docker.engine import build_context, image_name
 from git_evolve.evals.backends.environment import Layout, named_environment
 from git_evolve.evals.backends.ray.connection import Cluster, connect
 from git_evolve.evals.backends.ray.worker import Arrived, Deployment, Ending

@@ -22,11 +22,10 @@ from git_evolve.errors import EvolveError, OutageError
 from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch
 from git_evolve.evals.backends.confined.confinement import BuiltInSandbox, Confinement, Rules
 from git_evolve.evals.backends.confined.kernel import is_switched_off
-from git_evolve.evals.backends.docker import images
-from git_evolve.evals.backends.docker.containers import DockerSandbox, InContainer, open_up
-from git_evolve.evals.backends.environment import Layout
-from git_evolve.evals.backends.process import OnHost
-from git_evolve.evals.backends.provisions import set_up
+from git_evolve.evals.backends.docker import engine
+from git_evolve.evals.backends.docker.containers import DockerSandbox, InContainer, grant_access
+from git_evolve.evals.backends.environment import Layout, set_up
+from git_evolve.evals.backends.local import OnHost
 from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
 
@@ -143,7 +142,7 @@ def _forward(
 def image_versions(names: list[str]) -> list[str] | EvolveError:
     """It returns its error, since Ray would wrap one that is raised in a traceback."""
     try:
-        return images.image_versions(names, Silent())
+        return engine.image_versions(names, Silent())
     except EvolveError as fault:
         return fault
 
@@ -173,7 +172,7 @@ def _launch(spec: Deployment) -> Launch:
             _unpack(spec.tree, home, files)
             start.mkdir(parents=True, exist_ok=True)
             if spec.sandbox:
-                open_up(files, 0o004)
+                grant_access(files, 0o004)
             if spec.setup:
                 (packages := home / "packages").mkdir(exist_ok=True)
                 run_async(set_up(launch.for_setup(spec.setup, packages), spec.timeout_seconds))

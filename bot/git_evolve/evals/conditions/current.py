@@ -1,24 +1,35 @@
-"""The conditions that a trial would run under now: files, variables, copies and an image."""
+"""The conditions that trials run under now, and which stored trials ran under the same.
+
+A condition is recorded as a fact: a name and a hash, for a file, the variables, the copied files
+or the image. Trials are filed under a setup key, with the facts that they depend on. Those whose
+facts no longer hold stay under their key, and apply again if the conditions return.
+"""
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import count, product
 from pathlib import Path
 from urllib.parse import unquote
 
 from git_evolve import redaction
 from git_evolve.config.programs import Program, Runner
-from git_evolve.errors import ConfigError
+from git_evolve.errors import ConfigError, GitError
+from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.backends.choice import image_versions
-from git_evolve.evals.backends.environment import passed_on
-from git_evolve.evals.backends.provisions import dotenv_variables, find_copies
-from git_evolve.evals.conditions.files import RepositoryFiles
+from git_evolve.evals.backends.environment import dotenv_variables, find_copies, passed_on
+from git_evolve.evals.conditions.files import RepositoryFiles, fact_name
+from git_evolve.evals.listing import saved_listing
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.project.setup_key import setup_key
-from git_evolve.records import digest
-from git_evolve.store.journal.results import Fact
+from git_evolve.project.setup_key import released_keys, setup_key
+from git_evolve.records import Task, digest
+from git_evolve.store import upgrade
+from git_evolve.store.journal.results import Conditions, Fact, Results, measurement_key, suffix_of
 
 VARIABLES, COPIES, IMAGE = "variables", "copies", "image"
 ALL_FILES, SHOWN_FILES = "all files", "shown files"
@@ -28,9 +39,12 @@ UNTIL_WATCHED = "unwatched files"
 WATCHED = "watched"
 _LARGEST_SETTINGS_FILE = 256 * 1024
 """A larger file is taken for data, and is not searched for secrets."""
+_MOST_NAMED = 3
+_SHARE_OF_TIME = 0.05
+"""The most time to spend on checking access times, which takes a system call for each file."""
 
 
-class Present:
+class CurrentConditions:
     """Checks recorded facts against the project's commit and this machine's settings."""
 
     def __init__(self, project: Project, runner: Runner, progress: Progress) -> None:
@@ -175,3 +189,103 @@ def _hash_of_data(file: Path, changed_at: int) -> str:
 def _slow_hash(text: str, salt: str) -> str:
     """Salted, slow and short, in case `text` holds a secret that was not recognised as one."""
     return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=4).hex()
+
+
+def key_in_use(
+    present: CurrentConditions,
+    results: Results,
+    commits: Sequence[str],
+    tasks: Sequence[Task],
+) -> str:
+    """The key whose conditions hold now, preferring one with trials of `tasks` for `commits[0]`.
+
+    If none holds, it begins a new one. What it records waits in `results` for the next commit.
+    """
+    project, config, wanted = present.project, present.config_key, {task.key for task in tasks}
+
+    def first_with_trials(keys: Sequence[str]) -> str | None:
+        for commit, key in product(commits, keys):
+            stored = results.trials(measurement_key(project.harness_at(commit), key))
+            if any(task in wanted for task, _ in stored):
+                return key
+        return None
+
+    recorded = results.conditions(config)
+    former = released_keys(project, present.runner)
+    if released := first_with_trials(upgrade.adoptable_keys(project.repo, former, recorded)):
+        results.note(Conditions(config, released, tuple(_assumed_facts(present))))
+    changes = {key: present.changed(facts) for key, facts in sorted(recorded.items())}
+    if true := [key for key, changed in changes.items() if not changed]:
+        return first_with_trials(true) or true[0]
+    if stale := [changes[key] for key in changes if first_with_trials([key])]:
+        named = ", ".join(map(present.describe, min(stale, key=len)[:_MOST_NAMED]))
+        present.progress.say(f"The stored trials do not apply, since this has changed: {named}.")
+    # Two clones that begin a key at the same time get the same one only if they can share it.
+    start = (config, present.given, present.fact(ALL_FILES))
+    keys = (digest(start, number) + suffix_of(config) for number in count())
+    key = next(key for key in keys if key not in recorded)
+    results.note(Conditions(config, key, tuple(present.given)))
+    return key
+
+
+def _assumed_facts(present: CurrentConditions) -> list[Fact]:
+    """A release's trials are taken to have had today's settings, and count as stale if any change.
+
+    Their commits are on record, so an earlier change is found in the files that the scripts name.
+    """
+    facts = {*present.given, present.fact(UNTIL_WATCHED)}
+    for earlier in _earlier_bases(present):
+        if earlier.config_key == present.config_key:
+            names = (fact_name("file", path) for path in earlier.files.likely_loaded())
+            facts.update(map(earlier.fact, names))
+    return sorted(facts)
+
+
+def _earlier_bases(present: CurrentConditions) -> Iterator[CurrentConditions]:
+    repo = present.project.repo
+    for base in upgrade.last_bases(repo):
+        with suppress(ConfigError, GitError):
+            yield CurrentConditions(
+                Project(repo, base, saved_listing), present.runner, present.progress
+            )
+
+
+@dataclass
+class LoadRecorder:
+    """Turns what one harness's runner and grader have opened into facts about their setup key."""
+
+    present: CurrentConditions
+    setup: str
+    results: Results
+    launches: list[Launch]
+    _seen: dict[str, int] = field(default_factory=dict)
+    _next_look: float = 0
+
+    def news(self) -> Conditions | None:
+        """The facts that are not on record yet, to be saved with the trial that has just ended."""
+        if (start := time.monotonic()) < self._next_look:
+            return None
+        found = self._look()
+        self._next_look = start + (time.monotonic() - start) / _SHARE_OF_TIME
+        return found
+
+    def finish(self) -> None:
+        """Records the last facts before the checkouts are removed, unless no trial has ended."""
+        if self._seen and (found := self._look()):
+            self.results.note(found)
+
+    def _look(self) -> Conditions | None:
+        config = self.present.config_key
+        names = {name for launch in self.launches for name in self._facts_of(launch)}
+        new = set(map(self.present.fact, names))
+        new -= self.results.conditions(config).get(self.setup, set())
+        return Conditions(config, self.setup, tuple(sorted(new))) if new else None
+
+    def _facts_of(self, launch: Launch) -> Iterable[str]:
+        watch = launch.reads
+        if watch is None or watch.has_used_git:
+            return [SHOWN_FILES if launch.role == "runner" else ALL_FILES]
+        if len(opened := watch.read) == self._seen.get(launch.role):
+            return []
+        self._seen[launch.role] = len(opened)
+        return [WATCHED, *self.present.files.facts_from(opened, is_grader=launch.role == "grader")]

@@ -27,13 +27,13 @@ _ENOUGH_TASKS = 4
 
 
 @dataclass
-class OwnFiles:
+class HarnessFileCheck:
     """Stops a command whose runner answers several tasks without opening any harness file."""
 
     project: Project
     runner: Runner
     warn: Callable[[str], None]
-    is_refuted: bool = False
+    has_failed: bool = False
     _since: int = field(default_factory=lambda: int(time.time()))
     _read: set[str] = field(default_factory=set)
     _answers: list[tuple[str, Trial]] = field(default_factory=list)
@@ -42,11 +42,11 @@ class OwnFiles:
         self._is_settled = not self.runner.check_files
 
     def see(self, watch: ReadWatch | None, key: str, trial: Trial) -> None:
-        """Takes in one more answer, and sets `is_refuted` if the command should stop."""
+        """Takes in one more answer, and sets `has_failed` if the command should stop."""
         if self._is_settled:
             return
         self._answers.append((key, trial))
-        if self.is_refuted:
+        if self.has_failed:
             return
         names = [name for name in watch.files if name in self.project.harness] if watch else []
         if watch is None or watch.has_used_git or not names:
@@ -58,8 +58,8 @@ class OwnFiles:
         if self._is_settled or len({seen.task for _, seen in self._answers}) < _ENOUGH_TASKS:
             return
         # Text may rightly lie unread for a few tasks, so that alone stops nothing.
-        self.is_refuted = not self._read and (bool(code) or self._names_the_checkout())
-        self._is_settled = not self.is_refuted
+        self.has_failed = not self._read and (bool(code) or self._names_the_checkout())
+        self._is_settled = not self.has_failed
         if self._is_settled:
             unread = (code or names)[0]
             self.warn(f"The runner has not opened {unread}, or any file like it, so far. {FIX}")
