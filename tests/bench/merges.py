@@ -21,9 +21,9 @@ REPEATS = 7
 
 
 def seconds_for_a_merge(folder, files, in_each):
-    from git_evolve.store.git.objects import Objects
+    from git_evolve.store.git.diffing import DiffingObjects
 
-    objects = Objects(pygit2.init_repository(folder, bare=True))
+    objects = DiffingObjects(pygit2.init_repository(folder, bare=True))
     filler = objects.add_blob(b"Filler.\n")
     paths = [f"folder{number // in_each}/file{number}.md" for number in range(files)]
 

@@ -81,8 +81,10 @@ def review(
             ):
                 progress.say(f"{commit[:7]} keeps the note that its run gave it.")
             changed = changed_tasks(log.results, reviewed.verdict.comparison)
-            tasks_entry = {"changed_tasks": [task.as_json() for task in changed]}
-            return notes.review_entry(reviewed, log.state.spent) | tasks_entry
+            return notes.review_entry(reviewed, log.state.spent) | {
+                "harness_changed": harnesses[0] != harnesses[1],
+                "changed_tasks": [task.as_json() for task in changed],
+            }
 
 
 def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:

@@ -55,7 +55,7 @@ class Method(ABC):
 
     @abstractmethod
     async def search(self, engine: "Engine", drafter: Drafter) -> str:
-        """Go on from wherever the journal ends. Returns why it stopped, or raises that."""
+        """Go on from wherever the journal ends. It returns only when the proposer has no ideas."""
 
     @property
     @abstractmethod
@@ -107,18 +107,24 @@ class Engine:
         self._first_round = self.state.round
 
     async def run(self, method: Method, drafter: Drafter) -> None:
+        cause: events.StopCause | None = None
         try:
             if self.rounds == 0 and (end := self.end_of_rounds()):
                 raise end
-            reason = await method.search(self, drafter)
+            reason, cause = await method.search(self, drafter), "no_ideas"
         except NothingFailsError:
             saving = f"to save {COST_NOUNS[self.policy.gate.cost]}"
             reason = f"{events.Stopped.ALL_PASS}; add harder ones, or pass `--rounds N` {saving}"
+            cause = "all_pass"
         except BudgetSpentError as spent:
-            advice = "the next run goes on" if spent.is_pause else events.Stopped.RAISE_IT
-            reason = str(spent) if spent.cap in _ROUNDS else f"{spent}; {advice}"
-        if reason != self.state.stopped:
-            self.record(events.Stopped(reason))
+            if spent.cap in _ROUNDS:
+                reason, cause = str(spent), "no_ideas" if spent.cap == "no ideas" else None
+            elif spent.is_pause:
+                reason = f"{spent}; the next run goes on"
+            else:
+                reason, cause = f"{spent}; raise it to go on", "budget"
+        if (reason, cause) != (self.state.stopped, self.state.stop_cause):
+            self.record(events.Stopped(reason, cause))
 
     def record(self, *new: events.Event) -> None:
         """Journal these events together. The branches and notes then follow from the journal."""

@@ -62,7 +62,7 @@ class Followed:
     tip: str
     taken: str | None
     """The tip of the run whose content `theirs` had already, by a squash or a rebase."""
-    keeps_edits: bool
+    keeps_edits: bool = True
     """False where an earlier release dropped all edits after a conflict."""
     is_own_branch: bool = False
     """`theirs` is where a person has put the remote's evolution branch."""

@@ -14,6 +14,7 @@ from git_evolve.records import (
     Verdict,
 )
 
+StopCause = Literal["budget", "no_ideas", "all_pass"]
 ProposalOutcome = Literal[
     "drafted", "no_edits", "failed", "refused", "truncated", "empty", "unreadable", "unfinished"
 ]
@@ -176,8 +177,6 @@ class Restacked:
     """Records that the next candidates are to be built on the commit `tip`."""
 
     tip: str
-    checked: bool = False
-    """Only older journals set it."""
     leaders: tuple[int, ...] = ()
     """The candidates that `tip` has beyond the incumbent."""
     kind: Literal["restacked"] = "restacked"
@@ -236,7 +235,8 @@ class Stopped:
 
     NO_IDEAS: ClassVar = "the proposer has nothing left to try"
     ALL_PASS: ClassVar = "every task that is scored passes already"
-    RAISE_IT: ClassVar = "raise it to go on"
 
     reason: str
+    cause: StopCause | None = None
+    """What a person must change for the run to go on, if anything."""
     kind: Literal["stopped"] = "stopped"

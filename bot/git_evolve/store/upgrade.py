@@ -23,6 +23,19 @@ from git_evolve.store.state.run_log import read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
 ProgramT = TypeVar("ProgramT", Runner, Grader)
+RETIRED_RULES = {
+    "claim": "did not fix what they aimed at",
+    "narrow": "helped one task only",
+    "race": "did no better than the harness that they were built on",
+}
+"""What the verdicts of rules that no longer exist said of the candidates that they turned down."""
+RETIRED_STEPS = {
+    "claim": "checking claims",
+    "race": "races",
+    "harm": "checks for harm",
+    "prune": "pruning",
+}
+"""What rollouts were spent on in steps that no longer exist."""
 
 
 def followed_branches(settings: Configured) -> list[str]:

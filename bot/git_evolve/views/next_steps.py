@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from git_evolve.config.location import own_name
-from git_evolve.events import Stopped
 from git_evolve.records import Spend, counted
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Stage
@@ -68,12 +67,11 @@ def next_for_run(repo: Repository, state: RunState) -> str:
         return merge if is_tested else f"`git evolve test{flags}` scores unseen tasks, and {merge}"
     config = state.config_file.path
     remedies = {
-        Stopped.RAISE_IT: f"raise `budget` in {config} and commit",
-        Stopped.NO_IDEAS: f"change `proposer` or `instructions` in {config} and commit",
-        Stopped.ALL_PASS: "add harder tasks and commit",
+        "budget": f"raise `budget` in {config} and commit",
+        "no_ideas": f"change `proposer` or `instructions` in {config} and commit",
+        "all_pass": "add harder tasks and commit",
     }
-    remedy = next((text for why, text in remedies.items() if why in (state.stopped or "")), None)
-    first = remedy or f"`git evolve log{flags}` lists what was tried"
+    first = remedies.get(state.stop_cause or "", f"`git evolve log{flags}` lists what was tried")
     return f"{first}, and `git evolve run{flags}` goes on."
 
 
@@ -95,7 +93,7 @@ def of_review(entry: Entry, head: str, flag: str, paid: Spend) -> str:
     advice = _look_closer(entry, f"{commit}{flag}")
     if verdict == "accepted":
         advice = f"`git merge {shlex.quote(name)}` takes it."
-    elif verdict == "inconclusive" and entry["reason"].startswith("changes no harness file"):
+    elif not entry["harness_changed"]:
         return ending(
             f"{name} leaves the harness as it is.", paid, "merge it when your other checks pass."
         )

@@ -10,6 +10,7 @@ from git_evolve.records import Comparison, Spend, Verdict, counted
 from git_evolve.store.state.notes import describe_score
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_state import RunState
+from git_evolve.store.upgrade import RETIRED_RULES
 from git_evolve.views.log import interval
 
 COMMITS_ARE_ELSEWHERE = (
@@ -24,9 +25,6 @@ _RULES = {
     "greedy": "scored no higher",
     "batch": "did not improve on the tasks of their round",
     "mixes": "were not shown to help",
-    "claim": "did not fix what they aimed at",
-    "narrow": "helped one task only",
-    "race": "did no better than the harness that they were built on",
     "harm": "lost more score than chance could explain",
     "harm_check": "broke other tasks",
     "no_variance": "changed too few tasks to tell from luck",
@@ -36,6 +34,7 @@ _RULES = {
     "guard": "broke a limit under `guards`",
     "critic": "did not pass the critic's checks",
     "unmeasured": "could not be measured",
+    **RETIRED_RULES,
 }
 
 
@@ -111,6 +110,11 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def is_by_proof(state: RunState) -> bool:
+    """Whether the run scores only sets of candidates on the whole suite, and never each alone."""
+    return state.settings is not None and state.settings.policy["gate"]["kind"] == "sequential"
+
+
 def _flags(state: RunState) -> list[dict[str, Any]]:
     """Of what is on the branch, or waits to be. Edits proved together share one flag."""
     standing = (c for c in (*state.line(state.incumbent), *state.held) if not c.reverted)
@@ -144,7 +148,7 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
         return f"{caveat} `git evolve test{name}` scores unseen tasks."
     if not state.rounds or state.held:
         return ""
-    if state.is_by_proof and not state.proofs and state.round > state.conclusion.rounds:
+    if is_by_proof(state) and not state.proofs and state.round > state.conclusion.rounds:
         return "Nothing is accepted yet, since the search has not come to its final test."
     causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
     if waiting := sum(candidate.is_kept for candidate in state.candidates):
@@ -154,7 +158,7 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
         band = (found.high - found.low) * 50
     reach = "Repeated trials never differed, so these tasks could have shown any gain."
-    if state.is_by_proof:
+    if is_by_proof(state):
         reach = "Repeated trials never differed, so a gain must fix about six tasks to be accepted."
     if band:
         reach = (
@@ -187,7 +191,7 @@ def _offer(state: RunState, facts: dict[str, Any]) -> str:
 
 def _stack(state: RunState) -> dict[str, Any] | None:
     """The leaders that wait for a proof, with the estimate of the last one that they had."""
-    if not state.is_by_proof or not (stack := state.stack):
+    if not is_by_proof(state) or not (stack := state.stack):
         return None
     tried = (
         p.verdict
@@ -242,14 +246,14 @@ def _is_on_unseen_tasks(state: RunState) -> bool:
 def _split(state: RunState) -> str:
     if _is_on_unseen_tasks(state):
         return "unseen"
-    if state.is_by_proof:
+    if is_by_proof(state):
         return "evolve and dev" if _promotions(state) else "evolve"
     return "dev" if state.batches else "evolve"
 
 
 def _diagnostics(state: RunState) -> dict[str, Any] | None:
     """ActiveSaddler's measures of how well the batches were aimed."""
-    if not state.examined or state.is_by_proof:
+    if not state.examined or is_by_proof(state):
         return None
     fixed, failed = failures_later_fixed(state.examined, state.reflections)
     pulls = [batch.open_arms for batch in state.batches.values() if batch.pattern]

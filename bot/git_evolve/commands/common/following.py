@@ -47,7 +47,7 @@ def follow(context: Invocation, theirs: str) -> None:
     taken = taken_commits(repo, commits, ours, theirs)
     rest = [commit for commit in commits if commit not in taken]
     last = _last_taken(state, rest, taken)
-    followed = events.Followed(theirs, theirs, last, True, settled=tuple(sorted(taken)))
+    followed = events.Followed(theirs, theirs, last, settled=tuple(sorted(taken)))
     if removed_commits(repo, state, theirs):
         _move(context, *rebuild(repo, state, followed, rest))
         context.progress.say(
@@ -59,7 +59,7 @@ def follow(context: Invocation, theirs: str) -> None:
     if fork != theirs and (taken or _is_due(context, fork, theirs)):
         _merge(context, followed, rest, theirs)
     elif fork not in state.followed:  # so that it is noticed if the user undoes their merge
-        context.log.record(events.Followed(fork, ours, None, True))
+        context.log.record(events.Followed(fork, ours, None))
 
 
 def follow_pushed(context: Invocation, remote: Remote) -> None:
@@ -71,7 +71,7 @@ def follow_pushed(context: Invocation, remote: Remote) -> None:
     shown = last_shown(project, state, theirs, state.last_offered)
     if shown and (edits := dropped_from(project, state, shown, theirs)):
         withdraw(context, Withdrawal(edits, "It was taken out of the pull request.", shown, theirs))
-    followed = events.Followed(theirs, state.incumbent, None, True, is_own_branch=True)
+    followed = events.Followed(theirs, state.incumbent, None, is_own_branch=True)
     if repo.is_ancestor(theirs, state.incumbent):
         context.log.record(followed)
         return

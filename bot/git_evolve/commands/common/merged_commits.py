@@ -7,7 +7,7 @@ lines were rewritten is not dropped: it has become the person's.
 from collections.abc import Iterable, Sequence
 
 from git_evolve.project.base import Project
-from git_evolve.store.git.objects import Objects
+from git_evolve.store.git.diffing import DiffingObjects
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
@@ -51,7 +51,7 @@ def taken_commits(repo: Repository, commits: Sequence[str], ours: str, theirs: s
     return taken | {c for c, said in messages.items() if _TRAILER in said and said in quoting}
 
 
-def contained(objects: Objects, commits: Sequence[str], tree: str) -> set[str]:
+def contained(objects: DiffingObjects, commits: Sequence[str], tree: str) -> set[str]:
     """Those whose changes `tree` has. Each is undone in turn, since it may hide an earlier one."""
     found = set()
     for commit in reversed(commits):
@@ -62,7 +62,7 @@ def contained(objects: Objects, commits: Sequence[str], tree: str) -> set[str]:
     return found
 
 
-def parent_of(objects: Objects, commit: str) -> str:
+def parent_of(objects: DiffingObjects, commit: str) -> str:
     """The first parent, or the empty tree for a commit that has none."""
     return next(iter(objects.parents_of(commit)), None) or objects.edit_tree(None, {})
 
@@ -77,7 +77,9 @@ def _words(message: str) -> str:
     return " ".join([*message.split(), ""])
 
 
-def dropped_commits(objects: Objects, commits: Sequence[str], shown: str, theirs: str) -> set[str]:
+def dropped_commits(
+    objects: DiffingObjects, commits: Sequence[str], shown: str, theirs: str
+) -> set[str]:
     """Of `commits`, oldest first, those that were undone on the way from `shown` to `theirs`.
 
     Edits of the same lines can only be undone together, so each is also tried with those after it.
@@ -93,12 +95,12 @@ def dropped_commits(objects: Objects, commits: Sequence[str], shown: str, theirs
     return dropped
 
 
-def has_change(objects: Objects, old: str, new: str, commit: str) -> bool:
+def has_change(objects: DiffingObjects, old: str, new: str, commit: str) -> bool:
     """Whether `commit` already has the change from `old` to `new`."""
     return objects.carry(old, new, commit) == objects.tree_of(commit)
 
 
-def _are_undone(objects: Objects, commits: Sequence[str], shown: str, theirs: str) -> bool:
+def _are_undone(objects: DiffingObjects, commits: Sequence[str], shown: str, theirs: str) -> bool:
     without = objects.tree_of(shown)
     for commit in reversed(commits):
         undone = objects.carry(commit, objects.parents_of(commit)[0], without)

@@ -28,8 +28,13 @@ def move_branch(
     context: Invocation, tip: str, score: float | None, decisions: Sequence[events.Event]
 ) -> None:
     """One commit of the journal holds the decision and all that follows from it."""
-    ended = _end_round(context.log.state, carries_waiting=context.policy.gate.kind == "sequential")
+    ended = _end_round(context.log.state, carries_waiting=tests_in_mixes(context))
     publishing.record(context.log, [*ended, *decisions, events.Moved(tip, score)])
+
+
+def tests_in_mixes(context: Invocation) -> bool:
+    """Whether the policy merges each waiting candidate's own edits onto the branch to test them."""
+    return context.policy.gate.kind == "sequential"
 
 
 def _end_round(state: RunState, *, carries_waiting: bool) -> list[events.Event]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from git_evolve import events
 from git_evolve.commands.common.merged_commits import contained, parent_of
 from git_evolve.diffs.merging import has_own_version
-from git_evolve.store.git.objects import BOT_EMAIL, Objects
+from git_evolve.store.git.diffing import DiffingObjects
+from git_evolve.store.git.objects import BOT_EMAIL
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_state import RunState
 
@@ -76,7 +77,11 @@ def _moved_candidates(
 
 
 def replay(
-    objects: Objects, state: RunState, commits: Sequence[str], onto: str, refused: Collection[str]
+    objects: DiffingObjects,
+    state: RunState,
+    commits: Sequence[str],
+    onto: str,
+    refused: Collection[str],
 ) -> Replay:
     """Drops the `refused` commits, those that conflict, and those that rely on a dropped one."""
     done = Replay(objects.tree_of(onto), dropped=set(refused))
@@ -93,7 +98,7 @@ def replay(
     return done
 
 
-def rewritten_commits(objects: Objects, commits: Sequence[str], theirs: str) -> set[str]:
+def rewritten_commits(objects: DiffingObjects, commits: Sequence[str], theirs: str) -> set[str]:
     """Those of which `theirs` has a version of its own. Git would keep both versions."""
 
     def is_rewritten(commit: str) -> bool:

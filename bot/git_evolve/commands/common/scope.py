@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
-from git_evolve.commands.common.moving import move_branch
+from git_evolve.commands.common.moving import move_branch, tests_in_mixes
 from git_evolve.engine.reapplying import slot_between_rounds
 from git_evolve.project.base import Project
 from git_evolve.records import FROM_MIXES, Verdict
@@ -28,7 +28,7 @@ def _refuse_waiting(context: Invocation) -> None:
     outside = {c: _outside(project, c.parent, str(c.commit)) for c in waiting}
     for candidate in waiting:
         # A mix takes only a candidate's own edits. Elsewhere it lands with those below it.
-        is_alone = state.is_by_proof and candidate.stage is not Stage.HELD
+        is_alone = tests_in_mixes(context) and candidate.stage is not Stage.HELD
         line = [candidate] if is_alone else state.ahead(str(candidate.commit))
         if paths := sorted({path for each in line for path in outside.get(each, ())}):
             reason = f"it changes {', '.join(paths)}, outside what is now the harness"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pygit2
 
-from git_evolve.store.git.objects import Objects
+from git_evolve.store.git.diffing import DiffingObjects
 
 
-class ReftableObjects(Objects):
+class ReftableObjects(DiffingObjects):
     """Asks git itself for refs, and remembers each answer until any ref moves."""
 
     def __init__(

@@ -21,8 +21,9 @@ from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
 from git_evolve.errors import ConfigError, GitError, OutageError
 from git_evolve.records import plain_text
 from git_evolve.redaction import redact
+from git_evolve.store.git.diffing import LFS_POINTER, DiffingObjects
 from git_evolve.store.git.filters import Filters
-from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME, LFS_POINTER, Objects
+from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME
 from git_evolve.store.git.reftable import ReftableObjects
 from git_evolve.store.git.staging import Staging
 
@@ -117,9 +118,9 @@ class Repository:
         self.filters = Filters(opened.config, self.root, [Path(opened.path), Path(common)])
         fetch = partial(self._fetch, name) if (name := _promisor(opened.config)) else None
         if Path(common, "reftable").is_dir():
-            self.objects: Objects = ReftableObjects(opened, fetch, self.git, Path(common))
+            self.objects: DiffingObjects = ReftableObjects(opened, fetch, self.git, Path(common))
         else:
-            self.objects = Objects(opened, fetch)
+            self.objects = DiffingObjects(opened, fetch)
         self.config_file = self._named(folder, config) if config else self._nearest(folder)
 
     def for_config(self, config_file: ConfigFile) -> Self:

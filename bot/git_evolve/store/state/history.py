@@ -12,7 +12,7 @@ from git_evolve.store.state.run_state import RunState
 
 def history(state: RunState) -> list[PastEdit]:
     aims = {index: batch.pattern for index, batch in state.batches.items()}
-    stacked = state.stack if state.is_by_proof else []
+    stacked = state.leaders
     undoing = {c.reverted.undo for c in state.withdrawn if c.reverted}
     return [
         PastEdit(
@@ -85,11 +85,11 @@ def patterns_of(state: RunState, candidate: Candidate) -> list[str]:
 
 
 def last_audit(state: RunState, candidate: Candidate, edit: Edit) -> Candidate | None:
-    """The last removal of this edit that `audit` measured."""
+    """The last removal of this edit that `audit` measured. Edits of one file go together."""
     removals = (
         removal
         for removal in reversed(state.by_round.get(AUDIT_ROUND, ()))
         if removal.origin == candidate.number and removal.comparison
     )
-    matching = (r for r in removals if any(e.hypothesis.endswith(edit.hypothesis) for e in r.edits))
+    matching = (r for r in removals if any(set(e.files) & set(edit.files) for e in r.edits))
     return next(matching, None)

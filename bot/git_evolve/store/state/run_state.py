@@ -1,8 +1,8 @@
-"""What a run's events add up to."""
+"""The state of a run, as a fold over its events."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -10,7 +10,8 @@ from git_evolve import events
 from git_evolve.config.location import ConfigFile
 from git_evolve.records import FROM_MIXES, Account, CostMeasure, Spend, Verdict
 from git_evolve.store.git.refs import EVOLUTION
-from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.candidate import Candidate
+from git_evolve.store.state.lineage import Lineage
 from git_evolve.store.state.registry import Registry
 
 DISCARDED = "@"
@@ -25,6 +26,14 @@ class Proof:
     at: float
     verdict: Verdict | None = None
     closed_at: float = 0
+
+    @property
+    def can_promote(self) -> bool:
+        """Whether it is a search's own test, which moves the branch if it passes.
+
+        Only those use up a run's error rate. `approve`, `audit` and `review` record tests too.
+        """
+        return self.terms.stake > 0
 
     @property
     def has_succeeded(self) -> bool:
@@ -42,20 +51,11 @@ class Conclusion:
 
 
 @dataclass
-class RunState:
+class RunState(Lineage):
     """Where a run stands (its candidates, branch and spend), rebuilt from its events."""
 
     name: str
     start: str = ""
-    tips: list[str] = field(default_factory=list)
-    """Each commit that the evolution branch has been at, oldest first."""
-    next_parent: str | None = None
-    merges: dict[str, str] = field(default_factory=dict)
-    """For each merge on the evolution branch, the candidate's commit whose tree it has."""
-    bridges: dict[str, str] = field(default_factory=dict)
-    """For a mix, its base. For a waiting candidate's former commit, the parent that it had."""
-    lines: dict[str, list[Candidate]] = field(default_factory=dict)
-    """The candidates of each commit that took in a person's commits, or was left behind by that."""
     followed: list[str] = field(default_factory=list)
     """Each commit that the run has taken in from the user's branch, oldest first."""
     pushed_by_people: list[str] = field(default_factory=list)
@@ -63,11 +63,11 @@ class RunState:
     abandoned: set[str] = field(default_factory=set)
     """Former tips that the branch no longer descends from, because the user rewrote their own."""
     rebuilt: set[str] = field(default_factory=set)
-    """The tips that took their place."""
+    """The tips that replaced the abandoned ones."""
     settled: set[str] = field(default_factory=set)
-    """Commits of the branch that are not to be applied again when it takes in a person's."""
+    """Commits that are not to be replayed when the branch merges a person's commits."""
     squashed: set[str] = field(default_factory=set)
-    """Those of them whose content the user's branch has."""
+    """The settled commits whose content the user's branch has."""
     taken: list[str] = field(default_factory=list)
     """Tips whose content the user's branch has, although not their commits."""
     feedback: list[events.Feedback] = field(default_factory=list)
@@ -77,7 +77,7 @@ class RunState:
     """The newest of those, until a person's change to the remote's branch has been taken in."""
     set_aside: list[events.SetAside] = field(default_factory=list)
     score: float | None = None
-    """The incumbent's."""
+    """The incumbent's score."""
     registry: Registry = field(default_factory=Registry)
     batches: dict[int, events.Chosen] = field(default_factory=dict)
     examined: dict[int, events.Examined] = field(default_factory=dict)
@@ -91,12 +91,10 @@ class RunState:
     rounds: list[events.RoundOpened] = field(default_factory=list)
     closed_at: list[float] = field(default_factory=list)
     """When each finished round ended, in Unix time."""
-    slots: dict[int, Candidate] = field(default_factory=dict)
-    by_commit: dict[str, Candidate] = field(default_factory=dict)
     by_round: dict[int, list[Candidate]] = field(default_factory=dict)
     payments: list[tuple[float, events.Spent]] = field(default_factory=list)
     totals: dict[tuple[bool, Account], Spend] = field(default_factory=lambda: defaultdict(Spend))
-    """Of `payments`, by whether they were for a test."""
+    """The sums of `payments`, by whether they were for a test, and by account."""
     candidate_spend: dict[int, Spend] = field(default_factory=lambda: defaultdict(Spend))
     first_test_trials: dict[str, int] = field(default_factory=dict)
     tests: list[events.Tested] = field(default_factory=list)
@@ -106,18 +104,17 @@ class RunState:
     mixes: list[events.Mixed] = field(default_factory=list)
     clashes: list[events.Clashed] = field(default_factory=list)
     needs: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    leaders_at: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """For each commit that the search has built on, the waiting candidates that it holds."""
     proofs: list[Proof] = field(default_factory=list)
     searched: set[str] = field(default_factory=set)
     """Ids of the tasks that a proposer or a model role may have seen, or that mixes may run."""
     conclusion: Conclusion = field(default_factory=Conclusion)
     next_number: int = 1
-    """That of the next candidate."""
+    """The number of the next candidate."""
     newest: int | None = None
-    """The candidate that last got its first verdict, until the run has stopped in good order."""
+    """The candidate that last got its first verdict, until the run stops cleanly."""
     review: events.Reviewed | None = None
     stopped: str | None = None
+    stop_cause: events.StopCause | None = None
     updated_at: float = 0
     restarts: list[int] = field(default_factory=lambda: [0])
     """Rounds before which a person reverted or edited the harness, so that older scores lapse."""
@@ -132,7 +129,7 @@ class RunState:
                 self.settings = event
                 self.start = self.start or event.base
                 self.tips, self.followed = self.tips or [event.base], self.followed or [event.base]
-                self._measures(self.start, self.incumbent, self.parent)
+                self._note_measured(self.start, self.incumbent, self.parent)
             case events.Spent():
                 self.payments.append((at, event))
                 self.totals[event.test, event.account] += event.spend
@@ -176,7 +173,7 @@ class RunState:
             case events.PairsSplit():
                 self.split_pairs |= {(*event.keys, *trial) for trial in event.trials}
             case events.Restacked():
-                self.next_parent = event.tip
+                self.next_parent = self.leaders_tip = event.tip
                 if event.leaders and event.tip not in self.by_commit:
                     self.leaders_at[event.tip] = event.leaders
                     self.bridges[event.tip] = self.incumbent
@@ -196,7 +193,7 @@ class RunState:
                 self._reapply(event)
             case events.ProofOpened():
                 self.proofs.append(Proof(event, at))
-                self._measures(event.base, event.commit)
+                self._note_measured(event.base, event.commit)
             case events.ProofClosed():
                 self._close_proof(event, at)
             case events.PatternObserved(candidate=int(number)) if event.result != "absent":
@@ -220,7 +217,7 @@ class RunState:
             case events.SetAside():
                 self.set_aside.append(event)
             case events.Stopped():
-                self.stopped, self.newest = event.reason, None
+                self.stopped, self.stop_cause, self.newest = event.reason, event.cause, None
             case events.Discarded():
                 name = f"{self.name}{DISCARDED}{len(self.discarded) + 1}"
                 old = replace(self, name=name, discarded=[], discard=event)
@@ -229,23 +226,23 @@ class RunState:
             self.registry.apply(event)
 
     def _open(self, event: events.RoundOpened) -> None:
-        self.stopped, self.score = None, event.score
+        self.stopped, self.stop_cause, self.score = None, None, event.score
         self.rounds[event.round :] = [event]
         self.next_number = max([self.next_number, *(number + 1 for number in event.candidates)])
-        self._measures(self.incumbent, event.parent)
+        self._note_measured(self.incumbent, event.parent)
         # A round opens a second time when its suite changed; its candidates then start over.
         for candidate in self.in_round(event.round):
             if candidate.is_pending:
                 candidate.findings = candidate.verdict = candidate.trial_verdict = None
 
-    def _measures(self, *commits: str) -> None:
+    def _note_measured(self, *commits: str) -> None:
         if self.settings:
             self.measured_commits.setdefault(self.settings.base, set()).update(commits)
 
     def _close_proof(self, event: events.ProofClosed, at: float) -> None:
         proof = next(p for p in reversed(self.proofs) if p.terms.commit == event.commit)
         proof.verdict, proof.closed_at = event.verdict, at
-        if proof.terms.stake and event.verdict.outcome == "accepted" and event.verdict.comparison:
+        if proof.can_promote and event.verdict.outcome == "accepted" and event.verdict.comparison:
             self._move(event.commit, event.verdict.comparison.candidate)
 
     def _move(self, tip: str, score: float | None, next_parent: str | None = None) -> None:
@@ -269,7 +266,7 @@ class RunState:
             candidate.findings = None
         if candidate.commit:
             self.by_commit[candidate.commit] = candidate
-            self._measures(candidate.commit)
+            self._note_measured(candidate.commit)
 
     def _reapply(self, event: events.Reapplied) -> None:
         candidate = self.slots[event.candidate]
@@ -285,10 +282,10 @@ class RunState:
         at = candidate.proposals.index(candidate.draft)
         candidate.proposals[at] = replace(candidate.draft, commit=event.commit, edits=event.edits)
         candidate.parent, self.by_commit[event.commit] = event.parent, candidate
-        self._measures(event.commit)
+        self._note_measured(event.commit)
 
     def _leave_behind(self, candidate: Candidate, event: events.Reapplied) -> None:
-        """The branch is being rebuilt. What was measured on the former commit stays true of it."""
+        """Keeps the lineage of a commit that a rebuild replaces, since trials refer to it."""
         line = self.lines[str(candidate.commit)] = self.line(str(candidate.commit))
         self._set_line(event.parent, line[:-1])
         # A copy that is made in the same second, on the same parent, has the same id.
@@ -319,18 +316,9 @@ class RunState:
             self.restarts.append(len(self.rounds))
 
     def _set_line(self, commit: str, line: Iterable[Candidate]) -> None:
-        """A commit that the run knows already, as after a reset to it, keeps its own."""
+        """Sets a commit's candidates, unless the run knows it already, as after a reset to it."""
         if commit not in self.by_commit and commit not in self.tips:
             self.lines.setdefault(commit, [c for c in line if not c.is_dropped])
-
-    @property
-    def incumbent(self) -> str:
-        return self.tips[-1] if self.tips else ""
-
-    @property
-    def is_by_proof(self) -> bool:
-        """No candidate is measured by itself on the whole suite; only a proof is."""
-        return self.settings is not None and self.settings.policy["gate"]["kind"] == "sequential"
 
     @property
     def config_file(self) -> ConfigFile:
@@ -348,7 +336,7 @@ class RunState:
 
     @property
     def first_start(self) -> str:
-        """That of the first run which had this name."""
+        """The start of the first run that had this name."""
         return self.discarded[0].start if self.discarded else self.start
 
     @property
@@ -360,62 +348,9 @@ class RunState:
         return EVOLUTION + self.name
 
     @property
-    def parent(self) -> str:
-        """What the next candidate is built on."""
-        return self.next_parent or self.incumbent
-
-    @property
     def round(self) -> int:
-        """The one under way, or the next."""
+        """The index of the round that is under way, or else of the next."""
         return len(self.closed_at)
-
-    def top(self, commit: str) -> Candidate | None:
-        """The last candidate that `commit` is built from."""
-        return next(self._newest_first(commit), None)
-
-    def line(self, commit: str) -> list[Candidate]:
-        """The candidates that `commit` is built from, oldest first."""
-        return list(self._newest_first(commit))[::-1]
-
-    def _newest_first(self, commit: str) -> Iterator[Candidate]:
-        while (commit := self.merges.get(commit, commit)) not in self.lines:
-            if candidate := self.by_commit.get(commit):
-                yield candidate
-                commit = candidate.parent
-            elif commit in self.bridges:
-                commit = self.bridges[commit]
-            else:
-                return
-        yield from reversed(self.lines[commit])
-
-    def ahead(self, commit: str, of: str | None = None) -> list[Candidate]:
-        """The candidates that `commit` has beyond `of` or the evolution branch, oldest first."""
-        there = set(self.line(of or self.incumbent))
-        return [c for c in self.line(commit) if c not in there and not c.is_dropped]
-
-    def shown(self, candidates: Iterable[Candidate]) -> set[str]:
-        """Ids of the tasks that the proposers of these saw."""
-        drafts = (draft for c in candidates for draft in self.versions(c)[0].proposals)
-        return {task for draft in drafts for task in draft.shown}
-
-    @property
-    def held(self) -> list[Candidate]:
-        """Those that wait for a person. Of a stack that was proved as one, only its top."""
-        held = [c for c in self.candidates if c.stage is Stage.HELD]
-        below = {(candidate.parent, candidate.verdict) for candidate in held}
-        return [c for c in held if (c.commit, c.verdict) not in below]
-
-    @property
-    def stack(self) -> list[Candidate]:
-        """What the next candidate is built on beyond the incumbent, oldest first."""
-        return [candidate for candidate in self.waiting_in(self.parent) if candidate.is_pending]
-
-    def waiting_in(self, commit: str) -> list[Candidate]:
-        """The candidates that `commit` has and the evolution branch lacks, merged or in a line."""
-        if commit in self.leaders_at and commit not in self.by_commit:
-            held = (self.slots[number] for number in self.leaders_at[commit])
-            return [c for c in held if c.stage is not Stage.ACCEPTED and not c.is_dropped]
-        return self.ahead(commit)
 
     def growth(self, commit: str) -> float:
         """The relative change in cost from the run's start to `commit`."""
@@ -423,51 +358,17 @@ class RunState:
         steps = (found for found, _ in groupby(c.comparison for c in self.line(commit)) if found)
         return math.prod(1 + (step.change_in(self.cost) or 0) for step in steps) - 1
 
-    def versions(self, candidate: Candidate) -> list[Candidate]:
-        """The candidate that first made these edits, then each that applied them again."""
-        picks = candidate.proposals[0].picks
-        return [*(self.versions(self.slots[picks]) if picks else ()), candidate]
-
-    def applied(self, commit: str) -> list[int]:
-        """The candidates whose edits are in force at `commit`, oldest first."""
-        by_revert = {e.revert_move: c.number for c in self.slots.values() for e in c.edits}
-        applied: list[int] = []
-        undid: dict[int, set[int]] = {}
-        for candidate in self.line(commit):
-            first = self.versions(candidate)[0]
-            moves = (by_revert.get(edit.move) for edit in first.edits)
-            reverted = filter(None, (first.proposals[0].reverts, *moves))
-            undone = {self.versions(self.slots[number])[0].number for number in reverted}
-            undid[first.number] = undone
-            if undone:
-                applied = [number for number in applied if number not in undone]
-                # Undoing an undo brings back what that undid.
-                applied += sorted(n for number in undone for n in undid.get(number, ()))
-            else:
-                applied.append(first.number)
-        return applied
-
     @property
     def promotions(self) -> list[Proof]:
         """The proofs of the search that moved the branch, at once or when a person approved."""
         tips = set(self.tips)
         return [
-            p for p in self.proofs if p.terms.stake and p.has_succeeded and p.terms.commit in tips
+            p for p in self.proofs if p.can_promote and p.has_succeeded and p.terms.commit in tips
         ]
-
-    @property
-    def withdrawn(self) -> list[Candidate]:
-        """Those that a person has reverted."""
-        return [candidate for candidate in self.slots.values() if candidate.reverted]
 
     @property
     def open_round(self) -> events.RoundOpened | None:
         return self.rounds[-1] if len(self.rounds) > len(self.closed_at) else None
-
-    @property
-    def candidates(self) -> list[Candidate]:
-        """Those with a verdict, oldest first."""
-        return [candidate for candidate in self.slots.values() if candidate.verdict]
 
     def in_round(self, index: int) -> list[Candidate]:
         return list(self.by_round.get(index, ()))

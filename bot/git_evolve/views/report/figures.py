@@ -14,6 +14,8 @@ from git_evolve.events import AUDIT_ROUND
 from git_evolve.patterns.curriculum import priority
 from git_evolve.records import Comparison, Spend, Verdict
 from git_evolve.store.state.run_state import RunState
+from git_evolve.store.upgrade import RETIRED_STEPS
+from git_evolve.views.status import is_by_proof
 
 FATES = ("accepted", "waiting", "turned down", "screened")
 GRID_COLUMNS, GRID_ROWS, FOREST_ROWS = 60, 200, 40
@@ -22,11 +24,8 @@ _STEPS = {
     "aim": "finding failures",
     "mix": "mixes",
     "trace": "tracing faults",
-    "claim": "checking claims",
-    "race": "races",
-    "harm": "checks for harm",
-    "prune": "pruning",
     "proof": "proofs",
+    **RETIRED_STEPS,
 }
 
 
@@ -61,7 +60,7 @@ def scores(state: RunState) -> tuple[str, list[tuple[float, float]], list[Point]
             points.append(Point(mark, found, spent_by(at), known))
     opened = zip([0.0, *state.closed_at], state.rounds, strict=False)
     line = [(spent_by(at), each.score) for at, each in opened if each.suite == suite]
-    if state.is_by_proof and line:
+    if is_by_proof(state) and line:
         proved = [point for point in points if point.fate == "accepted"]
         start = (line[0][0], proved[0].comparison.base if proved else line[-1][1])
         line = [start, *((point.spent, point.comparison.candidate) for point in proved)]
@@ -73,10 +72,11 @@ def scores(state: RunState) -> tuple[str, list[tuple[float, float]], list[Point]
 def _comparisons(state: RunState, suite: str) -> Iterator[tuple[float, str, str, Comparison, str]]:
     """Each one's time, base, commit and result, and its fate if it is a fair score on `suite`."""
     for proof in state.proofs:
-        if (verdict := proof.verdict) and verdict.comparison and (terms := proof.terms).stake:
+        verdict, terms = proof.verdict, proof.terms
+        if verdict and verdict.comparison and proof.can_promote:
             mark = fate(verdict) if terms.suite == suite else ""
             yield proof.closed_at, terms.base, terms.commit, verdict.comparison, mark
-    for c in () if state.is_by_proof else state.candidates:
+    for c in () if is_by_proof(state) else state.candidates:
         own = c.trial_verdict
         if own and own.comparison and c.round != AUDIT_ROUND and c.verdict and c.commit:
             is_fair = own.rule != "batch" and state.rounds[c.round].suite == suite
