@@ -10,7 +10,7 @@ import pytest
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.run_log import RunLog
 from support.github.action import Job
-from support.github.jobs import evolve, offer, push, review, succeeds
+from support.github.jobs import evolve, offer, push, review, succeeds, use_pr
 from support.project import PROMPT, behave, json_lines, make_tasks
 
 HOSTILE = "Fixes #12 for @maintainer <img src=x> | ##[error]oops\n::warning::oops `"
@@ -217,10 +217,8 @@ def test_a_job_pushes_along_the_way_and_what_is_left_when_it_is_killed(project, 
     def is_stalled():
         if not (project.outside / "stalled").exists():
             return False
-        # A push may keep the bot from reading the runner's last answers for a while.
-        if found := RunLog(Repository(job.root), "main").state.spent.rollouts == 29:
-            assert 20 <= pushed_rollouts(project) <= 29  # at least the baseline
-        return found
+        is_saved = RunLog(Repository(job.root), "main").state.spent.rollouts == 29
+        return is_saved and pushed_rollouts(project) >= 20  # at least the baseline
 
     job.run(cancel_when=is_stalled, signal=signal.SIGKILL)
 
@@ -244,7 +242,7 @@ def stalling(project, github, **inputs):
 
 def pushed_rollouts(project):
     project.evolve("sync", "--no-push")
-    return project.json("status")["spent"]["rollouts"]
+    return sum(run["spent"]["rollouts"] for run in project.lines("runs"))
 
 
 def test_a_job_that_cannot_push_says_so_before_it_spends(project, github):
@@ -252,3 +250,14 @@ def test_a_job_that_cannot_push_says_so_before_it_spends(project, github):
 
     assert (job.status, project.calls) == (2, [])
     assert "`contents: write`" in job.log
+
+
+def test_the_description_lists_the_tasks_that_an_edit_broke(project, github, monkeypatch):
+    use_pr(github, monkeypatch)
+    project.run(behave("Most do better.", solves=9, breaks=[1, 2]))
+
+    project.evolve("pr")
+
+    listed = re.findall(r"(?m)^\*\*(Fixed|Broken):\*\* (.*)", github.pulls[0]["body"])
+    fixed = ", ".join(f"task-{n}" for n in range(4, 9))
+    assert listed == [("Fixed", fixed), ("Broken", "task-1, task-2")]

@@ -12,7 +12,7 @@ from git_evolve.store.git.remote import Remote, token_environment
 from git_evolve.store.git.repository import Repository
 from support.github.jobs import evolve, succeeds
 from support.github.rules import CREATION, refuse
-from support.project import behave
+from support.project import PROGRAM, behave
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,10 @@ def on_remote(project):
 
 
 def after(project, calls, act, **world):
-    """For `cancel_when`: acts once, when the runner has had so many calls, and cancels nothing."""
+    """For `cancel_when`: acts once, when the runner has had so many calls, and cancels nothing.
+
+    The next call waits for `go_on`, so that a push comes before the job's end.
+    """
     waiting = [act]
 
     def watch():
@@ -30,8 +33,12 @@ def after(project, calls, act, **world):
             waiting.pop()()
             (project.outside / "released").touch()
 
-    project.world(stall_at_call=calls, **world)
+    project.world(stall_at_call=calls, stall_again_at_call=calls + 1, **world)
     return watch
+
+
+def go_on(project):
+    (project.outside / "released-again").touch()
 
 
 def test_a_refused_branch_keeps_out_neither_the_journal_nor_the_notes(project, github):
@@ -80,6 +87,7 @@ def test_an_expired_token_stops_the_spending_and_the_rest_is_in_the_bundle(proje
     assert saved >= len(project.calls) - 1 >= 3
 
     paid = len(project.calls)
+    go_on(project)
     assert (project.run()[0]["verdict"], len(project.calls) - paid) == ("accepted", 40 - saved)
 
 
@@ -117,6 +125,7 @@ def test_a_passing_outage_ends_no_job(project, github):
         begin()
         if any("Progress is not pushed yet" in log.read_text() for log in job.temp.glob("log-*")):
             github.git_outages = 0
+            go_on(project)
 
     succeeds(job.run(cancel_when=down_until_noticed))
 
@@ -130,11 +139,55 @@ def test_a_long_outage_stops_the_spending(project, github):
         def paid(self, spend):
             github.git_outages = 10**6
 
+    project.world(stall_at_call=2)
     project.git("remote", "set-url", "origin", github.clone_url)
     repo = Repository(project.root)
     remote = Remote(repo, env=token_environment(github.url, github.token))
 
     with pytest.raises(OutageError, match="No push has worked"):
-        run(repo, "main", Outage(), job=Job(remote=remote, push_seconds=0, outage_minutes=0))
+        run(repo, "main", Outage(), job=Job(remote=remote, push_seconds=0, outage_minutes=0.01))
 
     assert project.briefs == []
+
+
+def test_rollouts_go_on_while_a_push_waits(project):
+    """The remote lets the second rollout begin when a push arrives, and then waits for the last."""
+    hook = project.add_remote() / "hooks" / "pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text(
+        f"#!/bin/sh\ncd '{project.outside}'\n[ -e calls.jsonl ] || exit 0\ntouch released\n"
+        "for _ in $(seq 300); do [ $(wc -l < calls.jsonl) -ge 20 ] && exit 0; sleep 0.1; done\n"
+        "exit 1\n"
+    )
+    hook.chmod(0o755)
+    project.world(stall_at_call=2)
+    repo = Repository(project.root)
+
+    state = run(repo, "main", Silent(), job=Job(remote=Remote(repo), push_seconds=0))
+
+    assert state.spent.rollouts == len(project.calls) == 20
+
+
+def test_a_job_stops_when_another_clone_has_continued_its_run(project):
+    project.add_remote()
+    project.will_propose(behave("Theirs is better.", solves=7))
+    twin = project.clone("twin", source=project.git("remote", "get-url", "origin"))
+    said = []
+
+    class Overtaken(Silent):
+        say = warn = staticmethod(said.append)
+
+        def paid(self, spend):
+            if not (twin.root / ".git" / "evolve").exists():
+                project.world()
+                twin.program = PROGRAM
+                twin.evolve("run", "--remote", "origin")
+
+    project.world(hangs=[5])
+    repo = Repository(project.root)
+
+    state = run(repo, "main", Overtaken(), job=Job(remote=Remote(repo), push_seconds=0))
+
+    assert "Another clone has continued the run 'main', so this one stops." in said
+    assert state.incumbent == project.incumbent() == twin.incumbent() != state.start
+    assert state.spent.rollouts > twin.json("status")["spent"]["rollouts"]

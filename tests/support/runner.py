@@ -57,10 +57,13 @@ for line in sys.stdin:
         log.write(json.dumps(call) + "\n")
     is_counted = any(key.endswith("_call") for key in agent)
     calls = (outside / "calls.jsonl").read_text().count("\n") if is_counted else 1
-    if calls >= agent.get("stall_at_call", 10**9):
-        (outside / "stalled").write_text(str(os.getpid()))
-        for _ in range(1200):
-            time.sleep(0 if (outside / "released").exists() else 0.05)
+    for key, release in (("stall_at_call", "released"), ("stall_again_at_call", "released-again")):
+        if calls >= agent.get(key, 10**9):
+            (outside / "stalled").write_text(str(os.getpid()))
+            for _ in range(1200):
+                if (outside / release).exists():
+                    break
+                time.sleep(0.05)
     time.sleep(agent.get("seconds", 0))
     if applies("orphans", task):
         orphan = subprocess.Popen(["sleep", "60"], start_new_session=True)

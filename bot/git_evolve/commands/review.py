@@ -11,7 +11,6 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
-from git_evolve.concurrency import run_async
 from git_evolve.config import schema
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
@@ -65,11 +64,7 @@ def review(
         # A reworded or rebased commit is the same review, and costs nothing more.
         name = digest(harnesses, setup, sorted(task.key for task in tasks), seed, *timed)
         name = repo.config_file.qualified(name)
-        with (
-            RunLog.writing(repo, name, "reviews") as log,
-            open_workspace(repo) as workspace,
-            job.pushing(log, progress),
-        ):
+        with RunLog.writing(repo, name, "reviews") as log, open_workspace(repo) as workspace:
             context = Invocation(project, chosen, seed, log, workspace, progress, job)
             request = _Request(fork, commit, harnesses, setup, reuse_hours)
             context.ledger = _ledger(context, request)
@@ -125,7 +120,8 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
     edits = declared_edits(project, fork, commit, sorted(differences(fork, measured)))
     verdict, findings = UNCHANGED, list[Finding]()
     if request.harnesses[0] != request.harnesses[1]:
-        verdict, findings = run_async(_judge(context, request, edits))
+        judging = _judge(context, request, edits)
+        verdict, findings = context.job.run(judging, context.log, context.progress)
     if outside:
         left = f"{counted(len(outside), 'changed file')} outside the harness went unmeasured"
         left += "".join(

@@ -11,8 +11,6 @@ from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
 from git_evolve.commands.common.scope import keep_to_harness
 from git_evolve.commands.common.still_applies import what_still_applies
-from git_evolve.commands.sync import OvertakenError
-from git_evolve.concurrency import run_async
 from git_evolve.config.policy import policy_name
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
@@ -31,6 +29,7 @@ from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
+from git_evolve.store.state.merging import OvertakenError
 from git_evolve.store.state.run_log import RunLog, has_commits, read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import Ownership
@@ -51,7 +50,6 @@ def run(
         with (
             job.synced(progress, name),
             open_run(project, name, progress, policy, seed, job) as context,
-            job.pushing(context.log, progress),
         ):
             _play(context, policy, rounds)
     except OvertakenError:
@@ -89,7 +87,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
     keep_to_harness(context)
-    run_async(engine.run(method, drafter))
+    context.job.run(engine.run(method, drafter), context.log, progress)
     if context.job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
         follow_pushed(context, context.job.remote)
         if theirs:

@@ -40,10 +40,6 @@ _COMMITS_NAMED = 3
 _PROBE = "A job begins"
 
 
-class OvertakenError(Exception):
-    """Another clone has carried on the run that this process is playing."""
-
-
 @dataclass
 class Synced:
     """What an exchange with a remote fetched, set aside and pushed, for telling the user."""
@@ -77,19 +73,18 @@ def sync(
 ) -> Synced:
     """Merges the records of a remote into ours and, with `push`, sends ours there.
 
-    Raises OvertakenError if the run named `own` has moved. `branches` are pushed as well, for pull
+    `own` names the run that this process is working on. `branches` are pushed as well, for pull
     requests; one that is held back then counts as refused. With `probe`, the journal is pushed even
     if it has no news, since a dry run meets no rule.
     """
     repo, synced, failures, seen = remote.repo, Synced(), 0, None
-    commit_leftovers(repo)
+    if own is None:  # a running job has done so at its start
+        commit_leftovers(repo)
     cause = "The remote keeps changing."
     try:
         for _ in range(_ATTEMPTS):
             remote.fetch()
             merged = _take_in(remote, progress, own)
-            if own in merged.moved:
-                raise OvertakenError
             synced.moved |= merged.moved
             synced.set_aside |= merged.overtaken.keys()
             if not push:

@@ -1,21 +1,27 @@
-"""What holds for one invocation only: its caps, and the remote that it keeps in step with."""
+"""The limits of one command, and the remote that it syncs with."""
 
+import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
 from git_evolve.commands.sync import Synced, sync
+from git_evolve.concurrency import run_async
 from git_evolve.config.schema import Budget
 from git_evolve.errors import ConfigError, EvolveError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import RefusalError, Remote
+from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.outgoing import has_unpushed
 from git_evolve.store.state.run_log import RunLog
 
-
-class _StopSpendingError(Exception):
-    """Carries an error past the search, which would finish its measurements for an EvolveError."""
+T = TypeVar("T")
+_SHORTEST_PAUSE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Job:
 
     @contextmanager
     def synced(self, progress: Progress, run: str | None = None) -> Iterator[None]:
-        """Before and after, however it ends. It fails if the branch of `run` is refused."""
+        """Syncs before and after the block, however it ends. Raises if `run` cannot be pushed."""
         if self.remote is None:
             yield
             return
@@ -43,7 +49,7 @@ class Job:
             first = sync(self.remote, progress, probe=True)
         except RefusalError as error:
             raise ConfigError(f"Nothing was spent, since it could not be saved. {error}") from None
-        _heed_refusals(first, run, progress)
+        _report_refusals(first, run, progress)
         try:
             yield
         except BaseException as ending:
@@ -53,42 +59,54 @@ class Job:
                 if not isinstance(ending, RefusalError):
                     progress.warn(str(error))
             raise
-        _heed_refusals(sync(self.remote, progress), run, progress)
+        _report_refusals(sync(self.remote, progress), run, progress)
 
-    @contextmanager
-    def pushing(self, log: RunLog, progress: Progress) -> Iterator[None]:
-        """Push what the log holds, every so many seconds, so that a lost machine costs little."""
-        last, failing_since = time.monotonic(), None
+    def run(self, work: Coroutine[Any, Any, T], log: RunLog, progress: Progress) -> T:
+        """Runs `work` on an event loop, and pushes what `log` gains meanwhile.
 
-        def push() -> None:
-            nonlocal last, failing_since
-            if self.remote is None or time.monotonic() - last < self.push_seconds:
-                return
-            log.commit()
+        `work` is cancelled if its results can no longer be pushed, or if another clone has
+        continued the run.
+        """
+
+        async def with_pushes(remote: Remote) -> T:
+            working = asyncio.create_task(work)
+            pushing = asyncio.create_task(self._keep_pushing(remote, log, progress))
             try:
-                done = sync(replace(self.remote, waits=()), progress, own=log.name)
-                _heed_refusals(done, log.name, progress)
-                failing_since = None
-            except RefusalError as error:
-                raise _StopSpendingError(error) from None
-            except EvolveError as error:
-                failing_since = failing_since or time.monotonic()
-                if time.monotonic() - failing_since > self.outage_minutes * 60:
+                done, _ = await asyncio.wait([working, pushing], return_when="FIRST_COMPLETED")
+            finally:
+                working.cancel()
+                pushing.cancel()
+                await asyncio.gather(working, pushing, return_exceptions=True)
+            return working.result() if working in done else pushing.result()
+
+        return run_async(with_pushes(self.remote) if self.remote else work)
+
+    async def _keep_pushing(self, remote: Remote, log: RunLog, progress: Progress) -> NoReturn:
+        """Syncs in a thread, which opens the repository for itself as another process would."""
+        repo = Repository(remote.repo.root, Path(remote.repo.config_file.path))
+        push = partial(sync, replace(remote, repo=repo, waits=()), progress, own=log.name)
+        patience, failing_since = self.outage_minutes * 60, None
+        while True:
+            await asyncio.sleep(max(self.push_seconds, _SHORTEST_PAUSE_SECONDS))
+            log.commit()
+            if not has_unpushed(remote):
+                continue
+            failing_since = failing_since or time.monotonic()
+            try:
+                synced = await asyncio.wait_for(asyncio.to_thread(push), patience)
+            except RefusalError:
+                raise
+            except (EvolveError, TimeoutError) as error:
+                if time.monotonic() - failing_since >= patience:
                     why = f"No push has worked for {self.outage_minutes:g} minutes, so this stops."
-                    raise _StopSpendingError(OutageError(f"{why} {error}")) from None
+                    raise OutageError(f"{why} {error}") from None
                 progress.warn(f"Progress is not pushed yet. {error}")
-            last = time.monotonic()
-
-        log.at_checkpoint = push
-        try:
-            yield
-        except _StopSpendingError as stop:
-            raise stop.args[0] from None
-        finally:
-            log.at_checkpoint = None
+            else:
+                _report_refusals(synced, log.name, progress)
+                failing_since = None
 
 
-def _heed_refusals(synced: Synced, run: str | None, progress: Progress) -> None:
+def _report_refusals(synced: Synced, run: str | None, progress: Progress) -> None:
     if run:
         synced.require(f"refs/heads/{EVOLUTION}{run}")
     for reason in synced.refused.values():

@@ -28,6 +28,10 @@ _Records = dict[str, dict[str, list[dict[str, object]]]]
 """By run, then by path."""
 
 
+class OvertakenError(Exception):
+    """Another clone has continued the run that this process is working on."""
+
+
 @dataclass
 class Merged:
     """Which runs changed when another clone's journal was merged into ours."""
@@ -43,7 +47,11 @@ class Merged:
 def merge_journal(
     repo: Repository, theirs: str | None, own: str | None = None, *, is_bundle: bool = False
 ) -> Merged:
-    """Merges the journal at `theirs` into ours. This process holds the lock of the run `own`."""
+    """Merges the journal at `theirs` into ours. This process is working on the run `own`.
+
+    If `theirs` has continued that run, it raises OvertakenError and merges nothing, since only
+    decisions that are already in the journal can be set aside.
+    """
     objects = repo.objects
     while True:
         ours, merged = objects.ref(journal.REF), Merged()
@@ -62,6 +70,8 @@ def merge_journal(
                 before, after = RunLog(repo, name).state, RunLog(repo, name, tip=theirs).state
                 has_other_start = before.first_start not in ("", after.first_start)
                 if _decides(files, aside) or before.first_start != after.first_start:
+                    if name == own:
+                        raise OvertakenError
                     is_contested = has_other_start or _decides(local[name], aside)
                     if is_contested and is_bundle:
                         merged.too_late.add(name)

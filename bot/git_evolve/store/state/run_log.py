@@ -123,7 +123,6 @@ class RunLog:
         name, _, life = name.partition(DISCARDED)
         self._lasting_name = _checked(name)
         self.local = repo.local / log_kind / name
-        self.at_checkpoint: Callable[[], None] | None = None
         self.at_payment: Callable[[Spend], None] = lambda spend: None
         self._journal = Journal(repo, tip)
         self._folder = f"{log_kind}/{name}"
@@ -207,11 +206,9 @@ class RunLog:
         self._commit({}, f"{self.name}: spent", [])
 
     def checkpoint(self) -> None:
-        """Commit if much has been booked, and let a job push. A little can wait."""
+        """Commit if much has been booked. A little can wait."""
         if self._ahead.size >= _WRITE_AHEAD_BYTES:
             self.commit()
-        if self.at_checkpoint:
-            self.at_checkpoint()
 
     def _read_journal(self, tree: str | None, is_ours: bool) -> Snapshot:
         """The committed events, from the last snapshot on, and then those that are staged."""
