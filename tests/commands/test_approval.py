@@ -187,6 +187,10 @@ def test_a_revert_that_conflicts_changes_nothing_and_names_the_way_out(project):
 
     assert "git evolve revert 1 2" in project.evolve("revert", "1", status=2).stderr
     assert project.incumbent() == before
+    project.will_propose({}, {}, behave(solves=5), behave(solves=8))
+    project.evolve("run", "--name", "other")
+    refused = project.evolve("revert", "1", "--name", "other", status=2)
+    assert "git evolve revert 1 2 --name other" in refused.stderr
     project.evolve("revert", "1", "2")
     assert files_on_branch(project) == []
     assert "no promotion to revert" in project.evolve("revert", status=2).stderr

@@ -261,3 +261,20 @@ def test_the_description_lists_the_tasks_that_an_edit_broke(project, github, mon
     listed = re.findall(r"(?m)^\*\*(Fixed|Broken):\*\* (.*)", github.pulls[0]["body"])
     fixed = ", ".join(f"task-{n}" for n in range(4, 9))
     assert listed == [("Fixed", fixed), ("Broken", "task-1, task-2")]
+
+
+def test_a_dev_task_is_listed_apart_from_an_evolve_task_with_its_id(project, github, monkeypatch):
+    use_pr(github, monkeypatch)
+    dev = [task | {"id": f"task-{task['n']}"} for task in make_tasks("dev", 10)]
+    project.commit({"evals/dev.jsonl": json_lines(dev)})
+    project.run(behave(solves=6), behave(solves=10, breaks=[4]))
+    project.configure(
+        policy={"extends": "activesaddler", "candidates": None, "curriculum": {"batch": 10}}
+    )
+    project.evolve("run", "--rounds", "1")
+    push(project)
+
+    project.evolve("pr")
+
+    assert "**Fixed:** task-4, task-5, task-6 (dev)" in github.pulls[0]["body"]
+    assert "**Broken:** task-4 (dev)" in github.pulls[0]["body"]

@@ -28,7 +28,7 @@ def revert(terminal: Terminal, candidates: tuple[str, ...], name: str, reason: s
 
     It adds new commits to the run's branch, and rewrites no history.
     """
-    from git_evolve.commands.decisions.revert import revert
+    from git_evolve.commands.common.reverting import revert
     from git_evolve.records import counted
     from git_evolve.views import log, next_steps
 
@@ -47,11 +47,11 @@ def discard(terminal: Terminal, run: str, reason: str) -> None:
 
     Nothing is deleted: it can still be read as RUN@1, and its trials are still reused.
     """
-    from git_evolve.commands.decisions.discard import discard
-    from git_evolve.views import next_steps, runs
+    from git_evolve.commands.cleanup import discard
+    from git_evolve.views import next_steps, status
 
     old = discard(terminal.repo, run, reason)
-    terminal.report(runs.run_entry(old), next_steps.of_discard(old))
+    terminal.report(status.run_entry(old), next_steps.of_discard(old))
 
 
 @command(group)
@@ -63,7 +63,7 @@ def waive(terminal: Terminal, finding: str | None, reason: str, withdraw: bool) 
 
     ID is what `git evolve screen` prints after the finding. Without an ID, it lists the waivers.
     """
-    from git_evolve.commands.decisions.waive import waive
+    from git_evolve.commands.screen import waive
     from git_evolve.store.journal.waivers import read_waivers
 
     if finding:
@@ -92,7 +92,7 @@ def forget(terminal: Terminal, reason: str, dry_run: bool, **conditions: Any) ->
     A trial must meet every condition given; --commit and --task may be repeated. It names the
     verdicts that rested on those trials. Without a condition, it lists what has been voided.
     """
-    from git_evolve.commands.decisions.forget import Choice, forget, forgotten
+    from git_evolve.commands.forget import Choice, forget, forgotten
     from git_evolve.views.reports import describe_new_void, describe_void
 
     if str(choice := Choice(**conditions)):
@@ -112,7 +112,7 @@ def gc(terminal: Terminal, days: float | None) -> None:
 
     Their verdicts are kept.
     """
-    from git_evolve.commands.gc import collect
+    from git_evolve.commands.cleanup import collect
     from git_evolve.views.reports import describe_collected
 
     result = collect(terminal.repo, days, terminal.progress)

@@ -104,7 +104,7 @@ def tasks(terminal: Terminal, file: Path | None) -> None:
 @command(group, json=False, config=False)
 def schema(terminal: Terminal) -> None:
     """Print the JSON Schema of evolve.yaml."""
-    from git_evolve.commands.schema import json_schema
+    from git_evolve.commands.init import json_schema
 
     terminal.echo(json.dumps(json_schema(), indent=2))
 

@@ -38,7 +38,7 @@ _base_option = option(
 @option("--rounds N", "Pause after at most N more rounds.", type=COUNT)
 @option("--minutes N", "Pause after N minutes.", type=POSITIVE_AMOUNT)
 @option("--usd N", "Pause before this command spends more than N dollars.", type=AMOUNT)
-@option("--remote NAME", "Fetch and push the run through this remote, and merge HEAD into the run.")
+@option("--remote NAME", "Sync with this remote before, during and after the run.")
 def run(
     terminal: Terminal, name: str, minutes: float | None, usd: float | None, **options: Any
 ) -> None:
@@ -178,7 +178,7 @@ def remeasure(terminal: Terminal, candidate: str, name: str) -> None:
     CANDIDATE is a number, a branch or a commit. It is applied to the run's branch as that is now,
     and judged on new trials. If it passes, it is accepted.
     """
-    from git_evolve.commands.decisions.remeasure import remeasure
+    from git_evolve.commands.retrial import remeasure
 
     terminal.how_to_resume = _RESUMES
     state, result = remeasure(terminal.repo, name, candidate, terminal.progress)
@@ -195,7 +195,7 @@ def approve(terminal: Terminal, candidate: str, name: str, reason: str) -> None:
     CANDIDATE is a number, a branch or a commit. If the run's branch has moved since the candidate
     was measured, it is applied again and measured first.
     """
-    from git_evolve.commands.decisions.approve import approve
+    from git_evolve.commands.retrial import approve
 
     terminal.how_to_resume = _RESUMES
     state, result = approve(terminal.repo, name, candidate, reason, terminal.progress)

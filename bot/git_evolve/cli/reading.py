@@ -36,7 +36,7 @@ def runs(terminal: Terminal) -> None:
 
     At the repository's root, it lists those of every config.
     """
-    from git_evolve.views.runs import describe_runs, list_runs, run_entry
+    from git_evolve.views.status import describe_runs, list_runs, run_entry
 
     is_of_all = terminal.repo.config_file.is_root and not terminal.config
     if not (states := list_runs(terminal.repo, of_any_config=is_of_all)):

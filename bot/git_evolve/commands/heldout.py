@@ -28,7 +28,6 @@ from git_evolve.stats.shifts import with_shifts
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes
 from git_evolve.store.state.run_log import read_logs
-from git_evolve.store.state.run_state import RunState
 
 _SAME = "nothing has been accepted there, so it is the harness that the run started from"
 
@@ -50,19 +49,20 @@ def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dic
         project, state = context.project, context.log.state
         tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
         commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
-        is_same = project.same_harness(state.start, commit)
-        if is_same and plan == TestPlan():  # any option asks for a measurement all the same
-            return _nothing_to_compare(state, plan, tasks, runner)
+        result: dict[str, Any] = {"start": state.start, "commit": commit}
+        result["suite"] = plan.tasks_file or "heldout"
+        result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
+        if project.same_harness(state.start, commit):
+            result["reason"] = _SAME
+            if plan == TestPlan():  # any option asks for a measurement all the same
+                return result | _unmeasured(tasks)
         if not plan.revision and len(state.restarts) > 1:
             progress.warn(f"{state.branch} also holds changes by people, which this measures too.")
         evaluator = context.evaluator_aside(runner, tasks)
         before, after, runs, comparison = run_async(
             _compare(context, evaluator, plan, commit, tasks)
         )
-        result = _result(before, after) | {"start": state.start, "commit": commit}
-        result |= {"reason": _SAME} if is_same else {}
-        result["suite"] = plan.tasks_file or "heldout"
-        result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
+        result |= _result(before, after)
         result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
         earlier = (
             test for state in read_logs(repo, "runs", with_discarded=True) for test in state.tests
@@ -102,23 +102,16 @@ async def _compare(
     return before, after, runs, comparison
 
 
-def _nothing_to_compare(
-    state: RunState, plan: TestPlan, tasks: Sequence[Task], runner: Runner
-) -> dict[str, Any]:
-    """It has every key of a result, so that a script which tests after each run goes on."""
+def _unmeasured(tasks: Sequence[Task]) -> dict[str, Any]:
+    """A result that has every key, so that a script which tests after each run goes on."""
     side = {"low": None, "high": None, "tokens": None, "missing": 0}
     return {
-        "reason": _SAME,
         "tasks": len(tasks),
         "trials": 0,
         "score": {"base": None, "candidate": None, "low": 0, "high": 0},
         "cost": {"tokens": None, "rollouts": 0, "usd": 0},
         "base": side,
         "candidate": side,
-        "start": state.start,
-        "commit": state.incumbent,
-        "suite": plan.tasks_file or "heldout",
-        "runner": redaction.map_strings(runner.command, redaction.redact_secrets),
         "base_twice": None,
         "looks": 0,
     }

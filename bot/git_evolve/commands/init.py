@@ -1,4 +1,7 @@
-"""`init`: the only place that writes to the user's checkout or git config."""
+"""`init` writes `evolve.yaml`, and `schema` gives the JSON Schema with which editors check it.
+
+No other command writes to the user's checkout or git config.
+"""
 
 import json
 import os
@@ -10,12 +13,14 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import yaml
 
-from git_evolve.commands.schema import json_schema
 from git_evolve.config.location import FILE_NAME, ConfigFile, configs_among
+from git_evolve.config.policy import Policy, shipped_policies
 from git_evolve.config.programs import SELF_SCORING
+from git_evolve.config.schema import Config
 from git_evolve.project.detection import detect
 from git_evolve.project.detection.answers import exposure
 from git_evolve.project.detection.folder import Folder, Found
@@ -28,6 +33,7 @@ _PROTOCOL = """\
 # Reads lines like   {"id": "t7", "trial": 0, "seed": 5121, "task": {...}}
 # and writes         {"id": "t7", "trial": 0, "score": 1.0, "tokens": 1830, "usd": 0.02}
 """
+_TEXT = {"type": "string"}
 
 
 @dataclass(frozen=True)
@@ -170,3 +176,39 @@ def _inline(value: object) -> str:
         [value], sort_keys=False, default_flow_style=True, allow_unicode=True, width=10**6
     )
     return text.strip()[1:-1]
+
+
+def json_schema() -> dict[str, Any]:
+    schema, policy = Config.model_json_schema(), Policy.model_json_schema()
+    sections = schema["$defs"] | policy.pop("$defs")
+    for section in (*_policy_sections(policy, sections), policy):
+        section.pop("required", None)  # the rest comes from the policy that it extends
+    names = {"anyOf": [{"enum": sorted(shipped_policies())}, _TEXT]}
+    policy["properties"]["extends"] = {"anyOf": [*names["anyOf"], {"type": "null"}]}
+    schema["properties"]["policy"] = {"anyOf": [*names["anyOf"], policy]}
+    runner = sections["Runner"]["anyOf"][0]
+    runner.pop("required")
+    runner["anyOf"] = [{"required": ["command"]}, {"required": ["function"]}]
+    sections["Proposer"]["properties"]["search"]["anyOf"].append({"const": True})
+    schema["properties"]["proposer"]["anyOf"].append({"const": "search"})
+    schema |= {"$defs": sections, "title": "evolve.yaml"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_described(schema)}
+
+
+def _policy_sections(policy: dict[str, Any], sections: dict[str, Any]) -> list[dict[str, Any]]:
+    references = (key.get("$ref") for key in policy["properties"].values())
+    return [sections[reference.rpartition("/")[2]] for reference in references if reference]
+
+
+def _described(part: Any) -> Any:
+    """Turns each field's example, a line of YAML, into a description for tooltips."""
+    if isinstance(part, list):
+        return list(map(_described, part))
+    if not isinstance(part, dict):
+        return part
+    described = {key: _described(value) for key, value in part.items() if key != "default"}
+    if isinstance(part.get("default"), str | int | float):
+        described["default"] = part["default"]
+    if isinstance(part.get("examples"), list):
+        described["description"] = f"For example: {described.pop('examples')[0]}"
+    return described

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,14 +28,16 @@ from git_evolve.project.base import Project
 from git_evolve.project.drafts import declared_edits
 from git_evolve.project.setup_key import base_purpose
 from git_evolve.records import Edit, Finding, Spend, Trial, Verdict, counted, digest, summarise
+from git_evolve.redaction import secret_lines
 from git_evolve.stats import allowance
+from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state import notes
-from git_evolve.store.state.reviewed import copy_harnesses, versions_of
+from git_evolve.store.state.history import versions_of
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
@@ -130,7 +132,7 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
         verdict = replace(verdict, reason=f"{verdict.reason}; {left}")
     verdict = replace(verdict, sensitive=sensitive(project, fork, commit, edits))
     before, after = project.harness_files(fork), project.harness_files(commit)
-    kept = copy_harnesses(project.repo, commit, before, after) if verdict.comparison else None
+    kept = _copy_harnesses(project.repo, commit, before, after) if verdict.comparison else None
     return events.Reviewed(
         commit,
         fork,
@@ -184,10 +186,10 @@ async def _judge(
         return await _measure(context, request, edits), []
     except BudgetSpentError as spent:
         if spent.is_pause:
-            return Verdict(
-                "inconclusive", f"{spent}; the same command carries on", "unmeasured"
-            ), []
-        raise ConfigError(f"evolve.yaml: budget: too small to review: {spent}. Raise it.") from None
+            reason = f"{spent}; the same command carries on"
+            return Verdict("inconclusive", reason, "unmeasured"), []
+        path = context.project.repo.config_file.path
+        raise ConfigError(f"{path}: budget: too small to review: {spent}. Raise it.") from None
 
 
 async def _screen(context: Invocation, fork: str, commit: str) -> list[Finding]:
@@ -258,9 +260,8 @@ async def _terms(
     first = state.reserved["review"]
     _require_budget(context)
     if ledger.budget.usd is not None and not state.proofs:
-        async with open_harness(
-            evaluator, commits[0], "the base", is_shared=True
-        ) as base:  # to learn the price
+        # One rollout tells the price.
+        async with open_harness(evaluator, commits[0], "the base", is_shared=True) as base:
             await base.require(context.project.suite.judged[:1], range(first, first + 1))
         _require_budget(context)
     rollouts = int(min(ledger.spent.rollouts + ledger.rollouts_left, 10**6))
@@ -290,3 +291,20 @@ def _peaks(project: Project, fork: str, others: Sequence[RunState]) -> list[str]
         steps.insert(0, (versions[0] if versions else earlier.base, earlier.verdict))
         key = earlier.harnesses[0]
     return list(filter(project.repo.objects.exists, allowance.peaks(steps)))
+
+
+def _copy_harnesses(
+    repo: Repository, commit: str, before: Mapping[str, Entry], after: Mapping[str, Entry]
+) -> str | None:
+    """Commits `after` on a root commit of `before`, so that the journal keeps no other history.
+
+    Returns None if either has a secret.
+    """
+    objects = repo.objects
+    trees = [objects.edit_tree(None, files) for files in (before, after)]
+    for tree, files in zip(trees, (before, dict(after.items() - before.items())), strict=True):
+        if any(secret_lines(path, objects.read(tree, path) or b"") for path in files):
+            return None
+    when = objects.time_of(commit)  # `blame` takes no line from a version that came later
+    base = objects.add_commit(trees[0], [], "Reviewed harness: the base\n", when)
+    return objects.add_commit(trees[1], [base], f"Reviewed harness: {commit}\n", when)

@@ -5,12 +5,12 @@ from git_evolve.commands.common.following import (
     follow,
     follow_own_branch,
     follow_pushed,
+    what_still_applies,
 )
 from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
-from git_evolve.commands.common.scope import keep_to_harness
-from git_evolve.commands.common.still_applies import what_still_applies
+from git_evolve.commands.common.moving import keep_to_harness
 from git_evolve.config.policy import policy_name
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic

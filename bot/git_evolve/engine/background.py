@@ -9,7 +9,7 @@ from git_evolve.events import AUDIT_ROUND
 from git_evolve.project.base import Project
 from git_evolve.records import Edit
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.store.state.reviewed import versions_of
+from git_evolve.store.state.history import versions_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 

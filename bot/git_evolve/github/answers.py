@@ -10,8 +10,8 @@ from typing import Any
 from git_evolve.commands.common.following import follow_pushed
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.commands.common.merged_commits import has_change, to_merge
-from git_evolve.commands.common.withdrawing import (
-    Withdrawal,
+from git_evolve.commands.common.reverting import (
+    Edits,
     dropped_from,
     in_force,
     last_shown,
@@ -25,7 +25,7 @@ from git_evolve.project.base import Project
 from git_evolve.records import Edit, shorten
 from git_evolve.redaction import redact
 from git_evolve.store.git.remote import Remote
-from git_evolve.store.state.candidate import Candidate, Stage
+from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.run_state import RunState
 
 _TRUSTED = ("OWNER", "MEMBER", "COLLABORATOR")
@@ -71,36 +71,33 @@ class Answers:
     def _settle(
         self, context: Invocation, pull: Pull, singles: Mapping[str, int], said: list[Feedback]
     ) -> None:
-        """Withdraw what a closed or merged pull request left out, and record what was said."""
+        """Withdraws what a closed or merged pull request left out, and records the feedback."""
         state, number = context.log.state, pull["number"]
         single = singles.get(pull["head"]["ref"])
-        shown = state.slots[single].commit if single else self._shown(state, pull)
-        asked = None
-        if shown and pull["merged_at"]:
-            head = pull["head"]["sha"]
-            dropped = dropped_from(self.project, state, shown, head)
-            reason = f"It was taken out of pull request {number} before the merge."
-            asked = Withdrawal(self._not_in_base(dropped), reason, shown, head)
-        elif shown:
-            held = {candidate for candidate in state.candidates if candidate.stage is Stage.HELD}
-            live = held.union(in_force(state))
-            line = (c for c in to_merge(self.project, state, shown) if c in live)
-            own = {c: c.standing_edits for c in line if single in (None, c.number) or c in held}
-            fork = self.project.repo.merge_base(shown, self.project.commit)
-            reason = f"Pull request {number} was closed without a merge."
-            asked = Withdrawal(self._not_in_base(own), reason, shown, fork)
-        if asked and asked.edits:
-            withdraw(context, asked, said)
-        elif said:
+        if shown := state.slots[single].commit if single else self._shown(state, pull):
+            if pull["merged_at"]:
+                wanted = pull["head"]["sha"]
+                edits = dropped_from(self.project, state, shown, wanted)
+                reason = f"It was taken out of pull request {number} before the merge."
+            else:
+                held = {c for c in state.candidates if c.stage is Stage.HELD}
+                live = held.union(in_force(state))
+                line = (c for c in to_merge(self.project, state, shown) if c in live)
+                closed = (c for c in line if single in (None, c.number) or c in held)
+                edits = {candidate: candidate.standing_edits for candidate in closed}
+                wanted = self.project.repo.merge_base(shown, self.project.commit)
+                reason = f"Pull request {number} was closed without a merge."
+            if edits := self._not_in_base(edits):
+                withdraw(context, edits, reason, shown, wanted, said)
+                return
+        if said:
             context.log.record(*said)
 
     def _shown(self, state: RunState, pull: Pull) -> str | None:
         head, offered = pull["head"]["sha"], state.offered.get(pull["number"])
         return last_shown(self.project, state, head, offered) if self._is_here(head) else offered
 
-    def _not_in_base(
-        self, edits: Mapping[Candidate, Sequence[Edit]]
-    ) -> dict[Candidate, Sequence[Edit]]:
+    def _not_in_base(self, edits: Edits) -> Edits:
         """Leave out the edits that a person has picked into their own branch."""
         objects, base = self.project.repo.objects, self.project.commit
 

@@ -139,10 +139,11 @@ def _effect(state: RunState, candidate: Candidate, entry: Entry) -> str:
 
 def _tasks(log: RunLog, steps: _Steps) -> list[str]:
     """List the tasks that changed, from before the first comparison to after the last."""
-    net: dict[str, dict[str, Any]] = {}
+    net: dict[tuple[str, str], dict[str, Any]] = {}
     for step in steps:
         for task in changed_tasks(log.results, step):
-            net.setdefault(task.id, task.as_json())["candidate"] = round(task.candidate, 4)
+            entry = net.setdefault((task.split, task.id), task.as_json())
+            entry["candidate"] = round(task.candidate, 4)
     changed = sorted(net.values(), key=lambda task: -abs(task["candidate"] - task["base"]))
     fixed = dict.fromkeys(task for step in steps for task in step.fixed)
     broken = dict.fromkeys(task for step in steps for task in step.broken)

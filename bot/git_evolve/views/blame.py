@@ -11,8 +11,7 @@ from git_evolve.records import Edit, clipped
 from git_evolve.store.git import authorship
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate, Stage
-from git_evolve.store.state.history import last_audit
-from git_evolve.store.state.reviewed import versions_of
+from git_evolve.store.state.history import last_audit, versions_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views import log

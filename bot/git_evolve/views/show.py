@@ -23,8 +23,13 @@ from git_evolve.store.journal.task_changes import (
     largest_first,
 )
 from git_evolve.store.state.candidate import Candidate
-from git_evolve.store.state.history import as_number, find_candidate, last_audit, owner_of
-from git_evolve.store.state.reviewed import versions_of
+from git_evolve.store.state.history import (
+    as_number,
+    find_candidate,
+    last_audit,
+    owner_of,
+    versions_of,
+)
 from git_evolve.store.state.run_log import RunLog, read_logs, run_names
 from git_evolve.store.state.run_state import DISCARDED, RunState
 from git_evolve.views.arithmetic import arithmetic, describe_arithmetic

@@ -1,9 +1,9 @@
-"""Queries on a run: its edits with what became of them, and its candidates by name."""
+"""Queries on what was judged: a run's edits with their outcomes, and candidates by name."""
 
 from collections import Counter, defaultdict
 
 from git_evolve.errors import ConfigError
-from git_evolve.events import AUDIT_ROUND
+from git_evolve.events import AUDIT_ROUND, Reviewed
 from git_evolve.records import Edit, PastEdit, Verdict
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Candidate
@@ -93,3 +93,11 @@ def last_audit(state: RunState, candidate: Candidate, edit: Edit) -> Candidate |
     )
     matching = (r for r in removals if any(set(e.files) & set(edit.files) for e in r.edits))
     return next(matching, None)
+
+
+def versions_of(repo: Repository, review: Reviewed) -> tuple[str, str] | None:
+    """Commits with the harness before and after: the branch's own, or else their copies."""
+    objects = repo.objects
+    if objects.exists(review.base) and objects.exists(review.commit):
+        return review.base, review.commit
+    return (objects.parents_of(review.kept)[0], review.kept) if review.kept else None

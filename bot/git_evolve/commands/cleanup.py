@@ -1,18 +1,21 @@
-"""`gc`: expire traces and finished candidates' branches. Verdicts, notes and commits stay."""
+"""`gc` expires traces and branches, and `discard` sets a run aside. The records of both stay."""
 
 import time
 
+from git_evolve import events
 from git_evolve.commands.common.loading import load_project
 from git_evolve.errors import OutageError
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.redaction import redact_secrets
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Stage
-from git_evolve.store.state.run_log import commit_leftovers, read_logs
+from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs
+from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import Ownership
 
 
@@ -60,3 +63,16 @@ def _remove_containers(project: Project, progress: Progress) -> int:
     except OutageError:
         progress.warn("Docker cannot be reached, so no leftover container was removed.")
         return 0
+
+
+def discard(repo: Repository, name: str, reason: str) -> RunState:
+    """Returns the run under the name that it has from now on."""
+    RunLog(repo, name).require_started()
+    with RunLog.writing(repo, name) as log:
+        refs.refuse_if_checked_out(repo, log.state.branch)
+        # This mends a crash, and refuses a branch that has commits which the journal lacks.
+        publishing.publish(log, log.state.candidates)
+        log.record(events.Discarded(repo.person(), redact_secrets(reason)))
+        publishing.publish(log, [])
+        SavedReplies.of(log.local).expire(0)
+        return log.state.discarded[-1]

@@ -1,1 +1,0 @@
-"""The commands by which a person decides something, on the record."""
