@@ -92,11 +92,11 @@ def forget(terminal: Terminal, reason: str, dry_run: bool, **conditions: Any) ->
     A trial must meet every condition given; --commit and --task may be repeated. It names the
     verdicts that rested on those trials. Without a condition, it lists what has been voided.
     """
-    from git_evolve.commands.forget import Choice, forget, forgotten
+    from git_evolve.commands.forget import Selection, forget, forgotten
     from git_evolve.views.reports import describe_new_void, describe_void
 
-    if str(choice := Choice(**conditions)):
-        entry = forget(terminal.repo, choice, reason, is_dry=dry_run)
+    if str(selection := Selection(**conditions)):
+        entry = forget(terminal.repo, selection, reason, is_dry=dry_run)
         terminal.report(entry, describe_new_void(entry))
     elif reason or dry_run:
         raise click.UsageError("Say which trials, with --since, --before, --commit or --task.")

@@ -64,10 +64,10 @@ def init(terminal: Terminal, github: bool, action: str | None, **options: Any) -
     A subfolder that holds an agent of its own gets its own evolve.yaml. It also sets up `git log`
     to show the bot's notes.
     """
-    from git_evolve.commands.init import Given, initialise, place_config
+    from git_evolve.commands.init import Overrides, initialise, place_config
     from git_evolve.github.setup import write_workflows
 
-    given = Given(**options)
+    given = Overrides(**options)
     repo = terminal.repo if terminal.config else place_config(terminal.repo, Path.cwd(), given)
     workflows = write_workflows(repo, action) if github or action else []
     done, advice = initialise(repo, Path.cwd(), given)

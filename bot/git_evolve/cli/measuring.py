@@ -215,7 +215,7 @@ def _report_candidate(terminal: Terminal, state: "RunState", candidate: "Candida
     return str(entry["verdict"])
 
 
-def _exit(verdict: str, also_fine: tuple[str, ...] = ()) -> NoReturn:
+def _exit(verdict: str, passing: tuple[str, ...] = ()) -> NoReturn:
     if verdict == "invalid":
         sys.exit(OutageError.exit_status)
-    sys.exit(0 if verdict in ("accepted", *also_fine) else 1)
+    sys.exit(0 if verdict in ("accepted", *passing) else 1)

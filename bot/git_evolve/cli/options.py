@@ -23,19 +23,19 @@ def option(usage: str, meaning: str = "", *names: str, **settings: Any) -> Decor
     return click.option(flag, *names, help=meaning, **kind, **settings)
 
 
-def _tell_terminal(context: click.Context, parameter: click.Parameter, value: object) -> None:
+def _store_on_terminal(context: click.Context, parameter: click.Parameter, value: object) -> None:
     if value:
         setattr(context.ensure_object(Terminal), str(parameter.name), value)
 
 
 json_option = option(
-    "--json", "Print JSON.", "as_json", callback=_tell_terminal, expose_value=False
+    "--json", "Print JSON.", "as_json", callback=_store_on_terminal, expose_value=False
 )
 config_option = option(
     "--config FILE",
     "Use this config.  [default: the nearest evolve.yaml, from this folder up]",
     type=click.Path(path_type=Path),
-    callback=_tell_terminal,
+    callback=_store_on_terminal,
     expose_value=False,
     is_eager=True,
 )

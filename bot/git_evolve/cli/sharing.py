@@ -27,12 +27,12 @@ _each_option = option(
 @option("--bundle FILE", "First take in what a job could not push.", type=options.EXISTING_FILE)
 def sync(terminal: Terminal, remote: str, no_push: bool, traces: bool, bundle: Path | None) -> None:
     """Fetch and push the bot's records, notes and evolve/* branches."""
-    from git_evolve.commands.sync import Synced, sync, take_in_bundle
+    from git_evolve.commands.sync import Synced, merge_bundle, sync
     from git_evolve.store.git.remote import Remote
     from git_evolve.views.reports import describe_sync
 
     where = Remote(terminal.repo, remote, traces)
-    taken = take_in_bundle(where, bundle, terminal.progress) if bundle else Synced()
+    taken = merge_bundle(where, bundle, terminal.progress) if bundle else Synced()
     done = sync(where, terminal.progress, push=not no_push)
     result = {
         "fetched": sorted(done.moved | taken.moved),

@@ -1,4 +1,4 @@
-"""`audit`: does each kept edit still earn its place? Revert it, and measure."""
+"""`audit`: reverts each accepted edit on a branch of its own, and measures whether it is needed."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from git_evolve.store.state.run_state import RunState
 
 
 def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, list[Candidate]]:
-    """The removals, each with its verdict. An interrupted audit goes on where it stopped."""
+    """Returns the removals that have a verdict. An interrupted audit resumes."""
     with reopen_run(repo, name, progress) as context:
         follow_own_branch(context)  # the model may be named in a harness file that has changed
         project = context.project
@@ -41,7 +41,7 @@ def _interrupted(state: RunState) -> list[Candidate]:
 
 
 def _make_removals(context: Invocation, evaluator: Evaluator) -> list[Candidate]:
-    """One for each commit, since that is the least that can be reverted. They share a slot."""
+    """Makes a candidate that reverts each commit in force. All of one audit share a `slot`."""
     state, objects = context.log.state, context.project.repo.objects
     in_force, first = state.applied(state.incumbent), state.next_number
     kept = {state.versions(c)[0].number: c for c in state.line(state.incumbent)}

@@ -66,7 +66,7 @@ def _remove_containers(project: Project, progress: Progress) -> int:
 
 
 def discard(repo: Repository, name: str, reason: str) -> RunState:
-    """Returns the run under the name that it has from now on."""
+    """Sets a run aside, and returns it under its new name, such as `main@1`."""
     RunLog(repo, name).require_started()
     with RunLog.writing(repo, name) as log:
         refs.refuse_if_checked_out(repo, log.state.branch)

@@ -24,12 +24,12 @@ _AGO = re.compile(
     r"(\d+(?:\.\d+)?) *(s|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?", re.I
 )
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-Place = tuple[str, str, int]
+TrialId = tuple[str, str, int]
 """A trial's measurement key, its task's key and its number."""
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """The conditions that a trial must all meet to be voided, as the person gave them."""
 
     since: str | None = None
@@ -43,12 +43,12 @@ class Choice:
         return " ".join(f"--{flag} {value}" for flag, value in flags if value is not None)
 
 
-def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> dict[str, Any]:
-    """Void the trials that match, and name the verdicts that rested on them."""
-    since, until = _span(choice)
+def forget(repo: Repository, chosen: Selection, reason: str, *, is_dry: bool) -> dict[str, Any]:
+    """Voids the trials that match, and returns the record with the verdicts that used them."""
+    since, until = _time_range(chosen)
     commit_leftovers(repo)
     results, states = Results(repo, Journal(repo)), _states(repo)
-    keys, tasks = _keys(repo, states, choice) if choice.commits or choice.tasks else (set(), set())
+    keys, tasks = _keys(repo, states, chosen) if chosen.commits or chosen.tasks else (set(), set())
     at, own = time.time_ns() // 1000, Ownership(repo)
     void = Void(
         at,
@@ -59,7 +59,7 @@ def forget(repo: Repository, choice: Choice, reason: str, *, is_dry: bool) -> di
         "" if is_dry else repo.person(),
         tuple(sorted(keys)),
         tuple(sorted(tasks)),
-        chosen=redact_secrets(str(choice)),
+        chosen=redact_secrets(str(chosen)),
         suffix=own.suffix,
         also=tuple(sorted(own.also)),
         but=tuple(sorted(own.but | {key for key in keys if not own.owns(key)})),
@@ -82,28 +82,28 @@ def forgotten(repo: Repository) -> Iterator[dict[str, Any]]:
         yield _entry(void, trials, states, results) | {"recorded": True}
 
 
-def _keys(repo: Repository, states: list[RunState], choice: Choice) -> tuple[set[str], set[str]]:
+def _keys(repo: Repository, states: list[RunState], chosen: Selection) -> tuple[set[str], set[str]]:
     """The measurement keys of the chosen commits, and every key that the chosen tasks have had."""
     filing = Filing(repo, states, repo.resolve("HEAD"))
-    keys = {key for commit in choice.commits for key in filing.all_keys(repo.resolve(commit))}
-    if choice.commits and not keys:
+    keys = {key for commit in chosen.commits for key in filing.all_keys(repo.resolve(commit))}
+    if chosen.commits and not keys:
         raise ConfigError("--commit: no evolve.yaml says which files are the harness. Commit one.")
-    named = filing.task_ids() if choice.tasks else []
+    named = filing.task_ids() if chosen.tasks else []
     ids = dict.fromkeys(name for _, name in named)
-    for unknown in (name for name in choice.tasks if name not in ids):
+    for unknown in (name for name in chosen.tasks if name not in ids):
         raise ConfigError(
             f"--task: no task has the id '{unknown}'. {suggest(unknown, list(ids)[:2000])} "
             "`git evolve tasks` lists them."
         )
-    return keys, {key for key, name in named if name in choice.tasks}
+    return keys, {key for key, name in named if name in chosen.tasks}
 
 
 def _states(repo: Repository) -> list[RunState]:
     return [*read_logs(repo, "runs", with_discarded=True), *read_logs(repo, "reviews")]
 
 
-def _covered(results: Results, void: Void, earlier: Sequence[Void]) -> dict[Place, int]:
-    """The times of the trials that `void` is the first to cover."""
+def _covered(results: Results, void: Void, earlier: Sequence[Void]) -> dict[TrialId, int]:
+    """The trials that `void` covers and no `earlier` void does, each with its time."""
 
     def is_new(key: str, trial: Trial) -> bool:
         return void.covers(key, trial) and not any(each.covers(key, trial) for each in earlier)
@@ -117,7 +117,7 @@ def _covered(results: Results, void: Void, earlier: Sequence[Void]) -> dict[Plac
 
 
 def _entry(
-    void: Void, trials: dict[Place, int], states: Sequence[RunState], results: Results
+    void: Void, trials: dict[TrialId, int], states: Sequence[RunState], results: Results
 ) -> dict[str, Any]:
     return {
         "at": datetime.fromtimestamp(void.at // 10**6, UTC).isoformat(),
@@ -130,18 +130,18 @@ def _entry(
     }
 
 
-def _span(choice: Choice) -> tuple[int, int]:
-    """The first second and the last."""
-    since = 0 if choice.since is None else math.floor(_moment("--since", choice.since))
-    if choice.before is None or choice.before.strip().lower() == "now":
+def _time_range(chosen: Selection) -> tuple[int, int]:
+    """The first and the last second of the chosen period, in Unix time."""
+    since = 0 if chosen.since is None else math.floor(_parse_time("--since", chosen.since))
+    if chosen.before is None or chosen.before.strip().lower() == "now":
         return since, 2**53
-    if since >= (before := math.ceil(_moment("--before", choice.before))):
+    if since >= (before := math.ceil(_parse_time("--before", chosen.before))):
         raise ConfigError("No time is both after --since and before --before. Check their order.")
     return since, before - 1
 
 
-def _moment(flag: str, text: str) -> float:
-    """Parse a time. Git's own parser would take any word that it does not know for now."""
+def _parse_time(flag: str, text: str) -> float:
+    """Parses a time. Git's own parser is no use here, as it reads any unknown word as "now"."""
     if ago := _AGO.fullmatch("0s" if text.strip().lower() == "now" else text.strip()):
         return max(time.time() - float(ago[1]) * _SECONDS[ago[2][0].lower()], 0)
     try:
@@ -153,8 +153,8 @@ def _moment(flag: str, text: str) -> float:
         ) from None
 
 
-def _rests_on(verdict: Verdict, state: RunState, results: Results) -> set[Place]:
-    """The trials that a verdict of this run or review came from, as far as the journal lists."""
+def _trials_behind(verdict: Verdict, state: RunState, results: Results) -> set[TrialId]:
+    """The trials that a verdict came from, as far as the journal lists them."""
     if verdict.comparison and verdict.comparison.basis == FROM_MIXES:
         keys = {mixed.key for mixed in state.mixes}
         return {(key, t.task, t.number) for key in keys for t in results.journalled(key)}
@@ -171,19 +171,19 @@ def _rests_on(verdict: Verdict, state: RunState, results: Results) -> set[Place]
 
 
 def _verdicts_on(
-    trials: Mapping[Place, int], before: float, states: Sequence[RunState], results: Results
+    trials: Mapping[TrialId, int], before: float, states: Sequence[RunState], results: Results
 ) -> Iterator[dict[str, Any]]:
-    """The verdicts given `before` that rest on any of these trials, which come with their times."""
+    """The verdicts from before the time `before` that used any of these trials."""
     for state in states:
-        for entry, at, verdicts in _given(state):
-            places = set[Place]().union(*(_rests_on(each, state, results) for each in verdicts))
+        for entry, at, verdicts in _verdicts_of(state):
+            used = {each for v in verdicts for each in _trials_behind(v, state, results)}
             # A new trial may be dated a little ahead, to come after a void of the same second.
-            hit = [place for place in places if place in trials and trials[place] <= at + 2]
+            hit = [each for each in used if each in trials and trials[each] <= at + 2]
             if hit and at < before:
-                yield entry | {"voided": len(hit), "trials": len(places)}
+                yield entry | {"voided": len(hit), "trials": len(used)}
 
 
-def _given(state: RunState) -> Iterator[tuple[dict[str, Any], float, set[Verdict]]]:
+def _verdicts_of(state: RunState) -> Iterator[tuple[dict[str, Any], float, set[Verdict]]]:
     if review := state.review:
         entry = {"run": None, "candidate": None, "commit": review.commit}
         yield entry | {"verdict": review.verdict.outcome}, state.updated_at, {review.verdict}

@@ -1,4 +1,4 @@
-"""`test`: a harness beside the run's start, on tasks that played no part in choosing it."""
+"""`test`: compares a harness with the run's start, on tasks that played no part in choosing it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -133,7 +133,7 @@ async def _measure(
 
 
 def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, Any]:
-    """What a second try buys with no edit at all, if the better of the two can be recognised."""
+    """Scores the better of two runs of the unedited harness, as a baseline for added cost."""
     first, second = runs
     better = {
         t.key: max(runs, key=lambda run: run.task_score(t)).trials[t.key] for t in after.tasks

@@ -35,7 +35,7 @@ def screen_staged(repo: Repository, scope: Scope, index: Path | None) -> Screeni
 def screen_push(
     repo: Repository, scope: Scope, remote: str, ref: str, new: str, old: str | None
 ) -> Screening:
-    """All that the branch adds to the remote's default branch or, failing that, to the remote.
+    """Screens what a branch adds to the remote's default branch or, failing that, to the remote.
 
     The bot's own branches have been screened, and are pushed even if they failed.
     """
@@ -87,7 +87,7 @@ def _screen(repo: Repository, scope: Scope, base: str, tree: str) -> Screening:
 
 
 def refusal(repo: Repository, ref: str, new: str | None, old: str | None) -> str | None:
-    """Says why the journal does not account for this push, if so. None is an absent ref."""
+    """Returns why a push to an evolution branch is refused, or None. A missing commit is None."""
     branch = ref.removeprefix("refs/heads/")
     if not ref.startswith(f"refs/heads/{EVOLUTION}"):
         return None

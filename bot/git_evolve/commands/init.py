@@ -37,15 +37,15 @@ _TEXT = {"type": "string"}
 
 
 @dataclass(frozen=True)
-class Given:
-    """What the user has told `init`, so that it need not be looked for."""
+class Overrides:
+    """The flags of `init`, which replace what it would detect."""
 
     harness: Sequence[str] = ()
     tasks: str = ""
     runner: str = ""
 
 
-def place_config(repo: Repository, here: Path, given: Given) -> Repository:
+def place_config(repo: Repository, here: Path, given: Overrides) -> Repository:
     """Chooses the config to write. A folder that holds an agent of its own gets its own."""
     folder = here.resolve().relative_to(repo.root)
     own = repo.for_config(ConfigFile((folder / FILE_NAME).as_posix()))
@@ -53,14 +53,14 @@ def place_config(repo: Repository, here: Path, given: Given) -> Repository:
         return repo
     if paths := [path for path in (*given.harness, given.tasks) if path]:
         return own if all(_exists(here, path) for path in paths) else repo
-    found = _look_around(own, given)
+    found = _detect(own, given)
     kind = found.runner.get("kind")
     if kind in (None, "pytest") and re.fullmatch(r"tests?|evals?|evaluations?", folder.name):
         return repo  # the modules beside the tests are their helpers
     return own if found.harness and (found.private or kind) else repo
 
 
-def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], str]:
+def initialise(repo: Repository, here: Path, given: Overrides) -> tuple[list[str], str]:
     """Returns what was done and what to do next, in words. An existing config is left as it is."""
     file = repo.config_file
     target, schema = repo.root / file.path, repo.local / "evolve.schema.json"
@@ -68,7 +68,7 @@ def initialise(repo: Repository, here: Path, given: Given) -> tuple[list[str], s
     schema.write_text(json.dumps(json_schema()), "utf-8")
     done, missing = [f"{file.path} exists, and is left as it is."], []
     if not target.exists():
-        found = _look_around(repo, _from_folder(given, here, target.parent))
+        found = _detect(repo, _from_folder(given, here, target.parent))
         facts = _facts(found)
         missing = [name.lower() for name, text in facts.items() if not text]
         done = [f"{name}: {text or 'none found; fill it in'}" for name, text in facts.items()]
@@ -92,7 +92,7 @@ def _exists(folder: Path, path: str) -> bool:
     return (folder / (posixpath.dirname(path.partition("*")[0]) if "*" in path else path)).exists()
 
 
-def _from_folder(given: Given, here: Path, folder: Path) -> Given:
+def _from_folder(given: Overrides, here: Path, folder: Path) -> Overrides:
     """Respells paths that were typed from the working directory to start at the config's folder."""
 
     def respelled(path: str) -> str:
@@ -100,10 +100,10 @@ def _from_folder(given: Given, here: Path, folder: Path) -> Given:
             return path
         return os.path.relpath(here.resolve() / path, folder) + "/" * path.endswith("/")
 
-    return Given([*map(respelled, given.harness)], respelled(given.tasks), given.runner)
+    return Overrides([*map(respelled, given.harness)], respelled(given.tasks), given.runner)
 
 
-def _look_around(repo: Repository, given: Given) -> Found:
+def _detect(repo: Repository, given: Overrides) -> Found:
     file = repo.config_file
 
     def read(name: str) -> bytes:

@@ -12,7 +12,7 @@ from git_evolve.store.state.run_log import RunLog
 
 
 def use_registry(repo: Repository, name: str, command: str, **arguments: Any) -> Any:
-    """A change takes the run's lock, so no role of a live run can make one this way."""
+    """Runs one subcommand. One that writes takes the run's lock, so it fails during a run."""
     read = RunLog(repo, name).require_started()
     with nullcontext(read) if command in READING else RunLog.writing(repo, name) as log:
         state = log.state

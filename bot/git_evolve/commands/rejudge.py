@@ -1,4 +1,4 @@
-"""`rejudge`: what another policy's gate makes of a run's stored trials. It changes nothing."""
+"""`rejudge`: judges a run's stored trials by another policy's gate. It changes nothing."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -85,7 +85,7 @@ def review(
 
 
 def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:
-    """The review's log is named after it, so it is chosen and recorded before that is opened."""
+    """Chooses and records the setup key. It comes first, since it names the review's log."""
     commit_leftovers(project.repo)  # what a killed command has paid for, and what that loaded
     journal, present = (
         Journal(project.repo),
@@ -99,7 +99,7 @@ def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:
 
 
 def _of_other_configs(repo: Repository, commit: str) -> list[tuple[events.Reviewed, Spend]]:
-    """The latest review of this commit under each."""
+    """The latest review of this commit under each other config, with its spend."""
     names = set(run_names(repo, "reviews", of_any_config=True)) - set(run_names(repo, "reviews"))
     states = sorted((RunLog(repo, n, "reviews").state for n in names), key=lambda s: s.updated_at)
     found = ((s.review, s.spent) for s in states if s.review and s.review.commit == commit)
@@ -147,7 +147,7 @@ def _review(context: Invocation, request: _Request) -> events.Reviewed:
 
 
 def _ledger(context: Invocation, request: _Request) -> Ledger:
-    """The budget caps this one review, over all the times that it is run."""
+    """The ledger of this one review, whose budget covers all the times that it is run."""
     config = context.project.config
     job, price, rollouts = context.job, config.runner.usd_per_rollout, config.budget.rollouts
     if rollouts is None:
@@ -163,7 +163,7 @@ def _ledger(context: Invocation, request: _Request) -> Ledger:
 
 
 def _voided(context: Invocation, request: _Request) -> list[Trial]:
-    """The review's trials that no longer count. The budget has room to run each again."""
+    """The review's trials that were voided, whose cost is returned to its budget."""
     project, results, state = context.project, context.log.results, context.log.state
     first, voided = state.reserved.get("review", math.inf), {}
     for commit in (request.fork, request.commit):
@@ -227,9 +227,9 @@ def _reserve_trials(
     others: Sequence[RunState],
     reuse_hours: float,
 ) -> None:
-    """Numbers that no side has used; or those that another review is taking, or lately took.
+    """Reserves trial numbers: unused ones, or those of a running or recent review of this base.
 
-    Trials that the base had as a candidate are never reused: it was accepted for their luck.
+    Trials that the base had as a candidate are never reused, since it was accepted for their luck.
     """
     base, *rest = commits
     purpose = base_purpose(context.project.harness_at(base), evaluator.setup_key, context.seed)
@@ -252,7 +252,7 @@ def _reserve_trials(
 async def _terms(
     context: Invocation, evaluator: Evaluator, commits: list[str]
 ) -> events.ProofOpened:
-    """A review that is run again with a larger budget goes on from the trials that it has."""
+    """Fixes the terms of the comparison. With a larger budget, it continues its earlier trials."""
     state, ledger = context.log.state, context.ledger
     funds = digest(ledger.budget.rollouts, ledger.budget.usd, context.policy.gate.error_rate)
     if state.proofs and state.proofs[-1].terms.funds == funds:
@@ -274,7 +274,7 @@ async def _terms(
 
 
 def _require_budget(context: Invocation) -> None:
-    """Once it has begun, a review goes on with whatever it has."""
+    """Raises if the budget is too small to start a comparison. One that has begun goes on."""
     if not context.log.state.proofs:
         needed = context.method.comparer.least_rollouts - context.ledger.spent.rollouts
         context.ledger.require_rollouts(max(needed, 0), "a comparison")

@@ -38,7 +38,7 @@ def screen(repo: Repository, head: str, base: str, progress: Progress) -> Screen
 
 
 def screen_by_rules(repo: Repository, head: str, base: str) -> Screening:
-    """What a review would screen, for a stranger's branch: no model is asked, and no hook runs."""
+    """Screens an untrusted branch by the rules alone, so no model is asked and no hook runs."""
     project = load_project(repo, base)
     fork = repo.merge_base(base, head)
     commit, screening = project.harness_change(fork, head), Screening()

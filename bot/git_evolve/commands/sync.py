@@ -29,13 +29,13 @@ from git_evolve.store.state.outgoing import (
     pending_refs,
     read_bundle,
     record_pending,
-    what_may_leave,
+    without_private_commits,
 )
 from git_evolve.store.state.run_log import RunLog, commit_leftovers, read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import Ownership
 
-_ATTEMPTS, _ATTEMPTS_WITHOUT_NEWS = 20, 3
+_ATTEMPTS, _ATTEMPTS_WITHOUT_CHANGE = 20, 3
 _COMMITS_NAMED = 3
 _PROBE = "A job begins"
 
@@ -52,7 +52,7 @@ class Synced:
     held_back: list[str] = field(default_factory=list)
     """Branches that were not pushed, because they are built on commits that the remote lacks."""
     due: set[str] = field(default_factory=set)
-    """Evolution branches that the remote is to get anew, now that it has their journal."""
+    """Evolution branches that the remote lacks although it has their journal."""
 
     def require(self, *wanted: str) -> None:
         """Raise if one of these refs was refused."""
@@ -84,16 +84,16 @@ def sync(
     try:
         for _ in range(_ATTEMPTS):
             remote.fetch()
-            merged = _take_in(remote, progress, own)
+            merged = _merge_remote(remote, progress, own)
             synced.moved |= merged.moved
             synced.set_aside |= merged.overtaken.keys()
             if not push:
                 return synced
             if probe and not repo.objects.ref(journal.REF):
                 Journal(repo).append({}, _PROBE)
-            wanted = _wanted(remote, progress, branches or {}, synced)
+            wanted = _refs_to_push(remote, progress, branches or {}, synced)
             try:
-                outgoing = what_may_leave(remote, wanted)
+                outgoing = without_private_commits(remote, wanted)
                 moves = _changes(remote, outgoing, probe and journal.REF not in synced.pushed)
                 synced.held_back = outgoing.held_back
                 if branches is not None and outgoing.held_back:
@@ -105,7 +105,7 @@ def sync(
             except GitError as error:
                 theirs = [remote.theirs(ref) for ref in wanted]
                 failures, seen, cause = failures + 1 if theirs == seen else 1, theirs, str(error)
-                if failures == _ATTEMPTS_WITHOUT_NEWS:
+                if failures == _ATTEMPTS_WITHOUT_CHANGE:
                     break
                 time.sleep(random.uniform(0, 0.5))
             else:
@@ -117,7 +117,7 @@ def sync(
     raise OutageError(f"{redact(cause)}\nNothing is lost here; `git evolve sync` tries again.")
 
 
-def take_in_bundle(remote: Remote, path: Path, progress: Progress) -> Synced:
+def merge_bundle(remote: Remote, path: Path, progress: Progress) -> Synced:
     """Merges a bundle's records after the remote's, whose decisions stand."""
     repo, synced = remote.repo, sync(remote, progress, push=False)
     its_journal, its_notes = read_bundle(remote, path)
@@ -161,7 +161,7 @@ def _push(remote: Remote, moves: Moves, synced: Synced) -> None:
     synced.due |= {ref for ref in evolving if not remote.theirs(ref)}
     traced = [ref for ref in moves if ref.startswith(TRACES)]
     others = [[ref] for ref in moves if ref != journal.REF and ref not in traced]
-    forced = {*traced, *(_replaceable(remote, _left_behind) if others else ())}
+    forced = {*traced, *(_remote_branches_at(remote, _obsolete_tips) if others else ())}
     failures = []
     for group in filter(None, (*others, traced)):
         try:
@@ -182,11 +182,11 @@ def _record_pending(remote: Remote, synced: Synced) -> bool:
     return record_pending(remote.repo, {ref: not remote.theirs(ref) for ref in concerned})
 
 
-def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
+def _merge_remote(remote: Remote, progress: Progress, own: str | None) -> Merged:
     repo, old_tip = remote.repo, remote.repo.objects.ref(journal.REF)
     merged = merge_journal(repo, remote.theirs(journal.REF), own)
     if repo.objects.ref(journal.REF) != old_tip:
-        merged.moved |= _completed_runs(repo, old_tip, own)
+        merged.moved |= _runs_with_new_commits(repo, old_tip, own)
     merge_notes(repo, remote.theirs(notes.REF))
     for name in sorted(merged.moved):
         log = RunLog(repo, name)
@@ -198,12 +198,12 @@ def _take_in(remote: Remote, progress: Progress, own: str | None) -> Merged:
             _withdraw_branches(log, before)
         _publish(log, progress)
     if remote.with_traces:
-        _take_in_traces(remote)
+        _merge_traces(remote)
     return merged
 
 
-def _completed_runs(repo: Repository, old_tip: str | None, own: str | None) -> set[str]:
-    """The runs whose records came earlier, and whose commits have come only now."""
+def _runs_with_new_commits(repo: Repository, old_tip: str | None, own: str | None) -> set[str]:
+    """The runs whose records were fetched earlier, and whose commits have arrived only now."""
     return {
         state.name
         for state in read_logs(repo, "runs", but=own, of_any_config=True)
@@ -241,17 +241,17 @@ def _withdraw_branches(log: RunLog, before: RunState) -> None:
             refs.delete(repo, ref, tip)
 
 
-def _take_in_traces(remote: Remote) -> None:
+def _merge_traces(remote: Remote) -> None:
     repo = remote.repo
     for ref in remote.refs_under(TRACES):
-        traces.take_in(repo, ref, str(remote.theirs(ref)))
+        traces.merge(repo, ref, str(remote.theirs(ref)))
     retention = Retention()
     if content := repo.objects.read(repo.resolve("HEAD"), repo.config_file.path):
         retention = read_config(repo.config_file, content)[0].retention
     expire_traces(repo, retention.days, Ownership(repo).owns)
 
 
-def _wanted(
+def _refs_to_push(
     remote: Remote, progress: Progress, branches: Mapping[str, str], synced: Synced
 ) -> Moves:
     repo = remote.repo
@@ -260,12 +260,14 @@ def _wanted(
     for state in read_logs(repo, "runs", of_any_config=True):
         # From the journal, so that a commit that someone made on the local branch stays here.
         is_here = state.start and repo.objects.exists(state.incumbent)
-        if is_here and _may_move(remote, state, progress, due):
+        if is_here and _should_push(remote, state, progress, due):
             moves[f"refs/heads/{state.branch}"] = state.incumbent
     # Read last, so that it has all that a live run has decided meanwhile.
     moves[journal.REF] = repo.objects.ref(journal.REF)
     known = {ref: commit for ref, commit in moves.items() if commit}
-    moves = known | {ref: None for ref in _replaceable(remote, _discarded) if ref not in known}
+    moves = known | {
+        ref: None for ref in _remote_branches_at(remote, _discarded_tips) if ref not in known
+    }
     if remote.with_traces:
         traced = {*repo.objects.refs_under(TRACES), *remote.refs_under(TRACES)}
         moves |= {ref: repo.objects.ref(ref) for ref in sorted(traced)}
@@ -273,23 +275,23 @@ def _wanted(
     return {ref: moves[ref] for ref in changed if ref not in synced.refused}
 
 
-def _replaceable(remote: Remote, tips_of: Callable[[RunState], set[str]]) -> list[str]:
-    """The remote's evolution branches that are at one of their run's `tips_of`."""
+def _remote_branches_at(remote: Remote, tips_of: Callable[[RunState], set[str]]) -> list[str]:
+    """The remote's evolution branches that point at one of the commits in `tips_of(run)`."""
     names = run_names(remote.repo, of_any_config=True)
     states = (RunLog(remote.repo, name).state for name in names)
     return [ref for s in states if remote.theirs(ref := f"refs/heads/{s.branch}") in tips_of(s)]
 
 
-def _discarded(state: RunState) -> set[str]:
+def _discarded_tips(state: RunState) -> set[str]:
     return state.discarded_tips - {*state.tips}
 
 
-def _left_behind(state: RunState) -> set[str]:
+def _obsolete_tips(state: RunState) -> set[str]:
     """The tips from which the branch cannot move forward, since it was discarded or rebuilt."""
-    return _discarded(state) | state.abandoned
+    return _discarded_tips(state) | state.abandoned
 
 
-def _may_move(remote: Remote, state: RunState, progress: Progress, due: set[str]) -> bool:
+def _should_push(remote: Remote, state: RunState, progress: Progress, due: set[str]) -> bool:
     repo, theirs = remote.repo, remote.theirs(ref := f"refs/heads/{state.branch}")
     if theirs is None:
         # One that was deleted there, as after a merge, stays so until the run has moved on.
@@ -309,7 +311,7 @@ def _may_move(remote: Remote, state: RunState, progress: Progress, due: set[str]
 
 def is_changed_by_people(repo: Repository, state: RunState, theirs: str) -> bool:
     """Whether the remote's evolution branch has gained commits, or lost some that it was given."""
-    if theirs in _left_behind(state):
+    if theirs in _obsolete_tips(state):
         return False
     if not repo.is_ancestor(theirs, state.incumbent):
         return True

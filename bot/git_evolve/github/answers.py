@@ -40,36 +40,37 @@ class Answers:
     client: Client
     remote: Remote
     project: Project
-    """At the tip of the user's branch."""
+    """Loaded from the tip of the user's branch."""
 
     def take(self, state: RunState, singles: Mapping[str, int]) -> None:
-        """`singles` has, by branch, the candidates that may have a pull request of their own."""
+        """Applies new answers. `singles` maps branches to candidates that are offered alone."""
         repo, branches = self.project.repo, (state.branch, *singles)
         recent = [list(islice(self.client.pulls_from(branch), _RECENT)) for branch in branches]
-        said = {p["number"]: list(self._feedback(state, p)) for pulls in recent for p in pulls}
-        # An older one was replaced by the newest, whose fate is the answer.
-        ended = [pulls[0] for pulls in recent if pulls and self._has_news(state, pulls[0], said)]
+        feedback = {p["number"]: list(self._feedback(state, p)) for pulls in recent for p in pulls}
+        # An older one was replaced by the newest, whose outcome is the answer.
+        newest = (pulls[0] for pulls in recent if pulls)
+        ended = [p for p in newest if self._has_new_outcome(state, p, feedback[p["number"]])]
         pushed = self.remote.theirs(f"refs/heads/{state.branch}")
         is_changed = pushed and is_changed_by_people(repo, state, pushed)
-        if not (ended or any(said.values()) or is_changed):
+        if not (ended or any(feedback.values()) or is_changed):
             return
         with reopen_run(repo, state.name, self.client.progress) as context:
             follow_pushed(context, self.remote)
             for pull in ended:
-                self._settle(context, pull, singles, said.pop(pull["number"]))
-            if rest := [feedback for each in said.values() for feedback in each]:
+                self._apply_outcome(context, pull, singles, feedback.pop(pull["number"]))
+            if rest := [each for own in feedback.values() for each in own]:
                 context.log.record(*rest)
 
-    def _has_news(self, state: RunState, pull: Pull, said: Mapping[int, list[Feedback]]) -> bool:
+    def _has_new_outcome(self, state: RunState, pull: Pull, feedback: list[Feedback]) -> bool:
         """Whether it is newly closed, or was merged as something other than was offered."""
         if not pull["merged_at"]:
-            return any(feedback.verdict == "closed" for feedback in said[pull["number"]])
+            return any(each.verdict == "closed" for each in feedback)
         head = pull["head"]["sha"]
         is_as_offered = head == state.offered.get(pull["number"], head) and head in state.tips
-        return pull["head"]["ref"] == state.branch and not is_as_offered and self._is_here(head)
+        return pull["head"]["ref"] == state.branch and not is_as_offered and self._can_fetch(head)
 
-    def _settle(
-        self, context: Invocation, pull: Pull, singles: Mapping[str, int], said: list[Feedback]
+    def _apply_outcome(
+        self, context: Invocation, pull: Pull, singles: Mapping[str, int], feedback: list[Feedback]
     ) -> None:
         """Withdraws what a closed or merged pull request left out, and records the feedback."""
         state, number = context.log.state, pull["number"]
@@ -88,14 +89,14 @@ class Answers:
                 wanted = self.project.repo.merge_base(shown, self.project.commit)
                 reason = f"Pull request {number} was closed without a merge."
             if edits := self._not_in_base(edits):
-                withdraw(context, edits, reason, shown, wanted, said)
+                withdraw(context, edits, reason, shown, wanted, feedback)
                 return
-        if said:
-            context.log.record(*said)
+        if feedback:
+            context.log.record(*feedback)
 
     def _shown(self, state: RunState, pull: Pull) -> str | None:
         head, offered = pull["head"]["sha"], state.offered.get(pull["number"])
-        return last_shown(self.project, state, head, offered) if self._is_here(head) else offered
+        return last_shown(self.project, state, head, offered) if self._can_fetch(head) else offered
 
     def _not_in_base(self, edits: Edits) -> Edits:
         """Leave out the edits that a person has picked into their own branch."""
@@ -107,8 +108,8 @@ class Answers:
         left = {candidate: list(filter(is_absent, own)) for candidate, own in edits.items()}
         return {candidate: own for candidate, own in left.items() if own}
 
-    def _is_here(self, commit: str) -> bool:
-        """Fetch a commit if need be. GitHub keeps a pull request's after its branch is gone."""
+    def _can_fetch(self, commit: str) -> bool:
+        """Whether the commit exists or can be fetched, as it can after its branch is deleted."""
         if not self.project.repo.objects.exists(commit):
             with suppress(OutageError):
                 self.remote.fetch(commit)
@@ -152,7 +153,7 @@ class Answers:
         if not state.discarded:
             return True
         own = (str(candidate.commit) for candidate in (*state.line(state.incumbent), *state.held))
-        return self._is_here(commit) and any(self.project.repo.is_ancestor(c, commit) for c in own)
+        return self._can_fetch(commit) and any(self.remote.repo.is_ancestor(c, commit) for c in own)
 
     def _is_trusted(self, item: dict[str, Any], number: int) -> bool:
         """Whether its author may instruct the proposer. A private member needs write access."""

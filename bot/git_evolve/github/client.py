@@ -43,7 +43,7 @@ class RefusedError(ConfigError):
 
 @dataclass
 class Client:
-    """Sends requests to GitHub's REST API for one repository, and retries those that may pass."""
+    """Sends requests to GitHub's REST API for one repository, and retries temporary failures."""
 
     api_url: str
     repository: str
@@ -93,7 +93,7 @@ class Client:
 
     @cached_property
     def login(self) -> str | None:
-        """The token's user, or None for an app's token, such as a job's, which may not ask."""
+        """The token's user. None for an app's token, such as a job's, which has no user."""
         try:
             return str(self._send("GET", f"{self.api_url}/user").json()["login"])
         except RefusedError:
@@ -121,7 +121,7 @@ class Client:
             else:
                 if response.is_success and "json" in response.headers.get("content-type", ""):
                     return response
-                cause = f"{response.status_code} {_said(response)}"
+                cause = f"{response.status_code} {_error_message(response)}"
                 wait = _rate_limit_wait(response, attempt)
                 if wait is None and response.status_code < 500:
                     raise RefusedError(response.status_code, self._explain(method, url, response))
@@ -136,7 +136,7 @@ class Client:
 
     def _explain(self, method: str, url: str, response: httpx2.Response) -> str:
         """Say what GitHub refused, and what to do about it."""
-        path, said = url.removeprefix(self._url("")).partition("?")[0], _said(response)
+        path, said = url.removeprefix(self._url("")).partition("?")[0], _error_message(response)
         status = response.status_code
         if "not permitted to create" in said:
             setting = "Allow GitHub Actions to create and approve pull requests"
@@ -166,11 +166,11 @@ def _rate_limit_wait(response: httpx2.Response, attempt: int) -> float | None:
     reset = response.headers.get("x-ratelimit-reset", "")
     if reset.isdecimal() and response.headers.get("x-ratelimit-remaining") == "0":
         return max(float(reset) - time.time(), 0) + 1
-    is_limit = response.status_code == 429 or "rate limit" in _said(response)
+    is_limit = response.status_code == 429 or "rate limit" in _error_message(response)
     return 60 * 2.0**attempt if is_limit else None
 
 
-def _said(response: httpx2.Response) -> str:
+def _error_message(response: httpx2.Response) -> str:
     try:
         reply = response.json()
         said = " ".join([reply["message"], *map(str, reply.get("errors") or ())])

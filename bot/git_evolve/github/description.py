@@ -97,7 +97,7 @@ def _costs(steps: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _is_stale(state: RunState, steps: _Steps) -> bool:
-    """Whether an edit that is reverted now was on the better side of a comparison, or on both."""
+    """Whether a comparison included an edit that has since been reverted."""
     for group in steps.values():
         line = state.line(str(group[-1].commit))
         numbers = {each.number for each in line}

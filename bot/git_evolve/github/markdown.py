@@ -1,4 +1,4 @@
-"""The Markdown of comments and descriptions, in which a task's or a model's text stays text."""
+"""Markdown for comments and descriptions, with text from tasks and models escaped."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,13 +10,13 @@ from git_evolve.views.log import (
     cost_rows,
     describe_spent,
     fixed_and_broken,
+    join_first,
     score_change,
-    some,
 )
 
 _JOINER = "\u2060"
-"""Invisible. It parts `@name`, `#12` and URLs, which GitHub finds even after an escape."""
-_LIVE = re.compile(r"(?<=[@#])|(?<=\bGH)(?=-)|(?<=:)(?=//|\w+:)|(?<=www)(?=\.)", re.IGNORECASE)
+"""Invisible. It breaks up `@name`, `#12` and URLs, which GitHub links even if escaped."""
+_AUTOLINK = re.compile(r"(?<=[@#])|(?<=\bGH)(?=-)|(?<=:)(?=//|\w+:)|(?<=www)(?=\.)", re.IGNORECASE)
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _LISTED = 30
 
@@ -24,7 +24,7 @@ _LISTED = 30
 def text(value: object, limit: int = 600) -> str:
     """Escape a value to one line, with no markup, mention, reference or link."""
     line = shorten(" ".join(re.sub(r"[\x00-\x1f\x7f]", " ", str(value)).split()), limit)
-    line = re.sub(r"[\\`*_\[\]|~$]|^[-+#=]", r"\\\g<0>", _LIVE.sub(_JOINER, line))
+    line = re.sub(r"[\\`*_\[\]|~$]|^[-+#=]", r"\\\g<0>", _AUTOLINK.sub(_JOINER, line))
     return re.sub("[&<>]", lambda found: _ENTITIES[found[0]], line)
 
 
@@ -114,7 +114,9 @@ def bullets(title: str, items: Sequence[str]) -> str:
 
 
 def _names(title: str, names: Sequence[str]) -> str:
-    return f"**{title}:** {some([text(name, 80) for name in names], _LISTED)}" if names else ""
+    return (
+        f"**{title}:** {join_first([text(name, 80) for name in names], _LISTED)}" if names else ""
+    )
 
 
 def findings_table(findings: Sequence[Finding]) -> str:

@@ -35,7 +35,7 @@ class Pulls:
     client: Client
     remote: Remote
     project: Project
-    """At the tip of the user's branch."""
+    """Loaded from the tip of the user's branch."""
     base: str
     run: str
     each: Sequence[str]
@@ -59,10 +59,10 @@ class Pulls:
         if self.run in synced.moved:
             return self.publish()
         synced.require(ref)
-        if pull := self._offer(log, state.branch, state.incumbent):
-            self._remember(state, pull)
+        if pull := self._open_or_update(log, state.branch, state.incumbent):
+            self._record_offer(state, pull)
         pushed = (name for name in branches if f"refs/heads/{name}" not in synced.refused)
-        singles = [self._offer(log, name, branches[name]) for name in pushed]
+        singles = [self._open_or_update(log, name, branches[name]) for name in pushed]
         synced.require(*(f"refs/heads/{name}" for name in branches))
         return {
             "run": self.run,
@@ -78,7 +78,7 @@ class Pulls:
         held = state.held if "held" in self.each else []
         return {branch_of(self.run, c): c.number for c in (*accepted, *held)}
 
-    def _offer(self, log: RunLog, branch: str, commit: str) -> Pull | None:
+    def _open_or_update(self, log: RunLog, branch: str, commit: str) -> Pull | None:
         state = log.state
         kept = to_merge(self.project, state, commit)
         pull = next(self.client.pulls_from(branch, "open"), None)
@@ -96,10 +96,10 @@ class Pulls:
         conclusion: Conclusion = "failure" if is_held else "success"
         title = "held for approval" if is_held else "accepted"
         post_check(self.client, log.repo.config_file, commit, conclusion, title, content["body"])
-        self._excuse_other_agents(commit)
+        self._post_neutral_checks(commit)
         return pull
 
-    def _excuse_other_agents(self, commit: str) -> None:
+    def _post_neutral_checks(self, commit: str) -> None:
         """Post a neutral check for each agent that is left alone, as it may be required too."""
         repo, base = self.project.repo, self.project.commit
         changed = repo.objects.differences(repo.merge_base(base, commit), commit)
@@ -119,7 +119,7 @@ class Pulls:
             else:
                 post_check(self.client, other, commit, "neutral", "harness unchanged", _LEFT_ALONE)
 
-    def _remember(self, state: RunState, pull: Pull) -> None:
+    def _record_offer(self, state: RunState, pull: Pull) -> None:
         """Record what was offered, to tell a branch that a person rewound from one that lags."""
         is_there = self.remote.theirs(f"refs/heads/{state.branch}") == state.incumbent
         is_known = state.offered.get(pull["number"]) == state.last_offered == state.incumbent
@@ -145,7 +145,7 @@ class Pulls:
 def open_pulls(
     client: Client, remote: Remote, base: str | None, run: str, each: Sequence[str]
 ) -> Pulls:
-    """Take in what the remote has and what reviewers have answered, ready for `publish`."""
+    """Fetches the remote's records and applies reviewers' answers, ready for `publish`."""
     repo = remote.repo
     if not (base := base or repo.git("branch", "--show-current")) or base.startswith(EVOLUTION):
         raise ConfigError("A pull request needs a branch of yours to merge into. Check one out.")

@@ -27,12 +27,12 @@ _NO_SECRETS = {
     "harness was only checked for leaked answers and cheating. To measure it, push a commit of "
     "your own to its branch.",
 }
-_NEWEST = 50
+_RECENT_COMMITS = 50
 
 
 @dataclass
 class ReviewJob:
-    """Reviews what the job's event is about, and spends only if nothing else settles it."""
+    """Reviews the change that started the job. It runs rollouts only if the verdict needs them."""
 
     remote: Remote
     client: Client
@@ -51,9 +51,9 @@ class ReviewJob:
             if not (config.is_root or repo.objects.entry(change.head, config.path)):
                 raise ConfigError(f"The action's `config` is {config.path}: no such file.")
             why = f"The base has no {config.path} yet, so nothing was reviewed."
-            return self._unmeasured("unmeasured", "neutral", why)
+            return self._report_unmeasured("unmeasured", "neutral", why)
         try:
-            if (passes := self._settle_for_free(load_project(repo, base))) is not None:
+            if (passes := self._report_if_known(load_project(repo, base))) is not None:
                 return passes
             progress, hours = self.client.progress, inputs.reuse_hours
             entry = review(repo, change.head, base, progress, job=job, reuse_hours=hours)
@@ -64,25 +64,27 @@ class ReviewJob:
             raise
         return self._conclude(entry, inputs.require_gain) != "failure"
 
-    def _settle_for_free(self, project: Project) -> bool | None:
-        """Report a verdict that needs no rollout, and return whether it passes. Else None."""
+    def _report_if_known(self, project: Project) -> bool | None:
+        """Reports a verdict that needs no rollout, if there is one. Returns whether it passes."""
         change, repo = self.change, self.remote.repo
         if project.same_harness(repo.merge_base(project.commit, change.head), change.head):
             verdict = "unmeasured" if change.outsider else "inconclusive"
-            return self._unmeasured(verdict, "neutral", f"This {UNCHANGED.reason}.")
+            return self._report_unmeasured(verdict, "neutral", f"This {UNCHANGED.reason}.")
         sync(self.remote, self.client.progress, push=False)
         if change.outsider:
             findings = screen_by_rules(repo, change.head, project.commit).findings
             verdict, why = "screened" if findings else "unmeasured", _NO_SECRETS[change.outsider]
-            return self._unmeasured(verdict, "failure", why, findings)
+            return self._report_unmeasured(verdict, "failure", why, findings)
         may_be_own = change.branch is None or change.branch.startswith(BOT_BRANCHES)
         if may_be_own and (known := _verdict_of_run(project, change.head)):
             verdict, name = known
             why = f"This is the work of the run '{name}', where it is {verdict} already."
-            return self._unmeasured(verdict, "success" if verdict == "accepted" else "failure", why)
+            return self._report_unmeasured(
+                verdict, "success" if verdict == "accepted" else "failure", why
+            )
         return None
 
-    def _unmeasured(
+    def _report_unmeasured(
         self, verdict: str, conclusion: Conclusion, why: str, findings: Sequence[Finding] = ()
     ) -> bool:
         """Report a verdict that cost nothing. Returns whether the job passes."""
@@ -132,9 +134,9 @@ class ReviewJob:
 
 
 def _verdict_of_run(project: Project, head: str) -> tuple[str, str] | None:
-    """The verdict and the run's name, if `head` changes the harness just as a run has.
+    """The verdict and the run's name, if a run has judged the same change to the harness.
 
-    A second opinion would cost rollouts, and could turn a hold into a pass.
+    Measuring it again would cost rollouts, and could pass a change that is held for approval.
     """
     for state in read_logs(project.repo, "runs"):
         if not has_commits(project.repo, state):
@@ -143,7 +145,9 @@ def _verdict_of_run(project: Project, head: str) -> tuple[str, str] | None:
             return "held", state.name
         line = (str(candidate.commit) for candidate in state.line(state.incumbent))
         judged = list(dict.fromkeys([*line, *state.tips[1:]]))
-        if head in judged or any(_is_same_change(project, head, c) for c in judged[::-1][:_NEWEST]):
+        if head in judged or any(
+            _is_same_change(project, head, c) for c in judged[::-1][:_RECENT_COMMITS]
+        ):
             return "accepted", state.name
     return None
 

@@ -131,7 +131,9 @@ def take_token(repo: Repository) -> str:
     redaction.add_variables({"GIT_EVOLVE_TOKEN": token})
 
     pattern = r"^(http\..*extraheader|remote\..*url)$"
-    settings = repo.git("config", "--local", "--includes", "--get-regexp", pattern, also_fine=1)
+    settings = repo.git(
+        "config", "--local", "--includes", "--get-regexp", pattern, allowed_status=1
+    )
     for name, _, value in (line.partition(" ") for line in settings.splitlines()):
         if "authorization" in value.lower() or (name.endswith("url") and urlsplit(value).password):
             raise ConfigError(

@@ -1,1 +1,1 @@
-"""Reading the evidence."""
+"""What the commands print and write for people to read. Nothing here changes a run."""

@@ -103,7 +103,7 @@ def _of_candidate(state: RunState, candidate: Candidate, stack: int, commit: str
 def _edit(entry: Entry) -> Entry:
     tokens = entry.get("cost", {}).get("tokens")
     edit = {key: entry.get(key) for key in _KEYS}
-    edit |= {key: log.listed(entry[key]) for key in ("hypothesis", "component")}
+    edit |= {key: log.as_list(entry[key]) for key in ("hypothesis", "component")}
     edit |= {"effect": entry.get("effect"), "tokens": tokens, "own_tokens": tokens}
     return edit | {"stack": 1, "audit": None}
 

@@ -49,7 +49,7 @@ def draw(state: RunState, entries: Sequence[dict[str, Any]]) -> Iterator[str]:
 
 
 def _row(lanes: list[int | None], number: int, parent: int, mark: str) -> str:
-    """Each lane waits for one candidate, and no two for the same. Moves them on by a row."""
+    """Draws one row and advances the lanes. Each lane holds the candidate that it leads to."""
     if number not in lanes:
         lanes += [None] if None not in lanes else []
         lanes[lanes.index(None)] = number

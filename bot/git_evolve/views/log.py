@@ -1,4 +1,4 @@
-"""Candidates and reviews as entries, and the words in which every view gives their figures."""
+"""Candidates and reviews as `--json` entries, and the formatting that all views share."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Filter:
         for entry in _entries(state):
             if (
                 (not self.verdicts or entry["verdict"] in self.verdicts)
-                and (not self.components or set(listed(entry["component"])) & set(self.components))
+                and (not self.components or set(as_list(entry["component"])) & set(self.components))
                 and (not self.patterns or patterns.intersection(entry["patterns"]))
             ):
                 yield entry
@@ -96,7 +96,7 @@ def name_of(entry: Entry) -> str:
 
 
 def describe_edits(entry: Entry) -> list[str]:
-    edits = zip(listed(entry["component"]), listed(entry["hypothesis"]), strict=False)
+    edits = zip(as_list(entry["component"]), as_list(entry["hypothesis"]), strict=False)
     return [f"{component}: {hypothesis}" for component, hypothesis in edits]
 
 
@@ -136,15 +136,17 @@ def fixed_and_broken(tasks: Sequence[Entry]) -> tuple[list[str], list[str]]:
 
 
 def describe_changes(fixed: Sequence[str], broken: Sequence[str]) -> list[str]:
-    return [f"{kind}: {some(own)}" for kind, own in (("fixed", fixed), ("broken", broken)) if own]
+    return [
+        f"{kind}: {join_first(own)}" for kind, own in (("fixed", fixed), ("broken", broken)) if own
+    ]
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
+def join_first(names: Sequence[str], most: int = 8) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
-def listed(value: str | list[str]) -> list[str]:
+def as_list(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
@@ -163,7 +165,7 @@ def cost_rows(entry: Entry) -> list[tuple[str, str, str]]:
 
 
 def describe_costs(entry: Entry) -> list[str]:
-    """A line for each but tokens, which an entry's heading has."""
+    """A line for each cost and metric, except tokens, which an entry's heading has."""
     rows = cost_rows(entry)[entry["cost"]["tokens"] is not None :]
     lines = (f"{name}: {means}{', ' if means else ''}{change}" for name, means, change in rows)
     return [line.replace("→", "->") for line in lines]

@@ -22,7 +22,7 @@ _MEANINGS = {
 
 
 def ending(happened: str, paid: Spend | None, advice: str) -> str:
-    """Without `paid`, the command is one that never costs anything."""
+    """Joins the three parts. `paid` is None for a command that never costs anything."""
     cost = (
         "" if paid is None else " It cost nothing." if paid == Spend() else f" Spent now: {paid}."
     )
@@ -76,7 +76,7 @@ def next_for_run(repo: Repository, state: RunState) -> str:
 
 
 def _has_unmerged_edits(repo: Repository, state: RunState) -> bool:
-    """A squash keeps none of the run's commits, so its files must tell."""
+    """Whether HEAD lacks accepted edits. It compares files, since a squash keeps no commit."""
     objects, taken = repo.objects, {c for tip in state.taken for c in state.line(tip)}
     line = (candidate for candidate in state.line(state.incumbent) if candidate not in taken)
     files = {path for candidate in line for edit in candidate.edits for path in edit.files}
@@ -87,10 +87,10 @@ def _has_unmerged_edits(repo: Repository, state: RunState) -> bool:
 
 
 def of_review(entry: Entry, head: str, flag: str, paid: Spend) -> str:
-    """`flag` names the config, if a command needs that."""
+    """The ending of `review`. `flag` is the `--config` flag that advised commands need."""
     commit, verdict = entry["commit"][:7], entry["verdict"]
     name = commit if head == "HEAD" else head
-    advice = _look_closer(entry, f"{commit}{flag}")
+    advice = _advice_to_inspect(entry, f"{commit}{flag}")
     if verdict == "accepted":
         advice = f"`git merge {shlex.quote(name)}` takes it."
     elif not entry["harness_changed"]:
@@ -107,14 +107,14 @@ def of_candidate(repo: Repository, state: RunState, entry: Entry, paid: Spend) -
     number, verdict = entry["candidate"], entry["verdict"]
     if verdict == "accepted":
         return ending(f"Candidate {number} is on {state.branch}.", paid, next_for_run(repo, state))
-    advice = _look_closer(entry, f"{number}{state.flags}")
+    advice = _advice_to_inspect(entry, f"{number}{state.flags}")
     advice = next_for_run(repo, state) if verdict == "held" else advice
     return ending(f"Candidate {number} {_MEANINGS.get(verdict, f'is {verdict}')}.", paid, advice)
 
 
-def _look_closer(entry: Entry, name: str) -> str:
+def _advice_to_inspect(entry: Entry, name: str) -> str:
     if entry["verdict"] == "screened":
-        return what_to_do_about(entry["findings"])
+        return _advice_on_findings(entry["findings"])
     tasks = sorted(entry.get("changed_tasks", ()), key=lambda t: t["candidate"] - t["base"])
     if not tasks:
         return f"`git evolve show {name}` prints the evidence."
@@ -122,7 +122,7 @@ def _look_closer(entry: Entry, name: str) -> str:
     return f"`git evolve show {name} --task {task}` prints what both sides did on a task."
 
 
-def what_to_do_about(findings: Sequence[Entry]) -> str:
+def _advice_on_findings(findings: Sequence[Entry]) -> str:
     if waivable := next((finding["id"] for finding in findings if "id" in finding), None):
         waive = f"`git evolve waive {waivable} --reason TEXT`"
         return f"correct the change or, if a finding is wrong, {waive}; then ask again."
@@ -131,7 +131,7 @@ def what_to_do_about(findings: Sequence[Entry]) -> str:
 
 def of_screen(findings: Sequence[Entry], head: str, base: str, flag: str) -> str:
     if findings:
-        return ending("No rollout was run.", None, what_to_do_about(findings))
+        return ending("No rollout was run.", None, _advice_on_findings(findings))
     review = f"git evolve review {shlex.join([head, '--base', base])}{flag}"
     return ending("No rollout was run.", None, f"`{review}` measures it.")
 

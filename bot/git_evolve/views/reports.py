@@ -15,9 +15,9 @@ from git_evolve.views.log import (
     describe_spent,
     fixed_and_broken,
     interval,
+    join_first,
     name_of,
     score_change,
-    some,
 )
 
 
@@ -41,13 +41,13 @@ def describe_check(result: dict[str, Any]) -> str:
             f"{counted(expected['candidates'], 'candidate')}. Model calls come on top.",
             f"Smallest detectable gain: at most {result['smallest_gain'] * 100:.1f} points; "
             "less if your agent's results vary little between repeats.",
-            *_describe_reach(result),
+            *_describe_power(result),
             *(f"Warning: {warning}" for warning in result["warnings"]),
         ]
     )
 
 
-def _describe_reach(result: dict[str, Any]) -> list[str]:
+def _describe_power(result: dict[str, Any]) -> list[str]:
     reach, tasks = result["reach"], result["tasks"]
     judged = counted(tasks["evolve"] + tasks["dev"], "task")
     review, test = reach["review"], reach["test"]
@@ -116,11 +116,11 @@ def describe_review(entry: dict[str, Any]) -> str:
         lines.append(f"tokens: {bounds['low']:+z.0%} to {bounds['high']:+z.0%}")
     lines += describe_changes(*fixed_and_broken(entry["changed_tasks"]))
     if left_out := entry.get("not_measured"):
-        lines.append(f"not measured: {some(left_out)}")
+        lines.append(f"not measured: {join_first(left_out)}")
     findings = [Finding(**finding) for finding in entry["findings"]]
     lines += map(str, findings[1:])
     if waivable := [finding.id for finding in findings if finding.id]:
-        lines.append(f"ids, for `git evolve waive`: {some(waivable)}")
+        lines.append(f"ids, for `git evolve waive`: {join_first(waivable)}")
     return "\n    ".join([*lines, f"spent: {describe_spent(cost)}"])
 
 

@@ -51,7 +51,7 @@ _STAGES = {
     "review": "The review's trials",
 }
 _CLEAR_IN_MIXES = 0.5
-"""Other edits come and go between mixes, so only so large a difference is put down to this one."""
+"""The least change in a task that is credited to one edit, since mixes differ in others too."""
 
 
 def show(repo: Repository, name: str | None, given: str) -> dict[str, Any]:

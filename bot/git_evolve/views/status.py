@@ -21,7 +21,7 @@ COMMITS_ARE_ELSEWHERE = (
     "this clone has only the run's records, because it is built on commits that were not pushed. "
     "Push them from the clone that ran it, and run `git evolve sync` there and here."
 )
-_RULES = {
+_REJECTIONS = {
     "floor": "scored clearly below the best so far",
     "cost": "gained too little for the added cost",
     "total_cost": "passed the cap on growth in cost",
@@ -91,7 +91,7 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows["Branch"] = f"{state.branch} at {state.incumbent[:7]}"
     if (score := facts["score"]) and score["incumbent"] is not None:
         start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
-        rows["Score"] = f"{score['incumbent']:.3f} on the {_split(state)} tasks{start}"
+        rows["Score"] = f"{score['incumbent']:.3f} on the {_scored_tasks(state)} tasks{start}"
     if state.score is not None and (proof := _last_promotion(state)) and proof.comparison:
         rows["Last gain"] = f"{proof.reason}; 90% interval {_interval(proof.comparison)}"
     if stack := facts["stack"]:
@@ -111,8 +111,8 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows |= _curriculum_rows(facts["curriculum"])
     rows["Stopped"] = state.stopped or "no; it is running, or was interrupted"
     table = "\n".join(f"{name:<11} {text}" for name, text in rows.items())
-    parts = (table, conclusion(state, facts), _offer(state, facts), _for_a_person(state, facts))
-    return "\n\n".join(filter(None, parts))
+    parts = (part(state, facts) for part in (conclusion, _describe_pending, _needs_attention))
+    return "\n\n".join(filter(None, (table, *parts)))
 
 
 def is_by_proof(state: RunState) -> bool:
@@ -121,13 +121,13 @@ def is_by_proof(state: RunState) -> bool:
 
 
 def _flags(state: RunState) -> list[dict[str, Any]]:
-    """Of what is on the branch, or waits to be. Edits proved together share one flag."""
+    """The warnings on accepted and held candidates. Edits that were tested together share one."""
     standing = (c for c in (*state.line(state.incumbent), *state.held) if not c.reverted)
     flags = {flag: c.number for c in standing if c.verdict for flag in c.verdict.flags}
     return [{"candidate": number, "flag": flag} for flag, number in flags.items()]
 
 
-def _for_a_person(state: RunState, facts: dict[str, Any]) -> str:
+def _needs_attention(state: RunState, facts: dict[str, Any]) -> str:
     name = state.flags
     lines = [f"Look at candidate {each['candidate']}: {each['flag']}." for each in facts["flags"]]
     for held in facts["held"]:
@@ -155,25 +155,25 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
         return ""
     if is_by_proof(state) and not state.proofs and state.round > state.conclusion.rounds:
         return "Nothing is accepted yet, since the search has not come to its final test."
-    causes = {_RULES.get(rule, rule): count for rule, count in facts["turned_down"].items()}
+    causes = {_REJECTIONS.get(rule, rule): count for rule, count in facts["turned_down"].items()}
     if waiting := sum(candidate.is_kept for candidate in state.candidates):
         causes["kept in the search but not promoted"] = waiting
     why = _tally(causes)
     band = facts["noise_band"] * 100
     if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
         band = (found.high - found.low) * 50
-    reach = "Repeated trials never differed, so these tasks could have shown any gain."
+    power = "Repeated trials never differed, so these tasks could have shown any gain."
     if is_by_proof(state):
-        reach = "Repeated trials never differed, so a gain must fix about six tasks to be accepted."
+        power = "Repeated trials never differed, so a gain must fix about six tasks to be accepted."
     if band:
-        reach = (
+        power = (
             f"This suite can detect a gain of more than {band:.1f} points; "
             "more tasks or trials would show a smaller one."
         )
-    return f"Nothing was accepted: {why or 'no candidate was measured'}.\n{reach}"
+    return f"Nothing was accepted: {why or 'no candidate was measured'}.\n{power}"
 
 
-def _offer(state: RunState, facts: dict[str, Any]) -> str:
+def _describe_pending(state: RunState, facts: dict[str, Any]) -> str:
     if not (stack := facts["stack"]):
         return ""
     if stack["score"] is None and state.conclusion.rounds == state.round:
@@ -214,7 +214,7 @@ def _stack(state: RunState) -> dict[str, Any] | None:
 
 
 def _promotions(state: RunState) -> list[Comparison]:
-    """Those on today's suite."""
+    """The comparisons that moved the branch, as far as they were made on today's tasks."""
     proofs = (p for p in state.promotions if p.terms.suite == state.rounds[-1].suite)
     return [p.verdict.comparison for p in proofs if p.verdict and p.verdict.comparison]
 
@@ -248,7 +248,7 @@ def _is_on_unseen_tasks(state: RunState) -> bool:
     return any(proof.terms.tasks for proof in state.promotions[-1:])
 
 
-def _split(state: RunState) -> str:
+def _scored_tasks(state: RunState) -> str:
     if _is_on_unseen_tasks(state):
         return "unseen"
     if is_by_proof(state):
@@ -305,7 +305,7 @@ def _tally(counts: dict[str, int]) -> str:
 
 
 def list_runs(repo: Repository, *, of_any_config: bool) -> list[RunState]:
-    """The newest first."""
+    """Returns the runs, including discarded ones, newest first."""
     states = read_logs(repo, "runs", of_any_config=of_any_config, with_discarded=True)
     return sorted((state for state in states if state.start), key=lambda state: -state.updated_at)
 

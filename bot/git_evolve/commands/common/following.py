@@ -1,4 +1,4 @@
-"""Taking in the user's branch, and what reviewers have pushed to the evolution branch.
+"""Merging the user's branch, and what reviewers have pushed, into the evolution branch.
 
 The result is the person's commit with the run's edits on top, less those that they have merged
 already and those that conflict. It descends from their commit, so `git merge` gives them just that.
@@ -13,7 +13,7 @@ from git_evolve.commands.common.merged_commits import (
     contained,
     has_change,
     removed_commits,
-    taken_commits,
+    squashed_commits,
     unmerged_commits,
 )
 from git_evolve.commands.common.moving import move_branch
@@ -36,7 +36,7 @@ from git_evolve.store.state.run_state import RunState
 
 
 def follow_own_branch(context: Invocation) -> str | None:
-    """Take in reviewers' pushes and HEAD. Returns HEAD, or None if the run does not follow it."""
+    """Merges reviewers' pushes and HEAD. Returns HEAD, or None if the run does not follow it."""
     if context.job.remote:
         follow_pushed(context, context.job.remote)
     if theirs := commit_to_follow(context):
@@ -45,29 +45,29 @@ def follow_own_branch(context: Invocation) -> str | None:
 
 
 def follow(context: Invocation, theirs: str) -> None:
-    """Take in the tip of the user's branch."""
+    """Merges the tip of the user's branch or, if they rewrote that branch, rebuilds on it."""
     repo, state = context.project.repo, context.log.state
     ours, commits = state.incumbent, unmerged_commits(repo, state, theirs)
-    taken = taken_commits(repo, commits, ours, theirs)
+    taken = squashed_commits(repo, commits, ours, theirs)
     rest = [commit for commit in commits if commit not in taken]
-    last = _last_taken(state, rest, taken)
+    last = _last_squashed(state, rest, taken)
     followed = events.Followed(theirs, theirs, last, settled=tuple(sorted(taken)))
     if removed_commits(repo, state, theirs):
-        _move(context, *rebuild(repo, state, followed, rest))
+        _record_move(context, *rebuild(repo, state, followed, rest))
         context.progress.say(
             f"Your branch no longer has commits that {state.branch} was built on, so "
             f"{state.branch} is rebuilt on {theirs[:7]}."
         )
         return
     fork = repo.merge_base(ours, theirs)
-    if fork != theirs and (taken or _is_due(context, fork, theirs)):
+    if fork != theirs and (taken or _should_merge_now(context, fork, theirs)):
         _merge(context, followed, rest, theirs)
     elif fork not in state.followed:  # so that it is noticed if the user undoes their merge
         context.log.record(events.Followed(fork, ours, None))
 
 
 def follow_pushed(context: Invocation, remote: Remote) -> None:
-    """Take in what people have added to the remote's evolution branch, or dropped from it."""
+    """Applies what people have added to the remote's evolution branch, or dropped from it."""
     project, state = context.project, context.log.state
     repo, theirs = project.repo, remote.theirs(f"refs/heads/{state.branch}")
     if not theirs or not is_changed_by_people(repo, state, theirs):
@@ -87,10 +87,10 @@ def follow_pushed(context: Invocation, remote: Remote) -> None:
     _merge(context, followed, rest, _with_users_branch(context, theirs))
 
 
-def _is_due(context: Invocation, fork: str, theirs: str) -> bool:
-    """Whether a merge is worth ending the open round and breaking up the leaders' branch.
+def _should_merge_now(context: Invocation, fork: str, theirs: str) -> bool:
+    """Whether to merge now, although that ends the open round and splits up the leaders.
 
-    Changes to files other than the run's only keep a pushed branch up to date, so they can wait.
+    Changes that do not touch the harness only keep a pushed branch up to date, so they can wait.
     """
     project, state = context.project, context.log.state
     objects = project.repo.objects
@@ -101,9 +101,9 @@ def _is_due(context: Invocation, fork: str, theirs: str) -> bool:
 
 
 def _with_users_branch(context: Invocation, theirs: str) -> str:
-    """Add the user's newer commits to a reviewer's. In a conflict, the user wins."""
+    """The tree of a reviewer's commit with the user's newer changes, which win a conflict."""
     repo, newest = context.project.repo, context.log.state.followed[-1]
-    fork = repo.git("merge-base", newest, theirs, also_fine=1) or theirs
+    fork = repo.git("merge-base", newest, theirs, allowed_status=1) or theirs
     merged = repo.objects.carry(fork, newest, theirs)
     return merged or repo.objects.edit_tree(theirs, repo.objects.differences(fork, newest))
 
@@ -114,22 +114,22 @@ def _merge(
     repo, state = context.project.repo, context.log.state
     objects, ours, theirs = repo.objects, state.incumbent, followed.theirs
     rewritten = rewritten_commits(objects, commits, theirs)
-    forks = repo.git("merge-base", "--all", ours, theirs, also_fine=1).split()
+    forks = repo.git("merge-base", "--all", ours, theirs, allowed_status=1).split()
     # Merging all at once also keeps what a person resolved in a merge commit.
     is_plain = len(forks) == 1 and not (followed.settled or rewritten)
     tree = objects.carry(forks[0], ours, theirs) if is_plain else None
     if tree is None:
         done = replay(objects, state, commits, onto, rewritten)
-        tree, settled = done.tree, (*followed.settled, *done.needless)
+        tree, settled = done.tree, (*followed.settled, *done.redundant)
         followed = replace(followed, settled=settled, dropped=tuple(sorted(done.dropped)))
     tip = theirs
     if not repo.is_ancestor(ours, theirs):
         tip = repo.commit(tree, ours, f"Merge {theirs[:7]} into {state.branch}\n", theirs)
-    _move(context, replace(followed, tip=tip))
+    _record_move(context, replace(followed, tip=tip))
     context.progress.say(f"{state.branch} goes on from {theirs[:7]}.")
 
 
-def _move(
+def _record_move(
     context: Invocation, followed: events.Followed, also: Sequence[events.Event] = ()
 ) -> None:
     project, state, tip = context.project, context.log.state, followed.tip
@@ -169,8 +169,8 @@ def _verdicts_on_dropped(state: RunState, followed: events.Followed) -> Iterator
             )
 
 
-def _last_taken(state: RunState, rest: Collection[str], taken: Collection[str]) -> str | None:
-    """The newest candidate that the user now has by its content, along with all before it."""
+def _last_squashed(state: RunState, rest: Collection[str], taken: Collection[str]) -> str | None:
+    """The newest candidate whose content the user's branch has, along with all before it."""
     last = None
     for candidate in state.line(state.incumbent):
         if any(commit in rest for commit in candidate.commits):
@@ -183,7 +183,7 @@ def branch_to_follow(context: Invocation, earlier: events.Configured | None) -> 
     """The user's branch that the run started on or, once that is deleted, the one they are on."""
     current = context.project.repo.git("branch", "--show-current")
     known = upgrade.followed_branches(earlier) if earlier else []
-    standing = (branch for branch in known if _exists(context, branch))
+    standing = (branch for branch in known if _branch_exists(context, branch))
     return next(standing, None if not current or current.startswith(BOT_BRANCHES) else current)
 
 
@@ -209,7 +209,7 @@ def commit_to_follow(context: Invocation) -> str | None:
     return project.commit
 
 
-def _exists(context: Invocation, branch: str) -> bool:
+def _branch_exists(context: Invocation, branch: str) -> bool:
     """Whether the branch exists, here or on the remote. A job may have no local one."""
     repo, remote = context.project.repo, context.job.remote
     if repo.objects.ref(f"refs/heads/{branch}"):
@@ -228,13 +228,13 @@ def _is_at_tip(context: Invocation, branch: str | None) -> bool:
 
 
 def _is_behind(context: Invocation, branch: str) -> bool:
-    """Whether HEAD lacks commits that the run took in because they have not been pulled yet.
+    """Whether HEAD lacks commits that the run has merged, only because they are not pulled yet.
 
     Otherwise the user has removed them: here, as the reflog shows, or on the remote.
     """
     repo, head = context.project.repo, context.project.commit
     missing = removed_commits(repo, context.log.state, head)
-    if not missing or missing <= _once_on(repo, branch, head):
+    if not missing or missing <= _former_commits(repo, branch, head):
         return False
     name = repo.setting(f"branch.{branch}.remote") or "origin"
     if not context.job.remote and name not in repo.git("remote").split():
@@ -246,8 +246,8 @@ def _is_behind(context: Invocation, branch: str) -> bool:
     return bool(pushed and not (repo.objects.exists(pushed) and repo.is_ancestor(pushed, head)))
 
 
-def _once_on(repo: Repository, branch: str, head: str) -> set[str]:
-    """The commits that the local branch has had, and `head` lacks."""
+def _former_commits(repo: Repository, branch: str, head: str) -> set[str]:
+    """The commits in the local branch's reflog that `head` lacks."""
     earlier = repo.git("rev-list", "--ignore-missing", "--walk-reflogs", f"refs/heads/{branch}")
     return set(repo.describe_commits("", stdin=[*earlier.split(), f"^{head}"]))
 
@@ -260,7 +260,7 @@ def _pushed_tip(remote: Remote, branch: str | None) -> str | None:
 
 
 def what_still_applies(context: Invocation, base: str, incumbent: str) -> Iterator[str]:
-    """Say what has changed since the run had this `base` and `incumbent`, if that matters."""
+    """Says what changed since the run had this `base` and `incumbent`, and which trials apply."""
     project, state = context.project, context.log.state
     is_edited = not project.same_harness(incumbent, state.incumbent)
     if base == project.commit and not is_edited:

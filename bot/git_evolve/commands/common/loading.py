@@ -19,7 +19,7 @@ def load_project(
 
 
 def choose_policy(project: Project, name: str | None, warn: Callable[[str], None]) -> Policy:
-    """The one that `--policy` names, or else the config's. Warns of settings without effect."""
+    """The policy that `--policy` names, or else the config's. Warns of unused settings."""
     layers = project.policy_layers(name)
     policy = merge_layers(layers).paying_in(project.config.cost)
     check_policy(policy, layers)

@@ -17,23 +17,23 @@ _TRAILER = "Evolve-Candidate:"
 
 
 def removed_commits(repo: Repository, state: RunState, theirs: str) -> set[str]:
-    """The commits that the run took in from the user's branch, and that `theirs` lacks."""
-    only_ours = _only_ours(repo, state, [theirs])
+    """The commits that the run merged from the user's branch, and that `theirs` lacks."""
+    only_ours = _commits_not_in(repo, state, [theirs])
     return set(only_ours).difference(
-        only_ours and _only_ours(repo, state, [theirs, *state.followed])
+        only_ours and _commits_not_in(repo, state, [theirs, *state.followed])
     )
 
 
 def unmerged_commits(repo: Repository, state: RunState, theirs: str) -> list[str]:
     """The edits in force, and reviewers' commits, that `theirs` may still lack. Oldest first."""
-    listed = _only_ours(repo, state, [theirs, *state.followed, *state.taken], "--no-merges")
+    listed = _commits_not_in(repo, state, [theirs, *state.followed, *state.taken], "--no-merges")
     others = set(state.slots.values()).difference(state.line(state.incumbent))
     done = state.settled.union(*(candidate.commits for candidate in others))
     return [commit for commit in listed if commit not in done]
 
 
-def taken_commits(repo: Repository, commits: Sequence[str], ours: str, theirs: str) -> set[str]:
-    """Those of `commits` that `theirs` took without their ids, by a squash or a cherry-pick.
+def squashed_commits(repo: Repository, commits: Sequence[str], ours: str, theirs: str) -> set[str]:
+    """Those of `commits` that `theirs` has under other ids, from a squash or a cherry-pick.
 
     The user may have changed the same lines again since, so each commit on the way is looked at.
     """
@@ -44,7 +44,7 @@ def taken_commits(repo: Repository, commits: Sequence[str], ours: str, theirs: s
     paths = (f":(literal){path}" for path in changed[:_PATHS_SEARCHED])
     versions = repo.git("rev-list", "--first-parent", f"-n{_COMMITS_SEARCHED}", *span, "--", *paths)
     taken = set[str]().union(*(contained(objects, commits, c) for c in versions.split()))
-    if taken and (fork := repo.git("merge-base", ours, theirs, also_fine=1)):
+    if taken and (fork := repo.git("merge-base", ours, theirs, allowed_status=1)):
         taken -= contained(objects, commits, fork)  # such as an edit together with its undo
     quoting = _words(repo.git("rev-list", "--format=%B", f"--grep={_TRAILER}", *span))
     messages = {commit: _words(objects.message_of(commit)) for commit in commits}
@@ -52,7 +52,7 @@ def taken_commits(repo: Repository, commits: Sequence[str], ours: str, theirs: s
 
 
 def contained(objects: DiffingObjects, commits: Sequence[str], tree: str) -> set[str]:
-    """Those whose changes `tree` has. Each is undone in turn, since it may hide an earlier one."""
+    """The commits whose changes `tree` has. Each is undone in turn, as it may hide another."""
     found = set()
     for commit in reversed(commits):
         parent = parent_of(objects, commit)
@@ -67,7 +67,9 @@ def parent_of(objects: DiffingObjects, commit: str) -> str:
     return next(iter(objects.parents_of(commit)), None) or objects.edit_tree(None, {})
 
 
-def _only_ours(repo: Repository, state: RunState, others: Iterable[str], *flags: str) -> list[str]:
+def _commits_not_in(
+    repo: Repository, state: RunState, others: Iterable[str], *flags: str
+) -> list[str]:
     revisions = [state.incumbent, *(f"^{c}" for c in others if repo.objects.exists(c))]
     return list(repo.describe_commits("", "--date-order", "--reverse", *flags, stdin=revisions))
 
@@ -80,7 +82,7 @@ def _words(message: str) -> str:
 def dropped_commits(
     objects: DiffingObjects, commits: Sequence[str], shown: str, theirs: str
 ) -> set[str]:
-    """Of `commits`, oldest first, those that were undone on the way from `shown` to `theirs`.
+    """Those of `commits` (oldest first) that were undone between `shown` and `theirs`.
 
     Edits of the same lines can only be undone together, so each is also tried with those after it.
     """
@@ -118,12 +120,12 @@ def unmerged(project: Project, state: RunState, commit: str) -> list[Candidate]:
     line = [c for c in state.line(commit) if c not in there and not c.is_dropped]
     line = [c for c in line if not repo.is_ancestor(str(c.commit), project.commit)]
     commits = [each for c in line for each in c.commits if each not in state.squashed]
-    rest = set(commits) - taken_commits(repo, commits, commit, project.commit)
+    rest = set(commits) - squashed_commits(repo, commits, commit, project.commit)
     return [candidate for candidate in line if rest.intersection(candidate.commits)]
 
 
 def to_merge(project: Project, state: RunState, commit: str) -> list[Candidate]:
-    """The unmerged candidates, less each reverted one together with its undo."""
+    """The unmerged candidates, without those that were reverted or that revert them."""
     line = unmerged(project, state, commit)
     reverted = {candidate.number for candidate in line if candidate.reverted}
     return [c for c in line if c.standing_edits and c.proposals[0].reverts not in reverted]

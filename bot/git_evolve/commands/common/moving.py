@@ -31,7 +31,7 @@ def open_started(repo: Repository, name: str, progress: Progress) -> Iterator[In
 def move_branch(
     context: Invocation, tip: str, score: float | None, decisions: Sequence[events.Event]
 ) -> None:
-    """One commit of the journal holds the decision and all that follows from it."""
+    """Ends any open round and moves the branch to `tip`, in one commit with the `decisions`."""
     ended = _end_round(context.log.state, carries_waiting=_tests_in_mixes(context))
     publishing.record(context.log, [*ended, *decisions, events.Moved(tip, score)])
 
@@ -42,7 +42,7 @@ def _tests_in_mixes(context: Invocation) -> bool:
 
 
 def _end_round(state: RunState, *, carries_waiting: bool) -> list[events.Event]:
-    """Its candidates are built on the old tip, so a winner among them would undo the decision."""
+    """Closes the open round, since a winner that is built on the old tip would undo the move."""
     if (opened := state.open_round) is None:
         return []
     pending = (c for c in state.in_round(opened.round) if c.is_pending and not carries_waiting)
@@ -123,5 +123,5 @@ def _may_be_promoted(candidate: Candidate) -> bool:
 
 
 def _outside(project: Project, old: str, new: str) -> list[str]:
-    """The files in which `new` is not what measuring its harness on `old` runs."""
+    """The files that differ between `new` and what is measured: its harness applied to `old`."""
     return list(project.repo.objects.differences(project.with_harness_of(old, new), new))

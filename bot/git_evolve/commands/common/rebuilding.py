@@ -1,4 +1,4 @@
-"""Applying the evolution branch's commits one by one to a person's version, which always wins."""
+"""Replaying the evolution branch's commits on a person's version, which wins every conflict."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,8 +20,8 @@ class Replay:
     steps: dict[str, str] = field(default_factory=dict)
     """For each commit that changed something, the tree after it."""
     dropped: set[str] = field(default_factory=set)
-    needless: list[str] = field(default_factory=list)
-    """Those whose changes were there already."""
+    redundant: list[str] = field(default_factory=list)
+    """The commits whose changes were there already."""
 
 
 def rebuild(
@@ -87,19 +87,19 @@ def replay(
     done = Replay(objects.tree_of(onto), dropped=set(refused))
     for commit in commits:
         tree = None
-        if done.dropped.isdisjoint([commit, *_relied_on(state, commit)]):
+        if done.dropped.isdisjoint([commit, *_prerequisites(state, commit)]):
             tree = objects.carry(parent_of(objects, commit), commit, done.tree)
         if tree is None:
             done.dropped.add(commit)
         elif tree == done.tree:
-            done.needless.append(commit)
+            done.redundant.append(commit)
         else:
             done.tree = done.steps[commit] = tree
     return done
 
 
 def rewritten_commits(objects: DiffingObjects, commits: Sequence[str], theirs: str) -> set[str]:
-    """Those of which `theirs` has a version of its own. Git would keep both versions."""
+    """The commits of which `theirs` has a partial or reworded copy. Git would keep both."""
 
     def is_rewritten(commit: str) -> bool:
         trees = (parent_of(objects, commit), commit, theirs)
@@ -109,8 +109,8 @@ def rewritten_commits(objects: DiffingObjects, commits: Sequence[str], theirs: s
     return set(filter(is_rewritten, commits))
 
 
-def _relied_on(state: RunState, commit: str) -> list[str]:
-    """The edits that its candidate undoes or was found to need, or that it is the remainder of."""
+def _prerequisites(state: RunState, commit: str) -> list[str]:
+    """The edits that a commit depends on: those its candidate undoes, needs or also makes."""
     owner = next((c for c in state.slots.values() if commit in c.commits), None)
     if owner is None:
         return []

@@ -25,7 +25,7 @@ Edits = Mapping[Candidate, Sequence[Edit]]
 
 
 def promoted(state: RunState) -> dict[int, Candidate]:
-    """What the bot promoted and nothing has undone, by the candidate that first made the edits."""
+    """The promoted candidates that are not undone, by the number that first made their edits."""
     applied, found = state.applied(state.incumbent), {}
     for candidate in state.line(state.incumbent):
         first = state.versions(candidate)[0]
@@ -36,20 +36,20 @@ def promoted(state: RunState) -> dict[int, Candidate]:
 
 
 def in_force(state: RunState) -> list[Candidate]:
-    """Those that are promoted, or that a person has reverted only in part. Oldest first."""
+    """The promoted candidates with edits that a person has not reverted, oldest first."""
     whole = set(promoted(state).values())
     line = state.line(state.incumbent)
     return [c for c in line if c.standing_edits and (c in whole or c.reverted)]
 
 
 def last_shown(project: Project, state: RunState, theirs: str, offered: str | None) -> str | None:
-    """The newest tip that `theirs` was made from, or that its pull request was given."""
+    """The newest tip that `theirs` descends from, or that its pull request offered."""
     tips = reversed(state.tips)
     return next((t for t in tips if t == offered or project.repo.is_ancestor(t, theirs)), None)
 
 
 def dropped_from(project: Project, state: RunState, shown: str, theirs: str) -> Edits:
-    """The edits in force that `shown` had, and that were taken out on the way to `theirs`."""
+    """The edits in force that were taken out between the commits `shown` and `theirs`."""
     seen = set(state.line(shown))
     candidates = [candidate for candidate in in_force(state) if candidate in seen]
     commits = dict.fromkeys(edit.commit for c in candidates for edit in c.standing_edits)

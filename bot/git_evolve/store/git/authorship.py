@@ -1,4 +1,4 @@
-"""Which known commit wrote each line of a file, seen through squashes and rebases."""
+"""Finds which known commit wrote each line of a file, even after a squash or a rebase."""
 
 import re
 from collections import Counter
@@ -61,7 +61,7 @@ class Tracer:
         self._traced: dict[tuple[str, str], dict[int, Line]] = {}
 
     def origin(self, line: Line) -> str | None:
-        """The known commit that wrote it."""
+        """Returns the known commit that wrote this line, if any did."""
         seen = {UNCOMMITTED}
         while line.commit not in self._known:
             if line.commit in seen:
@@ -85,7 +85,7 @@ class Tracer:
         }
 
     def _source(self, commit: str, path: str) -> str | None:
-        """The earlier version with the most of what `commit` added, and then the most alike."""
+        """The earlier version that has most of what `commit` added. Ties go to the most similar."""
         objects = self._repo.objects
         ours = Counter(self._lines(commit, path))
         added = ours.copy()
@@ -110,5 +110,5 @@ class Tracer:
 
 
 def _words(lines: Iterable[bytes]) -> int:
-    """A blank line or a bracket that two versions share says nothing."""
+    """Counts words, since a shared blank line or bracket is no sign of a common origin."""
     return sum(len(re.findall(rb"[\w\x80-\xff]+", line)) for line in lines)

@@ -44,7 +44,7 @@ class DiffingObjects(Objects):
         return {p: len(self.read(new, p) or b"") - len(self.read(old, p) or b"") for p in paths}
 
     def as_new(self, files: Mapping[str, Entry]) -> list[FileChange]:
-        """These files, as a change that adds them all."""
+        """Returns a diff that adds all of these files."""
         return self.changes(self.edit_tree(None, {}), self.edit_tree(None, files))
 
     def carry(self, old: str, new: str, onto: str) -> str | None:
@@ -161,7 +161,7 @@ class DiffingObjects(Objects):
         return None if content is None else Entry(self.add_blob(content).id, mode)
 
     def _is_blocked(self, tree: str, path: str, changed: Collection[str]) -> bool:
-        """Whether a file of `tree` is where `path` needs a folder, or the other way round."""
+        """Whether `tree` has a file where `path` needs a folder, or the other way round."""
         in_the_way = [
             str(up) for up in PurePosixPath(path).parents[:-1] if self._file(tree, str(up))
         ]

@@ -11,8 +11,8 @@ from pathlib import Path
 import pygit2
 
 _COMMAND = re.compile(r"filter\.(?!lfs\.).+\.(clean|smudge|process)")
-"""Git LFS knows of worktrees by itself."""
-_GITS_OWN = re.compile(
+"""Git LFS is left out, since it supports worktrees by itself."""
+_FILES_OF_GIT = re.compile(
     r"[A-Z_]+|.*\.lock|(BISECT_|config|fsmonitor|gc\.|index|next-index|rebase-|sharedindex).*"
     r"|commondir|gitdir|hooks|info|locked|logs|modules|objects|packed-refs|refs|reftable"
     r"|sequencer|shallow|worktrees|evolve"
@@ -23,7 +23,7 @@ class Filters:
     """The filters that a checkout is configured with."""
 
     def __init__(self, config: pygit2.Config, root: Path, git_directories: list[Path]) -> None:
-        """Of two directories that have state under one name, the first counts."""
+        """If several `git_directories` have a file of the same name, the first one's is used."""
         found = (entry for entry in config if _COMMAND.fullmatch(entry.name))
         self._commands = {entry.name: entry.value for entry in found if entry.value}
         self._root = root
@@ -31,7 +31,7 @@ class Filters:
 
     @property
     def options(self) -> list[str]:
-        """Make git start each filter in the user's checkout, wherever the files are written."""
+        """Git options that start each filter in the user's checkout, wherever it writes files."""
         enter = f"cd {shlex.quote(str(self._root))} || exit"
         enter += "; unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE"
         options = []
@@ -42,12 +42,12 @@ class Filters:
         return options
 
     def share_state(self, worktree: Path) -> None:
-        """For the filters of a git that a runner or a hook starts in this new worktree."""
+        """Links the filters' state into a new worktree, where a runner or hook may start git."""
         if not self._commands:
             return
         own = worktree / (worktree / ".git").read_text().removeprefix("gitdir:").strip()
         for directory in self._git_directories:
             for state in directory.iterdir():
                 link = own / state.name
-                if not _GITS_OWN.fullmatch(state.name) and not link.is_symlink():
+                if not _FILES_OF_GIT.fullmatch(state.name) and not link.is_symlink():
                     link.symlink_to(state)

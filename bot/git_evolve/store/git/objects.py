@@ -54,7 +54,7 @@ class Objects:
         return [name for name in self._repository.references if name.startswith(f"{prefix}/")]
 
     def try_swap(self, name: str, new: str, old: str | None) -> bool:
-        """Move a ref under the lock file that git uses. False if that failed, for any reason."""
+        """Moves a ref by compare-and-swap, under git's lock file. False on any failure."""
         try:
             with self._repository.transaction() as transaction:
                 transaction.lock_ref(name)
@@ -91,7 +91,7 @@ class Objects:
         return [str(child.name) for child in self._tree(tree)] if tree else []
 
     def files(self, tree: str | None, folder: str = "") -> dict[str, Entry]:
-        """Everything under `folder`, by its path from the root."""
+        """Every file under `folder`, by its path from the root."""
         if folder:
             found = self.entry(tree, folder)
             return dict(self._walk(self._tree(found.id), f"{folder}/")) if found else {}

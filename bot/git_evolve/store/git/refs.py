@@ -14,7 +14,7 @@ from git_evolve.store.locks import locked
 EVOLUTION, CANDIDATES = "evolve/", "candidate/"
 TRACES = "refs/evolve-traces"
 BOT_BRANCHES = (EVOLUTION, CANDIDATES)
-"""How the names of the bot's branches begin."""
+"""The prefixes of the bot's branches."""
 _ATTEMPTS = 20
 _STALE_LOCK_SECONDS = 2
 _PRUNE_AT_ONCE = ("now", "all")
@@ -98,7 +98,7 @@ def worktrees_lock(repo: Repository) -> AbstractContextManager[None]:
 
 
 def checked_out(repo: Repository) -> dict[str, str]:
-    """The folder of each branch that is checked out."""
+    """Maps each branch that is checked out to its worktree."""
     with worktrees_lock(repo):
         listed = repo.git("worktree", "list", "--porcelain")
     found = re.findall(r"^worktree (.*)\n.*\nbranch refs/heads/(.*)", listed, re.MULTILINE)

@@ -9,7 +9,7 @@ from git_evolve.store.git.diffing import DiffingObjects
 
 
 class ReftableObjects(DiffingObjects):
-    """Asks git itself for refs, and remembers each answer until any ref moves."""
+    """Reads refs through git itself, and caches each until any ref moves."""
 
     def __init__(
         self,
@@ -36,12 +36,14 @@ class ReftableObjects(DiffingObjects):
             self._tables, self._known = tables, {}
         known = self._known
         if name not in known:
-            known[name] = self._git("rev-parse", "--verify", "--quiet", name, also_fine=1) or None
+            known[name] = (
+                self._git("rev-parse", "--verify", "--quiet", name, allowed_status=1) or None
+            )
         return known[name]
 
     def refs_under(self, prefix: str) -> list[str]:
         return self._git("for-each-ref", "--format=%(refname)", f"{prefix}/").split()
 
     def try_swap(self, name: str, new: str, old: str | None) -> bool:
-        """Always leaves the move to git."""
+        """Always fails, so that the caller uses `git update-ref`."""
         return False

@@ -30,43 +30,43 @@ _OUTAGE = re.compile(
 )
 # Globs, since an exact refspec for a ref that is missing fails the whole fetch.
 _FETCHED = ("refs/evolve/*", "refs/notes/evolve*", "refs/heads/evolve/*")
-_SECONDS_TO_ANSWER = 5
-_NO_QUESTIONS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_TIMEOUT_SECONDS = 5
+_NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 
 
 class RefusalError(OutageError):
-    """The remote has said no, and will say so again until a person changes something."""
+    """The remote rejected a request, and will do so again until a person changes something."""
 
 
 class RuleError(RefusalError):
-    """A rule of the remote keeps a ref from moving."""
+    """A rule on the remote, such as a branch protection, rejected a push."""
 
     @property
     def is_about_secret(self) -> bool:
         return "cannot contain secrets" in str(self)
 
 
-def _is_temporary(said: str) -> bool:
-    return bool(_OUTAGE.search(said)) and not (_NO_ACCESS.search(said) or _RULE.search(said))
+def _is_temporary(stderr: str) -> bool:
+    return bool(_OUTAGE.search(stderr)) and not (_NO_ACCESS.search(stderr) or _RULE.search(stderr))
 
 
-def _refusal(said: str, remote: str, ref: str | None = None) -> RefusalError | None:
+def _refusal(stderr: str, remote: str, ref: str | None = None) -> RefusalError | None:
     """Turns git's message into an error with the fix, if a retry cannot help."""
-    if ref and (rule := _RULE.search(said)):
+    if ref and (rule := _RULE.search(stderr)):
         name = ref.removeprefix("refs/heads/")
-        lines = (line.strip(" -") for line in re.findall(r"(?m)^remote:(.*\w.*)$", said))
+        lines = (line.strip(" -") for line in re.findall(r"(?m)^remote:(.*\w.*)$", stderr))
         quoted = _one_line(" ".join([f"{rule[1]}.", *lines]))
-        return RuleError(f"'{remote}' refused {name}: {quoted}. {_fix(ref, rule[1])}")
-    if _NO_ACCESS.search(said):
+        return RuleError(f"'{remote}' refused {name}: {quoted}. {_advice_on_rule(ref, rule[1])}")
+    if _NO_ACCESS.search(stderr):
         return RefusalError(
-            f"'{remote}' refused the credentials: {_one_line(said)}. Check your access to it. In "
+            f"'{remote}' refused the credentials: {_one_line(stderr)}. Check your access to it. In "
             "GitHub Actions, the job needs `contents: write`, and an app's token expires after an "
             "hour: use the job's own token, or set `minutes: 50`."
         )
     return None
 
 
-def _fix(ref: str, reason: str) -> str:
+def _advice_on_rule(ref: str, reason: str) -> str:
     if "workflow" in reason:
         return "Give the action a `token` that may write workflows, or push once from your clone."
     if not ref.startswith("refs/heads/"):
@@ -104,17 +104,17 @@ class Remote:
 
     def theirs(self, ref: str) -> str | None:
         """Where the remote had `ref` when it was last fetched or pushed."""
-        return self.repo.objects.ref(self._copy(ref))
+        return self.repo.objects.ref(self._tracking_ref(ref))
 
     def refs_under(self, prefix: str) -> list[str]:
-        copies = self.repo.objects.refs_under(self._copy(prefix))
-        return [prefix + name.removeprefix(self._copy(prefix)) for name in copies]
+        copies = self.repo.objects.refs_under(self._tracking_ref(prefix))
+        return [prefix + name.removeprefix(self._tracking_ref(prefix)) for name in copies]
 
     def fetch(self, *commits: str) -> None:
         """Fetches the bot's refs and `commits`. It deepens a shallow clone, to know ancestry."""
         patterns = (*_FETCHED, *([f"{TRACES}/*"] if self.with_traces else []))
         options = ["--prune", "--no-tags", "--no-filter", "--no-recurse-submodules", "--refmap="]
-        wanted = [*(f"+{pattern}:{self._copy(pattern)}" for pattern in patterns), *commits]
+        wanted = [*(f"+{pattern}:{self._tracking_ref(pattern)}" for pattern in patterns), *commits]
         if self.repo.is_shallow():
             options.append("--unshallow")
             wanted.append("HEAD")  # so that there is something to deepen
@@ -127,20 +127,20 @@ class Remote:
             ) from None
 
     def commit_of(self, wanted: str) -> str:
-        """Fetch one commit, or the remote's ref of that name."""
+        """Fetches a commit, or the remote's ref of that name, and returns the commit."""
         if not wanted.startswith("refs/"):
             self.fetch(wanted)
             return wanted
-        self.fetch(f"+{wanted}:{self._copy(wanted)}")
+        self.fetch(f"+{wanted}:{self._tracking_ref(wanted)}")
         return str(self.theirs(wanted))
 
     def last_seen(self) -> list[str]:
-        """The commits that its refs were at when this clone last heard of them."""
-        prefixes = (f"refs/remotes/{self.name}/", self._copy(""))
+        """The commits that the remote's refs were at when this clone last fetched or pushed."""
+        prefixes = (f"refs/remotes/{self.name}/", self._tracking_ref(""))
         return self.repo.git("for-each-ref", "--format=%(objectname)", *prefixes).split()
 
     def known_tips(self) -> Iterator[list[str]]:
-        """Commits that are here and that the remote has, each list at more cost than the last.
+        """Yields ever fuller lists of local commits that the remote has. Each costs more.
 
         Call it after `fetch`. Remote-tracking branches are no evidence, since the remote may have
         deleted or rewritten its branch.
@@ -149,22 +149,22 @@ class Remote:
         urls = self.repo.git("remote", "get-url", "--push", "--all", self.name).splitlines()
         if urls == [self.url]:
             urls = [self.name]
-            copies = map(self._copy, _FETCHED)
+            copies = map(self._tracking_ref, _FETCHED)
             yield self.repo.git("for-each-ref", "--format=%(objectname)", *copies).split()
-        listings = {url: self._list(url) for url in urls}
-        yield self._shared_by(listings.values())
+        listings = {url: self._ls_remote(url) for url in urls}
+        yield self._common_commits(listings.values())
         for url, tips in listings.items():
             branches = {tip for ref, tip in tips.items() if ref.startswith("refs/heads/")}
             if unknown := [tip for tip in branches if not exists(tip)]:
                 options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--stdin")
                 self._git("fetch", *options, url, stdin="\n".join(unknown).encode())
-        yield self._shared_by(listings.values())
+        yield self._common_commits(listings.values())
 
-    def _list(self, url: str) -> dict[str, str]:
+    def _ls_remote(self, url: str) -> dict[str, str]:
         rows = self._git("ls-remote", url).splitlines()
         return {ref: tip for tip, ref in (row.split("\t") for row in rows)}
 
-    def _shared_by(self, listings: Iterable[Mapping[str, str]]) -> list[str]:
+    def _common_commits(self, listings: Iterable[Mapping[str, str]]) -> list[str]:
         """Returns the commits that all of the remote's URLs have, since a push goes to each."""
         first, *others = (set(filter(self.repo.objects.exists, e.values())) for e in listings)
         if not others:
@@ -187,9 +187,9 @@ class Remote:
         self._git("push", *options, self.name, *refspecs, ref=next(iter(moves)))
         for ref, commit in moves.items():
             if commit:
-                refs.swap(self.repo, self._copy(ref), commit, self.theirs(ref))
+                refs.swap(self.repo, self._tracking_ref(ref), commit, self.theirs(ref))
             elif old := self.theirs(ref):
-                refs.delete(self.repo, self._copy(ref), old)
+                refs.delete(self.repo, self._tracking_ref(ref), old)
 
     def _git(self, *arguments: str, ref: str | None = None, stdin: bytes = b"") -> str:
         waits = iter(self.waits)
@@ -207,12 +207,12 @@ class Remote:
     def _env(self) -> dict[str, str]:
         return {**self.env, "GIT_TERMINAL_PROMPT": "0"} if self.env else {}
 
-    def _copy(self, ref: str) -> str:
+    def _tracking_ref(self, ref: str) -> str:
         return f"refs/evolve-remote/{self.name}/{ref.removeprefix('refs/')}"
 
 
-def remote_with_news(repo: Repository, ref: str) -> str | None:
-    """A remote whose `ref` has commits that ours lacks. One that does not answer soon has none."""
+def remote_ahead_of(repo: Repository, ref: str) -> str | None:
+    """Names a remote whose `ref` has commits that ours lacks. Skips those that answer slowly."""
     ours = repo.objects.ref(ref)
     for name in sorted(repo.git("remote").split(), key=lambda name: name != "origin"):
         # With no terminal, neither git nor ssh can ask for a password.
@@ -221,17 +221,17 @@ def remote_with_news(repo: Repository, ref: str) -> str | None:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _NO_QUESTIONS,
+            env=os.environ | _NO_PROMPTS,
             text=True,
             start_new_session=True,
-        ) as asking:
+        ) as process:
             try:
-                theirs = asking.communicate(timeout=_SECONDS_TO_ANSWER)[0].partition("\t")[0]
+                theirs = process.communicate(timeout=_TIMEOUT_SECONDS)[0].partition("\t")[0]
             except subprocess.TimeoutExpired:
                 continue
             finally:
-                if asking.poll() is None:
-                    os.killpg(asking.pid, signal.SIGKILL)
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
         if theirs and not (ours and repo.objects.exists(theirs) and repo.is_ancestor(theirs, ours)):
             return name
     return None

@@ -29,7 +29,7 @@ from git_evolve.store.git.staging import Staging
 
 # Set when a git hook calls us. Left in place, they would aim our commands at the user's index.
 _LOCATING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_FULL_BYTES = 1 << 20
+_MIN_FREE_BYTES = 1 << 20
 _OLDEST_GIT = (2, 31)
 _EXTENSIONS = ["refstorage", "partialclone"]
 """Formats that pygit2 would refuse, and that are handled here."""
@@ -40,9 +40,9 @@ def run_git(
     *arguments: str,
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
-    also_fine: int = 0,
+    allowed_status: int = 0,
 ) -> str:
-    """Run git without the repository's hooks, which would run a candidate's files."""
+    """Runs git without the repository's hooks, which could execute a candidate's files."""
     options = _options(os.environ.get("PATH"))
     with tempfile.TemporaryFile() as source:
         source.write(stdin)
@@ -55,8 +55,8 @@ def run_git(
             with_extended_output=True,
             with_exceptions=False,
         )
-    if status not in (0, also_fine):
-        _require_room(error, folder)
+    if status not in (0, allowed_status):
+        _raise_if_disk_full(error, folder)
         named = dropwhile(lambda word: word.startswith("-") or "=" in word, arguments)
         raise GitError(f"`git {' '.join(islice(named, 3))}` failed: {error.strip()}")
     return str(output)
@@ -80,11 +80,11 @@ def _options(search_path: str | None) -> list[str]:
     return [word for setting in settings for word in ("-c", setting)]
 
 
-def _require_room(error: str, folder: Path) -> None:
+def _raise_if_disk_full(error: str, folder: Path) -> None:
     """Raises ENOSPC if a full disk made git fail, which git does not always say."""
     full = os.strerror(errno.ENOSPC)
     for place in filter(Path.is_dir, (folder, Path(tempfile.gettempdir()))):
-        if "write" in error and shutil.disk_usage(place).free < _FULL_BYTES:
+        if "write" in error and shutil.disk_usage(place).free < _MIN_FREE_BYTES:
             raise OSError(errno.ENOSPC, full, str(place))
     if full in error:
         raise OSError(errno.ENOSPC, full)
@@ -106,7 +106,7 @@ class Repository:
         self.root = Path(root)
         self._settings: dict[tuple[str, ...], str] = {}
         self.local = Path(common, "evolve")
-        """Locks, and results that wait for their commit."""
+        """The bot's folder in `.git`, for locks, caches and write-ahead files."""
         try:
             opened = _open_without_index(root, self.local / "no-index")
         except pygit2.GitError as error:
@@ -155,11 +155,11 @@ class Repository:
         *arguments: str,
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
-        also_fine: int = 0,
+        allowed_status: int = 0,
     ) -> str:
         self.staging.publish()
         command = (*self.filters.options, *arguments)
-        return run_git(self.root, *command, stdin=stdin, env=env, also_fine=also_fine)
+        return run_git(self.root, *command, stdin=stdin, env=env, allowed_status=allowed_status)
 
     def resolve(self, revision: str) -> str:
         try:
@@ -181,7 +181,10 @@ class Repository:
         return not self.git("rev-list", "-1", older, f"^{newer}")
 
     def describe_commits(self, form: str, *span: str, stdin: Iterable[str] = ()) -> dict[str, str]:
-        """One line of `git log`'s placeholders for each commit. `stdin` has more revisions."""
+        """Maps each commit of a `git rev-list` to `form`, a one-line `--format`.
+
+        `span` has the options and revisions, and `stdin` has further revisions.
+        """
         revisions = "".join(f"{revision}\n" for revision in stdin).encode()
         listed = self.git("rev-list", f"--format=%H {form}", "--stdin", *span, stdin=revisions)
         rows = (row.partition(" ") for row in listed.split("\n")[1::2])
@@ -191,12 +194,13 @@ class Repository:
         return self.git("rev-parse", "--is-shallow-repository") == "true"
 
     def files_with(self, commit: str, words: Iterable[str], *, but: Iterable[str]) -> list[str]:
-        """The files that hold any of these words. Git takes one pattern far faster than many."""
+        """The files that contain any of these whole words, except the paths in `but`."""
+        # Git matches one pattern far faster than many.
         either = "|".join(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", word) for word in words)
         search = ("grep", "-lwEz", "--no-color", "-f", "-", commit, "--")
         left_out = (f":(exclude){path}" for path in but)
         pattern = either.encode(errors="surrogateescape")
-        found = self.git(*search, *left_out, stdin=pattern, also_fine=1)
+        found = self.git(*search, *left_out, stdin=pattern, allowed_status=1)
         return [entry.partition(":")[2] for entry in found.split("\0") if entry]
 
     def read(self, commit: str, path: str) -> bytes | None:
@@ -222,7 +226,7 @@ class Repository:
         return self._settings[arguments]
 
     def person(self) -> str:
-        """Who is giving a decision, for the record."""
+        """The name under which a person's decision is recorded."""
         name, email = self.setting("user.name"), self.setting("user.email")
         if who := os.environ.get("GITHUB_ACTOR") or (f"{name} <{email}>" if email else name):
             return who.strip()
@@ -232,7 +236,7 @@ class Repository:
         return bool(self.git("--no-optional-locks", "status", "--porcelain"))
 
     def commit(self, tree: str, parent: str, message: str, merged: str | None = None) -> str:
-        """A commit by the bot, signed if the user's commits are. It moves no ref."""
+        """Writes a commit by the bot, signed if the user's commits are. It moves no ref."""
         identity = {"GIT_AUTHOR_NAME": BOT_NAME, "GIT_AUTHOR_EMAIL": BOT_EMAIL}
         if not (self.setting("user.name") and self.setting("user.email")):
             identity |= {"GIT_COMMITTER_NAME": BOT_NAME, "GIT_COMMITTER_EMAIL": BOT_EMAIL}
@@ -253,7 +257,7 @@ class Repository:
                 ) from None
 
     def tidy(self) -> None:
-        """Pack loose objects if they are many, as git's own commands do. A run leaves thousands."""
+        """Runs `git gc --auto`, since a run leaves thousands of loose objects."""
         with suppress(GitError):
             self.git("-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
 

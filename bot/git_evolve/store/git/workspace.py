@@ -14,8 +14,8 @@ from git_evolve.store.git.repository import Repository, run_git
 from git_evolve.store.locks import locked
 
 _PREFIX = "git-evolve-"
-_WHOLE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
-"""What is measured has all of its files, however few the user has checked out."""
+_NOT_SPARSE = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
+"""Git options that check out every file, even if the user's own checkout is sparse."""
 
 
 class Workspace:
@@ -37,15 +37,15 @@ class Workspace:
 
     @contextmanager
     def worktree(self, commit: str, branch: str | None = None) -> Iterator[Path]:
-        """A checkout of `commit`, on `branch` if that is where the branch points.
+        """Checks out `commit`, on `branch` if that is where the branch points.
 
-        Writing thousands of files is most of what a candidate costs, so one that is done with is
-        reset and used again, under a new path.
+        Writing thousands of files takes most of a candidate's time, so a released worktree is reset
+        and reused under a new path.
         """
         on_branch = branch and self._repo.objects.ref(f"refs/heads/{branch}") == commit
         target = ["--ignore-other-worktrees", str(branch)] if on_branch else ["--detach", commit]
         self._repo.staging.publish()
-        path = self._recycled(target) or self._added(commit, target)
+        path = self._reuse_worktree(target) or self._add_worktree(commit, target)
         link = (path / ".git").read_bytes()
         try:
             yield path
@@ -67,25 +67,27 @@ class Workspace:
         where = (f"--git-dir={self._repo.local.parent}", f"--work-tree={files}")
         for command in ("clean -ffdxq", "checkout-index --all --force --index"):
             env = {"GIT_INDEX_FILE": str(files.with_name("index"))}
-            run_git(files, *self._repo.filters.options, *_WHOLE, *where, *command.split(), env=env)
+            run_git(
+                files, *self._repo.filters.options, *_NOT_SPARSE, *where, *command.split(), env=env
+            )
         return files
 
     def export(self, commit: str, paths: Iterable[str], target: Path) -> None:
-        """Write files as a checkout would, but with no `.git` that leads to the others."""
+        """Writes these files as a checkout would, but with no `.git` that leads to other files."""
         target.mkdir(exist_ok=True)
         with self._index(commit) as env:
             command = (f"--work-tree={target}", "checkout-index", "--force", "-z", "--stdin")
-            self._git(*command, stdin=_listed(paths), env=env)
+            self._git(*command, stdin=_nul_separated(paths), env=env)
 
     def snapshot(self, commit: str, source: Path, paths: Iterable[str]) -> str:
-        """The tree of `commit`, with `paths` as they are in `source`, absent ones removed."""
+        """The tree of `commit` with `paths` taken from `source`. Absent paths are removed."""
         with self._index(commit) as env:
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            self._git(f"--work-tree={source}", *update, stdin=_listed(paths), env=env)
+            self._git(f"--work-tree={source}", *update, stdin=_nul_separated(paths), env=env)
             return self._repo.git("write-tree", env=env)
 
     def working_copy(self, but: Iterable[str]) -> str:
-        """The user's files as they are now, in a commit that no ref leads to."""
+        """Commits the user's working files, without moving a ref. `but` has patterns to skip."""
         left_out = [f"--exclude=/{pattern}" for pattern in but]
         with self._index(self._repo.objects.head or "--empty") as env:
             new = self._repo.git(
@@ -113,7 +115,7 @@ class Workspace:
             yield env
 
     def _git(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> str:
-        return self._repo.git(*_WHOLE, *arguments, stdin=stdin, env=env)
+        return self._repo.git(*_NOT_SPARSE, *arguments, stdin=stdin, env=env)
 
     def new_folder(self) -> Path:
         """Makes a folder that lasts as long as the workspace, and is named after it."""
@@ -122,7 +124,7 @@ class Workspace:
         except FileNotFoundError:
             raise folder_deleted(self.root) from None
 
-    def _added(self, commit: str, target: list[str]) -> Path:
+    def _add_worktree(self, commit: str, target: list[str]) -> Path:
         path = self.new_folder()
         with worktrees_lock(self._repo):
             self._git("worktree", "add", "--quiet", "--no-checkout", "--detach", str(path), commit)
@@ -134,7 +136,7 @@ class Workspace:
         command = ("checkout", "--quiet", "--force", "--no-recurse-submodules", *target, "--")
         _git_in(folder, *self._repo.filters.options, *command)
 
-    def _recycled(self, target: list[str]) -> Path | None:
+    def _reuse_worktree(self, target: list[str]) -> Path | None:
         if not self._spare_worktrees:
             return None
         old, path = self._spare_worktrees.pop(), self.new_folder()
@@ -154,7 +156,7 @@ class Workspace:
         with interrupts.deferred():
             if not self._repo.objects.entry(commit, ".gitmodules"):
                 with suppress(GitError, OSError):
-                    _take_back(path, link)
+                    _make_safe(path, link)
                     _git_in(path, "update-ref", "--no-deref", "HEAD", commit)
                     self._spare_worktrees.append(path)
                     return
@@ -180,7 +182,7 @@ def open_workspace(repo: Repository) -> Iterator[Workspace]:
         yield Workspace(repo, root)
 
 
-def _take_back(worktree: Path, link: bytes) -> None:
+def _make_safe(worktree: Path, link: bytes) -> None:
     """Makes a worktree in which edited code has run safe to use again.
 
     Its `.git` may now lead to a config that has git run anything, so the true `link` is put back.
@@ -196,8 +198,10 @@ def _take_back(worktree: Path, link: bytes) -> None:
 
 
 def _git_in(worktree: Path, *arguments: str) -> None:
-    """Runs git in a worktree. It names the git directory, lest a damaged one lead to another."""
-    run_git(worktree, *_WHOLE, f"--git-dir={worktree}/.git", f"--work-tree={worktree}", *arguments)
+    """Runs git in a worktree. Naming its git directory keeps git from searching the parents."""
+    run_git(
+        worktree, *_NOT_SPARSE, f"--git-dir={worktree}/.git", f"--work-tree={worktree}", *arguments
+    )
 
 
 def _clear(repo: Repository, root: Path, marker: Path) -> None:
@@ -218,5 +222,5 @@ def _remove_worktrees(repo: Repository, root: Path, only: Sequence[Path] = ()) -
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _listed(paths: Iterable[str]) -> bytes:
+def _nul_separated(paths: Iterable[str]) -> bytes:
     return b"".join(path.encode(errors="surrogateescape") + b"\0" for path in paths)

@@ -11,7 +11,7 @@ from git_evolve.stats.basis import Cited
 from git_evolve.store.journal.results import Results
 
 Keyed = tuple[str, Trial]
-"""With its measurement key."""
+"""A trial with its measurement key."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Traces: a ref for each measurement key, with no history, so that what is dropped is freed."""
+"""Traces, under one ref for each measurement key. A ref has no history, so git can free them."""
 
 import json
 import time
@@ -11,7 +11,7 @@ from git_evolve.store.git.refs import TRACES
 from git_evolve.store.git.repository import Repository
 
 _SINCE = "Traces since "
-"""A commit's message says how old its oldest trace is, so that most need no closer look."""
+"""Starts a commit message that dates its oldest trace, so that expiry can skip most refs."""
 
 
 def read(repo: Repository, key: str, trial: Trial) -> dict[str, Any]:
@@ -28,17 +28,17 @@ def save(repo: Repository, key: str, details: Iterable[tuple[Trial, Mapping[str,
 
     def build(tip: str | None) -> str:
         tree = objects.edit_tree(tip, {p: objects.add_blob(text) for p, text in texts.items()})
-        return _commit(repo, tree, min(oldest, _since(repo, tip)) if tip else oldest)
+        return _commit(repo, tree, min(oldest, _oldest_time(repo, tip)) if tip else oldest)
 
     refs.update(repo, f"{TRACES}/{key}", build)
 
 
-def take_in(repo: Repository, ref: str, theirs: str) -> None:
-    """Add another clone's traces to ours."""
+def merge(repo: Repository, ref: str, theirs: str) -> None:
+    """Merges another clone's traces into ours."""
     objects, ours = repo.objects, repo.objects.ref(ref)
     if ours and objects.added(theirs, ours):
         tree = objects.edit_tree(theirs, objects.files(ours))
-        theirs = _commit(repo, tree, min(_since(repo, ours), _since(repo, theirs)))
+        theirs = _commit(repo, tree, min(_oldest_time(repo, ours), _oldest_time(repo, theirs)))
     refs.swap(repo, ref, theirs, ours)
 
 
@@ -48,11 +48,11 @@ def expire(
     trials: Callable[[str], Iterable[Trial]],
     wanted: Callable[[str], bool],
 ) -> int:
-    """Drop the traces of trials older than `before`, and count them. Both functions take a key."""
+    """Deletes traces older than `before` under the `wanted` keys, and returns how many."""
     objects, dropped = repo.objects, 0
     for ref in objects.refs_under(TRACES):
         key = ref.rpartition("/")[2]
-        if not wanted(key) or (tip := objects.ref(ref)) is None or _since(repo, tip) > before:
+        if not wanted(key) or (tip := objects.ref(ref)) is None or _oldest_time(repo, tip) > before:
             continue
         times = {_path(trial): trial.at for trial in trials(key)}
         # One that the journal does not know yet was saved with the commit.
@@ -73,7 +73,7 @@ def _commit(repo: Repository, tree: str, oldest: int) -> str:
     return repo.objects.add_commit(tree, [], f"{_SINCE}{oldest}")
 
 
-def _since(repo: Repository, commit: str) -> int:
+def _oldest_time(repo: Repository, commit: str) -> int:
     stamp = repo.objects.message_of(commit).removeprefix(_SINCE).strip()
     return int(stamp) if stamp.isdecimal() else 0
 

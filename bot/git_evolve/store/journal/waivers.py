@@ -69,7 +69,7 @@ def write_waiver(repo: Repository, waiver: Waiver) -> None:
 
 
 def remember(repo: Repository, findings: Iterable[Finding]) -> None:
-    """Keeps findings that no journal has, so that `waive` needs only the id."""
+    """Saves findings in this clone, so that `waive` finds them by id without a journal entry."""
     for finding in findings:
         if finding.id:
             (repo.local / "findings").mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One candidate, as its run's events leave it."""
+"""One candidate, as built from its run's events."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -15,7 +15,7 @@ class Stage(Enum):
     """It is being drafted or screened, or it never got a draft."""
     AWAITS_MEASUREMENT = "awaits measurement"
     KEPT = "kept"
-    """Its gate has kept it, and it waits for the promoter."""
+    """It was measured and is still in the search, but is not on the evolution branch."""
     OFFERED = "offered"
     """A removal that `audit` found worthwhile, and leaves to a person."""
     HELD = "held"
@@ -37,7 +37,7 @@ class Stage(Enum):
 class Candidate:
     """One proposed change, with all that has happened to it from draft to verdict.
 
-    One slot of a round. It is a candidate proper once it has a `draft`.
+    It exists from the proposer's first answer on, even if that gave no `draft`.
     """
 
     number: int
@@ -46,21 +46,21 @@ class Candidate:
     parent: str
     proposals: list[events.Proposed] = field(default_factory=list)
     findings: tuple[Finding, ...] | None = None
-    """The critic's word on `draft`; None until it has been screened."""
+    """The critic's findings on `draft`, or None until it has been screened."""
     verdict: Verdict | None = None
     trial_verdict: Verdict | None = None
-    """The one on its own edits alone, where `verdict` may be on a set that was proved as one."""
+    """The verdict on its own edits alone. `verdict` may be on a set that was tested together."""
     former_commits: list[str] = field(default_factory=list)
     """Its tips from before it was committed again on another parent, oldest first."""
     judged_at: float = 0
     approval: events.Approved | None = None
     reverted: events.Reverted | None = None
     dropped: frozenset[str] = frozenset()
-    """The commits of those edits that gave way to a person's changes."""
+    """The commits of its edits that were dropped, as they conflict with a person's changes."""
 
     @property
     def stage(self) -> Stage:
-        """The journal stores only the verdict, so the rest is read from what that rests on."""
+        """Derived, since the journal stores only the coarser verdict."""
         if self.verdict is None:
             return Stage.UNJUDGED
         if self.verdict.outcome != "pending":
@@ -88,7 +88,7 @@ class Candidate:
 
     @property
     def commit(self) -> str | None:
-        """None if there is no draft, or if it was not kept or changed no file here."""
+        """The draft's tip. None without a draft, or if that was not stored or is empty."""
         draft = self.draft
         return draft.commit if draft and draft.kept and draft.commit != self.parent else None
 
@@ -98,7 +98,7 @@ class Candidate:
 
     @property
     def commits(self) -> list[str]:
-        """Those of its edits that were not dropped, and one for any changes that none declared."""
+        """The commits of its edits and of any undeclared changes, less those that were dropped."""
         own = dict.fromkeys([*(edit.commit for edit in self.edits), self.commit or ""])
         return [commit for commit in own if commit and commit not in self.dropped]
 
@@ -124,7 +124,7 @@ class Candidate:
 
     @property
     def is_kept(self) -> bool:
-        """Measured, and still in the search or on the evolution branch."""
+        """Whether it was measured, and is still in the search or on the evolution branch."""
         return self.stage in (Stage.KEPT, Stage.ACCEPTED) and self.comparison is not None
 
     @property

@@ -34,7 +34,7 @@ def history(state: RunState) -> list[PastEdit]:
 
 
 def tasks_in_mixes(state: RunState) -> dict[int, Counter[str]]:
-    """By candidate and task, how many trials of mixes have had it switched on."""
+    """Counts, by candidate and task, the trials of mixes that included the candidate."""
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     for mixed in state.mixes:
         for number in mixed.candidates:

@@ -1,7 +1,7 @@
 """Merging another clone's journal and notes into ours.
 
-Journals merge by union. But a run is one sequence of decisions, so where both sides have carried
-one on, the remote's decisions stand. Ours are set aside: their files stay, their trials and spend
+Journals merge by union. But a run is one sequence of decisions, so where both sides have continued
+one, the remote's decisions stand. Ours are set aside: their files stay, their trials and spend
 count, and their candidates stay on record, but they move nothing. A bundle is the other way round:
 its decisions never reached the remote, so ours stand.
 """
@@ -25,7 +25,7 @@ _OVERTAKEN = "another clone had moved the run on"
 _NO_DECISION = {"configured", "stopped", *events.FACTS}
 
 _Records = dict[str, dict[str, list[dict[str, object]]]]
-"""By run, then by path."""
+"""Journal records by run, and then by the file's path."""
 
 
 class OvertakenError(Exception):
@@ -37,11 +37,11 @@ class Merged:
     """Which runs changed when another clone's journal was merged into ours."""
 
     moved: set[str] = field(default_factory=set)
-    """The runs that the remote has carried on."""
+    """The runs that the other clone has continued."""
     overtaken: dict[str, RunState] = field(default_factory=dict)
-    """Those whose local decisions were set aside, as they were before."""
+    """The runs whose local decisions were set aside, each in its state before the merge."""
     too_late: set[str] = field(default_factory=set)
-    """Those whose decisions in a bundle were set aside."""
+    """The runs whose decisions in a bundle were set aside."""
 
 
 def merge_journal(
@@ -69,10 +69,10 @@ def merge_journal(
                     locks.enter_context(run_lock(repo, name))
                 before, after = RunLog(repo, name).state, RunLog(repo, name, tip=theirs).state
                 has_other_start = before.first_start not in ("", after.first_start)
-                if _decides(files, aside) or before.first_start != after.first_start:
+                if _has_decisions(files, aside) or before.first_start != after.first_start:
                     if name == own:
                         raise OvertakenError
-                    is_contested = has_other_start or _decides(local[name], aside)
+                    is_contested = has_other_start or _has_decisions(local[name], aside)
                     if is_contested and is_bundle:
                         merged.too_late.add(name)
                         marks |= _set_aside(repo, after, before, set(files) - aside)
@@ -81,7 +81,7 @@ def merge_journal(
                     if is_contested:
                         merged.overtaken[name] = before
                         marks |= _set_aside(repo, before, after, set(local[name]) - aside)
-                    elif aside - known - files.keys():  # ours came there late, in a bundle
+                    elif aside - known - files.keys():  # ours reached it late, in a bundle
                         merged.overtaken[name] = before
             tip = theirs
             if ours and not repo.is_ancestor(ours, theirs):
@@ -99,7 +99,7 @@ def _by_run(repo: Repository, files: Mapping[str, Entry]) -> _Records:
     return found
 
 
-def _decides(files: Mapping[str, list[dict[str, object]]], aside: set[str]) -> bool:
+def _has_decisions(files: Mapping[str, list[dict[str, object]]], aside: set[str]) -> bool:
     standing = (
         record for path, records in files.items() if path not in aside for record in records
     )
@@ -111,12 +111,12 @@ def _set_aside(
 ) -> dict[str, Entry]:
     at = int(ours.updated_at * 1e6)
     files = segment(f"{ASIDE}/{ours.name}", ({"path": path} for path in sorted(paths)))
-    if kept := [dump_event(at, event) for event in _own_candidates(ours, theirs)]:
+    if kept := [dump_event(at, event) for event in _candidates_only_in(ours, theirs)]:
         files |= segment(f"runs/{ours.name}", kept)
     return {path: repo.objects.add_blob(content) for path, content in files.items()}
 
 
-def _own_candidates(ours: RunState, theirs: RunState) -> Iterator[events.SetAside]:
+def _candidates_only_in(ours: RunState, theirs: RunState) -> Iterator[events.SetAside]:
     known = {c.commit for run in (*theirs.discarded, theirs) for c in run.slots.values()}
     for candidate in ours.candidates:
         if (verdict := candidate.verdict) and candidate.commit and candidate.commit not in known:
@@ -128,12 +128,12 @@ def _own_candidates(ours: RunState, theirs: RunState) -> Iterator[events.SetAsid
 
 
 def merge_notes(repo: Repository, theirs: str | None) -> None:
-    """Merges the notes at `theirs`. If both changed one, ours stands until it is written anew."""
+    """Merges the notes at `theirs` into ours. Where both sides changed a note, ours wins."""
     objects = repo.objects
     while theirs and not ((ours := objects.ref(notes.REF)) and repo.is_ancestor(theirs, ours)):
         tip = theirs
         if ours and not repo.is_ancestor(ours, theirs):
-            fork = repo.git("merge-base", ours, theirs, also_fine=1) or None
+            fork = repo.git("merge-base", ours, theirs, allowed_status=1) or None
             placed = {path.replace("/", ""): path for path in objects.files(theirs)}
             changed = objects.added(fork, ours)
             # Git files a note at any depth, so theirs may be at another path.

@@ -1,4 +1,4 @@
-"""What may leave this machine: the bot's own work, and nothing else that the remote lacks.
+"""Chooses what a push or a bundle may carry: the bot's work, and no unpushed commit of the user.
 
 A commit cannot be sent without its ancestors. So a commit of the user's that the remote lacks is
 held back, and so is every commit that is built on it. The journal has such commits as parents, to
@@ -43,7 +43,7 @@ class Outgoing:
     """The user's commits that the bot has used and the remote lacks, newest first."""
 
 
-def what_may_leave(
+def without_private_commits(
     remote: Remote, wanted: Mapping[str, str | None], *, is_offline: bool = False
 ) -> Outgoing:
     """Cuts the `wanted` moves down to those that send no unpushed commit of the user.
@@ -54,7 +54,7 @@ def what_may_leave(
     repo = remote.repo
     # The notes lead to no other commit, and whoever adds one to this ref means to share it.
     tips = [commit for ref, commit in wanted.items() if commit and ref != notes.REF]
-    given = _given_by_user(repo)
+    given = _users_commits(repo)
     for there in [remote.last_seen()] if is_offline else remote.known_tips():
         unsent = _Unsent(repo, tips, there, given)
         if not unsent.private:
@@ -63,12 +63,12 @@ def what_may_leave(
     if (ours := wanted.get(journal.REF)) in unsent.blocked:
         theirs = remote.theirs(journal.REF)
         theirs = None if theirs in unsent.blocked else theirs  # as when it is pushed to another URL
-        moves[journal.REF] = _journal_on(repo, str(ours), theirs, unsent.free_parents)
+        moves[journal.REF] = _journal_on(repo, str(ours), theirs, unsent.sendable_parents)
     return Outgoing(moves, [ref for ref in wanted if ref not in moves], unsent.private)
 
 
 class _Unsent:
-    """Sorts the commits that `tips` lead to, and that none of the commits `there` leads to."""
+    """Classifies the commits that `tips` lead to and that the remote, which has `there`, lacks."""
 
     def __init__(
         self, repo: Repository, tips: list[str], there: Iterable[str], given: Collection[str]
@@ -89,12 +89,12 @@ class _Unsent:
                 reached.update(own[commit])
         self.blocked = set(self.private)
         """The private commits, and all that are built on them."""
-        self.free_parents: set[str] = set()
+        self.sendable_parents: set[str] = set()
         """The parents of the bot's blocked commits that may be sent."""
         for commit in reversed(own):
             if self.blocked.intersection(own[commit]):
                 self.blocked.add(commit)
-                self.free_parents |= set(own[commit]) - self.blocked
+                self.sendable_parents |= set(own[commit]) - self.blocked
 
 
 def _is_journal(repo: Repository, commit: str) -> bool:
@@ -103,7 +103,7 @@ def _is_journal(repo: Repository, commit: str) -> bool:
     return "version" in names and names <= set(repo.objects.names(repo.objects.ref(journal.REF)))
 
 
-def _given_by_user(repo: Repository) -> set[str]:
+def _users_commits(repo: Repository) -> set[str]:
     """Returns the user's commits that runs took in. An amended one may have the bot as author."""
     logs = (RunLog(repo, name) for name in run_names(repo, of_any_config=True))
     origins = [pair for log in logs for pair in log.origins.items()]
@@ -112,7 +112,7 @@ def _given_by_user(repo: Repository) -> set[str]:
 
 
 def _journal_on(repo: Repository, ours: str, theirs: str | None, parents: Collection[str]) -> str:
-    """The files of `ours` on top of the remote's journal `theirs`, with `parents` too."""
+    """Commits the files of `ours` on the remote's journal `theirs`, with further `parents`."""
     tree, tip = repo.objects.tree_of(ours), [theirs] if theirs else []
     unsent = repo.describe_commits("", stdin=[*parents, *(f"^{commit}" for commit in tip)])
     new = sorted(unsent.keys() & parents)
@@ -156,7 +156,7 @@ def write_bundle(remote: Remote, path: Path) -> None:
     """Writes the records that the remote was last seen to lack into one file."""
     repo = remote.repo
     wanted = {journal.REF: repo.objects.ref(journal.REF)}
-    tip = str(what_may_leave(remote, wanted, is_offline=True).moves[journal.REF])
+    tip = str(without_private_commits(remote, wanted, is_offline=True).moves[journal.REF])
     # Git bundles only what a ref leads to, and under the name of that ref.
     refs.swap(repo, _BUNDLED, tip, repo.objects.ref(_BUNDLED))
     own = filter(repo.objects.ref, (_BUNDLED, notes.REF))
@@ -168,7 +168,7 @@ def write_bundle(remote: Remote, path: Path) -> None:
 
 
 def read_bundle(remote: Remote, path: Path) -> tuple[str, str | None]:
-    """Store its objects, and move no ref. Returns the tips of its journal and its notes."""
+    """Stores a bundle's objects, and moves no ref. Returns the tips of its journal and notes."""
     repo, file = remote.repo, str(path.resolve())
     try:
         listed = repo.git("bundle", "list-heads", file)

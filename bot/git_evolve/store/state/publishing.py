@@ -12,7 +12,7 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 
-_ABOUT_ONE = events.Judged | events.Reverted | events.Reapplied
+_CHANGE_A_CANDIDATE = events.Judged | events.Reverted | events.Reapplied
 
 
 def branch_of(run: str, candidate: Candidate) -> str:
@@ -22,16 +22,16 @@ def branch_of(run: str, candidate: Candidate) -> str:
 
 
 def record(log: RunLog, new: Sequence[events.Event], *, is_new: bool = True) -> None:
-    """Journal what happens between rounds, and publish each candidate that it concerns."""
+    """Journals the events, and then updates the branches and notes that they affect."""
     log.record(*new)
-    concerned = (e.candidate for e in new if isinstance(e, _ABOUT_ONE))
+    concerned = (e.candidate for e in new if isinstance(e, _CHANGE_A_CANDIDATE))
     publish(log, [log.state.slots[number] for number in concerned], new=is_new)
 
 
 def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) -> None:
-    """Bring the evolution branch, and these candidates' branches and notes, up to date.
+    """Updates the evolution branch, and these candidates' branches and notes, from the journal.
 
-    `new` candidates were made outside a round, and get their branches now.
+    With `new`, a candidate's missing branch is created even if its round has ended.
     """
     repo, state = log.repo, log.state
     if state.discarded:
@@ -47,11 +47,11 @@ def publish(log: RunLog, candidates: Iterable[Candidate], *, new: bool = False) 
             branch = branch_of(log.name, candidate)
             at = repo.objects.ref(ref := f"refs/heads/{branch}")
             # A branch of a finished round that someone deleted stays deleted.
-            is_due = not at and (
+            is_missing = not at and (
                 new or candidate.round == state.round or candidate.number == state.newest
             )
             is_behind = at in tips[:-1] and branch not in refs.checked_out(repo)
-            if (is_due or is_behind) and repo.objects.exists(candidate.commit):
+            if (is_missing or is_behind) and repo.objects.exists(candidate.commit):
                 refs.swap(repo, ref, candidate.commit, at)
     described |= {merge: described[of] for merge, of in state.merges.items() if of in described}
     notes.write(repo, described)

@@ -27,9 +27,9 @@ class Pattern:
     """By round."""
     repair: events.PatternObserved | None = None
     failed_repairs: int = 0
-    """Since a new task last showed it."""
+    """How many edits that were aimed at it have failed since a new task last showed it."""
     absences: int = 0
-    """Pulls in a row at which it did not show."""
+    """How many rounds in a row were aimed at it and did not show it."""
 
     former_labels: tuple[str, ...] = ()
     seen_in: dict[str, None] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Registry:
 
     @property
     def arms(self) -> list[Pattern]:
-        """The patterns that can be pulled."""
+        """The open patterns that a round can be aimed at. Each is an arm of the bandit."""
         return [p for p in self.patterns.values() if p.status == "open" and p.sightings]
 
     def copy(self) -> "Registry":
@@ -79,7 +79,7 @@ class Registry:
         return Registry(patterns, dict(self.decisions))
 
     def resolve(self, pattern_id: str) -> Pattern:
-        """A merged pattern's id goes on naming the one that took it in."""
+        """Returns the pattern with this id or, if that was merged, the one it was merged into."""
         pattern = self.patterns[pattern_id]
         return self.resolve(pattern.merged_into) if pattern.merged_into else pattern
 

@@ -12,7 +12,7 @@ from git_evolve import events, interrupts
 from git_evolve.config.location import SEPARATOR, WORD, own_name
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.records import Spend
-from git_evolve.store.git.remote import remote_with_news
+from git_evolve.store.git.remote import remote_ahead_of
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import REF, Journal, parse, segment
 from git_evolve.store.journal.results import Result, Results, trial_segments
@@ -82,7 +82,7 @@ def has_commits(repo: Repository, state: RunState) -> bool:
 
 def advice_to_sync(repo: Repository) -> str | None:
     """Suggests `sync` if a remote has records that `git clone` and `git fetch` did not bring."""
-    if (remote := remote_with_news(repo, REF)) is None:
+    if (remote := remote_ahead_of(repo, REF)) is None:
         return None
     flag = "" if remote == "origin" else f" --remote {remote}"
     return f"'{remote}' has records that this clone lacks: `git evolve sync{flag}` fetches them."

@@ -57,7 +57,7 @@ class RunState(Lineage):
     name: str
     start: str = ""
     followed: list[str] = field(default_factory=list)
-    """Each commit that the run has taken in from the user's branch, oldest first."""
+    """Each commit that the run has merged from the user's branch, oldest first."""
     pushed_by_people: list[str] = field(default_factory=list)
     """Each commit at which a person had put the remote's evolution branch."""
     abandoned: set[str] = field(default_factory=set)
@@ -74,7 +74,7 @@ class RunState(Lineage):
     offered: dict[int, str] = field(default_factory=dict)
     """By its number, the tip that each pull request from the evolution branch was last given."""
     last_offered: str | None = None
-    """The newest of those, until a person's change to the remote's branch has been taken in."""
+    """The newest offered tip, until a person's change to the remote's branch is merged."""
     set_aside: list[events.SetAside] = field(default_factory=list)
     score: float | None = None
     """The incumbent's score."""
@@ -85,7 +85,7 @@ class RunState(Lineage):
     """These three are by round."""
     settings: events.Configured | None = None
     measured_commits: dict[str, set[str]] = field(default_factory=dict)
-    """For each trusted base that the run has had, the commits that it may have measured."""
+    """For each commit that supplied the run's config, the commits measured under it."""
     met: dict[int, list[str]] = field(default_factory=dict)
     """By candidate, the patterns that showed in the batch that it was tried on."""
     rounds: list[events.RoundOpened] = field(default_factory=list)
@@ -117,7 +117,7 @@ class RunState(Lineage):
     stop_cause: events.StopCause | None = None
     updated_at: float = 0
     restarts: list[int] = field(default_factory=lambda: [0])
-    """Rounds before which a person reverted or edited the harness, so that older scores lapse."""
+    """The rounds before which a person changed the harness, so that older scores do not count."""
     discarded: list["RunState"] = field(default_factory=list)
     """The earlier runs of this name, oldest first."""
     discard: events.Discarded | None = None
@@ -327,7 +327,7 @@ class RunState(Lineage):
 
     @property
     def flags(self) -> str:
-        """What a command needs in order to work on this run, with a space before it."""
+        """The flags that select this run on the command line, with a leading space."""
         return self.config_file.flags_for(self.name)
 
     @property
@@ -360,7 +360,7 @@ class RunState(Lineage):
 
     @property
     def promotions(self) -> list[Proof]:
-        """The proofs of the search that moved the branch, at once or when a person approved."""
+        """The search's tests that moved the branch, at once or when a person approved."""
         tips = set(self.tips)
         return [
             p for p in self.proofs if p.can_promote and p.has_succeeded and p.terms.commit in tips

@@ -27,7 +27,7 @@ _COLOURS = {
     name: f"#0102{index:02x}"
     for index, name in enumerate((*_VARIABLES, *(f"series-{n}" for n in range(SERIES))))
 }
-"""Matplotlib takes no CSS variable, so each has a colour that stands for it until the end."""
+"""Placeholder colours, which become CSS variables in the SVG. Matplotlib accepts no variable."""
 _MARKERS = dict(zip(figures.FATES, "oDXs", strict=True))
 _WIDTH, _HEIGHT = 4.2, 2.9
 """In inches. At a phone's width, the text is then about its nominal size."""
@@ -81,7 +81,7 @@ def _set_height(axes: Axes, inches: float) -> None:
     cast(Figure, axes.figure).set_figheight(inches)
 
 
-def _look(fate: str) -> dict[str, Any]:
+def _style(fate: str) -> dict[str, Any]:
     return {"color": _COLOURS[fate.replace(" ", "-")], "label": fate}
 
 
@@ -89,7 +89,7 @@ def _intervals(axes: Axes, points: Sequence[tuple[float, Point]]) -> None:
     """Mark each comparison, with the interval of its change laid on the base's score."""
     for fate in _MARKERS:
         if own := [(x, point.comparison) for x, point in points if point.fate == fate]:
-            look: Any = _look(fate) | {"zorder": 4 if fate == "accepted" else 3}
+            look: Any = _style(fate) | {"zorder": 4 if fate == "accepted" else 3}
             bars = [[(x, max(c.base + c.low, 0)), (x, min(c.base + c.high, 1))] for x, c in own]
             axes.add_collection(LineCollection(bars, colors=look["color"], lw=1, alpha=0.7))
             ys = [comparison.candidate for _, comparison in own]
@@ -128,7 +128,7 @@ def forest(axes: Axes, effects: Sequence[tuple[str, str, Comparison]]) -> None:
     axes.axvline(0, color=_COLOURS["faint"], linewidth=0.8)
     for fate in figures.FATES:
         if own := [(row, found) for row, (_, its, found) in enumerate(effects) if its == fate]:
-            look, rows = _look(fate), [row for row, _ in own]
+            look, rows = _style(fate), [row for row, _ in own]
             bars = [[(c.low * 100, row), (c.high * 100, row)] for row, c in own]
             axes.add_collection(LineCollection(bars, colors=look["color"], lw=1.2))
             axes.plot([c.gain * 100 for _, c in own], rows, _MARKERS[fate], ms=6, mew=0, **look)
@@ -164,7 +164,7 @@ def candidate_graph(axes: Axes, shown: Sequence[Candidate], state: RunState) -> 
     fates = {c.number: figures.fate(c.verdict) for c in shown if c.verdict}
     for fate in figures.FATES:
         if own := [places[number] for number in numbers if fates[number] == fate]:
-            look, shape = _look(fate), "s" if fate == "screened" else "o"
+            look, shape = _style(fate), "s" if fate == "screened" else "o"
             axes.plot([], [], shape, **look)
             axes.plot(*zip(*own, strict=True), shape, ms=size, color=look["color"], mew=0)
     for number in numbers if size >= 10 else ():
@@ -191,7 +191,7 @@ def yield_by_component(axes: Axes, yields: Mapping[str, figures.Yield]) -> None:
     left = [0] * len(yields)
     for fate in figures.FATES:
         if any(counts := [each.fates[fate] for each in yields.values()]):
-            axes.barh(range(len(yields)), counts, 0.65, left=left, **_look(fate))
+            axes.barh(range(len(yields)), counts, 0.65, left=left, **_style(fate))
             left = [a + b for a, b in zip(left, counts, strict=True)]
     _name_bars(axes, list(yields), "edits")
 

@@ -144,14 +144,14 @@ def priorities(state: RunState) -> tuple[str, dict[str, dict[int, float]]]:
 
 @dataclass
 class Yield:
-    """What became of a group of candidates and the rollouts that they took, for the report."""
+    """The outcomes of one component's edits, and the rollouts that they took."""
 
     fates: Counter[str] = field(default_factory=Counter)
     rollouts: float = 0
 
 
 def yields(state: RunState) -> dict[str, Yield]:
-    """What became of each component's edits. Each counts once, and proofs count for none."""
+    """The yield of each component. A cherry-picked edit counts once, and proofs are left out."""
     rollouts = Counter[int | None]()
     for _, spent in state.payments:
         rollouts[spent.candidate] += spent.spend.rollouts * (spent.step != "proof")

@@ -14,12 +14,12 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.log import (
+    as_list,
     candidate_entry,
     describe_changes,
     describe_costs,
     describe_effect,
     interval,
-    listed,
 )
 from git_evolve.views.report import charts, figures
 from git_evolve.views.report.export import require_folder
@@ -39,7 +39,7 @@ def write_page(log: RunLog, path: Path, *, with_traces: bool = True) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"counted": counted, "interval": interval, "listed": listed}
+    templates.filters |= {"counted": counted, "interval": interval, "as_list": as_list}
     templates.filters |= {"effect": describe_effect, "costs": describe_costs, "excerpt": _excerpt}
     page = templates.get_template("report.html").render(_contents(log), with_traces=with_traces)
     write_whole(path, without_controls(page).encode())
