@@ -95,6 +95,8 @@ MISTAKES = [
     ("t.csv", "id,q\n1,a,b", "t.csv:2: has 3 cells"),
     ("t.csv", 'id,q\n1,"a\n2,b', "t.csv:2: unexpected end of data"),
     ("t.csv", "id,q\n1,a\nid,q\n2,b", "t.csv:3: repeats the header"),
+    ("t.csv", b"id,q\n1,\xc3\xa9\n2,\xe9", "t.csv:3: this line is not UTF-8, although other"),
+    ("t.jsonl", codecs.BOM_UTF8 + b'{"q": "\x93a\x94"}', "t.jsonl:1: this line is not UTF-8"),
     ("t.csv", "id,q\n1,a".encode("utf-16")[:-1], "t.csv: is not text"),
     ("t.csv", "id,q\n1,a".encode("utf-16-le"), "t.csv:1: holds a null character"),
     ("t.csv", "```csv\nid,q\n1,a\n```", "t.csv: starts with ```. Delete the Markdown fence"),

@@ -130,6 +130,19 @@ def test_planted_secrets_reach_no_git_object_log_or_model(project, server, monke
         assert "email [email]; phone [phone]; card [card]; pattern [secret]" in places[place]
 
 
+def test_a_pattern_that_is_added_during_a_run_applies_from_then_on(project):
+    project.run(behave(solves=6))
+    project.configure(redact={"patterns": ["ACME-[0-9]{6}"]}, policy={"rounds": 2})
+    project.world(trace="looked up ACME-123456")
+
+    project.run({}, behave("It finds ACME-123456.", solves=8))
+    project.evolve("forget", "--before", "now", "--reason", "It printed ACME-123456.")
+
+    stored = project.every_object()
+    assert "ACME-123456" not in stored
+    assert "looked up [secret]" in stored and "It printed [secret]." in stored
+
+
 def test_the_grader_sees_the_real_output_and_git_does_not(project):
     grader = """
 import json, sys

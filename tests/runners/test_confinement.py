@@ -53,6 +53,17 @@ def test_a_command_proposer_is_confined(project):
     assert entry["verdict"] == "accepted" and what_worked(project) == {"own folders"}
 
 
+def test_no_answers_lie_beside_a_proposers_script(project):
+    heldout = (project.root / "evals/heldout.jsonl").read_text()
+    project.write({"backup.jsonl": heldout, "expected/held-1.txt": "7014", "tools/tips.md": "Hi"})
+    project.configure(sandbox={"hide": ["expected/"]})
+
+    project.run(behave(solves=9))
+
+    beside = project.briefs[0]["beside_script"].keys()
+    assert "tools/tips.md" in beside and not beside & {"backup.jsonl", "expected/held-1.txt"}
+
+
 PYDANTIC_EVALS = """
 import agent
 from pydantic_evals import Case, Dataset

@@ -11,6 +11,7 @@ from typing import Any
 from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError
 from git_evolve.evals.filing import Filing
+from git_evolve.evals.listing import load_redaction
 from git_evolve.records import FROM_MIXES, Trial, Verdict
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
@@ -45,6 +46,7 @@ class Selection:
 
 def forget(repo: Repository, chosen: Selection, reason: str, *, is_dry: bool) -> dict[str, Any]:
     """Voids the trials that match, and returns the record with the verdicts that used them."""
+    load_redaction(repo)
     since, until = _time_range(chosen)
     commit_leftovers(repo)
     results, states = Results(repo, Journal(repo)), _states(repo)

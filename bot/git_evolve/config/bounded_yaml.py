@@ -24,9 +24,16 @@ def read_text(name: str, content: bytes, megabytes: int) -> str:
             "Keep large inputs in files of their own, and name them here."
         )
     try:
-        text, _ = ftfy.guess_bytes(content)
+        text, encoding = ftfy.guess_bytes(content)
     except UnicodeError as error:
         raise ConfigError(f"{name}: is not text ({error}). Save it as UTF-8.") from None
+    if not encoding.startswith("utf") and not content.decode(errors="ignore").isascii():
+        # Either reading would garble some letters, and with them an expected answer.
+        line = content.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise ConfigError(
+            f"{name}:{line}: this line is not UTF-8, although other parts of the file are. "
+            "Retype its special characters, and save the file as UTF-8."
+        )
     return text.removeprefix("\ufeff")
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from git_evolve.errors import ConfigError, GitError
-from git_evolve.evals.listing import saved_listing
-from git_evolve.project.base import Project
+from git_evolve.errors import ConfigError
+from git_evolve.evals.listing import earlier_project
 from git_evolve.project.setup_key import BASE_PURPOSE, known_keys, released_keys
 from git_evolve.records import Split, Task, Trial
 from git_evolve.store.git.repository import Repository
@@ -29,11 +28,8 @@ class Filing:
         self._repo, self._states = repo, states
         bases = [base for state in states for base in state.measured_commits]
         bases += [state.review.base for state in states if state.review]
-        self._projects: dict[str, Project] = {}
-        # Another clone may have held commits back.
-        for base in filter(repo.objects.exists, dict.fromkeys([*bases, *also])):
-            with suppress(ConfigError, GitError):
-                self._projects[base] = Project(self._repo, base, saved_listing)
+        opened = ((base, earlier_project(repo, base)) for base in dict.fromkeys([*bases, *also]))
+        self._projects = {base: project for base, project in opened if project}
 
     @classmethod
     def of_run(cls, log: RunLog) -> "Filing":

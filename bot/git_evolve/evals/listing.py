@@ -1,12 +1,12 @@
 """Asking an eval tool for its tasks, and opening a project that knows how to."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 from git_evolve.concurrency import run_async
-from git_evolve.errors import ConfigError
+from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.backends.children import run_to_end
 from git_evolve.evals.backends.choice import runner_backend
 from git_evolve.evals.runners import tool_for
@@ -15,7 +15,7 @@ from git_evolve.progress import Progress, Silent
 from git_evolve.project.base import Project
 from git_evolve.project.suite import Listing
 from git_evolve.records import shorten
-from git_evolve.redaction import redact
+from git_evolve.redaction import configure, redact
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import open_workspace
 from git_evolve.store.locks import write_whole
@@ -28,12 +28,33 @@ _FORMAT = 2
 def open_project(
     repo: Repository, commit: str, progress: Progress | None = None, *, fresh: bool = False
 ) -> Project:
-    """A listing is kept for each tree, unless a `fresh` one is asked for."""
-    return Project(repo, commit, partial(_listing, progress=progress or Silent(), fresh=fresh))
+    """Opens the project that a command works on, and applies its `redact` settings.
+
+    Its tool's list of tasks is saved for each tree, and is asked for again if `fresh`.
+    """
+    project = Project(repo, commit, partial(_listing, progress=progress or Silent(), fresh=fresh))
+    configure(**project.config.redact.model_dump())
+    return project
 
 
-def saved_listing(project: Project) -> Listing | None:
-    """The lister for commands that only read, and so run nothing of the user's."""
+def earlier_project(repo: Repository, commit: str) -> Project | None:
+    """Opens a project that a run or a review had, without running anything of the user's.
+
+    Returns None if its config cannot be read, or if another clone has held its commit back.
+    """
+    try:
+        return Project(repo, commit, _saved_listing) if repo.objects.exists(commit) else None
+    except (ConfigError, GitError):
+        return None
+
+
+def load_redaction(repo: Repository) -> None:
+    """Applies the committed `redact` settings, for a command that opens no project."""
+    if project := earlier_project(repo, repo.resolve("HEAD")):
+        configure(**project.config.redact.model_dump())
+
+
+def _saved_listing(project: Project) -> Listing | None:
     saved = _saved_at(project)
     return Listing(**json.loads(saved.read_bytes())) if saved.exists() else None
 
@@ -45,7 +66,7 @@ def _saved_at(project: Project) -> Path:
 
 
 def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | None:
-    if not fresh and (listing := saved_listing(project)) and listing.format == _FORMAT:
+    if not fresh and (listing := _saved_listing(project)) and listing.format == _FORMAT:
         return listing
     if listing := run_async(_ask(project, progress)):
         folder = _saved_at(project).parent
@@ -70,8 +91,8 @@ async def _ask(project: Project, progress: Progress) -> Listing | None:
     try:
         lines = finished.output.split("\n")
         reported = [record for line in lines if (record := transcript.take(line))]
-        records = tool.tasks(reported, transcript)
-        cause = finished.ending if finished.status != 0 else "" if records else "found none"
+        listing = tool.listed(reported, transcript)
+        cause = finished.ending if finished.status != 0 else "" if listing.records else "found none"
     except ValueError as error:
         cause = f"gave what cannot be read ({error})"
     if cause:
@@ -81,4 +102,4 @@ async def _ask(project: Project, progress: Progress) -> Listing | None:
             f"{said}\nIt works in a fresh checkout, with only what `runner.env`, `runner.copy` and "
             "`runner.setup` provide."
         )
-    return Listing(records, tool.private_fields(reported), _FORMAT)
+    return replace(listing, format=_FORMAT)

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from git_evolve import redaction
 from git_evolve.config import paths
 from git_evolve.config.fields import Command
 from git_evolve.config.location import configs_among
@@ -46,7 +45,6 @@ class Project:
             raise ConfigError(self._no_config())
         self.config, self.document = read_config(repo.config_file, content)
         self.checks = ConfigChecks(self.config, self.document, repo.root)
-        redaction.configure(**self.config.redact.model_dump())
         self.policy_files: set[str] = set()
         source = self.document.inside("policy", self.config.policy)
         self._own_layers = read_layers(source, self._read_policy)

@@ -27,7 +27,8 @@ BASE_PURPOSE = "base "
 
 def setup_key(project: Project, runner: Runner) -> str:
     """Hashes the settings, ignoring their spelling and the values of secrets."""
-    runner = runner.model_copy(update={"env": list(map(_without_secret, runner.env))})
+    env = [_without_secret(entry, project.config.redact.variables) for entry in runner.env]
+    runner = runner.model_copy(update={"env": env})
     return _canonical_key(project, runner) + key_suffix(project.repo.config_file)
 
 
@@ -51,9 +52,9 @@ def base_purpose(harness: Harness, setup: str, seed: int) -> str:
     return f"{BASE_PURPOSE}{harness.key} {setup} {seed}"
 
 
-def _without_secret(entry: str) -> str:
+def _without_secret(entry: str, declared: list[str]) -> str:
     name, equals, value = entry.partition("=")
-    return f"{name}=[secret]" if equals and is_secret_variable(name, value) else entry
+    return f"{name}=[secret]" if equals and is_secret_variable(name, value, declared) else entry
 
 
 def _canonical_key(project: Project, runner: Runner) -> str:

@@ -42,7 +42,7 @@ class CodingAgentProposer(CommandProposer):
             folder.root / folder.start / _BRIEF_FOLDER,
         )
         evidence = aids.evidence().root
-        seen_at = self.backend.evidence_path(evidence)
+        seen_at = self.backend.evidence_mount or str(evidence)
         tools = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
         parts = [prompt("proposer"), tools, prompt("evidence")]
         parts += [tagged("instructions", brief.instructions)] if brief.instructions else []

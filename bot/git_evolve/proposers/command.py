@@ -46,7 +46,7 @@ class CommandProposer:
     async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
         assert self.settings.command is not None
         evidence = aids.evidence().root
-        facts = brief.as_json() | {"evidence": self.backend.evidence_path(evidence)}
+        facts = brief.as_json() | {"evidence": self.backend.evidence_mount or str(evidence)}
         stdin = f"{json.dumps(facts)}\n"
         finished = await self._run(
             self.settings.command, self.settings.env, folder, evidence, stdin

@@ -75,13 +75,10 @@ class _Rules:
             spelling
             for name, value in (*os.environ.items(), *self.given.items())
             if (_SECRET_NAME.search(name) and len(value) >= shortest)
-            or (len(value) >= _DECLARED_LENGTH and self.is_declared(name))
+            or (len(value) >= _DECLARED_LENGTH and _is_among(name, self.variables))
             for spelling in (value, quote(value.encode(errors="replace"), ""), _escaped(value))
         }
         return "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-
-    def is_declared(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self.variables)
 
 
 _rules = _Rules()
@@ -113,10 +110,11 @@ def redact_keys(text: str) -> str:
     return _replace(text, _find(text, _rules.keys))
 
 
-def is_secret_variable(name: str, value: str) -> bool:
-    """Whether its whole value is a secret, as that of `API_KEY` is."""
+def is_secret_variable(name: str, value: str, declared: Iterable[str] | None = None) -> bool:
+    """Whether its whole value is a secret. `declared` replaces the present `redact.variables`."""
     hint = hint_of(re.sub(r"(?i)(?<=key)_id$", "", name))
-    if _rules.is_declared(name) or is_secret(hint, value):
+    declared = _rules.variables if declared is None else declared
+    if _is_among(name, declared) or is_secret(hint, value):
         return True
     if hint in (Hint.SECRET, Hint.TOKEN):
         return hint is Hint.SECRET or not _SWITCH_OR_NUMBER.fullmatch(value)
@@ -187,6 +185,10 @@ def _replace(text: str, found: Iterable[_Found]) -> str:
             continue
         done = max(done, stop)
     return "".join([*parts, text[done:]]).encode(errors="replace").decode()
+
+
+def _is_among(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in globs)
 
 
 def _escaped(value: str) -> str:

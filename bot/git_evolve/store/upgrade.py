@@ -4,7 +4,7 @@ The journal is append-only, so nothing is converted in place. Where an earlier r
 unrecorded, a function here works it out from what that release did record.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -18,7 +18,7 @@ from git_evolve.events import Configured
 from git_evolve.records import Task
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal import Journal
-from git_evolve.store.journal.results import Results, key_suffix, suffix_of
+from git_evolve.store.journal.results import Fact, Results, key_suffix, suffix_of
 from git_evolve.store.state.run_log import read_logs, run_names
 from git_evolve.store.state.run_state import RunState
 
@@ -36,6 +36,8 @@ RETIRED_STEPS = {
     "prune": "pruning",
 }
 """What rollouts were spent on in steps that no longer exist."""
+UNTIL_WATCHED = "unwatched files"
+"""The fact that no file has changed. It lapses once the runner's loading has been watched."""
 
 
 def followed_branches(settings: Configured) -> list[str]:
@@ -94,15 +96,22 @@ def adoptable_keys(
     return [key for key in released if key not in recorded]
 
 
-def last_bases(repo: Repository) -> set[str]:
-    """Returns the latest base of each run, and that of the latest review.
+def assumed_facts(
+    repo: Repository,
+    today: Callable[[str], Fact],
+    settings: Iterable[Fact],
+    loaded_at: Callable[[str], Iterable[Fact]],
+) -> tuple[Fact, ...]:
+    """Returns the conditions that a release's trials are taken to have had, since it recorded none.
 
-    Trials without recorded conditions are taken to depend on the files of these commits.
+    They are today's `settings` and files. A change from before the upgrade is found in the files
+    that the scripts named, `loaded_at` the latest base of each run and of the latest review.
     """
     bases = [run.settings.base for run in read_logs(repo, "runs") if run.settings]
     reviews = sorted(read_logs(repo, "reviews"), key=lambda state: state.updated_at)
     bases += [state.review.base for state in reviews if state.review][-1:]
-    return set(filter(repo.objects.exists, bases))
+    loaded = (fact for base in set(bases) for fact in loaded_at(base))
+    return tuple(sorted({*settings, today(UNTIL_WATCHED), *loaded}))
 
 
 def released_suffix(file: ConfigFile) -> str:

@@ -12,6 +12,7 @@ import yaml
 from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError
 from git_evolve.evals.filing import Filing
+from git_evolve.evals.listing import load_redaction
 from git_evolve.records import Finding, Verdict, as_text, counted
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
@@ -165,6 +166,7 @@ def _evidence(log: RunLog, stages: dict[str, Verdict | None]) -> list[dict[str, 
 def _diff(repo: Repository, parent: str, commit: str | None) -> str | None:
     if commit is None or not repo.objects.exists(commit):  # another clone may have held it back
         return None
+    load_redaction(repo)
     return redact_secrets("".join(change.patch for change in repo.objects.changes(parent, commit)))
 
 

@@ -22,7 +22,7 @@ from git_evolve.commands.common.reverting import dropped_from, last_shown, withd
 from git_evolve.commands.sync import is_changed_by_people
 from git_evolve.engine.reapplying import lost
 from git_evolve.errors import ConfigError, GitError
-from git_evolve.evals.listing import saved_listing
+from git_evolve.evals.listing import earlier_project
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import known_keys
 from git_evolve.records import counted
@@ -265,9 +265,7 @@ def what_still_applies(context: Invocation, base: str, incumbent: str) -> Iterat
     is_edited = not project.same_harness(incumbent, state.incumbent)
     if base == project.commit and not is_edited:
         return
-    try:
-        earlier = Project(project.repo, base, saved_listing)
-    except (ConfigError, GitError):
+    if not (earlier := earlier_project(project.repo, base)):
         return
     evaluator = context.evaluator()
     if evaluator.setup_key not in known_keys(earlier, earlier.config.runner):

@@ -25,18 +25,51 @@ _LINE_BYTES = 64
 """Each line counts for so much more, since a flood of short ones takes the longest to read."""
 
 
+class InputWriter:
+    """Writes to a child's input without blocking, since the child may be writing to us."""
+
+    def __init__(self, descriptor: int, close: Callable[[], None]) -> None:
+        os.set_blocking(descriptor, False)
+        self._descriptor, self._close = descriptor, close
+        self._unsent = b""
+        self._is_ending = self._is_closed = False
+
+    def send(self, more: bytes | None) -> None:
+        self._unsent += more or b""
+        self._is_ending |= more is None
+        try:
+            while self._unsent and not self._is_closed:
+                self._unsent = self._unsent[os.write(self._descriptor, self._unsent) :]
+        except BlockingIOError:
+            return
+        except ConnectionError:  # it has ended, as its status will tell
+            self._unsent = b""
+        if self._is_ending:
+            self.close()
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            with suppress(OSError):
+                self._close()
+
+
 class Child(ABC):
     """A running program that the bot can read from and stop, wherever it runs."""
 
-    def __init__(self, output: int) -> None:
-        self._descriptor = output
+    where = "on PATH"
+    """Where the program is looked for, as an error message puts it."""
+    not_started: tuple[int, ...] = (126, 127)
+    """The exit statuses by which a shell says that it found nothing to run."""
+
+    def __init__(self, role: str, output: int, writer: InputWriter | None = None) -> None:
+        self._role, self._descriptor, self._writer = role, output, writer
         self._partial = bytearray()
         self.output_closed = False
         self.written = 0
         """Bytes of output and of log so far."""
         self.long_log = ""
-        """The end of its standard error, with room for a whole chain of tracebacks."""
-        """The end of standard error, once the child has ended."""
+        """Once it has ended, the end of its standard error, with room for chained tracebacks."""
         os.set_blocking(output, False)
 
     def fileno(self) -> int:
@@ -57,9 +90,10 @@ class Child(ABC):
         """What became of its machine, if that ended it."""
         return ""
 
-    @abstractmethod
     def send(self, more: bytes | None) -> None:
-        """For one that was started with `keep_open`: add to its input, or end that with None."""
+        """Adds to the input of a child that was started with `keep_open`. None ends the input."""
+        if self._writer:
+            self._writer.send(more)
 
     def denials(self, said: str) -> list[str]:
         """The files that the sandbox kept it from, by what it `said`, each with the fix."""
@@ -73,7 +107,9 @@ class Child(ABC):
         return tail_of(self.long_log)
 
     def poll(self) -> bool:
-        """Take in what has arrived, and say whether a line has ended. Never waits."""
+        """Reads what has arrived, and returns whether a line has ended. It never blocks."""
+        if self._writer:
+            self._writer.send(b"")
         chunk = self._read()
         self._partial += chunk
         self.written += len(chunk) + _LINE_BYTES * chunk.count(b"\n")
@@ -96,9 +132,10 @@ class Child(ABC):
         rest = self.take_output().decode(errors="replace")
         return rest.removesuffix("\n").split("\n") if rest else []
 
-    @abstractmethod
     def require_started(self) -> None:
         """Call after `end`. Raises if there was nothing to run."""
+        if self.status in self.not_started:
+            raise cannot_start(self._role, self.log, self.where, self.denials(self.log))
 
     @abstractmethod
     def require_intact(self) -> None:
@@ -127,38 +164,6 @@ def tail_of(log: str) -> str:
     return log[-_TAIL_CHARACTERS:].strip()
 
 
-class Feed:
-    """Writes to a child's input without waiting, since the child may be writing to us."""
-
-    def __init__(self, descriptor: int, close: Callable[[], None]) -> None:
-        os.set_blocking(descriptor, False)
-        self._descriptor, self._close = descriptor, close
-        self._unsent = b""
-        self._is_ending = self._is_closed = False
-
-    def send(self, more: bytes | None) -> None:
-        self._unsent += more or b""
-        self._is_ending |= more is None
-        self.flush()
-
-    def flush(self) -> None:
-        try:
-            while self._unsent and not self._is_closed:
-                self._unsent = self._unsent[os.write(self._descriptor, self._unsent) :]
-        except BlockingIOError:
-            return
-        except ConnectionError:  # it has ended, as its status will tell
-            self._unsent = b""
-        if self._is_ending:
-            self.close()
-
-    def close(self) -> None:
-        if not self._is_closed:
-            self._is_closed = True
-            with suppress(OSError):
-                self._close()
-
-
 class Launch(Protocol):
     """A command that is ready to be started, as often as it is needed."""
 
@@ -173,10 +178,13 @@ class Launch(Protocol):
     def start(self, stdin: bytes, *, keep_open: bool = False) -> Child: ...
 
 
-def cannot_start(role: str, cause: str, where: str) -> ConfigError:
+def cannot_start(role: str, cause: str, where: str, denials: list[str]) -> ConfigError:
+    problem = f"evolve.yaml: {role}.command: could not be started"
+    if denials:
+        return ConfigError(f"{problem}. {denials[0]}")
     return ConfigError(
-        f"evolve.yaml: {role}.command: could not be started: {cause}. Check that "
-        f"the program is {where}, or is committed and executable (`chmod +x`)."
+        f"{problem}: {cause}. Check that the program is {where}, or is committed and "
+        "executable (`chmod +x`)."
     )
 
 

@@ -27,20 +27,17 @@ class RunnerBackend(Protocol):
 class ProposerBackend(Protocol):
     """A place where a proposer's program can run: this machine or Docker."""
 
+    @property
+    def evidence_mount(self) -> str | None:
+        """Where the program finds the evidence folder, if not at its path on this machine."""
+
     def proposer(
         self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> AbstractContextManager[Launch]: ...
 
-    def evidence_path(self, evidence: Path) -> str:
-        """Where the program finds that folder."""
-
 
 def runner_backend(
-    project: Project,
-    workspace: Workspace,
-    progress: Progress,
-    *,
-    logs_denials: bool = False,
+    project: Project, workspace: Workspace, progress: Progress, *, logs_denials: bool = False
 ) -> RunnerBackend:
     """Raises if a sandbox or a cluster is configured and cannot be had."""
     if project.config.ray:

@@ -21,12 +21,12 @@ from git_evolve.config.fields import Command
 from git_evolve.config.paths import as_shell, is_project_note
 from git_evolve.config.programs import Program, Runner
 from git_evolve.config.schema import Sandbox
-from git_evolve.errors import ConfigError, OutageError, folder_deleted
+from git_evolve.errors import OutageError, folder_deleted
 from git_evolve.evals.backends.children import (
     LOG_BYTES,
     POLL_SECONDS,
     Child,
-    Feed,
+    InputWriter,
     Launch,
     cannot_start,
 )
@@ -79,7 +79,7 @@ class OnHost:
 
 class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes, keep_open: bool) -> None:
-        self._role, self._folder = launch.role, launch.folder
+        self._folder = launch.folder
         self._confinement = confinement = launch.confinement
         env, scratch, restrict = launch.env, None, None
         if confinement:
@@ -111,30 +111,25 @@ class _Process(Child):
             except OSError as error:
                 self._errors.close()
                 self.require_intact()
-                raise self._cannot_start(f"{error.filename}: {error.strerror}") from None
+                cause = f"{error.filename}: {error.strerror}"
+                raise cannot_start(launch.role, cause, self.where, self.denials(cause)) from None
             except subprocess.SubprocessError:
                 self._errors.close()
                 raise OutageError(
-                    f"The {self._role} could not be confined, so it was not started. Check that "
+                    f"The {launch.role} could not be confined, so it was not started. Check that "
                     "the paths under `sandbox` can be opened."
                 ) from None
         assert self._process.stdout is not None
-        self._output = self._process.stdout
-        super().__init__(self._output.fileno())
-        pipe = self._process.stdin
-        self._feed = Feed(pipe.fileno(), pipe.close) if pipe else None
+        self._output, pipe = self._process.stdout, self._process.stdin
+        writer = InputWriter(pipe.fileno(), pipe.close) if pipe else None
+        super().__init__(launch.role, self._output.fileno(), writer)
         self.send(stdin)
-
-    def send(self, more: bytes | None) -> None:
-        if self._feed:
-            self._feed.send(more)
 
     @property
     def status(self) -> int | None:
         return self._process.poll()
 
     def poll(self) -> bool:
-        self.send(b"")
         if time.monotonic() - self._looked_at > 1:
             self._look_for_descendants()
         logged = os.fstat(self._errors.fileno()).st_size
@@ -145,19 +140,8 @@ class _Process(Child):
                 self._process.wait(POLL_SECONDS)
         return has_line
 
-    def require_started(self) -> None:
-        """126 and 127 are how a shell says that it found nothing to run."""
-        if self.status in (126, 127):
-            raise self._cannot_start(self.log)
-
     def denials(self, said: str) -> list[str]:
         return self._confinement.explain_denials(said) if self._confinement else []
-
-    def _cannot_start(self, cause: str) -> ConfigError:
-        if denials := self.denials(cause):
-            problem = f"could not be started. {denials[0]}"
-            return ConfigError(f"evolve.yaml: {self._role}.command: {problem}")
-        return cannot_start(self._role, cause, "on PATH")
 
     def require_intact(self) -> None:
         if not self._folder.is_dir():
@@ -179,8 +163,8 @@ class _Process(Child):
             with suppress(psutil.Error):
                 process.kill()
         self._output.close()
-        if self._feed:
-            self._feed.close()
+        if self._writer:
+            self._writer.close()
         with self._errors:
             self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - LOG_BYTES, 0))
             return self._errors.read()
@@ -215,6 +199,8 @@ class LocalBackend:
     """Those of the built-in sandbox. Without them, programs have the bot's own permissions."""
     warn: Callable[[str], None] | None = None
     """It is told of the denials that a runner's Python catches and passes over."""
+
+    evidence_mount = None
 
     def __post_init__(self) -> None:
         self._sandboxes: dict[str, BuiltInSandbox] = {}  # by role
@@ -255,7 +241,7 @@ class LocalBackend:
         self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> Iterator[Launch]:
         project = self.project
-        trusted = self.workspace.copy_of(project.commit, proposer_files(project))
+        trusted = self.workspace.copy_of(project.commit, proposer_files(project, self.settings))
         variables = {"PYTHONPATH": str(trusted / project.folder)} | child_environment(env)
         command = with_trusted_paths(command, project, trusted)
         launch = OnHost("proposer", command, draft / project.folder, variables)
@@ -268,9 +254,6 @@ class LocalBackend:
         with self.workspace.folder() as scratch:
             confinement = self._sandboxes[launch.role].confine(scratch, draft, (trusted, evidence))
             yield replace(launch, confinement=confinement)
-
-    def evidence_path(self, evidence: Path) -> str:
-        return str(evidence)
 
     @contextmanager
     def _confined(self, launch: OnHost, runner: Program, checkout: Path) -> Iterator[OnHost]:

@@ -20,15 +20,9 @@ from git_evolve.store.git.workspace import Workspace
 
 
 def hidden_files(project: Project, settings: Sandbox, runner: Runner) -> set[str]:
-    """Those that the built-in sandbox leaves out: the answers, unless the runner loads them."""
+    """Returns what the built-in sandbox leaves out: the answers, unless the runner loads them."""
     files, folder = project.files, project.folder
-    allowed = PathSet([*runner.depends, *(rooted(folder, path) for path in settings.read)])
-    answers = {
-        path
-        for path in _task_files_and_copies(project, project.commit) | _grader_files(project)
-        if path not in project.harness and path not in allowed
-    }
-    if answers:
+    if answers := _answer_files(project, settings, runner.depends):
         answers -= tool_files.suite_files(runner, files, project.read, folder)
         source = _runner_source(project, runner, but=answers)
         answers = {path for path in answers if _name_in_code(path).encode() not in source}
@@ -45,17 +39,20 @@ def container_files(project: Project, settings: Sandbox, commit: str) -> set[str
     return shown - copies - _grader_files(project)
 
 
-def proposer_files(project: Project) -> set[str]:
-    """The base's files but for the tasks, so that none lies beside the proposer's script.
+def proposer_files(project: Project, settings: Sandbox | None) -> set[str]:
+    """Returns the base's files that lie beside a proposer's script, which hold no tasks.
 
-    A tool may keep its tasks anywhere, so there it gets only what its command names.
+    A tool may keep its tasks anywhere, so there the proposer gets only what its command names.
     """
     files, proposer = set(project.files) - project.task_files, project.config.proposer
-    if not project.config.runner.holds_tasks:
+    named = named_paths((proposer and proposer.command) or [], files, project.folder)
+    if project.config.runner.holds_tasks:
+        files = set(filter(PathSet(named).__contains__, files))
+    if settings is None:
         return files
-    command = proposer.command if proposer and proposer.command else []
-    named = PathSet(named_paths(command, files, project.folder))
-    return {path for path in files if path in named}
+    withheld = _answer_files(project, settings, files.intersection(named))
+    hidden = PathSet(settings.hide)
+    return {path for path in files - withheld if path not in hidden}
 
 
 def with_trusted_paths(command: Command, project: Project, trusted: Path) -> Command:
@@ -94,6 +91,13 @@ def remove_files(checkout: Path, paths: Iterable[str]) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+def _answer_files(project: Project, settings: Sandbox, needed: Iterable[str]) -> set[str]:
+    """The task files, their copies and the grader's files, unless `needed` or `read` has them."""
+    allowed = PathSet([*needed, *(rooted(project.folder, path) for path in settings.read)])
+    answers = _task_files_and_copies(project, project.commit) | _grader_files(project)
+    return {path for path in answers if path not in project.harness and path not in allowed}
 
 
 def _task_files_and_copies(project: Project, commit: str) -> set[str]:

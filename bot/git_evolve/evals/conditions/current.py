@@ -9,7 +9,6 @@ import hashlib
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import count, product
@@ -18,12 +17,12 @@ from urllib.parse import unquote
 
 from git_evolve import redaction
 from git_evolve.config.programs import Program, Runner
-from git_evolve.errors import ConfigError, GitError
+from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.backends.choice import image_versions
 from git_evolve.evals.backends.environment import dotenv_variables, find_copies, passed_on
 from git_evolve.evals.conditions.files import RepositoryFiles, fact_name
-from git_evolve.evals.listing import saved_listing
+from git_evolve.evals.listing import earlier_project
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import released_keys, setup_key
@@ -34,9 +33,8 @@ from git_evolve.store.journal.results import Conditions, Fact, Results, measurem
 VARIABLES, COPIES, IMAGE = "variables", "copies", "image"
 ALL_FILES, SHOWN_FILES = "all files", "shown files"
 """For a program whose loading cannot be seen. A sandbox's runner is shown only some files."""
-UNTIL_WATCHED = "unwatched files"
-"""The same, but it lapses once the runner has been `WATCHED`."""
 WATCHED = "watched"
+"""Says that the other facts name each file that the runner was seen to load."""
 _LARGEST_SETTINGS_FILE = 256 * 1024
 """A larger file is taken for data, and is not searched for secrets."""
 _MOST_NAMED = 3
@@ -69,8 +67,17 @@ class CurrentConditions:
 
     def changed(self, recorded: Collection[Fact]) -> list[str]:
         """The names of the facts that no longer hold. Trials are still true if there is none."""
-        lapsed = UNTIL_WATCHED if self.fact(WATCHED) in recorded else None
+        lapsed = upgrade.UNTIL_WATCHED if self.fact(WATCHED) in recorded else None
         return sorted({f[0] for f in recorded if f[0] != lapsed and self.fact(f[0]) != f})
+
+    def likely_loaded_at(self, commit: str) -> list[Fact]:
+        """Returns facts about the files that the scripts named at a commit with these settings."""
+        project = earlier_project(self.project.repo, commit)
+        if not project or setup_key(project, self.runner) != self.config_key:
+            return []
+        files = RepositoryFiles(project, self.runner)
+        names = (fact_name("file", path) for path in files.likely_loaded())
+        return [(name, files.hash_of(name)) for name in names]
 
     def require_same_copies(self) -> None:
         """Each new checkout gets the copied files as they are at that moment."""
@@ -192,10 +199,7 @@ def _slow_hash(text: str, salt: str) -> str:
 
 
 def key_in_use(
-    present: CurrentConditions,
-    results: Results,
-    commits: Sequence[str],
-    tasks: Sequence[Task],
+    present: CurrentConditions, results: Results, commits: Sequence[str], tasks: Sequence[Task]
 ) -> str:
     """The key whose conditions hold now, preferring one with trials of `tasks` for `commits[0]`.
 
@@ -213,7 +217,8 @@ def key_in_use(
     recorded = results.conditions(config)
     former = released_keys(project, present.runner)
     if released := first_with_trials(upgrade.adoptable_keys(project.repo, former, recorded)):
-        results.note(Conditions(config, released, tuple(_assumed_facts(present))))
+        sources = present.fact, present.given, present.likely_loaded_at
+        results.note(Conditions(config, released, upgrade.assumed_facts(project.repo, *sources)))
     changes = {key: present.changed(facts) for key, facts in sorted(recorded.items())}
     if true := [key for key, changed in changes.items() if not changed]:
         return first_with_trials(true) or true[0]
@@ -226,28 +231,6 @@ def key_in_use(
     key = next(key for key in keys if key not in recorded)
     results.note(Conditions(config, key, tuple(present.given)))
     return key
-
-
-def _assumed_facts(present: CurrentConditions) -> list[Fact]:
-    """A release's trials are taken to have had today's settings, and count as stale if any change.
-
-    Their commits are on record, so an earlier change is found in the files that the scripts name.
-    """
-    facts = {*present.given, present.fact(UNTIL_WATCHED)}
-    for earlier in _earlier_bases(present):
-        if earlier.config_key == present.config_key:
-            names = (fact_name("file", path) for path in earlier.files.likely_loaded())
-            facts.update(map(earlier.fact, names))
-    return sorted(facts)
-
-
-def _earlier_bases(present: CurrentConditions) -> Iterator[CurrentConditions]:
-    repo = present.project.repo
-    for base in upgrade.last_bases(repo):
-        with suppress(ConfigError, GitError):
-            yield CurrentConditions(
-                Project(repo, base, saved_listing), present.runner, present.progress
-            )
 
 
 @dataclass

@@ -58,7 +58,6 @@ class Function(ScriptedTool):
             [f"{SCRATCH}/git_evolve_function.py", str(self.runner.function)],
             files=shims("git_evolve_function.py"),
             stdin=b"".join(map(self.line_of, requests)).decode(),
-            imports=True,
         )
 
     def streamed(self, record: Any) -> Results:

@@ -25,6 +25,7 @@ from git_evolve.evals.runners.scripted import (
     total,
 )
 from git_evolve.evals.runners.trajectories import read_trajectory
+from git_evolve.project.suite import Listing
 
 _QUIET = {"HARBOR_TELEMETRY": "0"}
 _PICKING = ("-i", "--include-task-name", "-x", "--exclude-task-name", "-l", "--n-tasks")
@@ -93,7 +94,6 @@ class Harbor(ScriptedTool):
             ],
             env=_QUIET,
             files=shims("git_evolve_harbor.py"),
-            imports=True,
         )
 
     def streamed(self, record: Any) -> Results:
@@ -143,13 +143,13 @@ class Harbor(ScriptedTool):
             outputs=[f"{SCRATCH}/all/*/*/{name}" for name in _TASK_FILES],
         )
 
-    def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
+    def listed(self, records: list[Any], transcript: Transcript) -> Listing:
         files = {PurePosixPath(path): text for path, text in transcript.files.items()}
         instructions: dict[PurePosixPath, list[str]] = {}
         for path in (path for path in files if path.name == "instruction.md"):
             folder = path.parents[2] if path.parent.parent.name == "steps" else path.parent
             instructions.setdefault(folder, []).append(files[path].strip())
-        return [
+        tasks = [
             {
                 "id": path.parent.name,
                 "instruction": "\n\n".join(instructions.get(path.parent, ())),
@@ -158,6 +158,7 @@ class Harbor(ScriptedTool):
             for path, text in files.items()
             if path.name == "task.toml"
         ]
+        return Listing(tasks)
 
 
 def _labels(settings: str) -> dict[str, str]:

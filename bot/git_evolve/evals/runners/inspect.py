@@ -100,8 +100,7 @@ class _Sample(Reported):
 class Inspect(ScriptedTool):
     """Runs the samples of an Inspect AI eval as tasks."""
 
-    def private_fields(self, records: list[Any]) -> Sequence[str]:
-        return ["target"]
+    private = ("target",)
 
     def call(self, requests: Sequence[Request]) -> Call:
         # Inspect splits the list at commas, and reads each id as a glob.
@@ -147,13 +146,9 @@ class Inspect(ScriptedTool):
         return self._call(["--model=none"], {"GIT_EVOLVE_LISTING": "1"})
 
     def _call(self, arguments: list[str], env: dict[str, str]) -> Call:
-        return Call(
-            self.runner.command,
-            [*arguments, f"--log-dir={SCRATCH}/logs", "--display=none"],
-            env=env,
-            files=_EXTENSION | shims("git_evolve_inspect.py"),
-            imports=True,
-        )
+        arguments = [*arguments, f"--log-dir={SCRATCH}/logs", "--display=none"]
+        files = _EXTENSION | shims("git_evolve_inspect.py")
+        return Call(self.runner.command, arguments, env, files)
 
 
 def _values(scores: dict[str, _Score]) -> dict[str, Any]:

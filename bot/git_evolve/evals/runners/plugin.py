@@ -11,6 +11,7 @@ from git_evolve.config.programs import GIVEN_TASKS, SELF_SCORING, Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.scripted import Call, Results, ScriptedTool, Transcript
+from git_evolve.project.suite import Listing
 from git_evolve.records import as_text
 
 GROUP = "git_evolve.runners"
@@ -50,9 +51,9 @@ class Plugin(ScriptedTool):
         with self._blamed():
             return Call(self.runner.command, [str(w) for w in self._theirs.listing_arguments()])
 
-    def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
+    def listed(self, records: list[Any], transcript: Transcript) -> Listing:
         with self._blamed():
-            return [dict(task) for task in self._theirs.tasks(transcript.printed)]
+            return Listing([dict(task) for task in self._theirs.tasks(transcript.printed)])
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """promptfoo: each test is a task, and scores the mean over its prompts and providers."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -19,9 +18,10 @@ from git_evolve.evals.runners.scripted import (
     ScriptedTool,
     Transcript,
     at,
-    shim,
+    shims,
     total,
 )
+from git_evolve.project.suite import Listing
 from git_evolve.records import as_text
 
 _SHIM = "git_evolve_promptfoo.cjs"
@@ -69,7 +69,10 @@ class Promptfoo(ScriptedTool):
     """Runs the tests of a promptfoo config as tasks."""
 
     def call(self, requests: Sequence[Request]) -> Call:
-        return self._call({"wanted.json": json.dumps([request.task.id for request in requests])})
+        output = f"{SCRATCH}/output.json"
+        ours = ("--extension", f"file://{SCRATCH}/{_SHIM}:beforeAll", "--output", output)
+        files = shims(_SHIM, requests)
+        return Call(self.runner.command, [*ours, *_FLAGS], _ENV, files, outputs=[output])
 
     def concluded(self, requests: Sequence[Request], transcript: Transcript, log: str) -> Results:
         by_test: dict[str, list[_Row]] = {}
@@ -80,22 +83,12 @@ class Promptfoo(ScriptedTool):
             yield name, _result(rows)
 
     def listing(self) -> Call:
-        return self._call({})
+        return self.call([])
 
-    def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
-        """The first record says what reads the tests' variables."""
-        return records[1:]
-
-    def private_fields(self, records: list[Any]) -> Sequence[str]:
-        return ["assert", *answer_variables(records[1:], **records[0])]
-
-    def _call(self, files: dict[str, str]) -> Call:
-        output = f"{SCRATCH}/output.json"
-        ours = ("--extension", f"file://{SCRATCH}/{_SHIM}:beforeAll", "--output", output)
-        files = files | {_SHIM: shim(_SHIM)}
-        return Call(
-            self.runner.command, [*ours, *_FLAGS], _ENV, files, outputs=[output], imports=True
-        )
+    def listed(self, records: list[Any], transcript: Transcript) -> Listing:
+        """The first record holds the prompts and assertions, which read the tests' variables."""
+        tests = records[1:]
+        return Listing(tests, ["assert", *answer_variables(tests, **records[0])] if tests else [])
 
 
 def _result(rows: Sequence[_Row]) -> Result:

@@ -1,15 +1,13 @@
 """pydantic-evals: each case that the user's own script evaluates is a task."""
 
-import json
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from git_evolve.evals.protocol import Request, failure_of
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.scripted import Call, Reported, Results, ScriptedTool, shim, total
+from git_evolve.evals.runners.scripted import Call, Reported, Results, ScriptedTool, shims, total
 
-_SHIM, _REPORT = "git_evolve_pydantic_evals.py", "git_evolve_report.py"
 _AGENT_TOKENS, _AGENT_USD = "git_evolve_tokens", "git_evolve_usd"
 """The metrics in which the shim counts what Pydantic AI's agents use."""
 
@@ -42,23 +40,19 @@ class _Case(Reported):
 class PydanticEvals(ScriptedTool):
     """Runs the cases of a pydantic-evals script as tasks."""
 
+    private = ("expected_output", "evaluators")
+
     def call(self, requests: Sequence[Request]) -> Call:
-        return self._call({"wanted.json": json.dumps([request.task.id for request in requests])})
+        # Under the library's name, the script itself imports the shim, however it is started.
+        files = shims("git_evolve_pydantic_evals.py", requests, saved_as="pydantic_evals.py")
+        return Call(self.runner.command, files=files)
 
     def streamed(self, record: Any) -> Results:
         case = _Case.model_validate(record)
         yield case.id, self._result(case)
 
     def listing(self) -> Call:
-        return self._call({})
-
-    def private_fields(self, records: list[Any]) -> Sequence[str]:
-        return ["expected_output", "evaluators"]
-
-    def _call(self, files: dict[str, str]) -> Call:
-        # Under the library's name, the script itself imports the shim, however it is started.
-        files = files | {"pydantic_evals.py": shim(_SHIM), _REPORT: shim(_REPORT)}
-        return Call(self.runner.command, files=files, imports=True)
+        return self.call([])
 
     def _result(self, case: _Case) -> Result:
         metrics = dict(case.metrics)

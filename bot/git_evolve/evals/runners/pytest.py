@@ -58,19 +58,15 @@ class Pytest(ScriptedTool):
     """Runs the tests of a pytest suite as tasks."""
 
     def call(self, requests: Sequence[Request]) -> Call:
-        wanted = json.dumps([request.task.id for request in requests])
-        return self._call([], {"wanted.json": wanted})
+        flags = _FLAGS if requests else (*_FLAGS, "--collect-only", "-qq")
+        return Call(self.runner.command, flags, files=shims("git_evolve_pytest.py", requests))
 
     def streamed(self, record: Any) -> Results:
         case = Case.model_validate(record)
         yield case.id, case.result()
 
     def listing(self) -> Call:
-        return self._call(["--collect-only", "-qq"], {})
-
-    def _call(self, arguments: list[str], files: dict[str, str]) -> Call:
-        files = files | shims("git_evolve_pytest.py")
-        return Call(self.runner.command, [*_FLAGS, *arguments], files=files, imports=True)
+        return self.call([])
 
 
 def _parsed(value: Any) -> Any:

@@ -19,6 +19,7 @@ from git_evolve.config.paths import as_shell
 from git_evolve.config.programs import Runner
 from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.exchange import Reply, Result, Tool
+from git_evolve.project.suite import Listing
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
 
@@ -38,25 +39,24 @@ class Call:
     """They follow the command."""
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
-    """Written to the scratch folder."""
+    """Written to the scratch folder. With any, Python finds that folder and the worktree first."""
     stdin: str | None = ""
     """None leaves it the script's own, if that is not where the script comes from."""
     outputs: Sequence[str] = ()
     """Globs of the files to bring back."""
     clears_outputs: bool = False
     """Remove them first, so that an earlier call's are not read."""
-    imports: bool = False
-    """Python finds the scratch folder and the worktree before anything that is installed."""
 
 
-def shim(name: str) -> str:
-    """A file that a tool loads, so that it runs the tasks asked for and reports each of them."""
-    return resources.files(__package__).joinpath("shims", name).read_text("utf-8")
+def shims(name: str, wanted: Sequence[Request] = (), saved_as: str = "") -> dict[str, str]:
+    """Returns the files that make a tool run the `wanted` tasks and report each, or else list all.
 
-
-def shims(name: str) -> dict[str, str]:
-    """That Python shim, and the module through which it reports."""
-    return {file: shim(file) for file in (name, "git_evolve_report.py")}
+    They are the shim `name`, which the tool loads, and the module through which it reports.
+    """
+    folder, report = resources.files(__package__) / "shims", "git_evolve_report.py"
+    files = {saved_as or name: name, report: report}
+    texts = {target: (folder / source).read_text("utf-8") for target, source in files.items()}
+    return texts | ({"wanted.json": json.dumps([r.task.id for r in wanted])} if wanted else {})
 
 
 class Transcript:
@@ -92,7 +92,7 @@ class Transcript:
             f"mkdir -p {' '.join(_quote(f'{SCRATCH}/{folder}') for folder in folders)} || exit 125",
             *(f'printf %s {_quote(text)} > "$scratch/{name}"' for name, text in files.items()),
             *(f"export {name}={_quote(value)}" for name, value in env.items()),
-            f"export PYTHONPATH={path}" if call.imports else "",
+            f"export PYTHONPATH={path}" if call.files else "",
             f'for file in {outputs}; do rm -f "$file"; done' if call.clears_outputs else "",
             f"set -- {' '.join(map(_quote, call.arguments))}",
             f"(eval {_quote(command)})" + (' < "$scratch/stdin"' * (call.stdin is not None)),
@@ -150,7 +150,9 @@ def total(amounts: Iterable[float | None]) -> float | None:
 class ScriptedTool(Tool):
     """The base of the runners that wrap an existing eval tool in a shell script."""
 
-    command = SHELL
+    command: str | list[str] = SHELL
+    private: Sequence[str] = ()
+    """The fields of its own tasks that hold the answer."""
 
     def __init__(self, runner: Runner, is_graded: bool) -> None:
         self.runner = runner
@@ -171,12 +173,9 @@ class ScriptedTool(Tool):
         """A call that names the tool's own tasks, and runs none."""
         return None
 
-    def tasks(self, records: list[Any], transcript: Transcript) -> list[dict[str, Any]]:
-        return records
-
-    def private_fields(self, records: list[Any]) -> Sequence[str]:
-        """The fields of its own tasks that hold the answer, from the records of its listing."""
-        return ()
+    def listed(self, records: list[Any], transcript: Transcript) -> Listing:
+        """Reads the tool's tasks from what the `listing` call reported and wrote."""
+        return Listing(records, self.private)
 
     def line_of(self, request: Request) -> bytes:
         """A request, for a tool that reads them from its input."""

@@ -29,9 +29,8 @@ from git_evolve.evals.backends.children import (
     LOG_BYTES,
     POLL_SECONDS,
     Child,
-    Feed,
+    InputWriter,
     Launch,
-    cannot_start,
 )
 from git_evolve.evals.backends.docker import engine
 from git_evolve.evals.backends.docker.engine import build_context, get_image, image_name
@@ -48,8 +47,7 @@ from git_evolve.store.git.workspace import Workspace
 
 FILES = Path("/evolve/files")
 """Where a container finds the repository's files, read-only."""
-EVIDENCE = "/evolve/evidence"
-_INPUT, _WORK = "/evolve/input", "/work"
+_EVIDENCE, _INPUT, _WORK = "/evolve/evidence", "/evolve/input", "/work"
 _NOBODY = 65534
 _SETUP_FAILED, _KILLED = 125, 137
 
@@ -98,13 +96,14 @@ class InContainer:
 
 
 class _Container(Child):
+    where, not_started = "in the sandbox's image", (_SETUP_FAILED, 126, 127)
+
     def __init__(self, launch: InContainer, stdin: bytes, keep_open: bool) -> None:
         self._launch, self._api = launch, launch.sandbox.client.api
         self._status: int | None = None
         self._fault: OutageError | None = None
         self._is_removed = False
         self._errors = bytearray()
-        self._feed: Feed | None = None
         with ExitStack() as stack, engine.engine_errors("start a container"):
             folder = stack.enter_context(TemporaryDirectory(dir=launch.sandbox.scratch))
             source = Path(folder, "input")
@@ -117,37 +116,25 @@ class _Container(Child):
             stack.callback(self._remove)
             _refuse_discarded_limits(created.get("Warnings") or [])
             frames = self._api.attach(self._id, stream=True, demux=True)
-            if keep_open:
-                self._feed = self._attach_input(stack)
+            writer = self._attach_input(stack) if keep_open else None
             self._api.start(self._id)
             self._cleanup = stack.pop_all()
         output, pipe = os.pipe()
-        super().__init__(output)
+        super().__init__(launch.role, output, writer)
         threading.Thread(target=self._pump, args=(frames, pipe), daemon=True).start()
         self.send(stdin)
 
-    def _attach_input(self, stack: ExitStack) -> Feed:
+    def _attach_input(self, stack: ExitStack) -> InputWriter:
         attached = self._api.attach_socket(self._id, {"stdin": 1, "stream": 1})
         stack.callback(attached.close)
         own = stack.enter_context(socket.socket(fileno=os.dup(attached.fileno())))
-        stack.callback((feed := Feed(own.fileno(), lambda: own.shutdown(socket.SHUT_WR))).close)
-        return feed
-
-    def send(self, more: bytes | None) -> None:
-        if self._feed:
-            self._feed.send(more)
-
-    def poll(self) -> bool:
-        self.send(b"")
-        return super().poll()
+        writer = InputWriter(own.fileno(), lambda: own.shutdown(socket.SHUT_WR))
+        stack.callback(writer.close)
+        return writer
 
     @property
     def status(self) -> int | None:
         return self._status
-
-    def require_started(self) -> None:
-        if self._status in (_SETUP_FAILED, 126, 127):
-            raise cannot_start(self._launch.role, self.log, "in the sandbox's image")
 
     def require_intact(self) -> None:
         if self._fault:
@@ -204,7 +191,7 @@ def _specification(launch: InContainer, source: Path, keep_open: bool) -> dict[s
         *([Mount(_WORK, str(launch.folder), "bind")] if launch.folder else []),
     ]
     if launch.evidence:
-        mounts.append(Mount(EVIDENCE, str(launch.evidence), "bind", read_only=True))
+        mounts.append(Mount(_EVIDENCE, str(launch.evidence), "bind", read_only=True))
     enter = f"cd {_WORK}" if launch.folder else f"cd {_WORK} && cp -R {FILES}/. ."
     if inside := launch.layout.folder:
         enter += f" && mkdir -p ./{shlex.quote(inside)} && cd ./{shlex.quote(inside)}"
@@ -259,15 +246,12 @@ def grant_access(root: Path, permissions: int) -> None:
 class DockerBackend:
     """Runs a runner or a proposer in Docker containers on this machine."""
 
+    evidence_mount = _EVIDENCE
+
     def __init__(
-        self,
-        settings: schema.Sandbox,
-        project: Project,
-        workspace: Workspace,
-        progress: Progress,
+        self, settings: schema.Sandbox, project: Project, workspace: Workspace, progress: Progress
     ) -> None:
-        self._project = project
-        self._workspace = workspace
+        self._project, self._workspace = project, workspace
         context = build_context(project, settings, workspace)
         name = image_name(project, settings)
         self._sandbox = DockerSandbox(settings, name, context, workspace.root, progress)
@@ -290,13 +274,11 @@ class DockerBackend:
         self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> Iterator[Launch]:
         project, sandbox = self._project, self._sandbox
-        paths = container_files(project, sandbox.settings, project.commit) & proposer_files(project)
+        paths = container_files(project, sandbox.settings, project.commit)
+        paths &= proposer_files(project, sandbox.settings)
         command, layout = with_trusted_paths(command, project, FILES), Layout(project.folder)
         env = [f"PYTHONPATH={FILES / project.folder}", *env]
         with exported(project, self._workspace, project.commit, paths) as files:
             grant_access(files, 0o004)
             grant_access(evidence, 0o004)
             yield InContainer("proposer", command, sandbox, files, env, layout, draft, evidence)
-
-    def evidence_path(self, evidence: Path) -> str:
-        return EVIDENCE

@@ -17,12 +17,12 @@ from pathlib import Path
 from git_evolve.config.fields import Command
 from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import OutageError
-from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch, cannot_start
+from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch
 from git_evolve.evals.backends.confined.confinement import Confinement, built_in, runner_rules
 from git_evolve.evals.backends.docker.engine import build_context, image_name
 from git_evolve.evals.backends.environment import Layout, named_environment
 from git_evolve.evals.backends.ray.connection import Cluster, connect
-from git_evolve.evals.backends.ray.worker import Arrived, Deployment, Ending
+from git_evolve.evals.backends.ray.worker import Arrived, Deployment, Ending, Message
 from git_evolve.evals.backends.visible_files import container_files, exported
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -114,22 +114,24 @@ class _OnWorkers:
 class _Remote(Child):
     """A batch on a worker. Its pipe only wakes the reader, so a slow reader blocks nothing."""
 
+    where, not_started = "on the workers' PATH", (125, 126, 127)
+
     def __init__(self, launch: _OnWorkers, stdin: bytes, keep_open: bool) -> None:
         reading, self._wakeup = os.pipe()
         os.set_blocking(self._wakeup, False)
-        super().__init__(reading)
+        super().__init__(launch.role, reading)
         self._launch, self._cluster = launch, launch.cluster
         self._chunks: deque[bytes] = deque()
         self._ending: Ending | None = None
         self._confinement: Confinement | None = None
         self._has_arrived = self._has_started = False
         self._lock = threading.Lock()
-        self._number, self._task = self._cluster.submit(launch.spec, stdin, keep_open, self)
+        self._number, self._task = self._cluster.submit(launch.spec, stdin, keep_open, self._take)
 
     def send(self, more: bytes | None) -> None:
         self._cluster.feed(self._number, more)
 
-    def receive(self, message: object) -> None:
+    def _take(self, message: Message) -> None:
         self._launch.heard_at = time.monotonic()
         if isinstance(message, bytes):
             self._has_started = True
@@ -139,7 +141,7 @@ class _Remote(Child):
             self._cluster.nodes.add(message.node)
         elif isinstance(message, Confinement):
             self._confinement = message
-        elif isinstance(message, Ending):
+        else:
             self._ending = self._ending or message
         with self._lock, suppress(BlockingIOError):
             if self._wakeup >= 0:
@@ -171,10 +173,6 @@ class _Remote(Child):
 
     def denials(self, said: str) -> list[str]:
         return self._confinement.explain_denials(said, is_here=False) if self._confinement else []
-
-    def require_started(self) -> None:
-        if self.status in (125, 126, 127):
-            raise cannot_start(self._launch.role, self.log, "on the workers' PATH")
 
     def require_intact(self) -> None:
         if self._ending and self._ending.fault:

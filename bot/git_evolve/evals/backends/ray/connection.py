@@ -11,11 +11,12 @@ import socket
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
 from itertools import count
-from typing import Any, Protocol
+from typing import Any
 
 from git_evolve.errors import ConfigError, EvolveError, OutageError
 from git_evolve.records import shorten
@@ -34,11 +35,8 @@ from git_evolve.evals.backends.ray import worker
 _ANSWER_SECONDS, _PULL_SECONDS = 60, 1800
 
 
-class Listener(Protocol):
-    """Receives what a Ray worker sends back about one batch."""
-
-    def receive(self, message: object) -> None:
-        """Output, `Arrived` or `Ending`."""
+Listener = Callable[[worker.Message], None]
+"""Receives what a worker sends back about one batch."""
 
 
 def _mailbox_class() -> type:
@@ -171,11 +169,11 @@ class Cluster:
                 collected = ray.get(self._mailbox.collect.remote(), timeout=_ANSWER_SECONDS)
                 for number, message in [*((n, pickle.loads(m)) for n, m in collected), *lost]:
                     if listener := self._listeners.get(number):
-                        listener.receive(message)
+                        listener(message)
         except Exception as error:
             self._fault = _outage("hear from Ray's head node", error)
             for listener in list(self._listeners.values()):
-                listener.receive(worker.Ending(fault=self._fault))
+                listener(worker.Ending(fault=self._fault))
 
     def _close(self) -> None:
         """Before Ray's own shutdown, which ends the process if a thread still calls it."""

@@ -86,10 +86,14 @@ class Arrived:
     node: str
 
 
+Message = Arrived | Confinement | bytes | Ending
+"""What a worker posts about a batch, in this order. The bytes are its output."""
+
+
 def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
     """Posts `Arrived`, then the output, then an `Ending`. The answer says whether to go on."""
 
-    def post(message: bytes | Arrived | Confinement | Ending) -> bool:
+    def post(message: Message) -> bool:
         # As bytes, since the mailbox may not know these classes.
         return bool(_get(mailbox.post.remote(number, pickle.dumps(message))))
 
