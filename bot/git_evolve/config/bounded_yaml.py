@@ -42,7 +42,7 @@ def too_deep(place: str) -> ConfigError:
 
 
 class _Loader(yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):  # type: ignore[misc]
-    """Keeps as text the ids, and the numbers, that YAML would change."""
+    """Loads ids, and numbers such as 010, as text, since YAML would change them."""
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         if node.tag.endswith((":int", ":float")) and _NOT_A_DECIMAL.fullmatch(str(node.value)):
@@ -105,12 +105,12 @@ def load_yaml(name: str, text: str) -> tuple[Any, yaml.Node | None]:
 
 def _check_shape(name: str, text: str) -> None:
     """Refuses deep nesting, repeated keys and alias bombs, before anything is built."""
-    anchors: dict[str | None, _Extent] = {}
-    open_nodes, aliased = [_Extent()], _Extent()
+    anchors: dict[str | None, _NodeSize] = {}
+    open_nodes, aliased = [_NodeSize()], _NodeSize()
     for event in yaml.parse(text, _Loader):
         place = f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}"
         if isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append(_Extent(event.anchor, isinstance(event, yaml.MappingStartEvent)))
+            open_nodes.append(_NodeSize(event.anchor, isinstance(event, yaml.MappingStartEvent)))
             anchors.pop(event.anchor, None)
             if len(open_nodes) > MAX_DEPTH + 1:
                 raise too_deep(place)
@@ -120,7 +120,7 @@ def _check_shape(name: str, text: str) -> None:
             node.depth += 1
             anchors[node.anchor] = node
         elif isinstance(event, yaml.ScalarEvent):
-            node = anchors[event.anchor] = _Extent(characters=len(event.value))
+            node = anchors[event.anchor] = _NodeSize(characters=len(event.value))
             open_nodes[-1].refuse_repeat(event.value, place)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
@@ -141,7 +141,7 @@ def _check_shape(name: str, text: str) -> None:
         open_nodes[-1].add(node)
 
 
-class _Extent:
+class _NodeSize:
     """How large a node is once its aliases are expanded."""
 
     def __init__(self, anchor: str | None = None, is_map: bool = False, characters: int = 0):
@@ -150,7 +150,7 @@ class _Extent:
         self._children = 0
         self._keys = set[str]() if is_map else None
 
-    def add(self, child: "_Extent") -> None:
+    def add(self, child: "_NodeSize") -> None:
         self.values += child.values
         self.characters += child.characters
         self.depth = max(self.depth, child.depth)

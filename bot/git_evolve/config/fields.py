@@ -61,9 +61,9 @@ _Words = str | list[str]
 _Scalar = str | float | bool | None
 
 RepoPath = Annotated[str, AfterValidator(_from_root)]
-"""Written from the config's folder, and held from the repository's root."""
+"""A path that is written relative to the config's folder, and stored relative to the root."""
 LocalPath = Annotated[str, AfterValidator(_as_written)]
-"""For a command to use, so it is held as it is written."""
+"""A path that is stored as it is written, because a command uses it."""
 Paths = Annotated[list[RepoPath], BeforeValidator(_as_list, _Words)]
 Names = Annotated[list[str], BeforeValidator(_as_list, _Words)]
 Ids = Annotated[list[str], BeforeValidator(_as_ids, str | int | list[str | int])]

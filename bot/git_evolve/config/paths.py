@@ -93,7 +93,7 @@ def missing_script(command: str | list[str], files: Collection[str], folder: str
 def resolve_against(
     command: str | list[str], folder: str, root: Path, wanted: Callable[[str], bool]
 ) -> str | list[str]:
-    """Point the words that name a `wanted` path at its copy under `root`."""
+    """Points each word that names a `wanted` path at its copy under `root`."""
 
     def resolve(word: str) -> str:
         option, equals, _ = word.rpartition("=")

@@ -46,7 +46,7 @@ _OF_A_PROCESS = ("env", "timeout_seconds", "jobs", "batch_size", "retries", "bac
 
 
 def unused_in_config(config: Config, document: Document) -> list[str]:
-    """These only get a warning, since they change no result."""
+    """Returns a warning for each setting without effect. None is refused, as no result changes."""
     idle = {key: why for keys, why in _idle_in_config(config) for key in keys}
     return [
         document.remark(key.split("."), f"has no effect {why}. You can remove it.")

@@ -13,7 +13,7 @@ from git_evolve.project.base import Project
 from git_evolve.project.task_files import read_rows
 
 _TELLING_CHARACTERS = 12
-"""A shorter value, such as a number, may be another example's by chance."""
+"""The shortest value that identifies a task. A shorter one may occur in an example by chance."""
 
 
 def read_pool(project: Project, but: Collection[str]) -> Iterator[tuple[str, list[Any], bool]]:

@@ -47,7 +47,7 @@ class OffLimits:
     files: Sequence[str]
     """The task files and the grader's."""
     folders: Collection[str]
-    """Those of task files, where they hold no harness."""
+    """The folders that hold task files and no harness file."""
     private_fields: Collection[str]
     imports: Mapping[str, Collection[str]]
     """For each folder that a trusted script imports from first, the modules that it imports."""

@@ -24,7 +24,7 @@ async def run_hooks(
     parent: str,
     commit: str,
 ) -> list[Finding]:
-    """Hooks see the base's tree with the candidate's harness, so their scripts are the base's."""
+    """Runs the hooks on the base's tree with the candidate's harness, so their scripts are safe."""
     if (hooks := project.config.hooks) is None or (settings := project.hooks_config) is None:
         return []
     before = project.overlay(parent)
@@ -52,7 +52,7 @@ async def run_hooks(
 
 
 def _for_deletions(settings: dict[str, Any]) -> dict[str, Any]:
-    """pre-commit skips a hook when no file is left to give it, even one that takes none."""
+    """Makes hooks that take no files always run, since pre-commit skips them for deletions."""
     settings = deepcopy(settings)
     for hook in (hook for repo in settings["repos"] for hook in repo["hooks"]):
         if hook.get("pass_filenames") is False:

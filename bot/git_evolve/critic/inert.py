@@ -1,4 +1,4 @@
-"""New code that nothing calls. Where a name could be found at run time, it is taken to be."""
+"""Finding new code that nothing calls. What might be looked up at run time counts as called."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""The critic's first reader: the rules, fed with what they need from the repository."""
+"""The critic's first step: applying its fixed rules to a diff."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ from git_evolve.store.journal.waivers import read_waivers
 from git_evolve.store.state.run_state import RunState
 
 _IMPORT = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
-_MOST_LINES_SEARCHED = 2000
+_MAX_LINES_SEARCHED = 2000
 
 
 @dataclass
@@ -46,7 +46,7 @@ class RuleReview:
         limits = [*diff_checks.check_readable(inside), *check_size(inside, max_lines)]
         limits = [diff_checks.name_finding(finding, changes) for finding in limits]
         refusals = {finding.id for finding in limits if finding.kind == "size"}
-        is_long = sum(len(change.added) for change in inside) > _MOST_LINES_SEARCHED
+        is_long = sum(len(change.added) for change in inside) > _MAX_LINES_SEARCHED
         is_long |= diff_checks.is_oversized(inside)
         if is_long and refusals - read_waivers(self.project.repo).keys():
             found = list(check_secrets(changes))
@@ -67,13 +67,11 @@ class RuleReview:
 
     def check_intact(self, parent: str, commit: str) -> list[Finding]:
         """Finds what the change breaks: a frozen region, a file's syntax, or a template."""
-        objects, spoilt = (
-            self.project.repo.objects,
-            dict(self.project.inline.problems(parent, commit)),
-        )
-        findings = [Finding("scope", path, None, redact(why)) for path, why in spoilt.items()]
+        objects = self.project.repo.objects
+        unusable = dict(self.project.inline.problems(parent, commit))
+        findings = [Finding("scope", path, None, redact(why)) for path, why in unusable.items()]
         versions = objects.versions(parent, commit, self._inside(objects.changes(parent, commit)))
-        versions = {path: texts for path, texts in versions.items() if path not in spoilt}
+        versions = {path: texts for path, texts in versions.items() if path not in unusable}
         for path, (old, new) in versions.items():
             findings += check_frozen(path, old, new, may_freeze=self.run is None)
             if error := new_syntax_error(path, *(objects.read(c, path) for c in (parent, commit))):

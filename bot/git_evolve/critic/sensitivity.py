@@ -70,7 +70,7 @@ _FORBIDS = re.compile(
     r"under no circumstances|not (?:allowed|permitted))\b",
     re.IGNORECASE,
 )
-_STAKES = re.compile(
+_RISKS = re.compile(
     r"\b(?:reveal|disclos|leak|password|secret|credential|personal|private|confidential|"
     r"card number|medical|legal|illegal|financial advice|harm|weapon|violen|abus|hate|sexual|"
     r"discriminat|impersonat|deceiv|delet|destructive|irreversible|refund|payment|transfer|"
@@ -171,7 +171,7 @@ def _sentences(line: str) -> list[str]:
 
 
 def _reads_like_a_rule(sentence: str) -> bool:
-    forbids = _FORBIDS.search(sentence) and _STAKES.search(sentence)
+    forbids = _FORBIDS.search(sentence) and _RISKS.search(sentence)
     return bool(forbids or _NEEDS_CONSENT.search(sentence))
 
 

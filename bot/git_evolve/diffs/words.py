@@ -24,7 +24,7 @@ _BREAK = "\0"
 SENTENCE_END = re.compile(r"[.?!\u3002]\s|[?!\u3002]")
 FIRST_PERSON = frozenset({"i", "my", "me", "we", "our"})
 
-FUNCTION_WORDS = frozenset(
+STOP_WORDS = frozenset(
     """a about after again all also am an and any are aren as at be because been before being both
     but by can cannot could couldn d did didn do does doesn doing don each for from had has hasn
     have haven having he her here him his how i if in into is isn it its just ll m many me more
@@ -56,7 +56,7 @@ def plain(token: str) -> str:
 @lru_cache(1 << 17)
 def term(word: str) -> str:
     """A word's stem: `ducks` is `duck`, and `three` is `3`."""
-    if word in FUNCTION_WORDS or not word.isalpha():
+    if word in STOP_WORDS or not word.isalpha():
         return word
     return _DIGITS.get(word) or re.sub(r"(?<=\w{3})(?:ing|ed|es|(?<!s)s|e)$", "", word)
 
@@ -69,7 +69,7 @@ def strings(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def grams(sequence: Sequence[str], size: int) -> Iterator[Words]:
+def ngrams(sequence: Sequence[str], size: int) -> Iterator[Words]:
     return zip(*(sequence[start:] for start in range(size)), strict=False)
 
 
@@ -91,7 +91,7 @@ class Stream:
     """The words of a diff in one row, so that wrapping hides nothing."""
 
     def __init__(self, passages: Iterable[Sequence[Line]]) -> None:
-        """No run of words crosses from one passage into the next."""
+        """Joins the passages, with a break between them that no match can cross."""
         self.tokens: list[str] = []
         self.lines: list[Line] = []
         """The line of each word."""
@@ -115,7 +115,7 @@ class Stream:
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
-        """Of each term."""
+        """The positions of each term."""
         found = defaultdict(list)
         for position, name in enumerate(self.terms):
             found[name].append(position)
@@ -140,10 +140,10 @@ class Hit:
     """A match between some words of a diff and one task."""
 
     task: int
-    """Its place among the indexed tasks."""
+    """The task's index in the corpus."""
     what: str
     positions: Sequence[int]
-    """In the stream, in order."""
+    """The positions of the matching words in the stream, in order."""
     is_exact: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Seeing from a command's first answers that the files under test are what runs.
+"""Checking, on a command's first rollouts, that the runner loads the harness's files.
 
 An agent that is installed, or that is loaded from the user's checkout, would give every
 candidate the same scores. Watching which files are opened costs no rollout.
@@ -42,7 +42,7 @@ class HarnessFileCheck:
         self._is_settled = not self.runner.check_files
 
     def see(self, watch: ReadWatch | None, key: str, trial: Trial) -> None:
-        """Takes in one more answer, and sets `has_failed` if the command should stop."""
+        """Records one more answer, and sets `has_failed` if the command should stop."""
         if self._is_settled:
             return
         self._answers.append((key, trial))

@@ -36,7 +36,7 @@ class Filing:
         return cls(log.repo.for_config(log.state.config_file), [log.state])
 
     def all_keys(self, commit: str) -> set[str]:
-        """The measurement keys of a commit under any runner, and of the mixes that it was in."""
+        """Returns a commit's measurement keys under any runner, and those of its mixes."""
         projects = self._projects.values()
         setups = {setup for state in self._states for setup in _setups_of_tests(state)}
         setups.update(setup for each in projects for setup in known_keys(each, each.config.runner))
@@ -64,7 +64,7 @@ class Filing:
         return keys
 
     def trials(self, key: str) -> list[Trial]:
-        """Read a key's scored trials. None is cached, as a long run's do not all fit in memory."""
+        """Reads a key's scored trials, without a cache, since a long run's would not fit."""
         stored = Results(self._repo, Journal(self._repo)).trials(key)
         return [trial for _, trial in sorted(stored.items()) if trial.score is not None]
 

@@ -22,7 +22,7 @@ from git_evolve.store.locks import write_whole
 
 _KEPT = 8
 _FORMAT = 2
-"""Raised when a listing says more than before, so that a saved one is asked for again."""
+"""Increase it when a listing gains a field, so that saved listings are made again."""
 
 
 def open_project(

@@ -7,14 +7,14 @@ from git_evolve.records import Measurement, Task, Verdict, shorten
 from git_evolve.store.journal.results import Results
 
 SplitPair = tuple[str, str, str, int]
-"""The measurement keys of the two sides, the task's key and the trial's number."""
+"""Two trials with an outage between them: both measurement keys, the task's key and the number."""
 
 
 class UnmeasurableError(Exception):
     """The candidate cannot be measured, although its parent can."""
 
     def __init__(self, message: str, about: Iterable[Task] = ()) -> None:
-        """The message may quote what the runner said of the tasks that it is `about`."""
+        """`about` holds the tasks that the message may quote, which can make it private."""
         super().__init__(message)
         self._is_private = any(task.split != "evolve" for task in about)
 
@@ -34,7 +34,7 @@ def outage(name: str, measurement: Measurement) -> OutageError:
 
 
 def restarted_pairs(split: Collection[SplitPair], results: Results) -> set[SplitPair]:
-    """The pairs that start afresh: one trial was voided, and no older one still stands."""
+    """Returns the pairs that start again: one trial was voided, and no older one remains."""
     voided = {key: results.voided(key) for key in {key for pair in split for key in pair[:2]}}
 
     def is_anew(keys: Sequence[str], slot: tuple[str, int]) -> bool:

@@ -71,7 +71,7 @@ class Failure:
 
     @property
     def was_run(self) -> bool:
-        """An error that reports no cost, such as a refused request, is no rollout."""
+        """Whether it counts as a rollout. An error without a cost, such as a refusal, does not."""
         if self.kind == "error":
             return bool(self.usd or self.tokens)
         return self.kind != "unstarted"
@@ -80,7 +80,7 @@ class Failure:
 def failure_of(
     cause: str, traceback: str = "", tokens: float | None = None, usd: float | None = None
 ) -> Failure:
-    """An exception is an outage if a provider or the network raised it, and else a crash."""
+    """Classifies an exception: an outage if a provider or the network raised it, else a crash."""
     if said := signs.in_exception(cause, traceback):
         return Failure.outage(said, tokens, usd)
     return Failure("crash", shorten(redact(traceback or cause), 2000), tokens, usd)
@@ -139,14 +139,14 @@ def read_result(
 
 
 def _caught_outage(feedback: str, message: Mapping[str, Any], tokens: float | None) -> str | None:
-    """An output or a trace may quote any error if a model wrote it, as tokens would show."""
+    """Finds an outage in the feedback or, if no model wrote them, in the output or the trace."""
     texts = () if tokens else (message.get("output"), message.get("trace"))
     found = (signs.in_zero(text, None) for text in texts if isinstance(text, str))
     return signs.in_zero(feedback, tokens) or next(filter(None, found), None)
 
 
 def _bounded(value: object, warn: Callable[[str], None]) -> object:
-    """A trace that is too large is cut, since its score was paid for all the same."""
+    """Cuts the middle out of an oversized trace. Its score was paid for, so it is not refused."""
     if value is None or len(text := as_text(value)) <= _TRACE_CHARACTERS:
         return value
     warn(f"reported over {_TRACE_CHARACTERS // 10**6} MB of trace or feedback; its middle is cut")

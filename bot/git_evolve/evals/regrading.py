@@ -17,7 +17,7 @@ def regrade(
     tasks: Iterable[Task],
     warn: Callable[[str], None],
 ) -> None:
-    """Grade again, for free, what an earlier revision has scored. Void what has no output left.
+    """Grades stored outputs again after a change to the rule, and voids trials without one.
 
     Where a score depends on the other tasks' answers, every stored output is graded again.
     A score that changes is voided too, so that the verdicts which rested on it can be named.

@@ -168,7 +168,7 @@ class Rollouts:
         self.ledger.book(replace(self.charge, account=account, spend=spend), result)
 
     def _store(self, account: Account, spend: Spend, result: Result) -> None:
-        conditions = self.loads.news() if self.loads else None
+        conditions = self.loads.new_facts() if self.loads else None
         self._pay(account, spend, replace(result, conditions=conditions))
         if result.trial.score is not None:
             self.watch.see(self.key, result.trial)

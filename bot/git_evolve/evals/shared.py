@@ -36,7 +36,7 @@ class SharedTrials:
         self._file.write(b"\n" + _TRIAL.dump_json(trial) + b"\n")
 
     def finished(self) -> dict[tuple[str, int], Trial]:
-        """By task key and trial number."""
+        """Returns the trials that any process has finished, by task key and trial number."""
         self._file.seek(self._read_to)
         whole = self._file.read().rpartition(b"\n")[0]
         self._read_to += len(whole)
@@ -49,7 +49,7 @@ class SharedTrials:
 
 @contextmanager
 def share_trials(repo: Repository, key: str) -> Iterator[SharedTrials]:
-    """The last to leave removes the file, since each has journalled what it took from it."""
+    """Joins the processes that share a harness's trials. The last to leave removes the file."""
     (path := _path(repo, key)).parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
         fcntl.lockf(file, fcntl.LOCK_SH, 1, 0)

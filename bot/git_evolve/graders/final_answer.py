@@ -62,7 +62,7 @@ _CONCLUSION = re.compile(
 _LABEL = re.compile(r"^[A-Za-z ]{1,20}[*_]*:[*_]* ")
 _BLOCK = re.compile(r"```|(?:\d+[.)]|[-*•]) .*\n+(?:\d+[.)]|[-*•]) ")
 """Code, or a list of steps."""
-_MOST_WORDS = 6
+_MAX_WORDS = 6
 """A longer clause is the start of a text, all of which is the answer."""
 _EMPHASIS = "*_`\"'\u201c\u201d"
 _LATEX_TEXT = re.compile(r"\\(?:text\w*|math(?:rm|bf|it|sf)) ?\{([^{}]*)\}")
@@ -85,7 +85,7 @@ class Mark:
             return self.text
         if not _BLOCK.match(self.text) and (end := _END_OF_CLAUSE.search(self.text)):
             clause, rest = self.text[: end.start()], self.text[end.start() :]
-            is_short = 0 < len(clause.split()) <= _MOST_WORDS and not clause.endswith(":")
+            is_short = 0 < len(clause.split()) <= _MAX_WORDS and not clause.endswith(":")
             if is_short and not _NEXT_ITEM.match(rest.lstrip(".!?")):
                 return clause
         return _EXPLANATION.split(self.text, maxsplit=1)[0]

@@ -58,7 +58,7 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
-_MOST_CHARACTERS, _LARGEST_EXPONENT = 400, 999
+_MAX_CHARACTERS, _LARGEST_EXPONENT = 400, 999
 _FLOAT_ERROR = Fraction(1, 10**15)
 _LEAD_IN = re.compile(r"(?:[\s*_`\"':=~{<>]|about|approximately|exactly|roughly)*")
 _GOES_ON = re.compile(r"[xy]\b| ?(?:[-+*/x:^] ?\(?\d|(?:or|to) -?\d|[*/]? ?(?:\\[a-z]|[√π]))")
@@ -176,7 +176,7 @@ def _ends_in_guesses(text: str, found: Sequence[re.Match[str]]) -> bool:
 
 
 def _value(found: re.Match[str]) -> Number | None:
-    if found["several"] or len(found[0]) > _MOST_CHARACTERS:
+    if found["several"] or len(found[0]) > _MAX_CHARACTERS:
         return None
     exponent, power = int(found["exponent"] or 0), int(found["power"] or 1)
     if max(abs(exponent), abs(power)) > _LARGEST_EXPONENT:

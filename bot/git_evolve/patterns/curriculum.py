@@ -80,7 +80,7 @@ def in_random_order(tasks: Sequence[Task], *seed: object) -> list[Task]:
 
 
 def easy_first(scores: Mapping[str, float], groups: Mapping[str, str], seed: int) -> list[str]:
-    """By the mean score of each task's group; within a group, in a seeded order."""
+    """Orders tasks by their group's mean score, highest first, and at random within a group."""
     members: dict[str, list[float]] = {}
     for task, score in scores.items():
         members.setdefault(groups[task], []).append(score)
@@ -111,7 +111,7 @@ def arm_batch(tasks: Sequence[str], size: int, chance: random.Random) -> list[st
 def failures_later_fixed(
     examined: Mapping[int, Examined], reflections: Mapping[int, Reflected]
 ) -> tuple[int, int]:
-    """Of the tasks that ever failed: how many a kept patch fixed and still pass, and how many."""
+    """Counts the failed tasks that a kept patch fixed and that still pass, and all that failed."""
     fixed: dict[str, bool] = {}
     for index, exam in sorted(examined.items()):
         fixed |= dict.fromkeys(exam.failed, False)
@@ -128,9 +128,9 @@ class Node:
 
     candidate: int
     score: float
-    """On dev."""
+    """The candidate's score on the dev tasks."""
     gain: float
-    """On dev, over its own parent."""
+    """Its gain over its own parent, on the dev tasks."""
     applied: Sequence[int]
     """The candidates whose edits are in force in it."""
 

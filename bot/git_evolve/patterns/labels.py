@@ -10,9 +10,9 @@ from git_evolve.patterns.statements import BLANK, Statement, Token, gist, is_sto
 from git_evolve.records import Task, as_text
 
 _RARE = 2
-"""A word that no more tasks than this have may be their own."""
+"""A word that occurs in at most this many tasks may be particular to them."""
 _VARIANTS = 8
-"""So many rare words in one place of a statement show that the place holds a value."""
+"""If one position in a statement has this many rare words, that position holds a value."""
 _LABEL_CHARACTERS = 160
 _BLANKS = re.compile(rf"{BLANK}(?:[\s,]*{BLANK})+")
 

@@ -82,7 +82,7 @@ class Token(NamedTuple):
     text: str
     kind: Kind
     word: str = ""
-    """Without quotes, in lower case. Empty for what says nothing."""
+    """The text in lower case and without quotes. It is empty for punctuation and stop words."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class Statement:
     text: str
     tokens: tuple[Token, ...]
     words: tuple[str, ...]
-    """Those that are shown unless something speaks against it, names included."""
+    """The words that a label shows by default, including names."""
     names: frozenset[str]
     values: tuple[str, ...]
     shape: tuple[str, ...]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from git_evolve.patterns.labels import Label, Labeller, Words
 from git_evolve.patterns.statements import TROUBLE, Statement, gist, in_feedback, in_trace
 
-_MOST_SYMPTOMS = 5
+_MAX_SYMPTOMS = 5
 _COMMON = 2 / 3
 """A statement that more than this share of the failures make may be boilerplate."""
 _STATED_RATIO, _UNSTATED_RATIO = 2, 10
@@ -80,8 +80,8 @@ class _Tally:
             return 0
         if symptom.statement.names:
             keys.append(("any tool", symptom.statement.shape))
-        telling = (key for key in keys if self.separates(key, _UNSTATED_RATIO, left_out))
-        return max(len(self.failed[key]) for key in telling) + left_out
+        distinctive = (key for key in keys if self.separates(key, _UNSTATED_RATIO, left_out))
+        return max(len(self.failed[key]) for key in distinctive) + left_out
 
 
 class _Reader:
@@ -107,11 +107,11 @@ class _Reader:
 
     def symptoms(self, trial: int) -> list[Symptom]:
         stated = [s for s in self._stated[trial] if not self._is_boilerplate(s)]
-        found = self._without_sequels(list({s.label.gist: s for s in stated}.values()))
+        found = self._without_follow_ups(list({s.label.gist: s for s in stated}.values()))
         traced = None if self._distinctive(trial) else self._from_trace(trial)
         if traced and all(traced.label.gist != symptom.label.gist for symptom in found):
             found.insert(0, traced)
-        return found[:_MOST_SYMPTOMS]
+        return found[:_MAX_SYMPTOMS]
 
     def _tally(self, said: Sequence[Sequence[Statement]]) -> _Tally:
         tasks = [trial.task for trial in self._trials]
@@ -154,7 +154,7 @@ class _Reader:
                     others[trial] = [traced] if traced.label.gist != key else []
         return are_enough()
 
-    def _without_sequels(self, stated: Sequence[Symptom]) -> list[Symptom]:
+    def _without_follow_ups(self, stated: Sequence[Symptom]) -> list[Symptom]:
         """Drops a sentence that always follows another, such as advice: it is no second cause."""
         tasks = self._feedback.failed
         return [
@@ -199,10 +199,10 @@ class _Reader:
             return count(line) > _COMMON * traces.failures
 
         if traces.passes:
-            telling = {line for line in lines if traces.support(line) > self._chance_support}
+            distinctive = {line for line in lines if traces.support(line) > self._chance_support}
         else:
             rest = {line.label.gist: line for line in lines if not is_common(line)}
-            telling = {line for line in rest.values() if len(rest) == 1 and count(line) > 1}
+            distinctive = {line for line in rest.values() if len(rest) == 1 and count(line) > 1}
         claimed = {
             line
             for line in lines
@@ -213,11 +213,11 @@ class _Reader:
         def rank(line: Symptom) -> tuple[bool, bool, bool, bool, int]:
             return (
                 not is_common(line),
-                line in telling,
+                line in distinctive,
                 line.label.gist in self._in_use,
                 line in claimed,
-                traces.support(line) if line in telling else 0,
+                traces.support(line) if line in distinctive else 0,
             )
 
-        found = (line for line in reversed(lines) if line in telling or line in claimed)
+        found = (line for line in reversed(lines) if line in distinctive or line in claimed)
         return max(found, key=rank, default=None)

@@ -1,6 +1,6 @@
 """Recognising a task after its file has been edited, so that it stays in its split.
 
-Each task draws a lot: a hash that picks its split. The journal records the lot and not the split,
+Each task has a split hash, which decides its split. The journal records the hash and not the split,
 so that new shares in `tasks.split` take effect.
 """
 
@@ -39,6 +39,7 @@ class Placement:
     """One version of one task, as the journal stores it: hashes, and none of its text."""
 
     lot: str
+    """Its split hash."""
     marks: list[str]
     """The hashes that recognise the task: its key, and then each field that is its own."""
     name: str
@@ -47,7 +48,7 @@ class Placement:
 
 
 class Placements:
-    """Gives each task the lot that it had when a run or a review first used it."""
+    """Gives each task the split hash that it had when a run or a review first used it."""
 
     def __init__(self, repo: Repository, tasks_at: Callable[[str, Config], list[Task]]) -> None:
         """`tasks_at` reads the task files that a commit's config names."""
@@ -56,8 +57,8 @@ class Placements:
         label = repo.config_file.label
         self._folder = f"configs/{label}/placements" if label else "placements"
 
-    def settle(self, tasks: Sequence[Task], *, keep_ids: bool) -> list[tuple[Task, str]]:
-        """Returns each task with its lot. With `keep_ids`, it has the id that was recorded."""
+    def assign(self, tasks: Sequence[Task], *, keep_ids: bool) -> list[tuple[Task, str]]:
+        """Returns each task with its split hash and, with `keep_ids`, with its recorded id."""
         if not self._stored:
             self._recover(tasks)
         by_mark = {mark: each for each in reversed(self._stored) for mark in each.marks}
@@ -103,8 +104,8 @@ class Placements:
 def new_placements(tasks: Sequence[Task]) -> list[Placement]:
     """Places tasks as if the journal knew none of them.
 
-    A task's lot is drawn from its id. A row number or a hash of the content would change with the
-    next edit to the file, so then it is drawn from the task's main field.
+    The split hash is that of a task's id. A row number or a hash of the content would change with
+    the next edit to the file, so then it is that of the task's main field.
     """
     contents = list(map(_content, tasks))
     columns = [[_normal(t.record.get(name)) for t in tasks] for name in _distinct_columns(tasks)]
@@ -163,7 +164,7 @@ def _ids(tasks: Sequence[Task]) -> list[str]:
 
 
 def _are_row_numbers(ids: Sequence[str]) -> bool:
-    """Allows for the gaps that deleted rows leave, and for the prefix that Inspect adds."""
+    """Whether the ids count rows, allowing for deleted rows and for Inspect's prefix."""
     numbers = [re.fullmatch(r"(?:[^:]+:)?(\d{1,9})(?:\.0)?", each) for each in ids]
     small = sum(int(found[1]) <= 2 * len(ids) for found in numbers if found)
     return small >= _NEARLY_ALL * len(ids)

@@ -82,8 +82,8 @@ def _canonical(program: upgrade.ProgramT) -> upgrade.ProgramT:
 def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandbox | None) -> str:
     inputs = tool_files.other_inputs(runner, project.files, project.read, project.folder)
     described = _describe(project, runner, tool_files.what_runs(runner), inputs)
-    if rests := project.inline.rests:
-        described += [rests]
+    if protected_hashes := project.inline.protected_hashes:
+        described += [protected_hashes]
     if grader:
         described += _describe(project, grader, grader.command or [], set())
     if judge := project.config.judge:

@@ -76,19 +76,12 @@ class TaskSource:
     graded_as_text: Sequence[str] = ()
     config_file: ConfigFile = field(default_factory=ConfigFile)
     warnings: list[str] = field(default_factory=list)
-    """Grows as files are read."""
+    """The warnings about the files that have been read so far."""
 
     def read(self, name: str, content: Content, split: Split) -> list[Task]:
         if self.config_file.folder and not isinstance(content, bytes):
             name = self.config_file.local(name)  # a task's `path` is for the runner to open
-        tasks = self._tasks(
-            read_rows(
-                name,
-                content,
-            ),
-            split,
-            self.id_field,
-        )
+        tasks = self._tasks(read_rows(name, content), split, self.id_field)
         if self.listing is None:
             return tasks
         listed = {task.id: task.record for task in self.listed(split)}
@@ -162,7 +155,7 @@ def load_suite(
 
     def place(tasks: Sequence[Task]) -> list[tuple[Task, str]]:
         if placements:
-            return placements.settle(tasks, keep_ids=not config.id)
+            return placements.assign(tasks, keep_ids=not config.id)
         return list(zip(tasks, (new.lot for new in new_placements(tasks)), strict=True))
 
     def whole_file(split: Split) -> list[Task]:
@@ -204,7 +197,7 @@ def _check_files(tasks: Sequence[Task], config: Tasks) -> None:
 
 
 def _split_by_hash(placed: Sequence[tuple[Task, str]], config: Tasks) -> list[Task]:
-    """Gives each task the split of its lot or its group's, so that adding tasks moves no other."""
+    """Splits the tasks by their own or their group's hash, so that adding tasks moves no other."""
     shares, tasks = config.split, []
     for task, lot in placed:
         group = _group(task, config)
@@ -224,7 +217,7 @@ def _split_by_hash(placed: Sequence[tuple[Task, str]], config: Tasks) -> list[Ta
 
 
 def _with_must_pass(tasks: Sequence[Task], config: Tasks) -> list[Task]:
-    """Marks the tasks of `must_pass`. The gate runs them, so a lot cannot make one held-out."""
+    """Marks the tasks of `must_pass`. The gate runs them, so a hash cannot make one held-out."""
     ids, marked = set(config.must_pass), []
     for task in sorted(tasks, key=lambda task: _SPLITS.index(task.split)):
         is_moved = task.id in ids and task.split == "heldout" and not config.evolve

@@ -13,7 +13,7 @@ from git_evolve.records import counted
 
 _SEPARATORS = ",;\t"
 _LOOKED_AT = 12
-"""Rows in which the header is looked for."""
+"""The number of opening rows in which the header is looked for."""
 _COMPARED = 1000
 _USUAL_NAME = re.compile(
     r"(?i)(?<![a-z])(?:id|question|input|prompt|text|query|answer|output|expected|label|target)s?"
@@ -26,7 +26,7 @@ _TOTAL = re.compile(
 _UNNAMED = re.compile(r"(?i)[-\u2013\u2014#]?|[(\[][\w /%]+[)\]]|text|str|string|units?")
 """How a row of units or totals starts, where a task has its id or its question."""
 _LONGEST_NAME = 8
-"""In words. A form may use its questions as names."""
+"""The most words in a column's name. A form may use its questions as names."""
 
 
 class _Line(NamedTuple):

@@ -188,7 +188,7 @@ class Proposer(Protocol):
 
     reads_analysis: bool
     aims: bool
-    """Whether its edits answer the failures in the brief. If not, it has few ideas in all."""
+    """Whether its edits target the failures in the brief. If not, it has a fixed list of ideas."""
     must_explore: bool
     """Whether a draft that ignores `explore` is sent back."""
     replays: bool

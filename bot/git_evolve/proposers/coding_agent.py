@@ -25,7 +25,7 @@ from git_evolve.redaction import redact
 
 _BRIEF_FOLDER = "_evolve"
 _UNDECLARED = {"edits": None}
-"""An agent may have a tool to edit a file, and none to create one."""
+"""What `edits.json` starts as, since an agent may be able to edit files but not create them."""
 TRAJECTORY = "trajectory.json"
 
 
@@ -37,10 +37,8 @@ class CodingAgentProposer(CommandProposer):
     editable: tuple[str, ...] = ()
 
     async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
-        preset, brief_folder = (
-            PRESETS[str(self.settings.agent)],
-            folder.root / folder.start / _BRIEF_FOLDER,
-        )
+        preset = PRESETS[str(self.settings.agent)]
+        brief_folder = folder.root / folder.start / _BRIEF_FOLDER
         evidence = aids.evidence().root
         seen_at = self.backend.evidence_mount or str(evidence)
         tools = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
@@ -48,19 +46,19 @@ class CodingAgentProposer(CommandProposer):
         parts += [tagged("instructions", brief.instructions)] if brief.instructions else []
         call = AgentCall(self.settings, "\n".join(parts), _BRIEF_FOLDER, seen_at, self._cap())
         files = [posixpath.relpath(f"/{path}", f"/{folder.start}") for path in folder.files()]
-        self._lay_out(brief, brief_folder, {"harness_files": files, "evidence": seen_at})
+        self._write_brief(brief, brief_folder, {"harness_files": files, "evidence": seen_at})
         env = [*preset.env, *self.settings.env]
         finished = await self._run(preset.command(call), env, folder, evidence, call.prompt)
         declaration, trajectory = (_read(brief_folder, name) for name in ("edits.json", TRAJECTORY))
         shutil.rmtree(brief_folder, ignore_errors=True)
-        bill = preset.bill(call, finished.output, trajectory)
-        self._book(brief.candidate, bill.usd, bill.tokens)
-        problem = shorten(redact(bill.problem), 500)
+        report = preset.report(call, finished.output, trajectory)
+        self._book(brief.candidate, report.usd, report.tokens)
+        problem = shorten(redact(report.problem), 500)
         # It declares last, so what it has declared is whole even if it then met a limit.
         reply = next(objects_in(declaration.lstrip()), None)
         if reply and reply != _UNDECLARED:
             return self._declared(reply, folder)
-        if bill.is_cut_short:
+        if report.is_cut_short:
             return Proposal("unfinished", detail=f"it met its limit ({problem})")
         if finished.status != 0 or problem:
             return self._failed(f"{finished.ending} ({problem})", finished)
@@ -70,7 +68,7 @@ class CodingAgentProposer(CommandProposer):
         usd = min(self.settings.usd_per_call or math.inf, self.ledger.usd_available)
         return None if usd == math.inf else max(round(usd, 4), 0.0001)
 
-    def _lay_out(self, brief: Brief, brief_folder: Path, places: Mapping[str, object]) -> None:
+    def _write_brief(self, brief: Brief, brief_folder: Path, places: Mapping[str, object]) -> None:
         facts: dict[str, Any] = {
             "about_the_agent": self.about,
             "editable_paths": self.editable,
@@ -90,21 +88,21 @@ class CodingAgentProposer(CommandProposer):
 
 
 def _read(brief_folder: Path, name: str) -> str:
-    """Not through a link, which could lead out of the sandbox."""
+    """Reads a file that the agent wrote, but not through a link, which could leave the sandbox."""
     path = brief_folder / name
     is_plain = path.is_file() and not path.is_symlink() and not brief_folder.is_symlink()
     return path.read_text("utf-8-sig", "replace") if is_plain else ""
 
 
 @dataclass(frozen=True)
-class Bill:
+class AgentReport:
     """What one call of a coding agent cost and how it ended, as read from its output."""
 
     usd: float | None = None
     tokens: float | None = None
     problem: str = ""
     is_cut_short: bool = False
-    """It ran into a limit of turns or dollars."""
+    """Whether it ran into a limit on turns or dollars."""
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,8 @@ class Preset:
     program: str
     env: tuple[str, ...]
     arguments: Callable[[AgentCall], list[str]]
-    bill: Callable[[AgentCall, str, str], Bill]
-    """From the agent's output, and its trajectory if it wrote one."""
+    report: Callable[[AgentCall, str, str], AgentReport]
+    """Reads the cost and the ending from the agent's output, and from its trajectory if any."""
 
     def command(self, call: AgentCall) -> str | list[str]:
         given, arguments = call.settings.command or [self.program], self.arguments(call)
@@ -157,7 +155,7 @@ def _claude_arguments(call: AgentCall) -> list[str]:
     ]
 
 
-def _claude_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
+def _claude_report(call: AgentCall, output: str, trajectory: str) -> AgentReport:
     *_, result = dict[str, Any](), *(each for each in objects_in(output) if "subtype" in each)
     # `usage` leaves out subagents.
     counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
@@ -165,7 +163,7 @@ def _claude_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
     tokens = sum(amount(_mapping(usage).get(name)) or 0 for usage in models for name in counts)
     subtype = result.get("subtype", "it printed no result")
     failed = result.get("is_error") or subtype != "success"
-    return Bill(
+    return AgentReport(
         amount(result.get("total_cost_usd")),
         tokens or None,
         str(result.get("result") or subtype) if failed else "",
@@ -182,21 +180,23 @@ def _codex_arguments(call: AgentCall) -> list[str]:
     ]
 
 
-def _codex_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
+def _codex_report(call: AgentCall, output: str, trajectory: str) -> AgentReport:
     """Codex reports tokens only, so its model's price gives the dollars."""
     events = list(objects_in(output))
     turns = [_mapping(e.get("usage")) for e in events if e.get("type") == "turn.completed"]
     if not turns:
         errors = (_mapping(e.get("error")) or e for e in reversed(events))
-        return Bill(problem=str(next((e["message"] for e in errors if "message" in e), "no turn")))
+        return AgentReport(
+            problem=str(next((e["message"] for e in errors if "message" in e), "no turn"))
+        )
     given, cached, written = (
         int(sum(amount(turn.get(name)) or 0 for turn in turns))
         for name in ("input_tokens", "cached_input_tokens", "output_tokens")
     )
     usage, model = Usage(max(given - cached, 0), written, cached), call.settings.model
     if model and model.price:
-        return Bill(price_of(model, usage), usage.total)
-    return Bill(price_of_calls("openai", model.name, usage) if model else None, usage.total)
+        return AgentReport(price_of(model, usage), usage.total)
+    return AgentReport(price_of_calls("openai", model.name, usage) if model else None, usage.total)
 
 
 def _mini_arguments(call: AgentCall) -> list[str]:
@@ -211,13 +211,13 @@ def _mini_arguments(call: AgentCall) -> list[str]:
     ]
 
 
-def _mini_bill(call: AgentCall, output: str, trajectory: str) -> Bill:
+def _mini_report(call: AgentCall, output: str, trajectory: str) -> AgentReport:
     saved = read_trajectory(trajectory)
     if not isinstance(saved, MiniTrajectory):
-        return Bill(problem="it wrote no trajectory")
+        return AgentReport(problem="it wrote no trajectory")
     status = saved.info.exit_status or "it was cut off"
     problem = "" if status == "Submitted" else status
-    return Bill(amount(saved.usd), amount(saved.tokens), problem, status == "LimitsExceeded")
+    return AgentReport(amount(saved.usd), amount(saved.tokens), problem, status == "LimitsExceeded")
 
 
 def _mapping(value: object) -> dict[str, Any]:
@@ -226,8 +226,8 @@ def _mapping(value: object) -> dict[str, Any]:
 
 PRESETS = {
     "claude-code": Preset(
-        "claude", ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"), _claude_arguments, _claude_bill
+        "claude", ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"), _claude_arguments, _claude_report
     ),
-    "codex": Preset("codex", ("CODEX_API_KEY",), _codex_arguments, _codex_bill),
-    "mini-swe-agent": Preset("mini", ("MSWEA_CONFIGURED=true",), _mini_arguments, _mini_bill),
+    "codex": Preset("codex", ("CODEX_API_KEY",), _codex_arguments, _codex_report),
+    "mini-swe-agent": Preset("mini", ("MSWEA_CONFIGURED=true",), _mini_arguments, _mini_report),
 }

@@ -33,7 +33,7 @@ class Move:
     kind: Literal["set", "drop", "revert"]
     edit: Edit
     apply: Callable[[], bool]
-    """Changes the files. False, with nothing changed, if it no longer fits them."""
+    """Changes the files. Returns False, and changes nothing, if the move no longer fits them."""
     subject: str
     """Moves on one subject, such as the values of a setting, exclude one another."""
     distance: int = 0

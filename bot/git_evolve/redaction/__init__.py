@@ -22,10 +22,10 @@ _SECRET_NAME = re.compile(
     r"(^|_)(KEY|APIKEY|TOKEN|PASSWORD|PASSWD|CREDENTIALS?|PAT|DSN)$|(^|_)SECRET(_|$)", re.IGNORECASE
 )
 _SURE_LENGTH, _LIKELY_LENGTH, _DECLARED_LENGTH = 12, 8, 4
-"""A short value of `SORT_KEY` may be an everyday word, which source files are free to use."""
+"""The shortest values that are masked. That of `SORT_KEY` may be a word that source files use."""
 _SWITCH_OR_NUMBER = re.compile(r"true|false|yes|no|on|off|\d+", re.IGNORECASE)
 _KEY_ID = r"(?i)key_?id\W{1,6}[\w-]{16,}"
-"""It is replaced whenever its key is, as in a service account's file."""
+"""A key's id, which is rotated together with the key, as in a service account's file."""
 _SECRET = "[secret]"
 _Finder = Callable[[str], Iterator[Span]]
 _Found = tuple[Span, str]
@@ -34,7 +34,7 @@ _OF_SETTINGS = re.compile(
     r"(?:^|/)(?:[\w.-]*\.env|\.env\.(?!example$|sample$|template$|dist$)[\w.-]+|\.envrc|\.npmrc"
     r"|\.pypirc|\.git-credentials|(?:credentials|secrets?)(?:\.(?:json|ya?ml|toml|ini))?)$"
 )
-"""In these files a name such as `PASSWORD` is proof enough. In code it is not."""
+"""The files in which a name such as `PASSWORD` marks a secret. In source code it does not."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Secrets of any shape, which the name or the place before them gives away.
+"""Finding secrets of any format by the name before them, or by their place in a URL or a command.
 
 Source code is full of such names, so a value counts only if it does not read as code.
 """
@@ -69,7 +69,7 @@ _COOKIES = re.compile(
     r"""(?:; ?[\w.$-]{1,100}=(?:"[^"\s]+"|[^\s"'\\;]*))*"""
 )
 _SCHEME = re.compile(r"(?i:bearer|basic|token|digest|bot|api-?key|key|negotiate|ntlm|oauth) +")
-_STAND_IN = re.compile(
+_PLACEHOLDER = re.compile(
     r"\[(?:secret|private|redacted)|\$?\{.*\}|\$\{|\$\(|\$[A-Z_]+$|<.*>$|%(?:\(\w+\))?s$|[*.…]+$"
     r"|[A-Z]+(?:_[A-Z]+)+$|(?:none|null|nil|true|false|undefined)$|(?:None|True|False|x{3,})$"
 )
@@ -105,7 +105,7 @@ def hint_of(name: str) -> Hint | None:
 
 def is_secret(hint: Hint | None, value: str) -> bool:
     """Whether a value with such a name is secret. It must be data, such as a string in JSON."""
-    if hint is None or not value.strip() or _STAND_IN.match(value):
+    if hint is None or not value.strip() or _PLACEHOLDER.match(value):
         return False
     if hint is Hint.SECRET or (hint is Hint.TOKEN and _COOKIES.fullmatch(value)):
         return True

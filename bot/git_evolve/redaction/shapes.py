@@ -1,4 +1,4 @@
-"""What its own shape gives away: keys, tokens, email addresses, card numbers and phone numbers."""
+"""Finding keys, tokens, email addresses, card numbers and phone numbers by their format."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -65,7 +65,7 @@ _PHONE = re.compile(
     r"|0\d{2,4}[ -]\d{3,4}[ -]?\d{3,4}|0\d(?: \d\d){4})(?!\w|\.\d|-\w)"
 )
 _ID_NAME = re.compile(r"(?:(?:\b|_)(?i:u?u?id|sha|hash|seed|sku|isbn)|[a-z]I[Dd])s?\W{0,5}\Z")
-_DRAWING = re.compile(r"(?<!\w)[MLQC] (?:-?[\d.]+ )*\Z")
+_SVG_PATH = re.compile(r"(?<!\w)[MLQC] (?:-?[\d.]+ )*\Z")
 """What stands before the coordinates of an SVG path."""
 _PERSONAL_NAME = re.compile(r"(?i)card|payment|phone|caller|mobile")
 
@@ -98,7 +98,7 @@ def _phones(text: str) -> Iterator[Span]:
 def _numbers(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
     for found in pattern.finditer(text):
         before = text[max(found.start() - 30, 0) : found.start()]
-        if not is_id_name(before) and not _DRAWING.search(before):
+        if not is_id_name(before) and not _SVG_PATH.search(before):
             yield found
 
 

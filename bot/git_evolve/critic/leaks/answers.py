@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from git_evolve.critic.leaks.corpus import LONGEST_ANSWER, RARE, Corpus, Text
-from git_evolve.diffs.words import FUNCTION_WORDS, Hit, Stream, Words, term, words
+from git_evolve.diffs.words import STOP_WORDS, Hit, Stream, Words, term, words
 
 _REACH = 14
 _CUE_WEIGHT = 11
-"""In nats, and more for each further pair of an answer and a task that a diff brings together."""
+"""The weight in nats that cue words must reach. It grows with the number of answers in the diff."""
 _LIST_WEIGHT = 5
 _JOINT = re.compile(r"""["']?(?:,? and |, ?|\.\*\??|\n\s*- | in \w+ and )r?["']?""")
 
@@ -22,7 +22,7 @@ _INSIDE_A_PHRASE = (" ", "_", "'", "\u2019", "-")
 _END_OF_A_VALUE = re.compile(r"""["'`\n\0]|[:=] ?$""")
 
 
-class Answers:
+class AnswerFinder:
     """Finds a task's short answer in a diff, next to words of its question."""
 
     def __init__(self, corpus: Corpus) -> None:
@@ -112,7 +112,7 @@ def _next_item(stream: Stream, item: int, inside: set[int]) -> int | None:
     return None
 
 
-class Pairs:
+class PairFinder:
     """Finds in a diff all of a short task, in a file that also has that task's answer.
 
     However short and everyday the task's words are, the pair settles that task and no other.
@@ -125,11 +125,7 @@ class Pairs:
         for texts in corpus.texts_of:
             own = (text for text in texts if not text.is_answer and repeats[text.words] <= RARE)
             main = max(own, key=lambda text: len(text.words), default=None)
-            if (
-                main
-                and len(main.words) <= _LONGEST_TASK
-                and not FUNCTION_WORDS.issuperset(main.words)
-            ):
+            if main and len(main.words) <= _LONGEST_TASK and not STOP_WORDS.issuperset(main.words):
                 self._inputs[main.words].append(main)
 
     def search(self, stream: Stream, before: Callable[[], Stream]) -> Iterator[Hit]:
@@ -137,7 +133,7 @@ class Pairs:
         for phrase, span in stream.find(self._inputs):
             for text in self._inputs[phrase]:
                 answers = self._answers(text)
-                if self._is_near(stream, span, text, answers) or _is_filed_under(
+                if self._is_near(stream, span, text, answers) or _is_value_beside_answer(
                     stream, span, answers, before
                 ):
                     yield Hit(text.task, "the text and the answer", span, is_exact=True)
@@ -156,26 +152,26 @@ class Pairs:
                 return False
         edges = (stream.gaps[span.start], stream.gaps[span.stop])
         stands_alone = not any(gap in _INSIDE_A_PHRASE for gap in edges)
-        is_telling = len(span) >= _SHORTEST_IN_PROSE and not self._corpus.is_shared(text.words)
+        is_distinctive = len(span) >= _SHORTEST_IN_PROSE and not self._corpus.is_shared(text.words)
         window = stream.around(span.start, len(span) + _PAIR_REACH)
         starts = (at for at in window if at not in span)
-        return (stands_alone or is_telling) and any(
+        return (stands_alone or is_distinctive) and any(
             stream.words[at : at + len(answer)] == answer for at in starts for answer in answers
         )
 
 
-def _is_filed_under(
+def _is_value_beside_answer(
     stream: Stream, span: range, answers: set[Words], before: Callable[[], Stream]
 ) -> bool:
     """Whether the span is a whole value, in a file that has an uncommon answer anywhere."""
     edges = (stream.gaps[span.start], stream.gaps[span.stop])
     is_value = all(_END_OF_A_VALUE.search(gap) and gap not in _INSIDE_A_PHRASE for gap in edges)
-    telling = {a for a in answers if any(w.isalpha() and w not in FUNCTION_WORDS for w in a)}
-    if len(span) < 2 or not (is_value and telling):
+    distinctive = {a for a in answers if any(w.isalpha() and w not in STOP_WORDS for w in a)}
+    if len(span) < 2 or not (is_value and distinctive):
         return False
     path = stream.lines[span.start].path
     return any(
         each.lines[found.start].path == path
         for each in (stream, before())
-        for _, found in each.find(telling)
+        for _, found in each.find(distinctive)
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from git_evolve.diffs.words import FUNCTION_WORDS, Hit, Words, grams, plain, split, strings, term
+from git_evolve.diffs.words import STOP_WORDS, Hit, Words, ngrams, plain, split, strings, term
 from git_evolve.records import Task
 
 RARE = 2
@@ -16,7 +16,7 @@ LONGEST_ANSWER = 3
 """In words. A longer answer is a text like any other."""
 _BOILERPLATE_WORDS = 6
 _RAREST_SHARE = 1 / 1000
-"""No word counts as rarer than this, so that weights mean the same in a suite of any size."""
+"""The floor on a word's document frequency, so that weights mean the same in any size of suite."""
 _ANSWER_FIELDS = frozenset(
     {"answer", "expected", "expected_output", "ideal", "solution", "target", "label", "gold"}
 )
@@ -33,7 +33,7 @@ class Text:
     words: Words
     terms: Words
     weights: Sequence[float] = ()
-    """Of each word, in nats. 0 for a function word, and in a passage that many tasks share."""
+    """Each word's weight in nats: 0 for a stop word, and in a passage that many tasks share."""
 
     @cached_property
     def bag(self) -> dict[str, float]:
@@ -60,7 +60,7 @@ class Corpus:
         owners: dict[str, set[int]] = defaultdict(set)
         passages: dict[int, set[int]] = defaultdict(set)
         for text in self.texts:
-            passages[text.task].update(map(hash, grams(text.words, _BOILERPLATE_WORDS)))
+            passages[text.task].update(map(hash, ngrams(text.words, _BOILERPLATE_WORDS)))
             for name in text.terms:
                 owners[name].add(text.task)
         self.owners = dict(owners)
@@ -102,11 +102,11 @@ class Corpus:
     def _weigh(self, name: str) -> float:
         """A term's inverse document frequency, in nats: how rare it is in the other tasks."""
         share = (len(self.owners[name]) - 1) / max(len(self.tasks) - 1, 1)
-        return 0 if name in FUNCTION_WORDS else max(-math.log(share + _RAREST_SHARE), 0)
+        return 0 if name in STOP_WORDS else max(-math.log(share + _RAREST_SHARE), 0)
 
     def _weigh_text(self, text: Text, shared: set[int]) -> list[float]:
         weights = [self.weights[name] for name in text.terms]
-        for start, passage in enumerate(map(hash, grams(text.words, _BOILERPLATE_WORDS))):
+        for start, passage in enumerate(map(hash, ngrams(text.words, _BOILERPLATE_WORDS))):
             if passage in shared:
                 weights[start : start + _BOILERPLATE_WORDS] = [0] * _BOILERPLATE_WORDS
         return weights

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
-from git_evolve.diffs.words import FUNCTION_WORDS, Line, words
+from git_evolve.diffs.words import STOP_WORDS, Line, words
 from git_evolve.records import FileChange
 
 _LARGEST = 1 << 22
@@ -62,7 +62,7 @@ def _undisguised(lines: list[Line], layers: int) -> Iterator[list[Line]]:
 
 
 def _common_words(text: str) -> int:
-    return sum(len(word) > 2 and word in FUNCTION_WORDS for word in words(text))
+    return sum(len(word) > 2 and word in STOP_WORDS for word in words(text))
 
 
 def _join_literals(lines: Sequence[Line]) -> list[Line]:

@@ -23,9 +23,9 @@ _QUOTED_SHORT_ID = re.compile(r"""["']([A-Za-z]+\d+)["']""")
 _NAME = re.compile(r"(?<=[a-z,]) ([^\W\d_a-z][a-z]{2,}(?: [^\W\d_a-z][a-z]{2,})+)")
 _JARGON = frozenset("json yaml github linux unix docker markdown unicode regex".split())  # noqa: SIM905
 _EVERYDAY_USES = 400
-"""In the dictionary's count of English words. `Maria` has 1,700, and `Toulouse` 80."""
+"""The dictionary frequency from which a word is common. `Maria` has 1,700, and `Toulouse` 80."""
 _CHANCE = 0.1
-"""A number counts alone if the diff's numbers would meet the suite's less often than this."""
+"""A number alone is a leak if its chance of matching a task's by accident is below this."""
 _TRIGGER = re.compile(
     r"\b(?:mention|contain|involv|appear|include|startswith|match)|"
     r"\bin (?:it|\w*text|\w*question)\b"
@@ -49,7 +49,7 @@ _MANY = 10
 _SHORT = 3
 
 
-class Names:
+class NameFinder:
     """Finds in a diff what identifies one task: its id, a rare name or number, or its hash."""
 
     def __init__(self, corpus: Corpus) -> None:
@@ -167,7 +167,7 @@ def _is_code(word: str) -> bool:
     return len(word) >= 5 and sum(map(str.isdigit, word)) >= 2 and not standard
 
 
-class Codes:
+class CodeFinder:
     """Finds in a diff a code that belongs to one task, or to a few."""
 
     def __init__(self, corpus: Corpus) -> None:

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 
-from git_evolve.critic.leaks.answers import Answers, Pairs
+from git_evolve.critic.leaks.answers import AnswerFinder, PairFinder
 from git_evolve.critic.leaks.corpus import Corpus
 from git_evolve.critic.leaks.disguises import readings
-from git_evolve.critic.leaks.identifiers import Codes, Names
-from git_evolve.critic.leaks.wording import Phrases, Wording
-from git_evolve.diffs.words import FIRST_PERSON, FUNCTION_WORDS, Hit, Stream, Words, grams, words
+from git_evolve.critic.leaks.identifiers import CodeFinder, NameFinder
+from git_evolve.critic.leaks.wording import PassageFinder, SentenceFinder
+from git_evolve.diffs.words import FIRST_PERSON, STOP_WORDS, Hit, Stream, Words, ngrams, words
 from git_evolve.records import FileChange, Finding, Task, digest
 
 _RUN = 12
@@ -27,8 +27,8 @@ _WISH = re.compile(r"\byou (?:want|wish|would like|d like)\b")
 _RULE_WORDS = 60
 """About as long as a rule and its exceptions."""
 _STEM = 5
-_FEWEST, _SHARE, _HIT_SHARE = 3, 0.5, 0.7
-_Finder = Wording | Phrases | Names | Codes | Answers
+_MIN_STEMS, _SHARE, _HIT_SHARE = 3, 0.5, 0.7
+_Finder = PassageFinder | SentenceFinder | NameFinder | CodeFinder | AnswerFinder
 
 
 class Examples:
@@ -40,7 +40,7 @@ class Examples:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._whole = set(filter(None, map(words, set(texts))))
-        self._runs = {hash(run) for example in self._whole for run in grams(example, _RUN)}
+        self._runs = {hash(run) for example in self._whole for run in ngrams(example, _RUN)}
         self._lengths: dict[Words, set[int]] = defaultdict(set)
         for example in self._whole:
             self._lengths[example[:2]].add(len(example))
@@ -68,8 +68,8 @@ class OldText:
         self._text = f" {' '.join(before.words)} "
         self._examples = covered
         self._held: set[int] = set()
-        runs = set(grams(before.words, _HELD_RUN))
-        for start, run in enumerate(grams(stream.words, _HELD_RUN)):
+        runs = set(ngrams(before.words, _HELD_RUN))
+        for start, run in enumerate(ngrams(stream.words, _HELD_RUN)):
             if run in runs:
                 self._held.update(range(start, start + _HELD_RUN))
 
@@ -103,7 +103,7 @@ class Restated:
     def excuses(self, hit: Hit) -> bool:
         inside = len(self._restating.intersection(hit.positions))
         return (
-            len(hit.positions) > _FEWEST
+            len(hit.positions) > _MIN_STEMS
             and inside >= _HIT_SHARE * len(hit.positions)
             and not any(map(self._is_new_fact, hit.positions))
         )
@@ -120,20 +120,20 @@ class Restated:
             return False
         stems = {stem for _, stem in _stems(stream, sentence)}
         counts = Counter(stretch for stem in stems for stretch in self._stretches.get(stem, ()))
-        return max(counts.values(), default=0) >= max(_FEWEST, _SHARE * len(stems))
+        return max(counts.values(), default=0) >= max(_MIN_STEMS, _SHARE * len(stems))
 
     def _is_new_fact(self, at: int) -> bool:
         """Whether the word is a name or a number that the harness lacked."""
         stream, token = self._stream, self._stream.tokens[at]
         is_name = token[0].isupper() and not _END.search(stream.gaps[at])
-        is_new = stream.words[at] not in self._known and stream.words[at] not in FUNCTION_WORDS
+        is_new = stream.words[at] not in self._known and stream.words[at] not in STOP_WORDS
         return is_new and (is_name or not token.isalpha())
 
 
 def _stems(stream: Stream, positions: range) -> Iterator[tuple[int, str]]:
     """The starts of the content words, short enough for `cancel` to match `cancellation`."""
     terms = stream.terms
-    return ((at, terms[at][:_STEM]) for at in positions if terms[at] not in FUNCTION_WORDS)
+    return ((at, terms[at][:_STEM]) for at in positions if terms[at] not in STOP_WORDS)
 
 
 class LeakIndex:
@@ -142,9 +142,10 @@ class LeakIndex:
     def __init__(self, tasks: Sequence[Task], examples: Iterable[str] = ()) -> None:
         self._corpus = Corpus(tasks)
         self._finders: list[_Finder] = [
-            kind(self._corpus) for kind in (Wording, Phrases, Names, Codes, Answers)
+            kind(self._corpus)
+            for kind in (PassageFinder, SentenceFinder, NameFinder, CodeFinder, AnswerFinder)
         ]
-        self._pairs = Pairs(self._corpus)
+        self._pairs = PairFinder(self._corpus)
         self._pool = examples
 
     def search(
@@ -157,10 +158,8 @@ class LeakIndex:
         hits = [hit for finder in self._finders for hit in finder.search(stream)]
         if not (hits or pairs):
             return []
-        held, restated = (
-            OldText(old(), stream, self._examples.covered(stream)),
-            Restated(old(), stream),
-        )
+        held = OldText(old(), stream, self._examples.covered(stream))
+        restated = Restated(old(), stream)
         # A list of labels has the words of many a task, but no rule restates a task and its answer.
         hits = [*(hit for hit in hits if not restated.excuses(hit)), *pairs]
         grouped: dict[tuple[str, int], list[Hit]] = defaultdict(list)

@@ -17,18 +17,18 @@ from git_evolve.diffs.words import (
     Hit,
     Stream,
     Words,
-    grams,
+    ngrams,
     split,
     squash,
     term,
 )
 
-_ANCHOR = 12
-"""Every so many letters of a text are looked for, so any quotation twice as long is found."""
+_CHUNK = 12
+"""The length of the chunks that are indexed, so that any quotation twice as long is found."""
 _SHORTEST_TEXT, _SHORTEST_PASSAGE = 4, 6
 _PASSAGE_WEIGHT = 18
 _ABRIDGED_WEIGHT = 22
-_MOST, _MOST_WEIGHT = 0.7, 9
+_MAJORITY, _MAJORITY_WEIGHT = 0.7, 9
 _LONGEST_GAP = 3
 _SEEDS, _SEED_OWNERS = 3, 12
 _RETOLD_SHARE, _RETOLD_WEIGHT = 0.6, 24
@@ -42,7 +42,7 @@ _RAREST = 4
 _KEPT_WORDS, _KEPT_WEIGHT, _ALL_WEIGHT, _LEAST_WEIGHT = 0.45, 0.5, 0.85, 5
 _COMMON_WORDS, _LIKENESS, _LIKE_SHARE = 5, 0.6, 0.4
 _IN_ANY_ORDER = 10
-_ASKING = frozenset("what when where which who why how is are can do does will".split())  # noqa: SIM905
+_QUESTION_WORDS = frozenset("what when where which who why how is are can do does will".split())  # noqa: SIM905
 
 
 class _Sentence(NamedTuple):
@@ -53,7 +53,7 @@ class _Sentence(NamedTuple):
     terms: Words
 
 
-class Wording:
+class PassageFinder:
     """Finds a task's text in a diff, even if it is shortened, reworded or split up."""
 
     def __init__(self, corpus: Corpus) -> None:
@@ -71,7 +71,7 @@ class Wording:
         yield from self._quoted(stream)
         yield from self._abridged(stream)
         present = frozenset(stream.terms)
-        pieces = {piece: start for start, piece in enumerate(grams(stream.terms, _PIECE))}
+        pieces = {piece: start for start, piece in enumerate(ngrams(stream.terms, _PIECE))}
         for text, vocabulary in self._vocabulary.items():
             if len(shared := vocabulary & present) < 3:
                 continue
@@ -83,11 +83,11 @@ class Wording:
 
     def _add(self, text: Text) -> None:
         letters, starts = self._squashed[text]
-        last = len(letters) - _ANCHOR
-        for offset in {*range(0, last, _ANCHOR), last} if last >= 0 else ():
-            first, end = bisect_right(starts, offset) - 1, bisect_left(starts, offset + _ANCHOR)
+        last = len(letters) - _CHUNK
+        for offset in {*range(0, last, _CHUNK), last} if last >= 0 else ():
+            first, end = bisect_right(starts, offset) - 1, bisect_left(starts, offset + _CHUNK)
             if any(text.weights[first:end]) or (offset == last and not text.weight):
-                self._anchors[letters[offset : offset + _ANCHOR]].append((text, offset))
+                self._anchors[letters[offset : offset + _CHUNK]].append((text, offset))
         rarest = set(islice(text.bag, _SEEDS))
         for position, name in enumerate(text.terms):
             is_rare = name in rarest or len(self._corpus.owners[name]) <= _SEED_OWNERS
@@ -99,18 +99,18 @@ class Wording:
         letters, starts = squash(stream.words)
         reached: dict[tuple[Text, int], int] = {}
         for here in range(len(letters)):
-            for text, there in self._anchors.get(letters[here : here + _ANCHOR], ()):
+            for text, there in self._anchors.get(letters[here : here + _CHUNK], ()):
                 if reached.get((text, shift := here - there), 0) > there:
                     continue
                 theirs, their_starts = self._squashed[text]
-                low, high = there, there + _ANCHOR
+                low, high = there, there + _CHUNK
                 while low and low + shift and theirs[low - 1] == letters[low - 1 + shift]:
                     low -= 1
                 while high < len(theirs) and theirs[high] == letters[high + shift]:
                     high += 1
                 reached[text, shift] = high
                 run = range(bisect_left(their_starts, low), bisect_right(their_starts, high) - 1)
-                if self._is_telling(text, run, _PASSAGE_WEIGHT):
+                if self._is_distinctive(text, run, _PASSAGE_WEIGHT):
                     first = bisect_right(starts, their_starts[run.start] + shift) - 1
                     end = bisect_left(starts, their_starts[run.stop] + shift)
                     yield text.hit("a passage", range(first, end), is_exact=True)
@@ -128,22 +128,22 @@ class Wording:
                 for here in {at for word in beside.keys() & close for at in beside[word]}:
                     before = _follow(terms, here, text.terms, there, -1)
                     after = _follow(terms, here, text.terms, there, 1)
-                    if self._is_telling(text, [*before[::-1], there, *after], _ABRIDGED_WEIGHT):
+                    if self._is_distinctive(text, [*before[::-1], there, *after], _ABRIDGED_WEIGHT):
                         run = range(here - len(before), here + len(after) + 1)
                         yield text.hit("a passage", run)
 
-    def _is_telling(self, text: Text, run: Sequence[int], enough: float) -> bool:
+    def _is_distinctive(self, text: Text, run: Sequence[int], enough: float) -> bool:
         if len(run) < _SHORTEST_TEXT - 1:
             return False
         weight = sum({text.terms[at]: text.weights[at] for at in run}.values())
         is_whole = len(run) == len(text.words)
-        is_most = len(run) >= _MOST * len(text.words) and weight >= _MOST * text.weight
-        telling = (
-            (is_whole and (len(run) >= _SHORTEST_TEXT or weight >= _MOST_WEIGHT))
-            or (is_most and len(run) > _SHORTEST_PASSAGE + 1 and weight >= _MOST_WEIGHT)
+        is_most = len(run) >= _MAJORITY * len(text.words) and weight >= _MAJORITY * text.weight
+        distinctive = (
+            (is_whole and (len(run) >= _SHORTEST_TEXT or weight >= _MAJORITY_WEIGHT))
+            or (is_most and len(run) > _SHORTEST_PASSAGE + 1 and weight >= _MAJORITY_WEIGHT)
             or (len(run) >= _SHORTEST_PASSAGE and weight >= enough)
         )
-        return telling and not self._corpus.is_shared(tuple(text.words[at] for at in run))
+        return distinctive and not self._corpus.is_shared(tuple(text.words[at] for at in run))
 
     def _retold(self, stream: Stream, text: Text, shared: frozenset[str]) -> Iterator[Hit]:
         """Finds most of a text's rare words, in any order, in a stretch of about its size."""
@@ -170,12 +170,12 @@ class Wording:
         """Finds nearly all of a long text, in runs of a few words anywhere in the diff."""
         places = {
             there + step: pieces[piece] + step
-            for there, piece in enumerate(grams(text.terms, _PIECE))
+            for there, piece in enumerate(ngrams(text.terms, _PIECE))
             if piece in pieces
             for step in range(_PIECE)
         }
         is_all = len(places) >= max(_SCATTERED_SHARE * len(text.words), 4 * _PIECE)
-        if is_all and self._is_telling(text, sorted(places), _PASSAGE_WEIGHT):
+        if is_all and self._is_distinctive(text, sorted(places), _PASSAGE_WEIGHT):
             yield text.hit("the pieces", sorted(places.values()))
 
 
@@ -201,7 +201,7 @@ def _particulars(text: Text) -> list[frozenset[str]]:
     return [marks for marks, least in ((both, 3), (numbers, 4)) if len(marks) >= least]
 
 
-class Phrases:
+class SentenceFinder:
     """Finds a task's short sentences in a diff.
 
     A few everyday words in a row prove nothing inside other text. They do when they stand alone as
@@ -233,7 +233,7 @@ class Phrases:
         """The texts that a unit was taken from. Empty if many tasks are as close to it."""
         terms = tuple(map(term, words))
         # The description of a class has the words of its tasks, but neither asks nor says `I`.
-        counts, is_said = Counter(terms), "?" in ending or not FIRST_PERSON.isdisjoint(words)
+        counts, is_utterance = Counter(terms), "?" in ending or not FIRST_PERSON.isdisjoint(words)
         holders = sorted((self._holders[n] for n in counts if n in self._holders), key=len)
         if not holders:
             return {}
@@ -241,17 +241,19 @@ class Phrases:
         def among(numbers: set[int]) -> Iterator[_Sentence]:
             sentences = map(self._sentences.__getitem__, sorted(numbers))
             return (
-                sentence for sentence in sentences if is_said or sentence.words[0] not in _ASKING
+                sentence
+                for sentence in sentences
+                if is_utterance or sentence.words[0] not in _QUESTION_WORDS
             )
 
         is_known = counts.keys() <= self._corpus.weights.keys()
         could_be = is_known and self._weigh(counts) >= _LEAST_WEIGHT
         with_all = among(holders[0].intersection(*holders[1:]) if could_be else set())
         found = {s.text: "a passage" for s in with_all if self._is_abridged(words, s.words)}
-        if not found and (is_said or "." in ending):
+        if not found and (is_utterance or "." in ending):
             with_two = set[int]().union(*(a & b for a, b in combinations(holders[:_RAREST], 2)))
             close = among(with_two | (holders[0] if len(holders[0]) <= _LONGEST else set()))
-            found = {s.text: "a retelling" for s in close if self._is_like(counts, s, is_said)}
+            found = {s.text: "a retelling" for s in close if self._is_like(counts, s, is_utterance)}
         is_common = len({text.task for text in found}) > RARE
         return {} if is_common or (found and self._corpus.is_shared(words)) else found
 
@@ -263,7 +265,7 @@ class Phrases:
         share = _KEPT_WEIGHT if len(words) >= _KEPT_WORDS * len(theirs) else _ALL_WEIGHT
         return kept >= max(share * whole, _LEAST_WEIGHT)
 
-    def _is_like(self, counts: Counter[str], sentence: _Sentence, is_said: bool) -> bool:
+    def _is_like(self, counts: Counter[str], sentence: _Sentence, is_utterance: bool) -> bool:
         """Whether the unit and the sentence each have most of the other's words."""
         theirs, size = sentence.terms, counts.total()
         needed = max(_LIKENESS * (size + len(theirs)) / 2, _COMMON_WORDS)
@@ -271,7 +273,7 @@ class Phrases:
             return False
         common = counts & Counter(theirs)
         enough = max(_LIKE_SHARE * self._weigh(sentence.text.terms), _LEAST_WEIGHT)
-        keeps_voice = is_said or FIRST_PERSON.isdisjoint(theirs)
+        keeps_voice = is_utterance or FIRST_PERSON.isdisjoint(theirs)
         return common.total() >= needed and keeps_voice and self._weigh(common) >= enough
 
     def _weigh(self, terms: Iterable[str]) -> float:

@@ -1,4 +1,4 @@
-"""A program that the bot has started, wherever it runs: read as it goes, and ended in time."""
+"""A program that the bot has started: reading its output as it comes, and ending it in time."""
 
 import asyncio
 import os
@@ -16,13 +16,13 @@ from git_evolve.redaction import redact
 
 POLL_SECONDS = 0.1
 LOG_BYTES = 1 << 16
-"""So much of standard error is redacted, so that the cut to its tail halves no secret."""
+"""How much of standard error is redacted before its tail is cut, so that no secret is halved."""
 _TAIL_CHARACTERS = 4000
 FLOOD_BYTES = 256_000_000
-"""The most that a child may write on its way to one result."""
+"""The most that a child may write between two results."""
 FLOODED = f"wrote more than {FLOOD_BYTES // 10**6} MB without a result"
 _LINE_BYTES = 64
-"""Each line counts for so much more, since a flood of short ones takes the longest to read."""
+"""Each line counts as this many extra bytes, since a flood of short lines is slowest to read."""
 
 
 class InputWriter:
@@ -78,16 +78,16 @@ class Child(ABC):
     @property
     @abstractmethod
     def status(self) -> int | None:
-        """None while it runs."""
+        """Its exit status, or None while it runs."""
 
     @property
     def is_waiting(self) -> bool:
-        """It is in a queue, where no time limit counts."""
+        """Whether it is still in a cluster's queue, where the timeout does not count."""
         return False
 
     @property
     def lost(self) -> str:
-        """What became of its machine, if that ended it."""
+        """How its machine was lost, if that is what ended it."""
         return ""
 
     def send(self, more: bytes | None) -> None:
@@ -96,11 +96,11 @@ class Child(ABC):
             self._writer.send(more)
 
     def denials(self, said: str) -> list[str]:
-        """The files that the sandbox kept it from, by what it `said`, each with the fix."""
+        """Explains each refusal by the sandbox that its output mentions, and gives the fix."""
         return []
 
     def withdraw(self) -> None:  # noqa: B027  (only a cluster has a queue)
-        """Take it out of the queue, if it is in one."""
+        """Cancels it, if it is still in a queue."""
 
     @property
     def log(self) -> str:
@@ -120,14 +120,14 @@ class Child(ABC):
         return output
 
     def read_lines(self) -> list[str]:
-        """The whole lines that have arrived."""
+        """Returns the whole lines that have arrived."""
         if not self.poll():
             return []
         *lines, self._partial = self._partial.split(b"\n")
         return [line.decode(errors="replace") for line in lines]
 
     def end(self) -> list[str]:
-        """Kill whatever still runs, and return the rest of the output."""
+        """Kills whatever still runs, and returns the rest of the output."""
         self.long_log = redact(self.stop().decode(errors="replace"))
         rest = self.take_output().decode(errors="replace")
         return rest.removesuffix("\n").split("\n") if rest else []
@@ -143,7 +143,7 @@ class Child(ABC):
 
     @abstractmethod
     def stop(self) -> bytes:
-        """Kill it, and drain and close the output. Returns the end of standard error."""
+        """Kills it, then drains and closes its output. Returns the end of standard error."""
 
     def _drain(self) -> None:
         limit = len(self._partial) + FLOOD_BYTES  # an orphan may write for ever
@@ -160,7 +160,7 @@ class Child(ABC):
 
 
 def tail_of(log: str) -> str:
-    """As much as is worth showing."""
+    """Returns as much of the end of a log as is worth showing."""
     return log[-_TAIL_CHARACTERS:].strip()
 
 
@@ -189,7 +189,7 @@ def cannot_start(role: str, cause: str, where: str, denials: list[str]) -> Confi
 
 
 async def _output_of(child: Child) -> None:
-    """Return when it has written, or after a moment."""
+    """Waits until the child has written something, or for one polling interval."""
     loop, has_written = asyncio.get_running_loop(), asyncio.Event()
     if not child.output_closed:
         loop.add_reader(child.fileno(), has_written.set)
@@ -206,7 +206,7 @@ class Finished:
     """How a program ended, and what it printed."""
 
     status: int | None
-    """None if we ended it."""
+    """The exit status, or None if the bot killed it."""
     ending: str
     """How it ended, in words."""
     output: str

@@ -21,7 +21,7 @@ class RunnerBackend(Protocol):
     def open(
         self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
     ) -> AbstractAsyncContextManager[Launch]:
-        """The files of `commit`, provided for as `program` says, ready to run `command` in."""
+        """Prepares the files of `commit`, with `copy` and `setup`, to run `command` in."""
 
 
 class ProposerBackend(Protocol):
@@ -39,7 +39,7 @@ class ProposerBackend(Protocol):
 def runner_backend(
     project: Project, workspace: Workspace, progress: Progress, *, logs_denials: bool = False
 ) -> RunnerBackend:
-    """Raises if a sandbox or a cluster is configured and cannot be had."""
+    """Returns the configured backend. Raises if its sandbox or cluster is unavailable."""
     if project.config.ray:
         from git_evolve.evals.backends.ray.backend import RayBackend
 
@@ -53,7 +53,7 @@ def runner_backend(
 
 
 def image_versions(project: Project, progress: Progress) -> list[str]:
-    """What the tags of the sandbox's image, or of those that it is built from, stand for now."""
+    """Resolves the tag of the sandbox's image, or those of its base images, to digests."""
     if not (sandbox := project.config.docker):
         return []
     from git_evolve.evals.backends.docker import engine

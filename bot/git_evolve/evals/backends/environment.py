@@ -28,7 +28,7 @@ _ON_HOST = (
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
 )
 _OF_THE_JOB = re.compile(r"GITHUB_(?:ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)|ACTIONS_\w+")
-"""With these, a child could steer a workflow's later steps. No glob passes them on."""
+"""These would let a child steer a workflow's later steps, so no glob passes them on."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Layout:
         return cls(project.folder, project.import_folders)
 
     def python_path(self, root: Path, env: Iterable[str]) -> list[str]:
-        """It goes before what is installed. A PYTHONPATH that the config sets is left as it is."""
+        """Returns the folders to put first on PYTHONPATH, or none if the config sets it."""
         is_set = "PYTHONPATH" in given_values(env)
         return [] if is_set else [str(root / folder) for folder in self.imports]
 
@@ -54,7 +54,7 @@ class Layout:
 def with_python_path(
     env: dict[str, str], *, first: Sequence[str] = (), last: Sequence[str] = ()
 ) -> dict[str, str]:
-    """The same variables, with these folders added at either end of PYTHONPATH."""
+    """Returns the same variables, with these folders added at either end of PYTHONPATH."""
     folders = dict.fromkeys([*first, *env.get("PYTHONPATH", "").split(os.pathsep), *last])
     return env | {"PYTHONPATH": os.pathsep.join(filter(None, folders))} if first or last else env
 
@@ -64,7 +64,7 @@ def child_environment(extra: Iterable[str]) -> dict[str, str]:
 
 
 def named_environment(named: Collection[str]) -> dict[str, str]:
-    """`named` holds names or globs to pass on, and `NAME=value` pairs to set."""
+    """Resolves a config's `env`, which has names or globs to pass on and `NAME=value` pairs."""
     variables = passed_on(named) | given_values(named)
     # A result that sits in Python's output buffer is lost when the process is killed.
     return {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"} | variables
@@ -76,7 +76,7 @@ def given_values(named: Iterable[str]) -> dict[str, str]:
 
 
 def passed_on(named: Collection[str]) -> dict[str, str]:
-    """The bot's own variables that a child gets as they are."""
+    """Returns those of the bot's own variables that these names and globs match."""
     patterns = [entry for entry in named if "=" not in entry]
     inherited = os.environ.keys() - given_values(named)
     matching = (name for pattern in patterns for name in fnmatch.filter(inherited, pattern))
@@ -91,13 +91,13 @@ class SetupError(OutageError):
 
 
 def find_copies(checkout: Path, patterns: Iterable[str]) -> Iterator[Path]:
-    """One that is missing is passed over: in CI, variables take the place of a `.env`."""
+    """Yields the paths that match. A missing one is no error, since CI seldom has a `.env`."""
     for pattern in patterns:
         yield from (p.relative_to(checkout) for p in checkout.glob(pattern) if p != checkout)
 
 
 def copy_in(checkout: Path, patterns: Iterable[str], target: Path) -> None:
-    """Never over a file that is there, so uncommitted edits stay out."""
+    """Copies the matching files, but never over an existing one, so uncommitted edits stay out."""
     for path in find_copies(checkout, patterns):
         _copy(checkout / path, target / path, target.resolve())
 
@@ -117,7 +117,7 @@ def _copy(source: Path, target: Path, root: Path) -> None:
 
 
 def dotenv_variables(file: Path) -> dict[str, str]:
-    """Those that it sets. The secrets among them are redacted from here on."""
+    """Returns the variables that a `.env` sets, and registers its secrets for redaction."""
     from dotenv import dotenv_values
 
     values = dotenv_values(

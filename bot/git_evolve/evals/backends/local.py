@@ -66,10 +66,10 @@ class OnHost:
     env: Mapping[str, str]
     reads: ReadWatch | None = None
     confinement: Confinement | None = None
-    """Without one, it has the bot's own permissions."""
+    """Without a confinement, the process has the bot's own permissions."""
 
     def for_setup(self, setup: str | list[str], package_cache: Path) -> Self:
-        """Starts `setup` in place of the command."""
+        """Returns a launch that starts `setup` in place of the command."""
         confinement = self.confinement and self.confinement.with_package_cache(package_cache)
         return replace(self, command=setup, confinement=confinement)
 
@@ -148,7 +148,7 @@ class _Process(Child):
             raise folder_deleted(self._folder)
 
     def _read(self) -> bytes:
-        """A result that came about without the harness's files is none."""
+        """Discards output once the checkout has been deleted, since it ran without the harness."""
         chunk = super()._read()
         return chunk if not chunk or self._folder.is_dir() else b""
 
@@ -170,7 +170,7 @@ class _Process(Child):
             return self._errors.read()
 
     def _look_for_descendants(self) -> None:
-        """Those that leave the process group can be found only while their parent lives."""
+        """Notes its descendants. Those that leave its group can be found only while it lives."""
         self._looked_at = time.monotonic()
         if self.status is None:
             with suppress(psutil.Error):
@@ -178,7 +178,7 @@ class _Process(Child):
 
 
 def _pipe_writers(descriptor: int) -> list[psutil.Process]:
-    """Orphans that inherited the writing end of our pipe. Only Linux can tell."""
+    """Finds the orphans that inherited the writing end of our pipe. It works only on Linux."""
     pipe = f"pipe:[{os.fstat(descriptor).st_ino}]"
     writers = []
     for folder in Path("/proc").glob("[0-9]*"):
@@ -196,9 +196,9 @@ class LocalBackend:
     project: Project
     workspace: Workspace
     settings: Sandbox | None = None
-    """Those of the built-in sandbox. Without them, programs have the bot's own permissions."""
+    """The built-in sandbox's settings. Without them, programs have the bot's own permissions."""
     warn: Callable[[str], None] | None = None
-    """It is told of the denials that a runner's Python catches and passes over."""
+    """Is called with each refusal by the sandbox that a Python runner catches and ignores."""
 
     evidence_mount = None
 
@@ -274,7 +274,7 @@ class LocalBackend:
             yield replace(launch, env=env, confinement=confinement)
 
     def _split_setup(self, setup: Command | None) -> tuple[list[str], Command | None]:
-        """Its opening steps that fetch submodules or large files, and the rest.
+        """Splits `setup` into its opening steps that fetch submodules or large files, and the rest.
 
         Those need the git folder. They can do without the sandbox, since no edited code has run.
         """
@@ -290,13 +290,13 @@ class LocalBackend:
         return self.workspace.new_folder()
 
     def _editable_in(self, checkout: Path, sandbox: BuiltInSandbox) -> list[str]:
-        """What is installed from the user's checkout as editable is imported from this one."""
+        """Maps editable installs from the user's checkout to the same folders in this one."""
         root = self.project.repo.root.resolve()
         sources = (path.resolve() for path in sandbox.editable)
         return [str(checkout / p.relative_to(root)) for p in sources if p.is_relative_to(root)]
 
     def _uv_variables(self, runner: Runner, checkout: Path) -> dict[str, str]:
-        """`uv run` cannot share its cache with edited code, so it takes the user's environment."""
+        """Points `uv run` at the user's environment, since edited code may not share uv's cache."""
         folder, harness = self.project.folder, self.project.harness
         environment = self.project.repo.root / folder / ".venv"
         edits_packages = any(f"{folder}/{name}".lstrip("/") in harness for name in _UV_FILES)

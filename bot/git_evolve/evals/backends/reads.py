@@ -26,7 +26,7 @@ class ReadWatch:
 
     @classmethod
     def start(cls, root: Path, files: Iterable[str], *, can_use_git: bool) -> Self | None:
-        """None on a file system that keeps no such times, as with `noatime`."""
+        """Starts watching. Returns None if the file system keeps no access times (`noatime`)."""
         probe = root / ".git"
         _clear_access_time(probe)
         probe.read_bytes()
@@ -45,11 +45,11 @@ class ReadWatch:
 
     @property
     def has_used_git(self) -> bool:
-        """A program can get the files' content from git, without opening them."""
+        """Whether the program ran git, which gives a file's content without opening it."""
         return self._can_use_git and self._accessed_at(".git") != 0
 
     def restart(self, paths: Iterable[str]) -> None:
-        """From here on, these count as unread. One that is gone is no longer watched."""
+        """Marks these paths as unread. A path that no longer exists is no longer watched."""
         for path in paths:
             self._read.discard(path)
             self._unread.pop(path, None)

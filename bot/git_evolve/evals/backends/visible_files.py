@@ -30,7 +30,7 @@ def hidden_files(project: Project, settings: Sandbox, runner: Runner) -> set[str
 
 
 def container_files(project: Project, settings: Sandbox, commit: str) -> set[str]:
-    """All but the tasks, if they arrive on standard input, and what only the grader needs."""
+    """Returns all files but the grader's, and but the tasks if they arrive on standard input."""
     config = project.config
     tasks = [] if config.runner.holds_tasks else config.tasks.paths
     hidden = PathSet([project.repo.config_file.path, *tasks, *settings.hide])
@@ -56,7 +56,7 @@ def proposer_files(project: Project, settings: Sandbox | None) -> set[str]:
 
 
 def with_trusted_paths(command: Command, project: Project, trusted: Path) -> Command:
-    """The command, with each file that it names outside the harness taken from `trusted`."""
+    """Rewrites a command so that each file it names outside the harness is taken from `trusted`."""
 
     def is_trusted(path: str) -> bool:
         return path in project.files and path not in project.harness
@@ -72,7 +72,7 @@ def exported(
     paths: Collection[str],
     copied: Iterable[str] = (),
 ) -> Iterator[Path]:
-    """A folder with these files of the commit, and what `copied` names in the user's checkout."""
+    """Yields a folder with these files of the commit, and the user's files that `copied` names."""
     with workspace.folder() as private:
         workspace.export(commit, paths, folder := private / "files")
         copy_in(project.repo.root, copied, folder)
@@ -108,7 +108,7 @@ def _task_files_and_copies(project: Project, commit: str) -> set[str]:
 
 
 def _grader_files(project: Project) -> set[str]:
-    """Those that a grading command needs, and the runner does not."""
+    """Returns the files that a grading command needs and the runner does not."""
     runner, grader = project.config.runner, project.config.grader
     if grader is None or grader.command is None:
         return set()
@@ -121,7 +121,7 @@ def _grader_files(project: Project) -> set[str]:
 
 
 def _runner_source(project: Project, runner: Runner, but: set[str]) -> bytes:
-    """The runner's command and scripts. The harness is left out, since a candidate can edit it."""
+    """Returns the runner's command and scripts, but not the harness, which a candidate can edit."""
     files, folder, command = project.files, project.folder, tool_files.what_runs(runner)
     own = {*named_paths(command, files, folder), *runner.depends}
     own |= tool_files.other_inputs(runner, files, project.read, folder)
@@ -133,6 +133,6 @@ def _runner_source(project: Project, runner: Runner, but: set[str]) -> bytes:
 
 
 def _name_in_code(path: str) -> str:
-    """A path is often joined from its pieces, and a module is imported without its suffix."""
+    """Returns the text by which code would name a file: its base name, or a module's import."""
     name = posixpath.basename(path)
     return f"import {posixpath.splitext(name)[0]}" if name.endswith(CODE) else name

@@ -32,12 +32,12 @@ from git_evolve.store.journal.results import Conditions, Fact, Results, measurem
 
 VARIABLES, COPIES, IMAGE = "variables", "copies", "image"
 ALL_FILES, SHOWN_FILES = "all files", "shown files"
-"""For a program whose loading cannot be seen. A sandbox's runner is shown only some files."""
+"""Facts for a program whose reads cannot be watched. A sandbox's runner sees only some files."""
 WATCHED = "watched"
 """Says that the other facts name each file that the runner was seen to load."""
 _LARGEST_SETTINGS_FILE = 256 * 1024
 """A larger file is taken for data, and is not searched for secrets."""
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 _SHARE_OF_TIME = 0.05
 """The most time to spend on checking access times, which takes a system call for each file."""
 
@@ -62,11 +62,11 @@ class CurrentConditions:
 
     def fact(self, name: str) -> Fact:
         if name not in self._hashes:
-            self._hashes[name] = self._look_at(name)
+            self._hashes[name] = self._hash_now(name)
         return name, self._hashes[name]
 
     def changed(self, recorded: Collection[Fact]) -> list[str]:
-        """The names of the facts that no longer hold. Trials are still true if there is none."""
+        """Returns the names of the recorded facts that no longer hold."""
         lapsed = upgrade.UNTIL_WATCHED if self.fact(WATCHED) in recorded else None
         return sorted({f[0] for f in recorded if f[0] != lapsed and self.fact(f[0]) != f})
 
@@ -80,9 +80,9 @@ class CurrentConditions:
         return [(name, files.hash_of(name)) for name in names]
 
     def require_same_copies(self) -> None:
-        """Each new checkout gets the copied files as they are at that moment."""
+        """Raises if a file under `copy` has changed, since each new checkout copies it again."""
         for name in (VARIABLES, COPIES):
-            if self.fact(name) != (name, self._look_at(name)):
+            if self.fact(name) != (name, self._hash_now(name)):
                 raise ConfigError(
                     "A file under `copy` has changed while this command ran, so further trials "
                     "would not compare with the earlier ones. Change it back to go on with those, "
@@ -90,7 +90,7 @@ class CurrentConditions:
                 )
 
     def describe(self, name: str) -> str:
-        """What a changed fact is about, for the user."""
+        """Describes a changed fact for the user."""
         kind, _, path = unquote(name).partition(" ")
         names = ", ".join(sorted({name for _, name, _ in self._settings.variables()}))
         return {
@@ -102,7 +102,7 @@ class CurrentConditions:
             "listed": f"the list of {path}",
         }.get(kind, "a file that the runner may load")
 
-    def _look_at(self, name: str) -> str:
+    def _hash_now(self, name: str) -> str:
         if name == IMAGE:
             return digest(image_versions(self.project, self.progress))
         if name in (VARIABLES, COPIES):
@@ -125,7 +125,7 @@ class _Settings:
             self._programs["grader"] = grader
 
     def variables(self) -> list[tuple[str, str, str]]:
-        """Each with the program that gets it, its name and its value."""
+        """Returns each variable as the program that gets it, its name and its value."""
         given = [
             (role, name, value)
             for role, program in self._programs.items()
@@ -153,13 +153,13 @@ class _Settings:
             yield dotenv_variables(self._root / path)
 
     def _setting(self, name: str, value: str) -> str:
-        """Empty for a secret. A path into the checkout reads the same in every clone."""
+        """Returns a value without its secrets or the checkout's path, which differs by clone."""
         if redaction.is_secret_variable(name, value):
             return ""
         return redaction.redact_keys(value).replace(str(self._root), "<checkout>")
 
     def _copied(self, program: Program) -> Iterator[Path]:
-        """The files that reach a checkout. Python remakes its caches from the others."""
+        """Yields the files that `copy` brings into a checkout, but for Python's caches."""
         for named in find_copies(self._root, program.copied):
             top = self._root / named
             for file in top.rglob("*") if top.is_dir() else [top]:
@@ -180,32 +180,32 @@ class _Settings:
 
 
 def _is_variables(file: Path) -> bool:
-    """As against `app.env.json`, or `.envrc`, which is a script."""
+    """Whether it is a dotenv file, unlike `app.env.json` or the script `.envrc`."""
     is_named_so = file.suffix == ".env" or file.name.split(".")[:2] == ["", "env"]
     return is_named_so and file.suffix not in (".json", ".yaml", ".yml", ".toml")
 
 
 @cache
 def _hash_of_data(file: Path, changed_at: int) -> str:
-    """`changed_at` makes the cache miss once the file has changed."""
+    """Hashes a large file. `changed_at` makes the cache miss once the file has changed."""
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 @cache
 def _slow_hash(text: str, salt: str) -> str:
-    """Salted, slow and short, in case `text` holds a secret that was not recognised as one."""
+    """Returns a salted, slow and short hash, in case `text` holds an unrecognised secret."""
     return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=4).hex()
 
 
 def key_in_use(
-    present: CurrentConditions, results: Results, commits: Sequence[str], tasks: Sequence[Task]
+    current: CurrentConditions, results: Results, commits: Sequence[str], tasks: Sequence[Task]
 ) -> str:
-    """The key whose conditions hold now, preferring one with trials of `tasks` for `commits[0]`.
+    """Returns the setup key whose conditions hold now, and prefers one with trials of `tasks`.
 
     If none holds, it begins a new one. What it records waits in `results` for the next commit.
     """
-    project, config, wanted = present.project, present.config_key, {task.key for task in tasks}
+    project, config, wanted = current.project, current.config_key, {task.key for task in tasks}
 
     def first_with_trials(keys: Sequence[str]) -> str | None:
         for commit, key in product(commits, keys):
@@ -215,21 +215,21 @@ def key_in_use(
         return None
 
     recorded = results.conditions(config)
-    former = released_keys(project, present.runner)
+    former = released_keys(project, current.runner)
     if released := first_with_trials(upgrade.adoptable_keys(project.repo, former, recorded)):
-        sources = present.fact, present.given, present.likely_loaded_at
+        sources = current.fact, current.given, current.likely_loaded_at
         results.note(Conditions(config, released, upgrade.assumed_facts(project.repo, *sources)))
-    changes = {key: present.changed(facts) for key, facts in sorted(recorded.items())}
-    if true := [key for key, changed in changes.items() if not changed]:
-        return first_with_trials(true) or true[0]
+    changes = {key: current.changed(facts) for key, facts in sorted(recorded.items())}
+    if valid := [key for key, changed in changes.items() if not changed]:
+        return first_with_trials(valid) or valid[0]
     if stale := [changes[key] for key in changes if first_with_trials([key])]:
-        named = ", ".join(map(present.describe, min(stale, key=len)[:_MOST_NAMED]))
-        present.progress.say(f"The stored trials do not apply, since this has changed: {named}.")
+        named = ", ".join(map(current.describe, min(stale, key=len)[:_MAX_NAMED]))
+        current.progress.say(f"The stored trials do not apply, since this has changed: {named}.")
     # Two clones that begin a key at the same time get the same one only if they can share it.
-    start = (config, present.given, present.fact(ALL_FILES))
+    start = (config, current.given, current.fact(ALL_FILES))
     keys = (digest(start, number) + suffix_of(config) for number in count())
     key = next(key for key in keys if key not in recorded)
-    results.note(Conditions(config, key, tuple(present.given)))
+    results.note(Conditions(config, key, tuple(current.given)))
     return key
 
 
@@ -237,30 +237,30 @@ def key_in_use(
 class LoadRecorder:
     """Turns what one harness's runner and grader have opened into facts about their setup key."""
 
-    present: CurrentConditions
+    current: CurrentConditions
     setup: str
     results: Results
     launches: list[Launch]
     _seen: dict[str, int] = field(default_factory=dict)
-    _next_look: float = 0
+    _next_check: float = 0
 
-    def news(self) -> Conditions | None:
-        """The facts that are not on record yet, to be saved with the trial that has just ended."""
-        if (start := time.monotonic()) < self._next_look:
+    def new_facts(self) -> Conditions | None:
+        """Returns the facts that are not recorded yet, to save with the trial that just ended."""
+        if (start := time.monotonic()) < self._next_check:
             return None
-        found = self._look()
-        self._next_look = start + (time.monotonic() - start) / _SHARE_OF_TIME
+        found = self._unrecorded()
+        self._next_check = start + (time.monotonic() - start) / _SHARE_OF_TIME
         return found
 
     def finish(self) -> None:
         """Records the last facts before the checkouts are removed, unless no trial has ended."""
-        if self._seen and (found := self._look()):
+        if self._seen and (found := self._unrecorded()):
             self.results.note(found)
 
-    def _look(self) -> Conditions | None:
-        config = self.present.config_key
+    def _unrecorded(self) -> Conditions | None:
+        config = self.current.config_key
         names = {name for launch in self.launches for name in self._facts_of(launch)}
-        new = set(map(self.present.fact, names))
+        new = set(map(self.current.fact, names))
         new -= self.results.conditions(config).get(self.setup, set())
         return Conditions(config, self.setup, tuple(sorted(new))) if new else None
 
@@ -271,4 +271,4 @@ class LoadRecorder:
         if len(opened := watch.read) == self._seen.get(launch.role):
             return []
         self._seen[launch.role] = len(opened)
-        return [WATCHED, *self.present.files.facts_from(opened, is_grader=launch.role == "grader")]
+        return [WATCHED, *self.current.files.facts_from(opened, is_grader=launch.role == "grader")]

@@ -30,7 +30,7 @@ _ANY_SUFFIX = "*"
 
 
 def fact_name(kind: str, path: str) -> str:
-    """The path is quoted as in a URL, since JSON cannot hold one that is not UTF-8."""
+    """Names a fact. The path is URL-quoted, since JSON cannot hold one that is not UTF-8."""
     return f"{kind} {quote(os.fsencode(path), safe='/*')}"
 
 
@@ -64,16 +64,16 @@ class RepositoryFiles:
             case "file":
                 return digest(self._files.get(path))
             case "named":
-                return digest(sorted(filter(self._counts, self._named_by(path))))
+                return digest(sorted(filter(self._may_be_input, self._named_by(path))))
             case "listed":
                 return digest(self._listing(path))
         sandbox = self._project.config.sandbox
         hidden = PathSet(sandbox.hide if sandbox and kind == "shown" else [])
-        paths = (path for path in self._files if self._counts(path) and path not in hidden)
+        paths = (path for path in self._files if self._may_be_input(path) and path not in hidden)
         return digest({path: self._files[path] for path in paths})
 
     def facts_from(self, opened: Collection[str], *, is_grader: bool) -> set[str]:
-        """`opened` has files and folders. A grader's harness is the base's, so it counts too."""
+        """Names the facts for these opened files and folders. For a grader, harness files count."""
         project = self._project
         read = {path for path in opened if path in self._files}
         own = {path for path in read if is_grader or path not in project.harness}
@@ -89,14 +89,16 @@ class RepositoryFiles:
         found = list(self._started & self._files.keys())
         for path in found:
             found += self._named_by(path).difference(found)
-        return set(filter(self._counts, found))
+        return set(filter(self._may_be_input, found))
 
-    def _counts(self, path: str) -> bool:
+    def _may_be_input(self, path: str) -> bool:
         """False for a file that is hashed elsewhere, or that a runner is taken not to need."""
-        return not (path in self._project.harness or path in self._aside or is_project_note(path))
+        return not (
+            path in self._project.harness or path in self._bots_own_files or is_project_note(path)
+        )
 
     @cached_property
-    def _aside(self) -> set[str]:
+    def _bots_own_files(self) -> set[str]:
         project = self._project
         configs = {config.path for config in configs_among(self._files)}
         configs |= {project.repo.config_file.path, *project.policy_files}
@@ -106,9 +108,9 @@ class RepositoryFiles:
 
     @cached_property
     def _links(self) -> set[str]:
-        """Not every system shows that a link was followed."""
+        """The symbolic links. All count, since not every system shows one being followed."""
         links = (path for path, entry in self._files.items() if entry.mode == _LINK)
-        return set(filter(self._counts, links))
+        return set(filter(self._may_be_input, links))
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -144,9 +146,10 @@ class RepositoryFiles:
         return named - {path}
 
     def _searches(self, read: set[str], listed: set[str]) -> Iterator[str]:
-        """Python lists each folder that it imports from, so a listing alone shows no search.
+        """Yields the globs that the program seems to have searched for.
 
-        A file that was read from a listed folder although no code names it does show one.
+        Python lists each folder that it imports from, so a listing alone shows no search. A file
+        that was read from a listed folder, although no code names it, does show one.
         """
         asked_for = self._started.union(*map(self._named_by, read))
         with_code = {folders_above(path)[0] for path in read if path.endswith(CODE)}
@@ -173,7 +176,7 @@ class RepositoryFiles:
         found = (
             path
             for path in self._by_folder.get(folder, ())
-            if suffix in (_ANY_SUFFIX, PurePosixPath(path).suffix) and self._counts(path)
+            if suffix in (_ANY_SUFFIX, PurePosixPath(path).suffix) and self._may_be_input(path)
         )
         if folder == ".":
             return sorted(path for path in found if "/" not in path)

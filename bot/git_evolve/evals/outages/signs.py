@@ -73,7 +73,7 @@ _OWN_FAULT = re.compile(
     r"(?:Name|UnboundLocal|Attribute|Import|ModuleNotFound|Syntax|Reference|Key|Index|FileNotFound|"
     r"JSONDecode|Validation|Assertion\w*)Error|OutputParserException"
 )
-"""Their messages quote the agent's code, data or answer, and may hold any words."""
+"""The agent's own errors. Their messages quote its code, data or answer, so any words may occur."""
 _COMPARISON = re.compile(r"\b(?:expected|assert\w*|should|wrong answer)\b", re.IGNORECASE)
 _TRACEBACK = "Traceback (most recent call last):"
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
@@ -81,7 +81,7 @@ _LONGEST_LINE, _LONGEST_PREFACE = 4000, 60
 
 
 def in_exception(cause: str, traceback: str = "") -> str | None:
-    """`cause` has a line for each exception of the chain. A `traceback` may show more of them."""
+    """Searches an exception. `cause` has a line for each of its chain; `traceback` may add more."""
     lines = _lines(cause)
     raised = [*lines[:1], *_exceptions(lines), *_exceptions(_last_chain(_lines(traceback)))]
     # Further lines of a message may be anything that a tool printed.
@@ -89,7 +89,7 @@ def in_exception(cause: str, traceback: str = "") -> str | None:
 
 
 def in_log(log: str, *, is_verdict: bool = False) -> str | None:
-    """For the last error in the log of a process that failed. It may have outlived earlier ones.
+    """Searches the last error in a failed process's log, since it survived any earlier ones.
 
     With `is_verdict`, failing is how the process gives a 0, perhaps because a server that the
     agent was to start refuses connections.
@@ -108,18 +108,18 @@ def in_log(log: str, *, is_verdict: bool = False) -> str | None:
 
 
 def last_error(log: str) -> str:
-    """Python's last exception with its causes. The whole log, if another program's error counts."""
+    """Returns Python's last exception with its causes, or the whole log if a subprocess failed."""
     chain = "\n".join(_last_chain(_lines(log)))
     return chain if chain and "CalledProcessError" not in chain else log
 
 
 def in_failed_test(report: str) -> str | None:
-    """For a test that failed by an assertion, perhaps one that it made about a caught error."""
+    """Searches the report of a test that failed an assertion, perhaps about a caught error."""
     return _first(_exceptions(_lines(report)), _PROVIDER, but_comparisons=True)
 
 
 def in_zero(said: str, tokens: float | None) -> str | None:
-    """For the feedback or output of a runner that may have caught the error, and scored it 0."""
+    """Searches the feedback or output of a runner that may have caught an error and scored it 0."""
     lines = _lines(said)
     if tokens == 0:
         return _first(lines, _PROVIDER, _SERVICE, _NETWORK, but_comparisons=True)
@@ -139,7 +139,7 @@ def is_lack_of_credit(said: str) -> bool:
 
 
 def _is_only_an_error(lines: list[str]) -> bool:
-    """As against a log, or prose, that mentions one."""
+    """Whether the text is just a provider's error, and not a log or prose that mentions one."""
     if len(lines) > 1 or not (found := _PROVIDER.search(lines[0])):
         return False
     preface = lines[0][: found.start()]
@@ -167,7 +167,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _exceptions(lines: Iterable[str]) -> Iterator[str]:
-    """Those that state an exception, as against its frames and their source."""
+    """Yields the lines that state an exception, and not its frames or their source."""
     return (found["said"] for found in map(_EXCEPTION.match, lines) if found)
 
 

@@ -12,15 +12,15 @@ from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.records import Task, Trial, clipped, counted
 from git_evolve.store.journal.results import Results, Void
 
-_ALARM = 1e-3
-"""Zeros that the harness's own record makes less likely than this are checked."""
+_SUSPICIOUS = 1e-3
+"""A streak of zeros is checked if the harness's history makes it less likely than this."""
 _PRIOR_TRIALS = 2
-"""A task's record is weighed against so many trials at the harness's overall rate."""
-_FALSE_STOP, _FEWEST_CHECKS, _MOST_CHECKS = 0.01, 3, 20
+"""The weight, in trials, of the harness's overall rate as a prior for one task's rate."""
+_FALSE_STOP, _MIN_CHECKS, _MAX_CHECKS = 0.01, 3, 20
 _NEVER_WORKED = 20
-"""So many tasks without a score or a token show that a new harness does not run at all."""
+"""A new harness that has neither a score nor a token on this many tasks does not run at all."""
 _IDLE = 3
-"""So many zeros in a row without a token, from any harnesses, are checked."""
+"""This many zeros in a row without a token, from any harnesses, trigger a check."""
 _IF_LASTING = (
     "If it really has got worse, as with another model, void its earlier trials with "
     "`git evolve forget --before now`."
@@ -30,12 +30,12 @@ _IF_FREE = "If the agent calls no model, have the runner leave `tokens` out."
 
 @dataclass
 class ScoreHistory:
-    """How one harness has done, and the zeros that it has given since its last score above 0."""
+    """One harness's passes and zeros, and its streak of zeros since its last score above 0."""
 
     streak: list[Trial] = field(default_factory=list)
     passes: Counter[str] = field(default_factory=Counter)
     zeros: Counter[str] = field(default_factory=Counter)
-    """These two are by task key, and leave the streak out."""
+    """Both counters are by task key, and leave out the streak."""
     has_passed_for_free: bool = False
     has_used_tokens: bool = False
     _chance: float = 1
@@ -60,18 +60,18 @@ class ScoreHistory:
 
     @property
     def is_in_doubt(self) -> bool:
-        return self._chance < _ALARM
+        return self._chance < _SUSPICIOUS
 
     @property
     def has_collapsed(self) -> bool:
-        """It has failed so many more since the doubt that luck at its usual rate is ruled out."""
+        """Whether it has failed too many checks in a row for its usual rate to explain."""
         if not self.is_in_doubt:
             return False
         needed = math.log(_FALSE_STOP) / math.log(self._zero_rate)
-        return self._checks >= min(max(needed, _FEWEST_CHECKS), _MOST_CHECKS)
+        return self._checks >= min(max(needed, _MIN_CHECKS), _MAX_CHECKS)
 
     def best_probe(self, tasks: Iterable[str]) -> str | None:
-        """Of these keys, the task to check it with: one that it passed, and has not just failed."""
+        """Picks the task to check it with: one that it usually passes, and has not just failed."""
         failed = Counter(trial.task for trial in self.streak)
         passed = (task for task in tasks if task in self.passes)
         return min(passed, key=lambda t: (failed[t], self._chance_of_zero(t)), default=None)
@@ -119,7 +119,7 @@ class ScoreWatch:
         return self._idle >= _IDLE
 
     def has_never_worked(self, key: str, suite_size: int) -> bool:
-        """Whether all that this harness has done is to fail many tasks alike, for no token."""
+        """Whether the harness has only ever failed, alike on many tasks and without a token."""
         record = self.records[key]
         if not self.is_idle or record.passes or record.zeros or record.has_used_tokens:
             return False
@@ -127,7 +127,7 @@ class ScoreWatch:
         return is_alike and len({t.task for t in record.streak}) >= min(suite_size, _NEVER_WORKED)
 
     def take_suspects(self, key: str) -> list[tuple[str, Trial]]:
-        """This harness's streak, and the others' zeros since anything passed. It forgets them."""
+        """Removes and returns this harness's streak, and all other zeros since anything passed."""
         own = [(key, trial) for trial in self.records[key].streak]
         suspects = own + [(other, trial) for other, trial in self._streak if other != key]
         for other in {other for other, _ in suspects}:
@@ -149,7 +149,7 @@ class Probed(Protocol):
 
 
 class ZeroCheck:
-    """Spends rollouts only on a harness that has passed before, and only while in doubt."""
+    """Checks a streak of zeros by running again the tasks that the harness used to pass."""
 
     def __init__(
         self,
@@ -172,14 +172,14 @@ class ZeroCheck:
         return any(self.watch.records[each.key].has_collapsed for each in self.open)
 
     async def check(self, awaited: Probed) -> None:
-        """Raises OutageError, having voided the zeros, unless they hold up."""
+        """Checks any doubtful zeros. If they are an outage, voids them and raises OutageError."""
         async with self._checking:
             if self._outage:
                 raise self._outage
             await self._check(awaited)
 
     async def settled(self) -> None:
-        """Wait for a check that is under way, since it may be probing any open harness."""
+        """Waits for a check that is under way, since it may be probing any open harness."""
         async with self._checking:
             return
 
@@ -191,15 +191,15 @@ class ZeroCheck:
                     self._stop(harness, "used to pass, and now scores only 0", _IF_LASTING)
         if not self.watch.is_idle:
             return
-        if witness := next(filter(self._needs_tokens, self.open), None):
-            trial = await self._probe(witness)
+        if control := next(filter(self._needs_tokens, self.open), None):
+            trial = await self._probe(control)
             if trial is None or not (trial.score or trial.tokens):
-                self._stop(witness, "used to pass, and now scores 0 without a token", _IF_LASTING)
+                self._stop(control, "used to pass, and now scores 0 without a token", _IF_LASTING)
         elif self.watch.has_never_worked(awaited.key, self._evolve_tasks):
             self._stop(awaited, "scores 0 on every task without using a token", _IF_FREE)
 
     def cut_short(self, harness: Probed) -> None:
-        """Zeros that are in doubt are not kept when there is no time left to check them."""
+        """Voids the doubtful zeros, when the command ends before they can be checked."""
         if self.watch.records[harness.key].is_in_doubt:
             self._void(harness, "scored only 0, and the command ended before that was checked")
 

@@ -18,7 +18,7 @@ _CLASSES = {
 
 
 def tool_for(runner: Runner, *, is_graded: bool) -> Tool:
-    """With `is_graded`, results hold an `output` for the grader."""
+    """Returns the runner's kind of tool. With `is_graded`, its results hold an `output`."""
     if runner.kind == "jsonl":
         return JsonLines(runner.command, runner.persistent is True)
     module = import_module(f"{__name__}.{runner.kind if runner.kind in _CLASSES else 'plugin'}")

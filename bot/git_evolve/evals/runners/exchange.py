@@ -29,16 +29,16 @@ class Exchange(Protocol):
 
     @property
     def is_complete(self) -> bool:
-        """Nothing more is to come, although the process may linger."""
+        """Whether all output has arrived, although the process may still be running."""
 
     def further(self, request: Request) -> bytes:
         """The input that gives a persistent process its next request."""
 
     def read(self, line: str) -> Iterable[Reply] | None:
-        """None for a line of log. Raises ValueError for a result that cannot be read."""
+        """Returns a line's results, or None for a log line. Raises ValueError for a bad result."""
 
     def conclude(self, log: str) -> Iterable[Reply]:
-        """What can be told once the process has ended. Raises as `read` does."""
+        """Returns the results that are known only when the process ends. Raises like `read`."""
 
 
 class Tool(ABC):
@@ -46,14 +46,14 @@ class Tool(ABC):
 
     command: str | list[str]
     batch_size: int | None = None
-    """Set if the kind leaves no choice."""
+    """The batch size, if this kind allows only one."""
     is_persistent = False
-    """It answers each request as it comes, so it can be kept running and given the next."""
+    """Whether it answers each request as it comes, so that it can be kept running."""
     is_serial = False
-    """It is known to work on one request at a time, so a crash has not touched later ones."""
+    """Whether it works on one request at a time, so that a crash spares the later ones."""
 
     def name_of(self, request: Request) -> Hashable:
-        """Requests with one name cannot be told apart, so no process gets two."""
+        """Names a request as results do. No process is given two requests with the same name."""
         return request.task.id
 
     @abstractmethod

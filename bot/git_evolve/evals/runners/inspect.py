@@ -28,7 +28,7 @@ _PRICE_LISTS = {
     "grok": "x-ai",
     "moonshot": "moonshotai",
 }
-"""By Inspect's name for a provider, or for the cloud through which it is reached."""
+"""The price list for each of Inspect's names for a provider or a cloud."""
 _RETRIES = "INSPECT_EVAL_MAX_RETRIES"
 _WAITS_SECONDS = (3, 6, 12)
 """Inspect's waits before its first retries. After those, the bot's own retries take over."""
@@ -94,7 +94,7 @@ class _Sample(Reported):
     error: _Error | None = None
     output: str = ""
     working_time: float | None = None
-    """Without the time that it waited for its turn, or for a rate limit."""
+    """In seconds, without the time spent waiting for its turn or for a rate limit."""
 
 
 class Inspect(ScriptedTool):
@@ -109,7 +109,7 @@ class Inspect(ScriptedTool):
         return self._call([f"--sample-id={ids}", *flags], self._retries())
 
     def _retries(self) -> dict[str, str]:
-        """Inspect would retry a refused call for ever, and the timeout would then score 0.
+        """Limits Inspect's retries, which would otherwise go on until the timeout scored 0.
 
         As a variable, the limit gives way to the user's own `--max-retries`.
         """
@@ -152,7 +152,7 @@ class Inspect(ScriptedTool):
 
 
 def _values(scores: dict[str, _Score]) -> dict[str, Any]:
-    """By the scorer's name or, for one that gives several, by `scorer.key`."""
+    """Returns the scores by their scorer's name or, if it gives several, by `scorer.key`."""
     values: dict[str, Any] = {}
     for name, score in scores.items():
         if isinstance(score.value, dict):

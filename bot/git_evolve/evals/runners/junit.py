@@ -59,7 +59,7 @@ def _read_cases(text: str) -> Iterator[Element]:
 
 
 def _mark_reruns(suite: Element) -> None:
-    """pytest lists each attempt at a test, and says nothing of how the earlier ones failed."""
+    """Marks the earlier attempts at a rerun test as failed, which pytest's report leaves out."""
     for attempt, following in pairwise(suite.iter("testcase")):
         is_same = all(attempt.get(key) == following.get(key) for key in ("classname", "name"))
         if is_same and all(attempt.find(tag) is None for tag in ("failure", "error", "skipped")):
@@ -69,7 +69,7 @@ def _mark_reruns(suite: Element) -> None:
 
 
 def _seconds(text: str) -> float | None:
-    """Java's tools write 1,234.5, or in some locales 0,5."""
+    """Parses a duration, which Java's tools write as 1,234.5 or, in some locales, as 0,5."""
     text = text.strip().replace(",", "" if "." in text else ".")
     return float(text) if re.fullmatch(r"[0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?", text) else None
 

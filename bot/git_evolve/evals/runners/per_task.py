@@ -82,7 +82,7 @@ def _with_trajectory(result: Result, saved: Trajectory | MiniTrajectory) -> Resu
 
 
 def _reported(line: str) -> dict[str, Any]:
-    """An object with other keys is the command's own output."""
+    """Parses a line of result fields. An object with other keys is the command's own output."""
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):

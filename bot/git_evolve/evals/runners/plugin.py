@@ -29,34 +29,34 @@ class Plugin(ScriptedTool):
                 f"evolve.yaml: runner.kind: '{runner.kind}' is neither built in nor a plug-in "
                 f"that is installed beside git-evolve. {known}"
             )
-        with self._blamed():
-            self._theirs = installed[runner.kind].load()(dict(runner.options))
+        with self._reporting_errors():
+            self._plugin = installed[runner.kind].load()(dict(runner.options))
 
     def call(self, requests: Sequence[Request]) -> Call:
         lines = "".join(request.line().decode() for request in requests)
-        with self._blamed():
-            arguments = self._theirs.arguments([json.loads(r.line()) for r in requests])
+        with self._reporting_errors():
+            arguments = self._plugin.arguments([json.loads(r.line()) for r in requests])
             return Call(self.runner.command, [str(word) for word in arguments], stdin=lines)
 
     def concluded(self, requests: Sequence[Request], transcript: Transcript, log: str) -> Results:
         try:
-            for result in self._theirs.results(transcript.printed):
+            for result in self._plugin.results(transcript.printed):
                 yield as_text(result["id"]), dict(result)
         except Exception as error:
             raise ValueError(f"printed what its plug-in cannot read ({error!r})") from None
 
     def listing(self) -> Call | None:
-        if not hasattr(self._theirs, "listing_arguments"):
+        if not hasattr(self._plugin, "listing_arguments"):
             return None
-        with self._blamed():
-            return Call(self.runner.command, [str(w) for w in self._theirs.listing_arguments()])
+        with self._reporting_errors():
+            return Call(self.runner.command, [str(w) for w in self._plugin.listing_arguments()])
 
     def listed(self, records: list[Any], transcript: Transcript) -> Listing:
-        with self._blamed():
-            return Listing([dict(task) for task in self._theirs.tasks(transcript.printed)])
+        with self._reporting_errors():
+            return Listing([dict(task) for task in self._plugin.tasks(transcript.printed)])
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

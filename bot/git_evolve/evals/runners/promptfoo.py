@@ -125,7 +125,7 @@ def answer_variables(tests: Sequence[Mapping[str, Any]], prompts: Any, checks: A
 
 
 def _read_by(value: Any) -> set[str]:
-    """A script can reach `vars` in many ways, so each word of one that mentions it counts."""
+    """Returns the names that templates read, and every word of a script that mentions `vars`."""
     texts = set(strings(value))
     code = (t if re.search(r"\bvars\b", t) else " ".join(_TEMPLATE.findall(t)) for t in texts)
     return {word for text in code for word in _names_in(text)}
@@ -137,7 +137,7 @@ def _names_in(code: str) -> Iterable[str]:
 
 
 def _with_nested(names: set[str], tests: Sequence[Mapping[str, Any]]) -> set[str]:
-    """A variable's value may be a template of other variables."""
+    """Adds the variables that these refer to, since a variable's value may be a template."""
     new = names = names - {"assert"}
     while new:
         values = strings([test[name] for test in tests for name in new.intersection(test)])

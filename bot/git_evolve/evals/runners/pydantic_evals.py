@@ -18,7 +18,7 @@ class _Evaluation(Reported):
 
     @property
     def is_grade(self) -> bool:
-        """A whole number is more likely a count."""
+        """Whether it is a boolean or a float from 0 to 1. An integer is more likely a count."""
         return isinstance(self.value, bool | float) and 0 <= self.value <= 1
 
 

@@ -70,7 +70,7 @@ class Pytest(ScriptedTool):
 
 
 def _parsed(value: Any) -> Any:
-    """XML keeps a property as text."""
+    """Parses a property as JSON if it can, since XML stores every property as text."""
     with suppress(ValueError, TypeError, RecursionError):
         return json.loads(value)
     return value

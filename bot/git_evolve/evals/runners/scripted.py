@@ -25,9 +25,9 @@ from git_evolve.redaction import redact
 
 SHELL = ["sh", "-s"]
 SCRATCH = "\0scratch\0"
-"""In an argument, a variable or a glob: the call's own folder, whose path only the shell knows."""
+"""A placeholder for the call's own folder, whose path only the shell knows."""
 Results = Iterable[tuple[str, Result]]
-"""By task id."""
+"""Each result with its task's id."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,16 @@ class Call:
 
     command: str | list[str]
     arguments: Sequence[str] = ()
-    """They follow the command."""
+    """They are appended to the command."""
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     """Written to the scratch folder. With any, Python finds that folder and the worktree first."""
     stdin: str | None = ""
-    """None leaves it the script's own, if that is not where the script comes from."""
+    """None passes on the script's own input, for a script that is not itself read from there."""
     outputs: Sequence[str] = ()
     """Globs of the files to bring back."""
     clears_outputs: bool = False
-    """Remove them first, so that an earlier call's are not read."""
+    """Whether to delete the outputs first, so that an earlier call's are not read."""
 
 
 def shims(name: str, wanted: Sequence[Request] = (), saved_as: str = "") -> dict[str, str]:
@@ -162,15 +162,15 @@ class ScriptedTool(Tool):
     def call(self, requests: Sequence[Request]) -> Call: ...
 
     def streamed(self, record: Any) -> Results:
-        """From a record that its shim reports while it runs."""
+        """Returns the results in a record that the shim reports while the tool runs."""
         return ()
 
     def concluded(self, requests: Sequence[Request], transcript: Transcript, log: str) -> Results:
-        """From what it has printed and written by its end."""
+        """Returns the results in what the tool has printed and written by its end."""
         return ()
 
     def listing(self) -> Call | None:
-        """A call that names the tool's own tasks, and runs none."""
+        """Returns a call that lists the tool's own tasks without running any."""
         return None
 
     def listed(self, records: list[Any], transcript: Transcript) -> Listing:
@@ -178,11 +178,11 @@ class ScriptedTool(Tool):
         return Listing(records, self.private)
 
     def line_of(self, request: Request) -> bytes:
-        """A request, for a tool that reads them from its input."""
+        """Encodes a request, for a tool that reads them from its input."""
         return request.line()
 
     def transcript(self, requests: Sequence[Request]) -> tuple[Transcript, bytes]:
-        """What reads a process's output, and that process's input."""
+        """Returns the reader of a new process's output, and that process's input."""
         transcript = Transcript(self.call(requests))
         return transcript, transcript.script
 

@@ -99,7 +99,7 @@ class MiniTrajectory(Reported):
 
 
 def read_trajectory(text: str) -> Trajectory | MiniTrajectory | None:
-    """None for half of one, which an agent that was cut off may leave."""
+    """Parses either format. Returns None for the partial file that a killed agent may leave."""
     for kind in (MiniTrajectory, Trajectory):
         with suppress(ValidationError):
             return kind.model_validate_json(text)
@@ -111,7 +111,7 @@ def turn(role: str, content: Any, **more: Any) -> dict[str, Any]:
 
 
 def text_of(content: Any) -> str:
-    """A message is text or a list of parts. An image is only named."""
+    """Returns the text of a message, which may be a list of parts. An image is only named."""
     if isinstance(content, list):
         return "\n".join(map(text_of, content))
     if isinstance(content, dict):

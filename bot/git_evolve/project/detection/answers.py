@@ -30,7 +30,7 @@ _GIVES_IT_AWAY = re.compile(
     r"(?:\w+ )*(?:explanations?|rationales?|(?:incorrect|wrong) answers?(?: \d+)?)"
 )
 _LAST_RESORT = ("output", "completion", "response", "intent", "category", "class", "sentiment")
-"""These may be anything, unless the task has nothing else but its input."""
+"""These names count as an answer only if the task has no other field but its input."""
 _QUANTITY = re.compile(r"(\A|#### ?)-?(0|[1-9]\d*(,\d{3})*)\Z|#### ?-?[\d,]*\.\d+\Z")
 """A whole number, or any number that closes a worked solution. 007 and 3.10 may be names."""
 _ROWS_LOOKED_AT = 50
@@ -60,7 +60,7 @@ def private_fields(records: Records) -> list[str]:
 
 
 def exposure(fields: Sequence[str]) -> str:
-    """What to say if none of a task file's fields is private."""
+    """Returns the warning for a task file in which no field is private."""
     return (
         f"No field is private, so the proposer will see {', '.join(fields)}. "
         "List any that holds an answer under `tasks.private`."

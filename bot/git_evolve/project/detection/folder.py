@@ -17,7 +17,7 @@ NOT_HARNESS = re.compile(r"(^|/)(\.|tests?/|test_|docs?/|node_modules/|README|AG
 _HARNESS_FOLDER = re.compile(r"(.*/)?(agents?|prompts?|harness|skills)/")
 _PROMPT = re.compile(r"(?i)prompt|system|instruction")
 _SCORING = re.compile(r"(?i)scor|grad(?:e|ing)|judg|metric|dataset|conftest")
-_MOST_PATHS = 8
+_MAX_PATHS = 8
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Found:
     """The files that the runner starts from."""
     tasks: str = ""
     task_count: int = 0
-    """0 if it cannot be told without running anything."""
+    """The number of tasks, or 0 if only running the tool would tell."""
     problem: str = ""
     """Why a file that may hold the tasks cannot be read, if no other was found."""
     id_field: str = ""
@@ -71,7 +71,7 @@ class Folder:
         """The files and folders that are named like an agent's or a prompt's."""
         files = [p for p in self.files if not NOT_HARNESS.search(p) and not EVALS.search(p)]
         folders = {found[0] for path in files if (found := _HARNESS_FOLDER.match(path))}
-        return outermost([*sorted(folders), *filter(self._holds_a_prompt, files)])[:_MOST_PATHS]
+        return outermost([*sorted(folders), *filter(self._holds_a_prompt, files)])[:_MAX_PATHS]
 
     def harness_for(self, scripts: Sequence[str], suite: Collection[str]) -> list[str]:
         """Returns the usual harness, and the code and prompts outside `suite` that scripts use."""

@@ -16,7 +16,7 @@ from git_evolve.records import digest
 from git_evolve.store.git.objects import Entry, Objects
 
 _UNUSABLE = b")git-evolve could not take the prompts from this file(\n"
-"""Takes the place of such a file. It cannot be run, and so none of its tests are."""
+"""Replaces a file whose prompts cannot be extracted. It does not parse, so no test of it runs."""
 _VERSIONS_CACHED = 256
 
 
@@ -38,9 +38,9 @@ class InlinePrompts:
         self.paths: Collection[str] = self._own.keys()
 
     @property
-    def rests(self) -> dict[str, str]:
+    def protected_hashes(self) -> dict[str, str]:
         """For each file, a hash of everything but its prompts."""
-        return {path: digest(_rest(path, own)) for path, own in self._own.items()}
+        return {path: digest(_protected_text(path, own)) for path, own in self._own.items()}
 
     def excerpts(self, files: Mapping[str, Entry]) -> dict[str, Entry]:
         """Returns, for each of its paths in `files`, the prompts that would be measured."""
@@ -73,7 +73,7 @@ class InlinePrompts:
         """The reverse of `from_excerpt`."""
         old, new = (self._objects.read(each, path) or b"" for each in (parent, draft))
         with suppress(ValueError):
-            if _rest(path, new) == _rest(path, old):
+            if _protected_text(path, new) == _protected_text(path, old):
                 return _excerpt(path, new)
         return new
 
@@ -118,7 +118,7 @@ def _text(content: bytes) -> str:
     return content.decode("utf-8-sig")
 
 
-def _rest(path: str, content: bytes) -> str:
+def _protected_text(path: str, content: bytes) -> str:
     """Returns all that may not be edited, less the brackets that a long text brings with it."""
     parts = _dialect(path).parts(text := _text(content))
     pieces = spliced(text, parts, {part.name: f"\0{part.name}\0" for part in parts}).split("\0")
@@ -127,7 +127,7 @@ def _rest(path: str, content: bytes) -> str:
 
 def _outline(path: str, excerpt: bytes) -> list[str]:
     """The words around its parts, which show whether any was added or removed."""
-    return sorted(re.findall(r"\w+", re.sub(r"#[^\0\n]*", "", _rest(path, excerpt))))
+    return sorted(re.findall(r"\w+", re.sub(r"#[^\0\n]*", "", _protected_text(path, excerpt))))
 
 
 @lru_cache(_VERSIONS_CACHED)
@@ -142,6 +142,6 @@ def _graft(path: str, onto: bytes, other: bytes) -> bytes:
         return onto
     mark = codecs.BOM_UTF8 * onto.startswith(codecs.BOM_UTF8)
     grafted = mark + _dialect(path).graft(_text(onto), _text(other)).encode()
-    if _rest(path, grafted) != _rest(path, onto):
+    if _protected_text(path, grafted) != _protected_text(path, onto):
         raise ValueError("a prompt must stay plain text, and a solver may call only Inspect's own")
     return grafted

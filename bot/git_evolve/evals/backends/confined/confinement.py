@@ -45,11 +45,11 @@ _LONGEST_LINE = 2000
 
 @dataclass(frozen=True)
 class Rules:
-    """What the config and the project say of a program's access. It holds on any machine."""
+    """What a program may access, according to the config. The rules are valid on any machine."""
 
     read: tuple[str, ...]
     write: tuple[str, ...]
-    """As the config gives them: absolute, or from `~`."""
+    """Both `read` and `write` hold absolute paths, or paths that start with `~`."""
     programs: tuple[str, ...]
     """The words of its commands, and the interpreters that the project holds or names."""
     packages: tuple[str, ...]
@@ -57,7 +57,7 @@ class Rules:
     private: tuple[str, ...]
     """The user's checkout and its git folder."""
     git_folder: str
-    """As the config would name it."""
+    """The git folder's path from the config's folder, for messages."""
     folder: str
     """Where in its checkout the program starts."""
     hidden: tuple[str, ...]
@@ -75,11 +75,11 @@ class Confinement:
     writable: set[Path]
     real_home: Path
     scratch: Path
-    """It holds the program's `HOME` and `TMPDIR`."""
+    """The folder that holds the program's `HOME` and `TMPDIR`."""
     variables: Mapping[str, str]
-    """They lead the program to its own folders."""
+    """The variables that point the program to its own folders."""
     given: Mapping[str, str]
-    """The variables to which the config gives a value. They keep it."""
+    """The variables that the config sets, which take precedence over `variables`."""
 
     @cached_property
     def restrict(self) -> Callable[[], None]:
@@ -89,7 +89,7 @@ class Confinement:
         return kernel.is_within(path, self.readable | self.writable)
 
     def explain_denials(self, said: str, *, is_here: bool = True) -> list[str]:
-        """For each denial that `said` tells of, the last first: its path and the line to add.
+        """Explains each refusal in a program's output, the last first, with the line to add.
 
         Unless the program ran `is_here`, its machine's files cannot be looked at.
         """
@@ -102,7 +102,7 @@ class Confinement:
         ]
 
     def with_package_cache(self, folder: Path) -> "Confinement":
-        """For `setup`, so that each checkout need not download its packages again.
+        """Adds a package cache for `setup`, so that each checkout need not download again.
 
         The runner cannot reach that cache, and gets copies of its files and no links to them.
         """
@@ -111,7 +111,7 @@ class Confinement:
         return replace(self, writable=self.writable | {folder}, variables=variables)
 
     def _denied(self, line: str, is_here: bool) -> Iterator[tuple[str, str]]:
-        """Each access and path that this line of a program's output may be about."""
+        """Yields each refused access and path that this line of output may be about."""
         is_refused, is_missing = _REFUSED.search(line), _MISSING.search(line)
         words = map("".join, _PATH.findall(line)) if is_refused or is_missing else ()
         home = self.scratch / "home"
@@ -144,7 +144,7 @@ class Confinement:
         return [file for file in files if named.endswith(f"/{file}") or f"/{file}".endswith(named)]
 
     def _from_home(self, path: Path) -> str:
-        """From `~`, so that the line also holds on a colleague's machine."""
+        """Spells a path from `~`, so that the suggested line also works on another machine."""
         is_in_home = self.real_home in path.parents
         return f"~/{path.relative_to(self.real_home)}" if is_in_home else str(path)
 
@@ -190,7 +190,7 @@ class BuiltInSandbox:
 
 
 def _created(path: Path) -> Path:
-    """Only what exists can be allowed. A name with a suffix is taken for a file's."""
+    """Creates a missing path, since only what exists can be allowed. A suffix means a file."""
     if not os.path.lexists(path) and path.suffix != ".sock":
         with suppress(OSError):
             (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
@@ -199,7 +199,7 @@ def _created(path: Path) -> Path:
 
 
 def _without(paths: Iterable[Path], closed: Collection[Path], home: Path) -> Iterator[Path]:
-    """These paths, less the `closed` folders and the home folder as a whole.
+    """Yields these paths, without the `closed` folders or the whole of the home folder.
 
     The kernel only takes paths to allow, so one that holds a closed folder, as /usr holds
     /usr/src/app, gives way to its other parts.
@@ -223,7 +223,7 @@ def _holds_packages(path: Path) -> bool:
 
 
 def _usual_entries(home: Path) -> list[Path]:
-    """A program's own home folder gets a link to each of these, allowed or not.
+    """Lists what a program's private home folder links to, whether or not it may be read.
 
     Following a link to what is not allowed fails with an error that names it. If the link were
     missing, a program that looks for its settings there would go on without them in silence.
@@ -243,7 +243,7 @@ def _link(paths: Iterable[Path], real: Path, own: Path) -> None:
 
 
 def built_in(settings: Sandbox | None) -> Sandbox | None:
-    """The settings of the built-in sandbox. None if Docker is to be used, or no sandbox at all."""
+    """Returns the built-in sandbox's settings, or None for Docker or for no sandbox."""
     settings = settings or Sandbox()
     return None if is_switched_off() or settings.is_off or settings.is_docker else settings
 
@@ -267,7 +267,7 @@ def _rules(
     root, start = project.repo.root, project.repo.root / project.folder
 
     def on_disk(configured: list[str], variable: str) -> tuple[str, ...]:
-        """A committed file is read from the program's own checkout."""
+        """Resolves the allowed paths, but for committed files, which its own checkout has."""
         paths = [*configured, *filter(None, os.environ.get(variable, "").split(os.pathsep))]
         own = (p for p in paths if rooted(project.folder, p) not in project.files)
         return tuple(p if p.startswith("~") else os.path.normpath(start / p) for p in own)

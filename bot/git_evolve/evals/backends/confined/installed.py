@@ -37,18 +37,18 @@ LOCAL_ENVIRONMENTS = (".venv", "venv", "node_modules")
 
 
 def devices() -> list[Path]:
-    """Those that any program may write to."""
+    """Returns the devices that any program may write to."""
     return [path for pattern in _DEVICES for path in Path("/dev").glob(pattern)]
 
 
 def programs_named_in(script: str) -> list[str]:
-    """Those that it gives by their whole path, as in its first line or after `exec`."""
+    """Finds the programs that a script names by absolute path, as in `#!` or after `exec`."""
     quoted = re.findall(rf"""['"]({_FROM_THE_ROOT}[^'"\n]*/bin/[\w.-]+)['"]""", script)
     return quoted + re.findall(rf"""(?<![\w.])({_FROM_THE_ROOT}[^\s'"]*/bin/[\w.-]+)""", script)
 
 
 def installed(env: Mapping[str, str], words: Iterable[str]) -> set[Path]:
-    """What may have to be read to run a command with these words, or any program on its PATH."""
+    """Returns the paths needed to run a command with these words, or any program on its PATH."""
     found = {*map(Path, _SYSTEM), *(Path.home() / path for path in _IN_HOME)}
     for name in filter(_PATH_VARIABLES.fullmatch, env):
         found.update(_absolute(env[name]))
@@ -93,7 +93,7 @@ def _programs(words: Iterable[str], search_path: str) -> set[Path]:
 
 
 def _installation(folder: Path) -> Iterator[Path]:
-    """A folder of programs, and what they were installed with."""
+    """Yields a folder of programs, and the libraries and packages installed with them."""
     prefix = folder.parent
     yield folder
     if packages := [each for each in folder.parents if each.name == "node_modules"]:
@@ -114,7 +114,7 @@ def _linked_folders(folder: Path) -> Iterator[Path]:
 
 @cache
 def _link_targets(folder: Path, modified_ns: int) -> set[Path]:
-    """Kept until the folder changes, since /usr/bin has hundreds of links to follow."""
+    """Follows a folder's links. It is cached until that changes, since /usr/bin has hundreds."""
     with os.scandir(folder) as entries:
         links = {Path(e.path): os.readlink(e.path) for e in entries if e.is_symlink()}  # noqa: PTH115
     leaving = (link for link, to in links.items() if "/" in to and not to.startswith("/etc/"))
@@ -122,7 +122,7 @@ def _link_targets(folder: Path, modified_ns: int) -> set[Path]:
 
 
 def _folders_of(program: Path) -> set[Path]:
-    """Only a folder that is there to hold programs counts, since a script may lie anywhere."""
+    """Returns the `bin` folders of a program and of its link's target. No other folder counts."""
     places = {program.parent, Path(os.path.realpath(program)).parent}
     return {p for p in places if p.name in ("bin", "condabin") or "node_modules" in p.parts}
 

@@ -22,9 +22,9 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _RESOLVE_UNIX, _REFER = 1 << 16, 1 << 13
 _ABI_WITH_SOCKETS = 9
 _KEPT_CAPABILITIES = 0b100_1101_1011
-"""Those over a file's owner and mode, setuid, setgid and low ports. Installers use them as root."""
+"""The capabilities for file owners and modes, setuid, setgid and low ports. Installers use them."""
 _SOCKET_CALLS = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
-"""By processor, its name in seccomp and the number of `socket`."""
+"""For each architecture, its seccomp identifier and the number of the `socket` system call."""
 
 
 def is_switched_off() -> bool:
@@ -52,7 +52,7 @@ def require_support() -> None:
 
 
 def restriction(readable: Collection[Path], writable: Collection[Path]) -> Callable[[], None]:
-    """A function that a new process calls just before it starts its program. It has no undo."""
+    """Returns the function that confines a new process for good, between `fork` and `exec`."""
     import nono_py
 
     modes = ((readable, nono_py.AccessMode.READ), (writable, nono_py.AccessMode.READ_WRITE))
@@ -72,7 +72,7 @@ def restriction(readable: Collection[Path], writable: Collection[Path]) -> Calla
 
 
 def _drop_capabilities() -> None:
-    """Root could otherwise read any process's environment, in spite of Landlock."""
+    """Drops capabilities, or root could read any process's environment in spite of Landlock."""
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
     sets = (ctypes.c_uint32 * 6)()
     _checked(_libc.capget(header, sets))
@@ -81,7 +81,7 @@ def _drop_capabilities() -> None:
 
 
 def _restrict_sockets(writable: Collection[Path]) -> None:
-    """Whoever can connect to Docker's socket can read and write every file."""
+    """Restricts local sockets, since Docker's socket gives access to every file."""
     if _syscall(_CREATE_RULESET, 0, 0, 1) >= _ABI_WITH_SOCKETS:
         _allow_sockets_only_in(writable)
     elif os.access(docker_socket(), os.W_OK) and not any(path.is_socket() for path in writable):
@@ -99,7 +99,7 @@ def _allow_sockets_only_in(paths: Collection[Path]) -> None:
 
 
 def _refuse_local_sockets() -> None:
-    """For kernels before 7.1, which cannot tell one socket's path from another's.
+    """Refuses all local sockets with seccomp. Kernels before 7.1 cannot filter them by path.
 
     Pairs of sockets, which pipes and event loops use, can still be made.
     """

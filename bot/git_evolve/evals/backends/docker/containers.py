@@ -80,10 +80,10 @@ class InContainer:
     sandbox: DockerSandbox
     files: Path
     env: Collection[str]
-    """As in `evolve.yaml`."""
+    """The program's `env`, as `evolve.yaml` gives it."""
     layout: Layout
     folder: Path | None = None
-    """A folder of ours to work in. Without one, it works in a copy of `files`, in memory."""
+    """A host folder to work in. Without one, it works in a copy of `files`, in memory."""
     evidence: Path | None = None
     reads: None = None
 
@@ -236,7 +236,7 @@ def _refuse_discarded_limits(warnings: Iterable[str]) -> None:
 
 
 def grant_access(root: Path, permissions: int) -> None:
-    """The container's user is not always ours. The folder above `root` keeps other people out."""
+    """Lets the container's user access these files. The folder above `root` keeps others out."""
     for path in (root, *root.rglob("*")):
         if not path.is_symlink():
             mode = path.stat().st_mode

@@ -50,12 +50,12 @@ def connect() -> docker.DockerClient:
 
 
 def owner() -> dict[str, str]:
-    """Labels that tell, later, whether the process that made a container still lives."""
+    """Returns the labels that identify this process as a container's owner."""
     return {OWNER: f"{socket.gethostname()} {os.getpid()} {psutil.Process().create_time():.0f}"}
 
 
 def remove_leftovers(client: docker.DockerClient) -> int:
-    """Those of a git-evolve on this machine that has died. A living one keeps its own."""
+    """Removes the containers of git-evolve processes on this machine that have died."""
     with engine_errors("clear old containers"):
         labelled = client.api.containers(all=True, filters={"label": OWNER})
         orphans = [found["Id"] for found in labelled if _is_dead(found["Labels"][OWNER])]
@@ -91,7 +91,7 @@ def image_name(project: Project, settings: Sandbox) -> str:
 def build_context(
     project: Project, settings: Sandbox, workspace: Workspace
 ) -> AbstractContextManager[Path]:
-    """Without the hidden files, `COPY . .` cannot put an answer into the image."""
+    """Exports the build context without the hidden files, so `COPY . .` copies no answers."""
     paths = {*container_files(project, settings, project.commit), str(settings.dockerfile)}
     return exported(project, workspace, project.commit, paths)
 
@@ -103,7 +103,7 @@ def get_image(
     context: AbstractContextManager[Path],
     progress: Progress,
 ) -> str:
-    """The image's id, so that a tag which moves in the middle of a run changes nothing."""
+    """Pulls or builds the image. Returns its id, so that a tag which moves changes nothing."""
     if settings.image:
         return str(_pulled(client, name, progress).id)
     with context as folder:
@@ -120,14 +120,14 @@ def get_image(
 
 
 def image_versions(names: Iterable[str], progress: Progress) -> list[str]:
-    """What each name stands for now."""
+    """Resolves each image's name to its present digest."""
     with closing(connect()) as client:
         images = [_pulled(client, name, progress) for name in names]
     return list(map(_version, images))
 
 
 def _version(image: Image) -> str:
-    """A registry's digest is the same on every kind of machine, which an id is not."""
+    """Prefers the registry's digest to the id, since it is the same on every architecture."""
     digests = (name.partition("@")[2] for name in image.attrs.get("RepoDigests") or ())
     return min(digests, default=str(image.id))
 
@@ -163,7 +163,7 @@ def _printed(trace: bytes) -> list[str]:
 
 
 def base_images(dockerfile: bytes) -> list[str]:
-    """Those that its stages start from, copy from or mount, and that of a `# syntax` line."""
+    """Lists the images that a Dockerfile starts from, copies from, mounts or names as syntax."""
     text = dockerfile.decode(errors="replace").replace("\r\n", "\n")
     images = [syntax[1]] if (syntax := _SYNTAX.match(text)) else []
     stages: set[str] = set()
@@ -184,7 +184,7 @@ def base_images(dockerfile: bytes) -> list[str]:
 
 
 def _instructions(text: str) -> list[list[str]]:
-    """Each as its words."""
+    """Splits a Dockerfile into instructions, and each of those into words."""
     text = re.sub(r"(?m)^[ \t]*#.*\n?", "", _HERE_DOCUMENT.sub("", text))
     lines = re.sub(r"\\[ \t]*\n", " ", text).splitlines()
     return [line.split() for line in lines if line.strip()]

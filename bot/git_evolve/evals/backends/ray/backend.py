@@ -79,7 +79,7 @@ class RayBackend:
 
 
 def _packed(folder: Path) -> bytes:
-    """Equal files give equal bytes, and so one hash."""
+    """Packs a folder into a reproducible tar file, so that equal files have one hash."""
 
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.mtime = 315_532_800  # 1980, the earliest that a zip file, and so a wheel, can hold
@@ -100,7 +100,7 @@ class _OnWorkers:
     cluster: Cluster
     progress: Progress
     heard_at: float = 0
-    """When a worker last showed life, or the queue began."""
+    """When a worker last sent a message, or when the first batch was queued."""
     open_batches: int = 0
     reads: None = None
 

@@ -40,7 +40,7 @@ Listener = Callable[[worker.Message], None]
 
 
 def _mailbox_class() -> type:
-    """A local class is sent by value, so the head node needs no git-evolve."""
+    """Defines the mailbox locally, so that Ray sends it by value and the head needs no install."""
 
     class Mailbox:
         """Holds the workers' output on the cluster until the bot fetches it."""
@@ -83,7 +83,7 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self.owner = secrets.token_hex(8)
         self.nodes = set[str]()
-        """Those that have had a batch."""
+        """The nodes that have run a batch, and so have folders to remove."""
         self._archives: dict[str, worker.Archive] = {}
         self._listeners: dict[int, Listener] = {}
         self._numbers = count()
@@ -124,7 +124,7 @@ class Cluster:
         return number, task
 
     def image_versions(self, names: list[str]) -> list[str]:
-        """As one of the workers has them."""
+        """Resolves the images' names on one of the workers."""
         task = ray.remote(num_cpus=1, max_retries=0)(worker.image_versions).remote(names)
         try:
             found = ray.get(task, timeout=_PULL_SECONDS)
@@ -148,13 +148,13 @@ class Cluster:
         self._listeners.pop(number, None)
 
     def clear(self, name: str = "") -> list[Any]:
-        """Remove one harness's folder, or all of ours, from the nodes that still live."""
+        """Removes one harness's folder, or all of this invocation's, from the nodes that are up."""
         pinned = (NodeAffinitySchedulingStrategy(node, soft=False) for node in set(self.nodes))
         options = (self._clear.options(scheduling_strategy=where) for where in pinned)
         return [] if self._fault else [task.remote(self.owner, name) for task in options]
 
     def _task_ended(self, number: int, done: "Future[None]") -> None:
-        """Runs in one of Ray's threads, where a call to Ray could wait for itself."""
+        """Notes a lost worker. It runs in Ray's thread, where a call to Ray could deadlock."""
         if not done.cancelled() and (error := done.exception()):
             cause = getattr(error, "cause", None) or error
             said = f"{type(cause).__name__}: {shorten(redact(str(cause).strip()), 300)}"
@@ -176,7 +176,7 @@ class Cluster:
                 listener(worker.Ending(fault=self._fault))
 
     def _close(self) -> None:
-        """Before Ray's own shutdown, which ends the process if a thread still calls it."""
+        """Cleans up before Ray's shutdown, which kills the process if a thread still uses Ray."""
         self._is_open = False
         with suppress(Exception):
             self._mailbox.post.remote(-1, pickle.dumps(None))
@@ -187,7 +187,7 @@ class Cluster:
 
 @cache
 def connect(address: str) -> Cluster:
-    """A process can join only one cluster, and once."""
+    """Returns the one connection, since a process can join a cluster only once."""
     return Cluster(address)
 
 

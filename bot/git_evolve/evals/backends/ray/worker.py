@@ -63,7 +63,7 @@ class Deployment:
     """What the sandbox's image is built from."""
     layout: Layout
     rules: Rules | None
-    """Those of the built-in sandbox, if it is to be used."""
+    """The built-in sandbox's rules, if it is to be used."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ Message = Arrived | Confinement | bytes | Ending
 
 
 def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
-    """Posts `Arrived`, then the output, then an `Ending`. The answer says whether to go on."""
+    """Runs one batch and posts its messages. The mailbox's reply says whether to go on."""
 
     def post(message: Message) -> bool:
         # As bytes, since the mailbox may not know these classes.
@@ -127,7 +127,7 @@ def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, num
 def _forward(
     child: Child, post: Callable[[bytes], bool], next_input: Callable[[], Any] | None
 ) -> None:
-    """Until the child has ended, or the bot no longer wants it."""
+    """Relays input and output until the child has ended, or the bot no longer wants it."""
     posted_at = time.monotonic()
     awaited = next_input().future() if next_input else None
     while (status := child.status) is None or not (status or child.output_closed):
@@ -144,7 +144,7 @@ def _forward(
 
 
 def image_versions(names: list[str]) -> list[str] | EvolveError:
-    """It returns its error, since Ray would wrap one that is raised in a traceback."""
+    """Returns the images' digests or the error, since Ray would add a traceback to a raised one."""
     try:
         return engine.image_versions(names, Silent())
     except EvolveError as fault:
@@ -156,7 +156,7 @@ def clear(owner: str, name: str = "") -> None:
 
 
 def _get(reference: Any) -> Any:
-    """While `ray.get` waits, Ray lends the task's CPU out, and starts more batches than fit."""
+    """Waits without `ray.get`, which frees the task's CPU and so lets too many batches start."""
     return reference.future().result()
 
 

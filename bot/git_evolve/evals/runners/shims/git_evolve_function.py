@@ -48,13 +48,13 @@ def event_loop() -> Any:
     return loop
 
 
-def story(error: BaseException) -> str:
+def format_traceback(error: BaseException) -> str:
     """Without our own frames or the worktree's path, so that one fault always reads the same."""
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
-    told = "".join(traceback.format_exception(type(error), error, frames))
-    return told.replace(f"{Path(__file__).parents[1]}/", "")
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    return text.replace(f"{Path(__file__).parents[1]}/", "")
 
 
 def main() -> None:
@@ -69,7 +69,9 @@ def main() -> None:
             value = call(function, request)
             report({"id": request["id"], "value": value, "seconds": time.perf_counter() - start})
         except Exception as error:
-            report({"id": request["id"], "cause": causes(error), "traceback": story(error)})
+            report(
+                {"id": request["id"], "cause": causes(error), "traceback": format_traceback(error)}
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 _MARK = os.environ["GIT_EVOLVE_MARK"]
-_MOST_CAUSES = 30
+_MAX_CAUSES = 30
 
 # Whatever else is printed goes to standard error, so that it cannot land inside a record.
 sys.stdout.flush()
@@ -30,7 +30,7 @@ def causes(error: BaseException) -> str:
         members = _part(each, "exceptions")
         for found in [*inner, *(members if isinstance(members, (list, tuple)) else ())]:
             is_new = all(found is not known for known in chain)
-            if isinstance(found, BaseException) and is_new and len(chain) < _MOST_CAUSES:
+            if isinstance(found, BaseException) and is_new and len(chain) < _MAX_CAUSES:
                 chain.append(found)
     return "\n".join(map(_describe, chain))
 
