@@ -51,32 +51,38 @@ def test_a_new_model_is_measured_anew_and_the_old_one_keeps_its_trials(project, 
         assert value not in stored and hashlib.sha256(value.encode()).hexdigest()[:8] not in stored
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new", "is_stale"),
-    [
-        ("APP_TEMPERATURE", "0", "1", True),
-        ("APP_MAX_TOKEN", "100", "200", True),
-        ("APP_SORT_KEY", "publication", "relevance", True),
-        ("APP_DB", "postgres://me:pw@one/db", "postgres://me:pw@two/db", True),
-        ("APP_USE_AUTH", "true", "false", True),
-        ("TZ", "UTC", "Asia/Tokyo", True),
-        ("APP_DB", "postgres://me:old@one/db", "postgres://me:new@one/db", False),
-        ("APP_API_KEY", "old", "new", False),
-        ("APP_TOKEN", "old", "new", False),
-        ("APP_ACCESS_KEY_ID", "old", "new", False),
-        ("APP_LOGIN", *KEYS, False),
-        ("NOT_PASSED_ON", "a", "b", False),
-        ("TERM", "xterm", "dumb", False),
-    ],
-)
-def test_a_setting_counts_and_a_secret_does_not(project, monkeypatch, name, old, new, is_stale):
-    monkeypatch.setenv(name, old)
+SETTINGS = {
+    "APP_TEMPERATURE": ("0", "1"),
+    "APP_MAX_TOKEN": ("100", "200"),
+    "APP_SORT_KEY": ("publication", "relevance"),
+    "APP_DB": ("postgres://me:pw@one/db", "postgres://me:pw@two/db"),
+    "APP_USE_AUTH": ("true", "false"),
+    "TZ": ("UTC", "Asia/Tokyo"),
+}
+NOT_SETTINGS = {
+    "APP_OTHER_DB": ("postgres://me:old@one/db", "postgres://me:new@one/db"),
+    "APP_API_KEY": ("old", "new"),
+    "APP_TOKEN": ("old", "new"),
+    "APP_ACCESS_KEY_ID": ("old", "new"),
+    "APP_LOGIN": KEYS,
+    "NOT_PASSED_ON": ("a", "b"),
+    "TERM": ("xterm", "dumb"),
+}
+
+
+def test_a_setting_counts_and_a_secret_does_not(project, monkeypatch):
+    for name, (old, _) in (SETTINGS | NOT_SETTINGS).items():
+        monkeypatch.setenv(name, old)
     prepare(project, env=["APP_*"])
     review(project)
 
-    monkeypatch.setenv(name, new)
+    for name, (_, new) in NOT_SETTINGS.items():
+        monkeypatch.setenv(name, new)
+    assert not pays(project)
 
-    assert pays(project) == is_stale
+    for name, (_, new) in SETTINGS.items():
+        monkeypatch.setenv(name, new)
+        assert pays(project), name
 
 
 def test_a_copied_dotenv_counts_by_its_settings(project, monkeypatch):
