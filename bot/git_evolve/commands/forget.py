@@ -10,8 +10,8 @@ from typing import Any
 
 from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError
-from git_evolve.evals.filing import Filing
 from git_evolve.evals.listing import load_redaction
+from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.records import FROM_MIXES, Trial, Verdict
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
@@ -86,11 +86,11 @@ def forgotten(repo: Repository) -> Iterator[dict[str, Any]]:
 
 def _keys(repo: Repository, states: list[RunState], chosen: Selection) -> tuple[set[str], set[str]]:
     """The measurement keys of the chosen commits, and every key that the chosen tasks have had."""
-    filing = Filing(repo, states, repo.resolve("HEAD"))
-    keys = {key for commit in chosen.commits for key in filing.all_keys(repo.resolve(commit))}
+    trial_index = TrialIndex(repo, states, repo.resolve("HEAD"))
+    keys = {key for commit in chosen.commits for key in trial_index.all_keys(repo.resolve(commit))}
     if chosen.commits and not keys:
         raise ConfigError("--commit: no evolve.yaml says which files are the harness. Commit one.")
-    named = filing.task_ids() if chosen.tasks else []
+    named = trial_index.task_ids() if chosen.tasks else []
     ids = dict.fromkeys(name for _, name in named)
     for unknown in (name for name in chosen.tasks if name not in ids):
         raise ConfigError(

@@ -9,7 +9,7 @@ from git_evolve.diffs.edit_rules import check_declared
 from git_evolve.engine.announcing import announce
 from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.evidence_folder import EvidenceFolder
-from git_evolve.engine.proposer_tools import DraftAids
+from git_evolve.engine.proposer_tools import DraftTools
 from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.events import Judged, Proposed, RoundOpened, Screened, Spent
 from git_evolve.llm.client import Model, Purpose
@@ -137,10 +137,12 @@ class Drafter:
             self.ledger.book(Spent("proposer", Spend(proposals=1), number))
         self.progress.doing(f"{'repairing' if draft else 'drafting'} candidate {number}")
         with draft_folder(self.project, self.critic.workspace, opened.parent, draft) as folder:
-            aids = DraftAids(self.archive, self.critic, self.rollouts_kept_back, brief, folder)
+            run_tools = DraftTools(
+                self.archive, self.critic, self.rollouts_kept_back, brief, folder
+            )
             self.archive.readers += 1
             try:
-                proposal = await self.proposer.propose(brief, folder, aids)
+                proposal = await self.proposer.propose(brief, folder, run_tools)
             finally:
                 self.archive.readers -= 1
             event = Proposed(

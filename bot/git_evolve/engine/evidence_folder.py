@@ -13,7 +13,7 @@ from git_evolve.critic.example_pool import shareable_examples
 from git_evolve.engine.briefing import Briefing
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.llm.prompting import prompt
-from git_evolve.proposers.brief import Archive, Brief
+from git_evolve.proposers.brief import Brief, EvidenceFiles
 from git_evolve.records import Task, Trial, clipped, digest
 from git_evolve.redaction import redact
 
@@ -53,7 +53,7 @@ class EvidenceFolder:
         self._state, self._project = self.briefing.state, self.briefing.project
         self._key_of = cache(self.evaluator.key_of)
 
-    def prepare(self, brief: Brief) -> Archive:
+    def prepare(self, brief: Brief) -> EvidenceFiles:
         if not self._files:
             self._write("README.md", prompt("evidence"))
             for path, text in shareable_examples(self._project):
@@ -66,7 +66,7 @@ class EvidenceFolder:
         self._write("traces.jsonl", "".join(self._index[path] for path in sorted(traces)))
         self._write("patterns.jsonl", _lines(self._patterns()))
         self._write("edits.jsonl", _lines(self._edits(brief)))
-        return Archive(self._root, self._files)
+        return EvidenceFiles(self._root, self._files)
 
     @cached_property
     def _root(self) -> Path:

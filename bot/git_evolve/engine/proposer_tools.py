@@ -10,7 +10,7 @@ from git_evolve.evals.harness import open_harness
 from git_evolve.llm.client import Purpose
 from git_evolve.llm.tool_loop import ToolError
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Archive, Brief, Example
+from git_evolve.proposers.brief import Brief, EvidenceFiles, Example
 from git_evolve.records import Finding, counted, digest
 from git_evolve.store.journal.results import measurement_key
 
@@ -19,7 +19,7 @@ _TRIAL = 1_000_000
 
 
 @dataclass
-class DraftAids:
+class DraftTools:
     """Serves one call of the proposer."""
 
     archive: EvidenceFolder
@@ -35,7 +35,7 @@ class DraftAids:
         proposer = self._project.config.proposer
         self.most_rollouts = proposer.max_rollouts if proposer else 0
 
-    def evidence(self) -> Archive:
+    def evidence(self) -> EvidenceFiles:
         return self.archive.prepare(self.brief)
 
     def faults(self) -> list[Finding]:

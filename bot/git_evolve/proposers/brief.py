@@ -161,7 +161,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Archive:
+class EvidenceFiles:
     """The evidence folder, as it stands for one proposal."""
 
     root: Path
@@ -169,12 +169,12 @@ class Archive:
     """By path, the id of the task whose trace it is."""
 
 
-class Aids(Protocol):
+class ProposerTools(Protocol):
     """What a proposer may ask of the run while it drafts."""
 
     most_rollouts: int
 
-    def evidence(self) -> Archive: ...
+    def evidence(self) -> EvidenceFiles: ...
 
     def faults(self) -> list[Finding]:
         """What the draft now breaks, such as a file's syntax. It costs nothing."""
@@ -198,5 +198,7 @@ class Proposer(Protocol):
     def price(self) -> float | None:
         """The dollars to set aside for a call, or None if that is not known yet."""
 
-    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(
+        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
+    ) -> Proposal:
         """Edit the files in `folder`, and declare the edits."""

@@ -17,7 +17,7 @@ from git_evolve.evals.runners.trajectories import MiniTrajectory, read_trajector
 from git_evolve.llm.client import tagged
 from git_evolve.llm.prompting import prompt
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Aids, Brief, Proposal
+from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
 from git_evolve.proposers.command import CommandProposer
 from git_evolve.proposers.declaration import amount, objects_in
 from git_evolve.records import shorten
@@ -36,10 +36,12 @@ class CodingAgentProposer(CommandProposer):
     about: str = ""
     editable: tuple[str, ...] = ()
 
-    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(
+        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
+    ) -> Proposal:
         preset = PRESETS[str(self.settings.agent)]
         brief_folder = folder.root / folder.start / _BRIEF_FOLDER
-        evidence = aids.evidence().root
+        evidence = run_tools.evidence().root
         seen_at = self.backend.evidence_mount or str(evidence)
         tools = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
         parts = [prompt("proposer"), tools, prompt("evidence")]

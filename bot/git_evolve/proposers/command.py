@@ -18,7 +18,7 @@ from git_evolve.events import Spent
 from git_evolve.llm.tool_loop import first_problem
 from git_evolve.progress import Progress
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Aids, Brief, Proposal
+from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
 from git_evolve.proposers.declaration import Declaration, amount, objects_in
 from git_evolve.records import Spend, shorten
 
@@ -43,9 +43,11 @@ class CommandProposer:
             return None
         return max(paid.dearest, self.settings.usd_per_call or 0)
 
-    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(
+        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
+    ) -> Proposal:
         assert self.settings.command is not None
-        evidence = aids.evidence().root
+        evidence = run_tools.evidence().root
         facts = brief.as_json() | {"evidence": self.backend.evidence_mount or str(evidence)}
         stdin = f"{json.dumps(facts)}\n"
         finished = await self._run(

@@ -9,7 +9,7 @@ from itertools import islice
 from pydantic import BaseModel, Field
 
 from git_evolve.llm.tool_loop import Tool, ToolError, tool
-from git_evolve.proposers.brief import Aids, Archive, Brief, Example
+from git_evolve.proposers.brief import Brief, EvidenceFiles, Example, ProposerTools
 from git_evolve.records import as_text, shorten
 
 _PAGE = 30_000
@@ -57,8 +57,8 @@ class TryDraft(BaseModel):
 class EvidenceTools:
     """Carries out those calls, and remembers which tasks the model has seen through them."""
 
-    def __init__(self, brief: Brief, aids: Aids) -> None:
-        self._aids = aids
+    def __init__(self, brief: Brief, run_tools: ProposerTools) -> None:
+        self._aids = run_tools
         self._listed = [*brief.evidence.failures, *brief.evidence.successes]
         self.seen = {example.id for example in self._listed}
         self.tools: dict[str, Tool] = {
@@ -67,11 +67,11 @@ class EvidenceTools:
             "read_evidence": tool(ReadEvidence, self._read),
             "search_evidence": tool(SearchEvidence, self._search),
         }
-        if aids.most_rollouts:
+        if run_tools.most_rollouts:
             self.tools["try_draft"] = tool(TryDraft, self._try)
 
     @cached_property
-    def _archive(self) -> Archive:
+    def _archive(self) -> EvidenceFiles:
         return self._aids.evidence()
 
     def _read_trace(self, call: ReadTrace) -> str:

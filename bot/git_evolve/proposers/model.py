@@ -8,7 +8,7 @@ from git_evolve.llm.prompting import prompt
 from git_evolve.llm.tool_loop import work
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.proposers.analyst import render_example
-from git_evolve.proposers.brief import Aids, Brief, Proposal
+from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
 from git_evolve.proposers.evidence_tools import EvidenceTools
 from git_evolve.proposers.one_reply import OneReplyDrafter
 from git_evolve.proposers.tools import Toolbox
@@ -30,21 +30,23 @@ class ModelProposer:
     price: float | None = 0
     """Each of its model calls sets its own dollars aside."""
 
-    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
-        toolbox, reader = Toolbox(brief, folder, aids), EvidenceTools(brief, aids)
+    async def propose(
+        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
+    ) -> Proposal:
+        toolbox, reader = Toolbox(brief, folder, run_tools), EvidenceTools(brief, run_tools)
         purpose = Purpose("proposer", brief.candidate, brief.attempt)
         before = folder.tree()
         fault = await work(
             self.model,
             purpose,
             "\n".join(map(prompt, ("proposer", "proposer_tools", "evidence"))),
-            [self._evidence(brief), self._assignment(brief, folder, aids)],
+            [self._evidence(brief), self._assignment(brief, folder, run_tools)],
             {**toolbox.tools, **reader.tools, **brief.pattern_tools},
             lambda: toolbox.submitted is not None,
             self.max_turns,
         )
         if fault and fault.outcome == "unfinished" and folder.tree() == before:
-            drafter = OneReplyDrafter(self.model, self.config.about, brief, folder, aids)
+            drafter = OneReplyDrafter(self.model, self.config.about, brief, folder, run_tools)
             return replace(await drafter.draft(purpose), seen=reader.seen)
         if fault:
             return Proposal(fault.outcome, detail=fault.detail)
@@ -58,7 +60,7 @@ class ModelProposer:
         parts += [render_example("success", example) for example in brief.evidence.successes]
         return "\n\n".join([*parts, tagged("analysis", brief.as_json()["analysis"])])
 
-    def _assignment(self, brief: Brief, folder: DraftFolder, aids: Aids) -> str:
+    def _assignment(self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools) -> str:
         facts = brief.as_json()
         files = (f"{p} ({(folder.root / p).lstat().st_size:,} bytes)" for p in folder.files())
         limits = {
@@ -75,7 +77,7 @@ class ModelProposer:
             "phase": facts["phase"],
             "lessons": facts["lessons"],
             "feedback": facts["feedback"],
-            "limits": limits | {"runs_for_try_draft": aids.most_rollouts},
+            "limits": limits | {"runs_for_try_draft": run_tools.most_rollouts},
             "your_draft": [
                 {"component": e.component, "hypothesis": e.hypothesis, "files": e.files}
                 for e in brief.declared

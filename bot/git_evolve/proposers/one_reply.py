@@ -15,7 +15,7 @@ from git_evolve.llm.prompting import prompt
 from git_evolve.llm.reply import Unusable
 from git_evolve.llm.tool_loop import ToolError
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Aids, Brief, Example, Proposal
+from git_evolve.proposers.brief import Brief, Example, Proposal, ProposerTools
 from git_evolve.proposers.declaration import DeclaredEdit, OneLine
 from git_evolve.records import COMPONENTS, as_text, clipped, shorten
 from git_evolve.redaction import redact_secrets
@@ -47,7 +47,7 @@ class OneReplyDrafter:
     about: str
     brief: Brief
     folder: DraftFolder
-    aids: Aids
+    run_tools: ProposerTools
 
     async def draft(self, purpose: Purpose) -> Proposal:
         """A repair starts afresh, since one reply could not both undo and mend."""
@@ -121,7 +121,7 @@ class OneReplyDrafter:
         if changed.split() == text.split():
             raise ToolError("your change left the file as it was")
         (self.folder.root / change.path).write_bytes(changed.encode(errors="replace"))
-        if faults := self.aids.faults():
+        if faults := self.run_tools.faults():
             raise ToolError(faults[0].message)
         if _changed_lines("".join(each.patch for each in self.folder.changes())) in self._tried:
             raise ToolError("that very change has been tried")
@@ -131,9 +131,9 @@ class OneReplyDrafter:
     async def _crash(self) -> str:
         """One rollout here saves several later, and leaves time for another idea."""
         with suppress(ToolError):  # no rollout is left, or the critic is yet to object
-            return (await self.aids.try_on([each.id for each in self.brief.evidence.failures[:1]]))[
-                1
-            ]
+            return (
+                await self.run_tools.try_on([each.id for each in self.brief.evidence.failures[:1]])
+            )[1]
         return ""
 
 

@@ -16,7 +16,7 @@ from git_evolve.config.schema import Search, Setting
 from git_evolve.errors import GitError
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Aids, Brief, Proposal
+from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
 from git_evolve.proposers.exploration import kept_edits
 from git_evolve.proposers.settings_files import SettingError, read_setting, write_setting
 from git_evolve.records import STEERING_COMPONENTS, Edit, PastEdit, digest
@@ -183,7 +183,9 @@ class SearchProposer:
                     location = (*where, "settings", path, key)
                     raise self.project.document.error(location, str(error)) from None
 
-    async def propose(self, brief: Brief, folder: DraftFolder, aids: Aids) -> Proposal:
+    async def propose(
+        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
+    ) -> Proposal:
         if brief.objections:
             return Proposal("no_edits", detail="the search cannot reword an edit")
         moves = list(self._moves(brief, folder))

@@ -10,7 +10,7 @@ from pydantic import Field
 from git_evolve.diffs.edit_rules import check_declared, check_size
 from git_evolve.llm.tool_loop import Tool, ToolError, tool
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Aids, Brief
+from git_evolve.proposers.brief import Brief, ProposerTools
 from git_evolve.proposers.declaration import DeclaredEdit, arguments_of
 from git_evolve.proposers.evidence_tools import Paged, page
 from git_evolve.records import COMPONENTS, Edit
@@ -25,8 +25,8 @@ class Toolbox:
     A tool's docstring is also what the model is told about it.
     """
 
-    def __init__(self, brief: Brief, folder: DraftFolder, aids: Aids) -> None:
-        self._brief, self._folder, self._aids = brief, folder, aids
+    def __init__(self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools) -> None:
+        self._brief, self._folder, self._aids = brief, folder, run_tools
         self.submitted: list[Edit] | None = None
         self.tools = {
             "read_file": _tool(self._read_file),

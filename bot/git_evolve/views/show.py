@@ -11,8 +11,8 @@ import yaml
 
 from git_evolve.config.parsing import suggest
 from git_evolve.errors import ConfigError
-from git_evolve.evals.filing import Filing
 from git_evolve.evals.listing import load_redaction
+from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.records import Finding, Verdict, as_text, counted
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.repository import Repository
@@ -229,8 +229,8 @@ def _in_mixes(log: RunLog, number: int) -> list[TaskChange]:
     for key, is_on in keys.items():
         for trials in log.results.history(key).values():
             sides[trials[0].task][is_on].extend((key, trial) for trial in trials)
-    filing = Filing.of_run(log)
-    named = ((filing.task(task), two) for task, two in sides.items() if all(two))
+    trial_index = TrialIndex.of_run(log)
+    named = ((trial_index.task(task), two) for task, two in sides.items() if all(two))
     return [TaskChange(*task, *two) for task, two in named if task and task[1] != "heldout"]
 
 

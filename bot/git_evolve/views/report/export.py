@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from git_evolve.errors import ConfigError
-from git_evolve.evals.filing import Filing
+from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.records import as_text, without_controls
 from git_evolve.store.locks import writing_whole
 from git_evolve.store.state.run_log import RunLog
@@ -48,8 +48,8 @@ def require_folder(path: Path) -> Path:
 
 def _rows(log: RunLog) -> Iterator[tuple[Any, ...]]:
     """Each trial once, with the first commit that had its harness, or else its mix's base."""
-    state, filing = log.state, Filing.of_run(log)
-    keys, owners = filing.keys_by_commit(state), dict[str, tuple[str, tuple[int, ...]]]()
+    state, trial_index = log.state, TrialIndex.of_run(log)
+    keys, owners = trial_index.keys_by_commit(state), dict[str, tuple[str, tuple[int, ...]]]()
     for commit in (state.start, *state.by_commit, *sorted(keys)):
         for key in keys.get(commit, ()):
             owners.setdefault(key, (commit, ()))
@@ -57,11 +57,11 @@ def _rows(log: RunLog) -> Iterator[tuple[Any, ...]]:
         owners.setdefault(mixed.key, (mixed.base, mixed.candidates))
     for key, (commit, mix) in owners.items():
         candidate = None if mix else state.by_commit.get(commit)
-        for trial in filing.trials(key):
+        for trial in trial_index.trials(key):
             time = datetime.fromtimestamp(trial.at, UTC).isoformat()
             yield (
                 *(log.name, candidate and candidate.number, commit),
-                *(filing.task(trial.task) or (trial.task, None)),
+                *(trial_index.task(trial.task) or (trial.task, None)),
                 *(trial.number, trial.score, trial.tokens, trial.usd),
                 *(time, trial.feedback, dict(trial.metrics), list(mix), trial.seconds),
             )

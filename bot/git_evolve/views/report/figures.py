@@ -9,7 +9,7 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from git_evolve.evals.filing import Filing
+from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.patterns.curriculum import priority
 from git_evolve.records import Comparison, Spend, Verdict
@@ -104,19 +104,19 @@ def effects(state: RunState) -> list[tuple[str, str, Comparison]]:
     return sorted(found[:FOREST_ROWS], key=lambda each: -each[2].gain)
 
 
-def grid(state: RunState, filing: Filing) -> dict[str, Any]:
+def grid(state: RunState, trial_index: TrialIndex) -> dict[str, Any]:
     """Each task's mean score and number of trials, for the harness that each round started from."""
     step = -(-len(state.rounds) // (GRID_COLUMNS - 1)) or 1
     columns = {str(each.round + 1): each.parent for each in state.rounds[::step]}
     columns["now"] = state.incumbent
     cells: dict[str, dict[str, tuple[float, int]]] = defaultdict(dict)
-    keys = filing.keys_by_commit(state)
+    keys = trial_index.keys_by_commit(state)
     for commit in dict.fromkeys(columns.values()):
         by_task = defaultdict(list)
-        for trial in (trial for key in keys.get(commit, ()) for trial in filing.trials(key)):
+        for trial in (trial for key in keys.get(commit, ()) for trial in trial_index.trials(key)):
             by_task[trial.task].append(trial.score or 0)
         for key, found in by_task.items():
-            if (task := filing.task(key)) and task[1] != "heldout":
+            if (task := trial_index.task(key)) and task[1] != "heldout":
                 name = task[0] if task[1] == "evolve" else f"{task[0]} (dev)"
                 cells[name][commit] = (fmean(found), len(found))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from git_evolve.evals.filing import Filing
+from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.records import counted, shorten, without_controls
 from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.locks import write_whole
@@ -72,7 +72,7 @@ def _contents(log: RunLog) -> dict[str, Any]:
         "test": test,
         "charts": drawn,
         "in_graph": _IN_GRAPH,
-        "grid": figures.grid(state, Filing.of_run(log)),
+        "grid": figures.grid(state, TrialIndex.of_run(log)),
         "patterns": sorted(patterns, key=lambda p: order.get(p.id, len(order)))[:_PATTERNS],
         "yields": yields,
         "money": money,

@@ -18,7 +18,7 @@ from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 
 
-class Filing:
+class TrialIndex:
     """Translates between the journal's keys and the commits and tasks of some runs and reviews.
 
     It reads every config that they have had, and those at the commits in `also`.
@@ -32,7 +32,7 @@ class Filing:
         self._projects = {base: project for base, project in opened if project}
 
     @classmethod
-    def of_run(cls, log: RunLog) -> "Filing":
+    def of_run(cls, log: RunLog) -> "TrialIndex":
         return cls(log.repo.for_config(log.state.config_file), [log.state])
 
     def all_keys(self, commit: str) -> set[str]:
