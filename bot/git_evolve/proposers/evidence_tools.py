@@ -58,7 +58,7 @@ class EvidenceTools:
     """Carries out those calls, and remembers which tasks the model has seen through them."""
 
     def __init__(self, brief: Brief, run_tools: ProposerTools) -> None:
-        self._aids = run_tools
+        self._run_tools = run_tools
         self._listed = [*brief.evidence.failures, *brief.evidence.successes]
         self.seen = {example.id for example in self._listed}
         self.tools: dict[str, Tool] = {
@@ -72,7 +72,7 @@ class EvidenceTools:
 
     @cached_property
     def _archive(self) -> EvidenceFiles:
-        return self._aids.evidence()
+        return self._run_tools.evidence()
 
     def _read_trace(self, call: ReadTrace) -> str:
         if not (runs := [_describe(each) for each in self._listed if each.id == call.id]):
@@ -114,7 +114,7 @@ class EvidenceTools:
     async def _try(self, call: TryDraft) -> str:
         if unseen := [name for name in call.ids if name not in self.seen]:
             raise ToolError(f"You have not seen '{unseen[0]}', so you cannot try it.")
-        runs, problem = await self._aids.try_on(list(dict.fromkeys(call.ids)))
+        runs, problem = await self._run_tools.try_on(list(dict.fromkeys(call.ids)))
         said = [f"# {run.id}\n{shorten(_describe(run), _TRIED_TRACE)}" for run in runs]
         return "\n\n".join([*said, *([f"No result for {problem}"] if problem else [])])
 

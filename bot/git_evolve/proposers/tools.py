@@ -26,7 +26,7 @@ class Toolbox:
     """
 
     def __init__(self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools) -> None:
-        self._brief, self._folder, self._aids = brief, folder, run_tools
+        self._brief, self._folder, self._run_tools = brief, folder, run_tools
         self.submitted: list[Edit] | None = None
         self.tools = {
             "read_file": _tool(self._read_file),
@@ -93,7 +93,7 @@ class Toolbox:
 
     def _checked(self, done: str) -> str:
         """Adds what is now broken to an answer. It is no error, as a later call may mend it."""
-        faults = [f"{fault.path} {fault.message}" for fault in self._aids.faults()]
+        faults = [f"{fault.path} {fault.message}" for fault in self._run_tools.faults()]
         return "\n".join([f"{done} Mend this before you submit:", *faults]) if faults else done
 
     def _locate(self, path: str) -> Path:
