@@ -17,7 +17,7 @@ CONFINED = {
     "runners": "confined_projects confinement outages published_layouts ray real_tools "
     "runner_setup sandbox stale_trials test_reports trials",
     "proposers": "broken_edits coding_agents evidence",
-    "commands": "commands demo guidance init install month review several_agents task_files",
+    "commands": "commands demo guidance init install month several_agents task_files",
     "critic": "hooks",
     "promises": "stored",
 }

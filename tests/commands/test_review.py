@@ -22,6 +22,7 @@ def review(project, files, *flags, status=0):
     return project.json("review", "mine", "--base", "main", *flags, status=status)
 
 
+@pytest.mark.confined
 def test_a_gain_is_accepted_early_noted_and_paid_for_once(project):
     entry = review(project, agent(solves=28, tokens=110))
     branches = project.git("branch", "-v")
@@ -153,6 +154,7 @@ def test_a_branch_is_compared_with_where_it_started(project):
     assert project.json("review", "mine", "--base", "main")["verdict"] == "accepted"
 
 
+@pytest.mark.confined
 def test_errors_give_no_verdict_and_cannot_shrink_the_denominator(project):
     project.configure(runner={"retries": 0})
     project.world(errors="all")
