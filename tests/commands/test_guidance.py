@@ -94,6 +94,7 @@ def test_check_pays_nothing_if_the_proposer_has_no_credentials(project, monkeypa
     )
     for name in ("API_KEY", "BASE_URL"):
         monkeypatch.delenv(f"{provider.upper()}_{name}")
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")  # so that no mistake could reach out
 
     said = project.evolve("check", status=2).stderr
 

@@ -116,7 +116,7 @@ def test_the_model_lists_searches_and_reads_and_the_critic_sees_what_it_read(by_
     by_model.configure(model=settings(server), instructions="Be brief.", policy=few)
 
     def read_the_hit(request):
-        hit = request["messages"][-1]["content"][1]["content"].splitlines()[1].partition(":")[0]
+        hit = server.tool_results(-1)[1]["content"].splitlines()[1].partition(":")[0]
         outside = ("read_evidence", {"path": "../../evals/dev.jsonl"})
         return calls(("read_evidence", {"path": hit}), outside)
 

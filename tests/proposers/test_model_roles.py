@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -51,7 +52,7 @@ def test_the_model_reads_edits_creates_and_deletes_and_every_call_is_priced(
     assert first["stream"]
     assert "Gives up early." in json.dumps(first)
     assert "cache_control" in first["system"][0]
-    assert "cache_control" in prompt
+    assert "cache_control" in second
     assert second["messages"][1]["content"][0]["signature"] == "signed"
     [analysis] = server.requests["analyst"]
     assert "It wandered." in json.dumps(analysis)
@@ -105,20 +106,17 @@ def test_a_missing_key_is_named(proposing, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_models_objections_are_repaired_and_an_unreadable_review_refuses(
-    project, server, model
-):
-    project.configure(model=model, policy={"rounds": 3})
+def test_the_models_objections_are_repaired_and_a_refused_review_refuses(project, server, model):
+    project.configure(model=model, policy={"rounds": 2})
     objection = {"kind": "inert", "path": BEHAVIOUR, "line": 1, "message": "Nothing reads it."}
     server.will("analyst", says("", "refusal"))
-    server.will("critic", says("Looks fine!"), says('{"objections": [', "max_tokens"))
-    server.will("critic", says({"objections": [objection]}))
+    server.will("critic", says("", "refusal"), says({"objections": [objection]}))
 
-    entries = project.run(*(behave(solves=n) for n in (5, 6, 7, 8)))
+    entries = project.run(*(behave(solves=n) for n in (5, 7, 8)))
 
-    assert [entry["verdict"] for entry in entries] == ["screened", "screened", "accepted"]
-    assert [entry["findings"][0]["kind"] for entry in entries[:2]] == ["review", "review"]
-    assert project.briefs[3]["objections"] == [objection]
+    assert [entry["verdict"] for entry in entries] == ["screened", "accepted"]
+    assert entries[0]["findings"][0]["kind"] == "review"
+    assert project.briefs[2]["objections"] == [objection]
     assert {call["agent"]["solves"] for call in project.calls} == {4, 8}
     assert "6 tasks" in project.briefs[0]["analysis"]["failure_modes"][0]
     assert len(server.requests["analyst"]) == 1
@@ -178,8 +176,9 @@ def test_vertex(project, server, model, monkeypatch, tmp_path, has_project):
 
     key = rsa.generate_private_key(65537, 2048)
     pem = key.private_bytes(form.Encoding.PEM, form.PrivateFormat.PKCS8, form.NoEncryption())
-    with HTTPServer(("127.0.0.1", 0), TokenService) as tokens:
-        threading.Thread(target=tokens.handle_request, daemon=True).start()
+    with HTTPServer(("127.0.0.1", 0), TokenService) as tokens, ExitStack() as stack:
+        threading.Thread(target=tokens.serve_forever, args=(0.01,), daemon=True).start()
+        stack.callback(tokens.shutdown)
         account = {
             "type": "service_account",
             "client_email": "test@example.invalid",

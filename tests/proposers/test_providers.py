@@ -40,21 +40,26 @@ def test_a_draft_is_analysed_made_reviewed_and_priced(proposing, server, model):
 
     assert entry["verdict"] == "accepted"
     failed, trace = server.tool_results(1)
-    assert failed.get("is_error") or failed["content"].startswith("Error: ")
+    assert failed.get("is_error") or failed["content"].startswith('{"error":')
     assert "worked on task-5" in trace["content"]
     assert "Gives up early." in json.dumps(server.requests["proposer"][0])
     assert "objections" in json.dumps(server.requests["critic"][0]).partition("json_schema")[2]
     assert proposing.json("status")["spent"]["usd"] == pytest.approx(4 * PRICE)
-    assert {key.removeprefix("Bearer ") for key in server.keys} == {"dummy"}
 
 
 @pytest.mark.slow
-def test_a_judge_grades(project, server, model):
-    project.configure(grader={"judge": "Is it right?", "model": model})
+@only_openai
+def test_a_judge_is_asked_in_words_too_and_may_answer_among_words(project, server, model):
+    grader = {"judge": "Is it right?", "model": model | {"api_key_env": "ITS_KEY"}}
+    project.configure(grader=grader | {"env": ["ITS_KEY=for-the-judge"]})
     project.world(ungraded=True)
-    server.will("judge", *[says({"reason": "Close.", "score": s}) for s in (0.75, 0.5, 0.5, 0.5)])
+    chatty = 'My grade is {"reason": "Close.", "score": 0.75}, all in all.'
+    server.will("judge", says(chatty), *[says({"reason": "No.", "score": 0})] * 9)
 
     assert project.json("check")["trial"]["score"] == 0.75
+    assert "Reply with one JSON object" in server.requests["judge"][0]["messages"][0]["content"]
+    assert server.requests["judge"][0]["response_format"]["type"] == "json_schema"
+    assert not server.requests["tool_test"] and server.keys == {"Bearer for-the-judge"}
 
 
 def test_an_empty_turn_after_a_tools_result_is_dropped_and_the_model_carries_on(proposing, server):
@@ -73,7 +78,7 @@ def test_the_same_question_is_paid_for_once_unless_its_answer_was_unusable(proje
 
     entries = project.run(*[behave(solves=3)] * 3)
 
-    assert [entry["verdict"] for entry in entries] == ["screened", "rejected", "rejected"]
+    assert [entry["verdict"] for entry in entries] == ["rejected"] * 3
     assert len(server.requests["critic"]) == 2
     project.evolve("gc", "--days", "0")
     assert not list((project.root / ".git/evolve/runs/main/replies").rglob("*.json"))
@@ -271,7 +276,7 @@ def test_after_an_outage_no_finished_model_call_is_paid_for_again(proposing, ser
 @pytest.mark.parametrize(
     ("reply", "status", "advice"),
     [
-        (fails(401, "authentication_error"), 2, "_API_KEY."),
+        (fails(401, "authentication_error"), 2, "was refused (401"),
         (fails(404, "not_found_error"), 2, "Check the model's `name`"),
         (fails(402, "billing_error"), 3, "cannot pay"),
         (fails(429, "rate_limit_error", "enforced_spend_limit_reached"), 3, "cannot pay"),
@@ -283,6 +288,7 @@ def test_after_an_outage_no_finished_model_call_is_paid_for_again(proposing, ser
             0,
             "context window",
         ),
+        (fails(400, INVALID, message="Unknown effort."), 0, "Unknown effort.). Check the model's"),
         (fails(400, "exceed_context_size_error"), 0, "context window"),
         (fails(400, INVALID, "context_length_exceeded"), 0, "context window"),
     ],
@@ -300,7 +306,7 @@ def test_the_dollar_cap_needs_a_price_and_reserves_before_each_call(proposing, s
     unknown = model | {"name": "unheard-of", "price": None, "max_tokens": 1000}
     proposing.configure(proposer={"model": unknown}, budget={"usd": 3.5})
     assert "price: {input: 2, output: 10}" in proposing.evolve("run", status=2).stderr
-    assert proposing.calls == server.paths == []
+    assert proposing.calls == server.headers == []
 
     proposing.configure(proposer={"model": unknown | {"price": {"input": 0, "output": 1000}}})
     server.will("proposer", *[calls(("read_file", {"path": BEHAVIOUR}))] * 9)

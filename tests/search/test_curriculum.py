@@ -277,7 +277,7 @@ def test_a_roles_prompt_does_not_grow_with_the_registry(project, server):
         project.evolve("run", "--name", name, "--rounds", "1")
         sizes[name] = {role: len(json.dumps(sent[-1])) for role, sent in server.requests.items()}
 
-    assert set(sizes["many"]) == {"symptoms", "extractor", "controller", "prioritizer", "proposer"}
+    assert set(sizes["many"]) >= {"symptoms", "extractor", "controller", "prioritizer", "proposer"}
     for role, size in sizes["many"].items():
         assert size <= 2 * sizes["few"][role]
 

@@ -9,13 +9,13 @@ import os
 from random import Random
 
 import pytest
-from git_evolve.evals.file_check import HarnessFileCheck
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Runner
 from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
 from git_evolve.evals.backends.children import Child
+from git_evolve.evals.file_check import HarnessFileCheck
 from git_evolve.evals.outages.zeros import ScoreWatch
 from git_evolve.evals.pool.jobs import JobGroup, Service
 from git_evolve.evals.pool.pool import Pool

@@ -2,12 +2,6 @@
 
 import json
 
-USAGE = {
-    "prompt_tokens": 3000,
-    "prompt_tokens_details": {"cached_tokens": 1000},
-    "completion_tokens": 1000,
-    "total_tokens": 4000,
-}
 _FINISH = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -18,14 +12,19 @@ _FINISH = {
 _KEYS = {
     "system": {"content"},
     "user": {"content"},
-    "assistant": {"content", "tool_calls"},
+    "assistant": {"content", "tool_calls", "reasoning", "reasoning_content", "reasoning_details"},
     "tool": {"content", "tool_call_id"},
 }
 
 
+def system(request):
+    content = request["messages"][0]["content"]
+    return content if isinstance(content, str) else content[0]["text"]
+
+
 def invalid(request):
     """The API's rules that a client most easily breaks."""
-    if "cache_control" in json.dumps(request):
+    if "cache_control" in json.dumps(request) and not request["model"].startswith("anthropic/"):
         return "unknown parameter cache_control"
     awaited = set()
     for message in request["messages"]:
@@ -42,29 +41,36 @@ def invalid(request):
     return "every tool call needs its result" if awaited else None
 
 
-def stream(request, reply, number):
-    common = {"id": f"c{number}", "object": "chat.completion.chunk", "created": 0, "model": "m"}
-    lines = [json.dumps(common | chunk) for chunk in _chunks(request, reply, number)]
+def stream(request, reply, number, provider):
+    """A reply may give its own `deltas`, or be sent `whole`, as one JSON object."""
+    common = {"id": f"c{number}", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    if "whole" in reply:
+        choice = {"index": 0, "message": reply["whole"], "finish_reason": "stop"}
+        return json.dumps(common | {"choices": [choice], "usage": reply["usage"]}).encode()
+    lines = [json.dumps(common | chunk) for chunk in _chunks(request, reply, number, provider)]
     lines += [] if "breaks_with" in reply else ["[DONE]"]
     return "".join(f"data: {line}\n\n" for line in lines).encode()
 
 
-def _chunks(request, reply, number):
+def _chunks(request, reply, number, provider):
     def chunk(finish=None, **delta):
-        return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": None}
+        usage = reply["usage"] if provider.repeats_usage else None
+        return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": usage}
 
     yield chunk(role="assistant", content=None, refusal=reply.get("refusal"))
+    yield from (chunk(**delta) for delta in reply.get("deltas", ()))
+    for block in reply["content"]:
+        if "thinking" in block and (thought := provider.thought(block["thinking"])):
+            yield chunk(**thought)
     yield from (chunk(content=block["text"]) for block in reply["content"] if "text" in block)
     for index, use in enumerate(block for block in reply["content"] if "input" in block):
         text = use["input"] if isinstance(use["input"], str) else json.dumps(use["input"])
-        opening = {"index": index, "id": f"call_{number}_{index}", "type": "function"}
-        yield chunk(tool_calls=[opening | {"function": {"name": use["name"], "arguments": ""}}])
-        for half in (text[: len(text) // 2], text[len(text) // 2 :]):
-            yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}])
+        pieces = provider.pieces(index, f"call_{number}_{index}", use["name"], text)
+        yield from (chunk(tool_calls=[piece]) for piece in pieces)
     if "breaks_with" in reply:
         if reply["breaks_with"]:
             yield {"error": {"type": reply["breaks_with"], "message": "scripted"}}
         return
-    yield chunk(_FINISH.get(reply["stop"], reply["stop"]))
+    yield chunk(provider.finish(_FINISH.get(reply["stop"], reply["stop"])))
     if request.get("stream_options", {}).get("include_usage"):
-        yield {"choices": [], "usage": reply.get("usage", USAGE)}
+        yield {"choices": [], "usage": reply["usage"]}

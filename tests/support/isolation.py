@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
-_CLEARED += ("DOCKER_", "GITHUB_", "OPENAI_")
+_CLEARED += ("DOCKER_", "GITHUB_", "OPENAI_", "AZURE_", "GEMINI_", "DEEPSEEK_", "OPENROUTER_")
 _KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
 _GIT_CONFIG = """\
 [user]

@@ -1,14 +1,20 @@
 """What a model call costs. An unknown price is None, never zero."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.config import programs
+from git_evolve.errors import ConfigError
 
-_PRICE_LISTS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "openai": "openai"}
-# Anthropic's usual multiples of the input price, for a configured price that gives none.
+_PRICE_LISTS = {"bedrock": "aws", "vertex": "google", "gemini": "google"}
+"""Those that are not named after their provider."""
+# The usual multiples of the input price, for a configured price that gives none.
 # A server that speaks OpenAI's protocol may give no discount.
 _CACHE_READ, _CACHE_WRITE = 0.1, 1.25
+_HIDDEN_TOKENS = 1000
+"""Allowance for the instructions that the API adds for tools and schemas."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,9 @@ class Usage:
 
 def price_of(model: programs.Model, usage: Usage) -> float | None:
     if price := model.price:
-        reading, writing = (1, 1) if model.provider == "openai" else (_CACHE_READ, _CACHE_WRITE)
+        reading = _CACHE_READ if model.speaks_anthropic else 1
         read = price.input * reading if price.cache_read is None else price.cache_read
-        write = price.input * writing if price.cache_write is None else price.cache_write
+        write = price.input * _CACHE_WRITE if price.cache_write is None else price.cache_write
         per_million = (
             usage.input * price.input
             + usage.output * price.output
@@ -40,7 +46,23 @@ def price_of(model: programs.Model, usage: Usage) -> float | None:
             + usage.cache_write * write
         )
         return per_million / 1e6
-    return list_price(_PRICE_LISTS[model.provider], model.name, usage)
+    name = model.name.removeprefix("models/")  # as Gemini lists them
+    return list_price(_PRICE_LISTS.get(model.service, model.service), name, usage)
+
+
+def require_price(model: programs.Model, ledger: Ledger) -> None:
+    if ledger.caps_dollars and price_of(model, Usage(1)) is None:
+        raise ConfigError(
+            f"evolve.yaml: budget.usd: cannot be enforced, because {model.name} has no "
+            f"known price. Give one in dollars per million tokens: "
+            f"model: {{name: {model.name}, price: {{input: 2, output: 10}}}}"
+        )
+
+
+def ceiling_of(model: programs.Model, request: object) -> float:
+    """The most that a request can cost: no token is shorter than a byte."""
+    size = len(json.dumps(request, ensure_ascii=False).encode(errors="replace"))
+    return price_of(model, Usage(cache_write=size + _HIDDEN_TOKENS, output=model.max_tokens)) or 0
 
 
 def price_of_calls(

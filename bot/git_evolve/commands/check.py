@@ -8,8 +8,9 @@ from typing import Any
 from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.checks.files_in_use import FilesInUse
 from git_evolve.commands.checks.grader import check_grader
+from git_evolve.commands.checks.models import check_models
 from git_evolve.commands.common.loading import choose_policy, load_project
-from git_evolve.commands.common.readiness import missing_variables, require_credentials
+from git_evolve.commands.common.readiness import missing_variables, require_agent
 from git_evolve.concurrency import run_async
 from git_evolve.config.policy import Policy
 from git_evolve.config.schema import read_config
@@ -21,7 +22,6 @@ from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.events import Spent
 from git_evolve.events.search import PairsSplit
-from git_evolve.llm.client import require_price
 from git_evolve.methods import method_for
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -45,12 +45,11 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         config, suite = project.config, project.suite
         unused: list[str] = []
         policy = choose_policy(project, None, unused.append)
-        ledger = Ledger(config.budget)
+        ledger = Ledger(config.budget, save=lambda spent, _: progress.paid(spent.spend))
         if config.proposer:
             make_proposer(project, workspace, ledger, progress)
-        for model in filter(None, (config.model, config.judge)):
-            require_price(model, ledger)
-        require_credentials(project, ledger, progress)
+        require_agent(project)
+        models, of_models = check_models(config, ledger, progress)
         trial, spend, identical, doubts = run_async(_try_a_task(project, workspace, progress))
     forecast = method_for(project, policy).forecast(is_deterministic=bool(identical))
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
@@ -65,6 +64,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             "tokens": trial.tokens,
             "usd": spend.known_usd,
         },
+        "models": models,
         "expected": {
             "baseline": baseline,
             "proof": proof,
@@ -79,6 +79,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         "repeats_vary": not identical,
         "warnings": unused
         + project.task_source.warnings
+        + of_models
         + doubts
         + list(missing_variables(project))
         + _exposed_answers(project)

@@ -1,5 +1,6 @@
 """Starting or resuming a run."""
 
+from git_evolve.commands.checks.models import check_new_models
 from git_evolve.commands.common.following import (
     branch_to_follow,
     follow,
@@ -74,6 +75,8 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
         publishing.publish(context.log, [])
         _refuse_foreign_branch(project, state)
     earlier = state.settings
+    if rounds != 0:  # before the settings are recorded, so that a model that fails is still new
+        check_new_models(context)
     _record_settings(context, policy_flag)
     if new := tuple(task for task in searched if task not in state.searched):
         context.log.record(TasksOpened(new))

@@ -1,7 +1,9 @@
 """The keys of `evolve.yaml` for what the bot calls: models, the runner and the grader."""
 
+import os
 import re
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, model_validator
 
@@ -20,6 +22,34 @@ _KEYS_OF_KINDS = {
     "report": ("junit",),
     "score": ("per_task", "harbor", "inspect", "pydantic_evals"),
 }
+Provider = Literal[
+    "anthropic", "bedrock", "vertex", "openai", "azure", "gemini", "deepseek", "openrouter"
+]
+_DOMAINS: dict[str, Provider] = {
+    "api.anthropic.com": "anthropic",
+    "api.openai.com": "openai",
+    "openai.azure.com": "azure",
+    "cognitiveservices.azure.com": "azure",
+    "services.ai.azure.com": "azure",
+    "generativelanguage.googleapis.com": "gemini",
+    "api.deepseek.com": "deepseek",
+    "openrouter.ai": "openrouter",
+}
+_ADDRESSES = {
+    "openai": "https://api.openai.com/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "deepseek": "https://api.deepseek.com",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
+_CLOUD_LOGINS = {
+    "bedrock": "Set AWS credentials or AWS_BEARER_TOKEN_BEDROCK, and `region`.",
+    "vertex": "Set Google's default credentials. Add `project: ID` and `region` to the model.",
+}
+
+
+def _owner(url: str | None) -> Provider | None:
+    host = f".{urlsplit(url or '').hostname}"
+    return next((name for domain, name in _DOMAINS.items() if host.endswith(f".{domain}")), None)
 
 
 class Price(Section):
@@ -37,8 +67,9 @@ class Model(Shorthand):
     main_key = "name"
 
     name: str = Field(min_length=1, examples=["name: claude-sonnet-5-5"])
-    provider: Literal["anthropic", "bedrock", "vertex", "openai"] = "anthropic"
+    provider: Provider = "anthropic"
     base_url: str | None = Field(None, pattern="^https?://", examples=["base_url: https://host"])
+    api_key_env: str | None = Field(None, examples=["api_key_env: TOGETHER_API_KEY"])
     region: str | None = None
     project: str | None = None
     price: Price | None = Field(None, examples=["price: {input: 2, output: 10}"])
@@ -48,6 +79,73 @@ class Model(Shorthand):
     timeout_seconds: float = Field(900, gt=0, examples=["timeout_seconds: 900"])
     retries: int = Field(5, ge=0, examples=["retries: 5"])
     backoff_seconds: float = Field(1, ge=0, examples=["backoff_seconds: 2"])
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if not re.fullmatch(r"[A-Za-z_]\w*|", self.api_key_env or ""):
+            raise ValueError("`api_key_env` should be the name of a variable, and not the key.")
+        if self.api_key_env and self.provider in _CLOUD_LOGINS:
+            raise ValueError(f"`{self.provider}` uses the cloud's own login. Remove `api_key_env`.")
+        if self.provider == "azure" and not self.base_url:
+            raise ValueError("Azure needs `base_url`, such as https://NAME.openai.azure.com.")
+        _owner(self.base_url)  # raises for an address that cannot be read
+        return self
+
+    @property
+    def speaks_anthropic(self) -> bool:
+        return self.provider in ("anthropic", "bedrock", "vertex")
+
+    @property
+    def service(self) -> Provider:
+        """`provider: openai` stands for any compatible server, and its address may say whose."""
+        return (self.provider == "openai" and _owner(self._address)) or self.provider
+
+    @property
+    def _address(self) -> str:
+        usual = os.environ.get("OPENAI_BASE_URL") if self.provider == "openai" else None
+        return self.base_url or usual or _ADDRESSES.get(self.provider, "")
+
+    @property
+    def url(self) -> str:
+        """Where OpenAI's protocols are spoken. Azure's portal shows the address without a path."""
+        url = self._address
+        is_bare = self.service == "azure" and not urlsplit(url).path.strip("/")
+        return f"{url.rstrip('/')}/openai/v1" if is_bare else url
+
+    @property
+    def is_at_openai(self) -> bool:
+        return _owner(self.url) == "openai"
+
+    @property
+    def key_variable(self) -> str | None:
+        """The variable that holds this server's key. None if no key is known to be meant for it."""
+        if self.provider in _CLOUD_LOGINS:
+            return None
+        owner = _owner(self.base_url)
+        usual = os.environ.get(f"{self.provider.upper()}_BASE_URL", "").rstrip("/")
+        is_elsewhere = self.base_url and not owner and self.base_url.rstrip("/") != usual
+        # Many servers speak these two protocols. One that serves Claude is a gateway to Anthropic.
+        is_foreign = self.provider == "openai" or (
+            self.provider == "anthropic" and not self.name.startswith("claude")
+        )
+        if self.api_key_env or (is_elsewhere and is_foreign):
+            return self.api_key_env
+        owner = owner or self.provider
+        return "AZURE_OPENAI_API_KEY" if owner == "azure" else f"{owner.upper()}_API_KEY"
+
+    @property
+    def needs_key(self) -> bool:
+        """Anthropic's SDK has other logins, and `OPENAI_BASE_URL` may name a local server."""
+        is_local = self.service == "openai" and not self.is_at_openai
+        has_logins = self.speaks_anthropic and self.key_variable == "ANTHROPIC_API_KEY"
+        return bool(self.api_key_env) or not (is_local or has_logins)
+
+    @property
+    def how_to_log_in(self) -> str:
+        if self.key_variable:
+            return f"Set {self.key_variable}."
+        advice = "Its `base_url` was sent no key. Name a variable that holds one in `api_key_env`."
+        return _CLOUD_LOGINS.get(self.provider, advice)
 
 
 class Program(Shorthand):

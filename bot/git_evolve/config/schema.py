@@ -272,6 +272,11 @@ class Config(Section):
         return (self.grader.model or self.model) if self.grader and self.grader.judge else None
 
     @property
+    def drafter(self) -> Model | None:
+        """The proposer's model, unless a coding agent calls it in place of the bot."""
+        return self.proposer.model if self.proposer and not self.proposer.agent else None
+
+    @property
     def docker(self) -> Sandbox | None:
         """The runner's sandbox, if that is a Docker container."""
         return self.sandbox if self.sandbox and self.sandbox.is_docker else None

@@ -1,17 +1,17 @@
 """Who scores a runner's outputs: a built-in rule, the model judge, or a command."""
 
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from git_evolve.config.programs import Grader
 from git_evolve.evals.backends.environment import child_environment
 from git_evolve.evals.backends.local import LocalBackend, OnHost
 from git_evolve.evals.pool.jobs import Job, Service
-from git_evolve.evals.protocol import Answer, Failure
-from git_evolve.evals.runners.exchange import JsonLines
+from git_evolve.evals.protocol import Answer, Failure, Request
+from git_evolve.evals.runners.exchange import Exchange, JsonLines, Reply, Result
 from git_evolve.graders import grade
 from git_evolve.project.base import Project
 from git_evolve.records import Task, Trial, shorten
@@ -45,6 +45,34 @@ def graded(trial: Trial, grade: Answer) -> Trial:
     )
 
 
+class _Judge(JsonLines):
+    def begin(self, requests: Sequence[Request]) -> Any:
+        return _Grades(super().begin(requests))
+
+
+@dataclass(frozen=True)
+class _Grades:
+    """The judge's lines. An output that it could not grade is that trial's fault, and no outage."""
+
+    lines: Exchange
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.lines, name)
+
+    def read(self, line: str) -> list[Reply] | None:
+        replies = self.lines.read(line)
+        return None if replies is None else [replace(r, result=_grade(r.result)) for r in replies]
+
+
+def _grade(said: Result) -> Result:
+    if isinstance(said, Failure):
+        return said
+    if "no_grade" in said:
+        problem = f"the judge gave no grade: {said['no_grade']}"
+        return Failure("malformed", problem, said["tokens"], said["usd"])
+    return {**said, "feedback": said.get("reason")}
+
+
 @asynccontextmanager
 async def open_grader(
     project: Project,
@@ -64,9 +92,8 @@ async def open_grader(
         command = [sys.executable, "-P", "-m", "git_evolve.llm.judge"]
         command += [model.model_dump_json(), str(grader.judge)]
         with workspace.folder() as folder:
-            env = child_environment([*_CREDENTIALS, *grader.env])
-            yield Service(
-                OnHost("grader", command, folder, env), JsonLines(command), "score", take, finish
-            )
+            env = child_environment([*_CREDENTIALS, model.key_variable or "", *grader.env])
+            tool = _Judge(command, is_persistent=True)  # it takes seconds to start
+            yield Service(OnHost("grader", command, folder, env), tool, "score", take, finish)
     else:
         yield None

@@ -6,11 +6,14 @@ from importlib import metadata, resources
 from string import Template
 
 from git_evolve.config.location import ConfigFile
+from git_evolve.config.schema import read_config
 from git_evolve.errors import ConfigError
+from git_evolve.proposers.coding_agent import PRESETS
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.repository import Repository
 
 _LOCAL_ACTION = "./.github/actions/git-evolve"
+_USUAL_KEY = "ANTHROPIC_API_KEY"
 _ACTION_FILES = ("action.yml", "action.sh", "pyproject.toml", "bot")
 
 
@@ -27,7 +30,9 @@ def write_workflows(repo: Repository, action: str | None) -> list[str]:
             done.append(f"{path} exists, and is left as it is.")
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(Template(source.read_text("utf-8")).safe_substitute(blanks), "utf-8")
+        env = _environment(_keys(repo, drafts=source.name == "evolve.yml"))
+        text = Template(source.read_text("utf-8")).safe_substitute(blanks, env=env)
+        target.write_text(text, "utf-8")
         done.append(f"Wrote {path}.")
     return [
         *done,
@@ -48,6 +53,25 @@ def _blanks(config: ConfigFile, action: str) -> dict[str, str]:
     }
     branch = EVOLUTION + config.qualified("main")
     return {"action": uses, "branch": branch} | (dict.fromkeys(own, "") if config.is_root else own)
+
+
+def _keys(repo: Repository, *, drafts: bool) -> list[str]:
+    """The variables that hold the keys of the config's models, and of its coding agent."""
+    if not (file := repo.root / repo.config_file.path).is_file():
+        return []
+    config, _ = read_config(repo.config_file, file.read_bytes())
+    models = (config.drafter if drafts else None, config.model, config.judge)
+    names = [model.key_variable or "" for model in models if model]
+    if drafts and config.proposer and config.proposer.agent:
+        given = (*PRESETS[config.proposer.agent].env, *config.proposer.env)
+        names += [name for name in given if name.isidentifier() and name.endswith("_KEY")]
+    return sorted(set(filter(None, names)))
+
+
+def _environment(keys: list[str]) -> str:
+    """With no key to pass, it shows the way in a comment."""
+    lines = ["env:", *(f"  {key}: ${{{{ secrets.{key} }}}}" for key in keys or [_USUAL_KEY])]
+    return "\n        ".join(line if keys else f"# {line}" for line in lines)
 
 
 def _what_is_missing(repo: Repository, action: str) -> str | None:

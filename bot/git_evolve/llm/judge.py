@@ -11,8 +11,8 @@ from git_evolve.concurrency import run_async
 from git_evolve.config import programs, schema
 from git_evolve.errors import EvolveError
 from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.messages import Unusable
 from git_evolve.llm.prompting import prompt
-from git_evolve.llm.reply import Unusable
 from git_evolve.progress import Silent
 
 
@@ -23,28 +23,24 @@ class _Grade(BaseModel):
     score: float
 
 
-async def judge(settings: programs.Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
-    ledger = Ledger(schema.Budget())
+async def judge(model: Model, rubric: str, request: dict[str, Any]) -> dict[str, Any]:
+    model.ledger = ledger = Ledger(schema.Budget())
     parts = {"rubric": rubric, "task": request["task"], "output": request["output"]}
     question = "\n\n".join(tagged(name, part) for name, part in parts.items())
-    result: dict[str, Any]
     try:
-        model = Model(settings, ledger, Silent())
         grade = await model.ask_for(_Grade, Purpose("grader"), prompt("judge"), question)
-        if isinstance(grade, Unusable):
-            result = {"error": f"the judge gave no grade: {grade.detail}"}
-        else:
-            result = {"score": grade.score, "feedback": grade.reason}
+        said = {"no_grade": grade.detail} if isinstance(grade, Unusable) else grade.model_dump()
     except EvolveError as error:
-        result = {"error": str(error)}
-    return result | {"tokens": ledger.spent.tokens, "usd": ledger.spent.known_usd}
+        said = {"error": str(error)}
+    return said | {"tokens": ledger.spent.tokens, "usd": ledger.spent.known_usd}
 
 
 def main() -> None:
     settings, rubric = programs.Model.model_validate_json(sys.argv[1]), sys.argv[2]
+    model = Model(settings, Ledger(schema.Budget()), Silent())
     for request in map(json.loads, sys.stdin):
         name = {"id": request["id"], "trial": request["trial"]}
-        print(json.dumps(name | run_async(judge(settings, rubric, request))), flush=True)
+        print(json.dumps(name | run_async(judge(model, rubric, request))), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,193 +1,96 @@
-"""Chat Completions, as OpenAI and the servers that are compatible with it speak them."""
+"""Connecting to OpenAI's Responses API, and to Chat Completions as other servers speak it."""
 
 import json
-import os
-import re
-from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx2
 import openai
+from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDelta
+from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIStreamedResponse
+from pydantic_ai.models.openrouter import OpenRouterModel
+from pydantic_ai.profiles import InlineDefsJsonSchemaTransformer
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.deepseek import DeepSeekProvider
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-from git_evolve.budget.pricing import Usage
 from git_evolve.config import programs
-from git_evolve.llm.reply import Reply, TransientError
-from git_evolve.llm.transport import Book, Message, NoToolsError, Request, no_credentials, refused
 
-_STOPS = {"length": "max_tokens", "content_filter": "refusal"}
-_ENDS = ("stop", "tool_calls", "function_call")
-_NO_TOOLS = re.compile(
-    r"--jinja|--enable-auto-tool-choice|(?:not support|endpoints found that support) tool", re.I
-)
-"""How llama.cpp, vLLM, Ollama and OpenRouter say that they cannot call tools."""
-_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_Call = tuple[int | None, str | None, str | None]
+_TOOLS_NEED_RESPONSES = "openai_chat_function_tools_require_reasoning_off"
 
 
-class OpenAITransport:
-    """Streams one reply through the `openai` SDK."""
-
-    def __init__(self, model: programs.Model) -> None:
-        self._model = model
-        is_elsewhere = bool(model.base_url or os.environ.get("OPENAI_BASE_URL"))
+def connect(model: programs.Model, key: str, extra: dict[str, str], form: set[str]) -> Model:
+    """An empty one of the `extra` headers is not sent. `form` is what the server has asked for."""
+    key = key or "none"  # a local server needs none, but the SDK does
+    headers: Any = {name: value or openai.omit for name, value in extra.items()}
+    client = openai.AsyncOpenAI(
+        api_key=key, base_url=model.url, default_headers=headers, max_retries=0, http_client=_Http()
+    )
+    name, service = model.name, model.service
+    if service == "openrouter":
+        return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client))
+    if service == "deepseek":
+        return _Chat(name, provider=DeepSeekProvider(openai_client=client))
+    needs_responses = (OpenAIProvider.model_profile(name) or {}).get(_TOOLS_NEED_RESPONSES)
+    if model.is_at_openai or "responses" in form or (needs_responses and "chat" not in form):
+        return OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client))
+    profile = OpenAIModelProfile(
+        supports_json_schema_output=True,
+        json_schema_transformer=InlineDefsJsonSchemaTransformer,
+        openai_supports_strict_tool_definition=service == "azure",
         # OpenAI's reasoning models refuse `max_tokens`, and Ollama ignores the newer name.
-        self._limit = "max_tokens" if is_elsewhere else "max_completion_tokens"
-        # A local server needs no key, but the SDK does.
-        self._key = os.environ.get("OPENAI_API_KEY") or ("none" if is_elsewhere else None)
-
-    def require_credentials(self) -> None:
-        self._client()
-
-    def _client(self) -> openai.AsyncOpenAI:
-        try:
-            return openai.AsyncOpenAI(
-                api_key=self._key, base_url=self._model.base_url, max_retries=0, timeout=None
-            )
-        except openai.OpenAIError as error:
-            raise no_credentials(self._model, error) from None
-
-    async def send(self, request: Request, book: Book) -> Reply:
-        try:
-            return await self._stream(request, book)
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            raise TransientError(f"the connection failed ({error})") from None
-        except openai.APIError as error:
-            return await self._refused(error, request, book)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise TransientError(f"the reply could not be read ({error})") from None
-
-    async def _refused(self, error: openai.APIError, request: Request, book: Book) -> Reply:
-        body = error.body if isinstance(error.body, dict) else {}
-        status, headers = body.get("code"), None  # an error in a stream has no other status
-        if isinstance(error, openai.APIStatusError):
-            status, headers = error.status_code, error.response.headers
-        elif not isinstance(status, int):
-            status = 400 if error.type == "invalid_request_error" else 500
-        kind = " ".join(dict.fromkeys(filter(None, (error.type, error.code)))) or status
-        said = f"{kind}: {body.get('message') or error.message}"
-        if self._limit == "max_tokens" and "max_completion_tokens" in said and status == 400:
-            self._limit = "max_completion_tokens"
-            return await self.send(request, book)
-        if request.tools and _NO_TOOLS.search(said):
-            raise NoToolsError(f"its server takes no tools ({said})") from None
-        return refused(self._model, status, said, headers)
-
-    async def _stream(self, request: Request, book: Book) -> Reply:
-        body, answer = self._body(request), _Answer()
-        async with self._client() as client, await client.chat.completions.create(**body) as stream:
-            try:
-                async for chunk in _chunks(stream):
-                    answer.add(chunk)
-            finally:
-                if answer.has_begun:
-                    book(answer.usage(body), answer.reported.get("cost"))
-        return answer.reply()
-
-    def _body(self, request: Request) -> dict[str, Any]:
-        model, schema = self._model, request.answer_schema
-        turns = (turn for message in request.messages for turn in _turns(message))
-        body = {
-            "model": model.name,
-            self._limit: model.max_tokens,
-            "messages": [{"role": "system", "content": request.system}, *turns],
-            "tools": [_function(tool) for tool in request.tools],
-            "response_format": schema
-            and {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}},
-            "reasoning_effort": model.effort,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        return {key: value for key, value in body.items() if value}
+        openai_chat_supports_max_completion_tokens="newer limit" in form,
+        openai_chat_streaming_repeats_usage_totals=True,
+    )
+    provider = OpenAICompatibleProvider("compatible", openai_client=client, profile=profile)
+    return _Chat(name, provider=provider)
 
 
-@dataclass
-class _Answer:
-    """A reply, put together from its chunks. Servers leave out, or null, almost any field."""
-
-    has_begun: bool = False
-    text: str = ""
-    is_refusal: bool = False
-    calls: dict[object, dict[str, str]] = field(default_factory=dict)
-    finish: str | None = None
-    reported: Mapping[str, Any] = field(default_factory=dict)
-
-    def add(self, chunk: Mapping[str, Any]) -> None:
-        self.has_begun, self.reported = True, chunk.get("usage") or self.reported
-        for choice in chunk.get("choices") or ():
-            delta = choice.get("delta") or choice.get("message") or {}
-            self.text += delta.get("content") or ""
-            self.is_refusal |= bool(delta.get("refusal"))
-            self.finish = choice.get("finish_reason") or self.finish
-            for piece in delta.get("tool_calls") or ():
-                name = piece.get("id") if piece.get("index") is None else piece["index"]
-                call = self.calls.setdefault(name, dict.fromkeys(("id", "name", "arguments"), ""))
-                function = piece.get("function") or {}
-                call["id"] = piece.get("id") or call["id"]
-                call["name"] = function.get("name") or call["name"]
-                call["arguments"] += function.get("arguments") or ""
-
-    def usage(self, body: Mapping[str, Any]) -> Usage:
-        """The count comes with the last chunk, so a broken stream's has to be estimated."""
-        if (prompt := self.reported.get("prompt_tokens")) is None:
-            written = json.dumps([self.text, *self.calls.values()])
-            return Usage(len(json.dumps(body)) // 3, len(written) // 3)
-        cached = (self.reported.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        return Usage(max(prompt - cached, 0), self.reported.get("completion_tokens") or 0, cached)
-
-    def reply(self) -> Reply:
-        if self.finish in (None, "error"):
-            raise TransientError("the stream ended early")
-        text = _THOUGHTS.sub("", self.text).strip()
-        content = [{"type": "text", "text": text}] if text else []
-        content += [_tool_use(call, number) for number, call in enumerate(self.calls.values())]
-        stop = "refusal" if self.is_refusal else _STOPS.get(str(self.finish), str(self.finish))
-        if stop in _ENDS:  # tool calls can come with `stop`
-            stop = "tool_use" if self.calls else "end_turn"
-        return Reply(stop, content)
+class _Http(openai.DefaultAsyncHttpxClient):
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """A gateway may answer with one JSON object, which is made a stream of one chunk."""
+        response = await super().send(request, **options)
+        if not (response.is_success and "/json" in response.headers.get("content-type", "")):
+            return response
+        whole = json.loads(await response.aread())
+        for choice in whole.get("choices") or ():
+            choice["delta"] = choice.pop("message", None)
+        return httpx2.Response(200, text=f"data: {json.dumps(whole)}\n\n", request=request)
 
 
-async def _chunks(stream: Any) -> AsyncIterator[Mapping[str, Any]]:
-    """A gateway may answer with one JSON object, and put an error into it."""
-    response = stream.response
-    if not response.headers.get("content-type", "").startswith("application/json"):
-        async for chunk in stream:
-            yield chunk.to_dict(warnings=False)
-    elif error := (whole := json.loads(await response.aread())).get("error"):
-        raise openai.APIError(str(error), response.request, body=error)
-    else:
-        yield whole
+class _Stream(OpenAIStreamedResponse):
+    async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
+        """Number the tool calls, and keep the parts of the bill that the library drops."""
+        calls: list[_Call] = []
+        async for chunk in super().validate_chunks():
+            if chunk.usage and (bill := chunk.usage.to_dict(warnings=False)):
+                chunk.usage.completion_tokens = chunk.usage.completion_tokens or 0
+                bill |= getattr(chunk.usage, "cost_details", None) or {}
+                self.provider_details = (self.provider_details or {}) | bill
+            for choice in chunk.choices or ():
+                choice.delta = choice.delta or ChoiceDelta()
+                for piece in choice.delta.tool_calls or ():
+                    _place(piece, calls)
+            yield chunk
 
 
-def _tool_use(call: Mapping[str, str], number: int) -> dict[str, Any]:
-    """Arguments that are not JSON stay text, for the tool loop to complain of."""
-    try:
-        arguments = json.loads(call["arguments"] or "{}")
-    except ValueError:
-        arguments = call["arguments"]
-    name = call["id"] or f"call_{number}"
-    return {"type": "tool_use", "id": name, "name": call["name"], "input": arguments}
+def _place(piece: Any, calls: list[_Call]) -> None:
+    """Servers leave out a call's index or id, give all calls one index, or repeat the name."""
+    name = piece.function and piece.function.name
+    is_new = name and piece.index is None and not piece.id
+    for number, (index, identity, known) in reversed([*enumerate([] if is_new else calls)]):
+        if index == piece.index and piece.id in (None, "", identity):
+            calls[number], piece.index = (index, identity, known or name), number
+            if known and name:
+                piece.function.name = None
+            return
+    calls.append((piece.index, piece.id, name))
+    piece.index = len(calls) - 1
 
 
-def _function(tool: Mapping[str, Any]) -> dict[str, Any]:
-    described = {"name": tool["name"], "description": tool["description"]}
-    return {"type": "function", "function": described | {"parameters": tool["input_schema"]}}
-
-
-def _turns(message: Message) -> Iterator[dict[str, Any]]:
-    """Each tool result is a message of its own, and has no flag for an error."""
-    blocks = message["content"]
-    for result in (block for block in blocks if block["type"] == "tool_result"):
-        content = "Error: " * result["is_error"] + result["content"]
-        yield {"role": "tool", "tool_call_id": result["tool_use_id"], "content": content}
-    text = "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
-    if calls := [_tool_call(block) for block in blocks if block["type"] == "tool_use"]:
-        yield {"role": "assistant", "content": text or None, "tool_calls": calls}
-    elif text:
-        yield {"role": message["role"], "content": text}
-
-
-def _tool_call(use: Mapping[str, Any]) -> dict[str, Any]:
-    """Servers parse the arguments of earlier calls, and refuse those that are no object."""
-    arguments = use["input"] if isinstance(use["input"], dict) else {}
-    function = {"name": use["name"], "arguments": json.dumps(arguments, ensure_ascii=False)}
-    return {"id": use["id"], "type": "function", "function": function}
+class _Chat(OpenAIChatModel):
+    streamed_response_cls = _Stream

@@ -6,7 +6,7 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from git_evolve.llm.reply import Reply
+from git_evolve.llm.messages import Reply
 from git_evolve.store.locks import write_whole
 
 

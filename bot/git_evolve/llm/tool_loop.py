@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from git_evolve.errors import ConfigError
-from git_evolve.llm.client import Model, Purpose, user_turn
-from git_evolve.llm.reply import Unusable
-from git_evolve.llm.transport import NoToolsError, Request
+from git_evolve.llm.client import Model, Purpose
+from git_evolve.llm.messages import Request, Unusable, user_turn
 from git_evolve.records import shorten
 from git_evolve.redaction import map_strings, redact, redact_secrets
 
@@ -77,10 +76,7 @@ async def work(
     """Only `tools` can run, whatever the model asks for. None once `is_done`."""
     if not model.calls_tools:
         return Unusable("unfinished", "it calls no tools")
-    try:
-        fault = await _converse(model, purpose, system, assignment, tools, is_done, max_turns)
-    except NoToolsError as error:
-        fault = Unusable("unfinished", shorten(redact(str(error)), 300))
+    fault = await converse(model, purpose, system, assignment, tools, is_done, max_turns)
     if fault is None or model.has_called_a_tool or fault.outcome == "refused":
         return fault
     # A small model may talk until it is cut off, or have no room for the tools' descriptions.
@@ -94,7 +90,7 @@ async def work(
     return fault
 
 
-async def _converse(
+async def converse(
     model: Model,
     purpose: Purpose,
     system: str,
@@ -135,8 +131,9 @@ async def _converse(
 
 
 def _echo(block: dict[str, Any]) -> Any:
-    """Thinking is signed, and must go back as it came."""
-    return block if "thinking" in block["type"] else map_strings(block, redact_secrets)
+    """Thinking and signatures must go back as they came."""
+    said = {key: block[key] for key in ("text", "input") if key in block}
+    return block | map_strings(said, redact_secrets)
 
 
 async def _run(

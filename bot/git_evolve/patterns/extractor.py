@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from git_evolve.events import PatternTagged
 from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.messages import Unusable
 from git_evolve.llm.prompting import prompt
-from git_evolve.llm.reply import Unusable
 from git_evolve.patterns.pattern_commands import PatternCommands
 from git_evolve.patterns.statements import gist
 from git_evolve.patterns.symptoms import Outcome, symptoms

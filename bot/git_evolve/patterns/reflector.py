@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from git_evolve.events import Reflected
 from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.messages import Unusable
 from git_evolve.llm.prompting import prompt
-from git_evolve.llm.reply import Unusable
 from git_evolve.patterns.curriculum import Step
 from git_evolve.proposers.analyst import render_example
 from git_evolve.proposers.brief import Example

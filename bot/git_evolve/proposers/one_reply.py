@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from git_evolve.config.paths import is_prose
 from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.messages import Unusable
 from git_evolve.llm.prompting import prompt
-from git_evolve.llm.reply import Unusable
 from git_evolve.llm.tool_loop import ToolError
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.proposers.brief import Brief, Example, Proposal, ProposerTools

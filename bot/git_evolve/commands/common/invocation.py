@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from git_evolve.budget.ledger import Ledger, period_start
+from git_evolve.budget.pricing import require_price
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.config import programs, schema
@@ -14,7 +15,7 @@ from git_evolve.config.programs import Runner
 from git_evolve.engine.core import Method
 from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.evaluator import Evaluator
-from git_evolve.llm.client import Model, require_price
+from git_evolve.llm.client import Model
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.methods import method_for
 from git_evolve.progress import Progress

@@ -1,21 +1,15 @@
-"""Whether the config's models and coding agent could be called, told without calling them."""
+"""Whether the config's coding agent and programs could be started, told without starting them."""
 
 import os
 import shutil
 from collections.abc import Iterator
 
-from git_evolve.budget.ledger import Ledger
-from git_evolve.llm.client import Model
-from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.proposers.coding_agent import PRESETS
 
 
-def require_credentials(project: Project, ledger: Ledger, progress: Progress) -> None:
+def require_agent(project: Project) -> None:
     config, proposer = project.config, project.config.proposer
-    drafter = proposer.model if proposer and not proposer.agent else None
-    for settings in filter(None, (drafter, config.model)):
-        Model(settings, ledger, progress).require_credentials()
     is_in_docker = config.proposer_sandbox and config.proposer_sandbox.is_docker
     if not proposer or not proposer.agent or proposer.command or is_in_docker:
         return

@@ -19,5 +19,4 @@ jobs:
       - id: evolve
         uses: $action
         with: {mode: evolve, minutes: 300$config} # and usd: 50, if your runner reports its cost
-        # env:
-        #   ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+        $env
