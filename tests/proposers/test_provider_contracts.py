@@ -318,6 +318,7 @@ def test_a_providers_key_goes_to_no_other_server(project, server, monkeypatch, p
     project.configure(model=model)
 
     assert project.screen({"agent/system.md": "Be brief."}) == []
+    assert "json_schema" in json.dumps(server.requests["critic"])  # though its name is unknown
     assert server.headers and "not-for-you" not in json.dumps(server.headers)
 
     server.will("critic", fails(401, "authentication_error"))

@@ -278,6 +278,7 @@ def test_after_an_outage_no_finished_model_call_is_paid_for_again(proposing, ser
     [
         (fails(401, "authentication_error"), 2, "was refused (401"),
         (fails(404, "not_found_error"), 2, "Check the model's `name`"),
+        ({"status": 400, "body": {"error": {"message": "Odd.", "metadata": "x"}}}, 0, "Odd. x"),
         (fails(402, "billing_error"), 3, "cannot pay"),
         (fails(429, "rate_limit_error", "enforced_spend_limit_reached"), 3, "cannot pay"),
         (fails(429, "insufficient_quota"), 3, "cannot pay"),

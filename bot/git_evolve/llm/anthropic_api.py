@@ -14,9 +14,8 @@ def connect(
 ) -> AnthropicModel:
     # The SDK's own retries obey any `retry-after`, however long, and could not be booked.
     options: dict[str, Any] = {"base_url": model.base_url, "max_retries": 0}
-    client: Any
     if model.provider == "bedrock":
-        client = anthropic.AsyncAnthropicBedrock(aws_region=model.region, **options)
+        client: Any = anthropic.AsyncAnthropicBedrock(aws_region=model.region, **options)
     elif model.provider == "vertex":
         place = {"region": model.region, "project_id": model.project}
         options |= {name: value for name, value in place.items() if value}
@@ -24,4 +23,6 @@ def connect(
     else:
         headers: Any = {name: value or anthropic.omit for name, value in extra.items()}
         client = anthropic.AsyncAnthropic(api_key=key or None, default_headers=headers, **options)
-    return AnthropicModel(model.name, provider=AnthropicProvider(anthropic_client=client))
+    profile: Any = {"supports_json_schema_output": True}  # also if the library lacks its name
+    provider = AnthropicProvider(anthropic_client=client)
+    return AnthropicModel(model.name, provider=provider, profile=profile)

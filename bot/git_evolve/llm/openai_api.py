@@ -25,11 +25,9 @@ _TOOLS_NEED_RESPONSES = "openai_chat_function_tools_require_reasoning_off"
 
 def connect(model: programs.Model, key: str, extra: dict[str, str], form: set[str]) -> Model:
     """An empty one of the `extra` headers is not sent. `form` is what the server has asked for."""
-    key = key or "none"  # a local server needs none, but the SDK does
-    headers: Any = {name: value or openai.omit for name, value in extra.items()}
-    client = openai.AsyncOpenAI(
-        api_key=key, base_url=model.url, default_headers=headers, max_retries=0, http_client=_Http()
-    )
+    headers = {name: value or openai.omit for name, value in extra.items()}
+    options: dict[str, Any] = {"default_headers": headers, "max_retries": 0, "http_client": _Http()}
+    client = openai.AsyncOpenAI(api_key=key or "none", base_url=model.url, **options)
     name, service = model.name, model.service
     if service == "openrouter":
         return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client))

@@ -102,7 +102,7 @@ class Transport:
             asked = re.search(r"retry in (\d+)", words)  # Gemini sends no header
             raise TransientError(said, error.retry_after or (int(asked[1]) + 1 if asked else 0))
         if status == 404:
-            raise ConfigError(f"{name} was not found ({said}). Check the model's `name`.")
+            raise ConfigError(f"{name}: not found ({said}). Check the model's `name` and URL.")
         return Reply("rejected", refusal_category=said)
 
     def _explained(self, error: Exception) -> Exception:
@@ -143,7 +143,8 @@ def _read(error: exceptions.ModelAPIError) -> tuple[int | None, str]:
     kinds = (error.provider_error_type, error.provider_error_code)
     status = getattr(error, "status_code", 400 if "invalid_request_error" in kinds else None)
     if isinstance(body, dict) and "message" in body:
-        more = (body.get("metadata") or {}).get("raw") or body.get("details") or ""
+        more = body.get("metadata") or body.get("details") or ""
+        more = more.get("raw", more.get("error_code", "")) if isinstance(more, dict) else more
         body = f"{body['message']} {more}".strip()
     kind = " ".join(dict.fromkeys(map(str, filter(None, (status, *kinds)))))
-    return status, f"{kind}: {body or error.message}".removeprefix(": ")
+    return status, f"{kind}: {body or error.message.rstrip('.')}".removeprefix(": ")

@@ -45,11 +45,9 @@ class _Sum(BaseModel):
 
 
 class _Sums(BaseModel):
-    """It is nested, as the roles' answers are."""
-
     model_config = ConfigDict(extra="forbid")
 
-    sums: list[_Sum]
+    sums: list[_Sum]  # nested, as the roles' answers are
 
 
 def check_models(
