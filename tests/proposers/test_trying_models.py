@@ -84,6 +84,7 @@ def test_a_run_books_the_try_and_pays_again_only_for_other_settings(proposing, s
     assert tries(server) == (2, 1)
 
     proposing.configure(proposer={"model": model | {"effort": "low"}})
+    proposing.evolve("run", "--rounds", "0")
     proposing.evolve("run")
     assert tries(server) == (4, 2)
 

@@ -75,7 +75,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
         publishing.publish(context.log, [])
         _refuse_foreign_branch(project, state)
     earlier = state.settings
-    if rounds != 0:  # before the settings are recorded, so that a model that fails is still new
+    if rounds != 0:
         check_new_models(context)
     _record_settings(context, policy_flag)
     if new := tuple(task for task in searched if task not in state.searched):

@@ -154,7 +154,10 @@ class Tested:
 
 @dataclass(frozen=True)
 class Reserved:
-    """Sets aside the trial numbers from `first_trial` up, so that a resume finds its trials."""
+    """Marks a step that a resumed command must not take anew.
+
+    The step's trials, if it has any, are numbered from `first_trial` up.
+    """
 
     purpose: str
     first_trial: int

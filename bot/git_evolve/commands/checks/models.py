@@ -11,14 +11,15 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.concurrency import run_async
 from git_evolve.config import programs
-from git_evolve.config.schema import Config, read_config
+from git_evolve.config.schema import Config
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.evals.backends.environment import given_values
+from git_evolve.events import Reserved
 from git_evolve.llm.client import Model, Purpose
 from git_evolve.llm.messages import Unusable
 from git_evolve.llm.tool_loop import converse, tool
 from git_evolve.progress import Progress
-from git_evolve.records import Account, Spend, dollars
+from git_evolve.records import Account, digest, dollars
 
 _WITH_TOOLS = "You test your tools. Call `look_up`, and then pass what it returns to `report`."
 _IN_JSON = 'You test a format. Reply with one JSON object, such as {"sums": [{"total": 7}]}.'
@@ -67,20 +68,20 @@ def check_models(
 
 
 def check_new_models(context: Invocation) -> None:
-    """Try the models that this run has not paid yet, or not with today's settings.
+    """Try the models that this run has not tried with today's settings.
 
     The journal tells which those are, so a fresh clone does not try the others again.
     """
-    config, state = context.project.config, context.log.state
-    paid, earlier = state.accounts(), _models_as_last_run(context)
+    config, log = context.project.config, context.log
     for account, settings in _models(config).items():
-        before = earlier[account].model_dump(exclude=_PACING) if account in earlier else None
-        if paid.get(account, Spend()).tokens and before == settings.model_dump(exclude=_PACING):
+        marker = f"tried {account} {digest(settings.model_dump(exclude=_PACING))}"
+        if marker in log.state.reserved:
             continue
         with suppress(BudgetSpentError):  # the run stops by itself, and says why
             model = Model(settings, context.ledger, context.progress)
             for warning in _try(model, account, config):
                 context.progress.warn(warning)
+            log.record(Reserved(marker, 0))
 
 
 def _models(config: Config) -> dict[Account, programs.Model]:
@@ -92,18 +93,6 @@ def _models(config: Config) -> dict[Account, programs.Model]:
         if settings and settings not in models.values():
             models[account] = settings
     return models
-
-
-def _models_as_last_run(context: Invocation) -> dict[Account, programs.Model]:
-    project, settings = context.project, context.log.state.settings
-    if settings is None or not project.repo.objects.exists(settings.base):
-        return {}
-    repo = project.repo
-    try:
-        content = repo.objects.read(settings.base, repo.config_file.path)
-        return _models(read_config(repo.config_file, content)[0]) if content else {}
-    except ConfigError:
-        return {}
 
 
 def _try(model: Model, account: Account, config: Config) -> list[str]:
