@@ -48,6 +48,7 @@ class Briefing:
     results: Results
     _started: float = field(default_factory=time.time)
     _counted: dict[str, Counter[str]] = field(default_factory=dict)
+    _diffs: dict[tuple[str, tuple[str, ...]], str] = field(default_factory=dict)
 
     def example(self, key: str, task: Task, trial: Trial) -> Example:
         """A trial that is stored under this measurement key, as a proposer may see it."""
@@ -122,9 +123,11 @@ class Briefing:
         ]
 
     def diff_of(self, edit: Edit) -> str:
-        parent = self.project.repo.objects.parents_of(edit.commit)[0]
-        changes = self.project.shown_changes(parent, edit.commit)
-        return "".join(change.patch for change in changes if change.path in edit.files)
+        if (key := (edit.commit, edit.files)) not in self._diffs:
+            parent = self.project.repo.objects.parents_of(edit.commit)[0]
+            changes = self.project.shown_changes(parent, edit.commit)
+            self._diffs[key] = "".join(c.patch for c in changes if c.path in edit.files)
+        return self._diffs[key]
 
     @cached_property
     def _labels(self) -> set[str]:

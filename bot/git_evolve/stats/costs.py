@@ -14,7 +14,7 @@ import numpy as np
 from git_evolve.stats.effects import Change
 from git_evolve.stats.regression import Design, Floats, Integers
 
-_STEPS = 12
+_STEPS, _CONVERGED = 12, 1e-3
 _USUAL_CHANGE = 0.3
 """A first guess at how far the logarithms of the candidates' factors lie from their centre."""
 _FEW_CANDIDATES = 10
@@ -85,6 +85,8 @@ def _fit(design: Design, costs: Floats, weights: Floats) -> Change:
         step = inverse @ (scale * centred.T @ residuals - prior @ (logs - centre))
         doubt = inverse.diagonal()
         logs += step / max(np.abs(step).max(), 1)
+        if np.abs(step).max() < _CONVERGED:
+            break
     # The mean of two estimates: one assumes that all trials vary alike, and one needs many tasks.
     by_task = _sums_by_task(task, residuals[:, None] * centred)
     noise = (pooled + by_task.T @ by_task) / 2

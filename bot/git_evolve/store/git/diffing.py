@@ -150,15 +150,25 @@ class DiffingObjects(Objects):
         kinds = {FileMode.BLOB, FileMode.BLOB_EXECUTABLE}
         if any(version.mode not in kinds for version in versions):
             return None
-        trees = [self._tree(self.edit_tree(None, {"file": version})) for version in versions]
-        index = self._repository.merge_trees(trees[0], trees[1], trees[2])
-        by_git = None if index.conflicts else self.blob(str(index["file"].id))
+        before, own, other = (self.blob(version.id) for version in versions)
+        if b"\0" in before + own + other:
+            return None
+        content = merge_file(path, before, own, other, self._merged_by_git(versions))
         base, ours, theirs = versions
-        content = merge_file(
-            path, self.blob(base.id), self.blob(ours.id), self.blob(theirs.id), by_git
-        )
         mode = theirs.mode if ours.mode == base.mode else ours.mode
         return None if content is None else Entry(self.add_blob(content).id, mode)
+
+    def _merged_by_git(self, versions: Iterable[Entry]) -> bytes | None:
+        """None on a conflict, and for text that is not UTF-8, which pygit2 cannot return."""
+        base, ours, theirs = (
+            pygit2.IndexEntry("file", pygit2.Oid(hex=each.id), FileMode.BLOB) for each in versions
+        )
+        try:
+            result = self._repository.merge_file_from_index(base, ours, theirs, False)
+        except UnicodeDecodeError:
+            return None
+        assert not isinstance(result, str)
+        return result.contents.encode() if result.automergeable else None
 
     def _is_blocked(self, tree: str, path: str, changed: Collection[str]) -> bool:
         """Whether `tree` has a file where `path` needs a folder, or the other way round."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import pygit2
@@ -12,6 +13,7 @@ from git_evolve.errors import GitError
 BOT_NAME = "git-evolve"
 BOT_EMAIL = "bot@git-evolve.invalid"
 _WIDE_FOLDER = 2000
+_REMEMBERED_TREES = 256
 
 
 class Entry(NamedTuple):
@@ -33,6 +35,7 @@ class Objects:
         """`fetch` gets the objects that a partial clone lacks, which pygit2 does not do."""
         self._repository = repository
         self._fetch = fetch
+        self._tree = lru_cache(_REMEMBERED_TREES)(self._read_tree)
 
     @property
     def head(self) -> str | None:
@@ -187,7 +190,7 @@ class Objects:
             else:
                 yield f"{prefix}{child.name}", Entry(str(child.id), child.filemode or 0)
 
-    def _tree(self, object_id: str) -> pygit2.Tree:
+    def _read_tree(self, object_id: str) -> pygit2.Tree:
         found = self._get(object_id)
         if self._fetch and isinstance(found, pygit2.Commit):
             self.require([str(found.tree_id)])  # its subfolders come with it

@@ -234,7 +234,7 @@ def _usual_entries(home: Path) -> list[Path]:
 
 def _link(paths: Iterable[Path], real: Path, own: Path) -> None:
     """Gives each of the paths that lie in `real` a link at the same place in `own`."""
-    for target in sorted(path for path in paths if path.is_relative_to(real)):
+    for target in sorted(path for path in paths if path.parts[: len(real.parts)] == real.parts):
         link = own / target.relative_to(real)
         if not any(above.is_symlink() for above in link.parents if own.parent in above.parents):
             link.parent.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ import platform
 import struct
 import sys
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from pathlib import Path
 
 from git_evolve.errors import ConfigError
@@ -124,7 +125,12 @@ def _refuse_local_sockets() -> None:
 def is_within(path: Path, folders: Collection[Path]) -> bool:
     """Whether it is one of them, or lies below one, once links are followed."""
     real = f"{os.path.realpath(path)}/"
-    return any(real.startswith(f"{os.path.realpath(each).rstrip('/')}/") for each in folders)
+    return any(real.startswith(_real_folder(each)) for each in folders)
+
+
+@lru_cache(maxsize=1024)
+def _real_folder(path: Path) -> str:
+    return f"{os.path.realpath(path).rstrip('/')}/"
 
 
 def _syscall(*arguments: int | bytes) -> int:
