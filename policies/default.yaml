@@ -20,18 +20,18 @@ critic:
   smoke_tasks: 0              # a candidate's first mix is its smoke test
 
 mixes:                        # every constant that was tuned in the arena benchmark
-  survey_share: 0.08          # of the budget, at most, to run the evolve tasks once
-  proof_share: 0.25           # of the budget, at most, kept back for the proof
-  drafting_share: 0.3         # of the search, by when the last proposal is drafted
-  kept_out_share: 0.4         # of the tasks, kept from proposers and mixes for the proof
+  survey_share: 0.05          # of the budget, at most, to run the evolve tasks once
+  proof_share: 0.2            # of the budget, at most, kept back for the proof
+  drafting_share: 0.15        # of the search, by when the last proposal is drafted
+  kept_out_share: 0.5         # of the tasks, kept from proposers and mixes for the proof
   rollouts_per_candidate: 7   # the search drafts no more candidates than it has these for
-  rollouts_per_task: 6        # and uses no more tasks than it has these for
-  tasks_per_mix: 5
-  undecided: 16               # the most candidates that are switched on and off at a time
+  rollouts_per_task: 4        # and uses no more tasks than it has these for
+  tasks_per_mix: 8            # at most; fewer where the budget is small for the number of proposals
+  undecided: 30               # the most candidates that are switched on and off at a time
   aimed_effect: 0.1           # the first guess at what an edit adds on the tasks that it aims at
   aimed_spread: 0.25          # the standard deviation of that guess
   broad_spread: 0.04          # the same for what it adds on other tasks, where the guess is 0
-  luck: 0.1                   # the variance of one edit's luck on one task, against the noise
+  luck: 0.05                  # the variance of one edit's luck on one task, against the noise
   noise_floor: 0.4            # a task that has never varied keeps this share of the mean noise
   token_price: 0.05           # the points that an edit must gain for each 1% of tokens it adds
   least_gain: 0.002           # and what it must gain besides, to be worth reading and keeping

@@ -21,9 +21,11 @@ def test_the_commands_and_their_flags():
 
 
 def test_every_config_value_is_still_taken_and_no_further_key_is_required(project):
+    """The default policy's constants may be tuned anew. Only their names are promised."""
     today = set(interface.config_values(json.loads(project.evolve("schema").stdout)))
+    tuned = {line for line in offered("config evolve.yaml.policy.mixes.") if " defaults " in line}
 
-    assert offered("config ") - today == set()
+    assert offered("config ") - today - tuned == set()
     assert {line for line in today if line.endswith("is required")} <= offered("config ")
 
 

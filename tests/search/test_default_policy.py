@@ -197,9 +197,9 @@ def test_a_proposer_that_never_edits_ends_the_run(project):
 
 
 def test_too_small_a_budget_is_refused_before_any_rollout(project):
-    project.configure(budget={"rollouts": 60})
+    project.configure(budget={"rollouts": 57})
 
-    assert "needs 61 rollouts" in project.evolve("run", status=2).stderr
+    assert "needs 58 rollouts" in project.evolve("run", status=2).stderr
     assert project.calls == []
 
 

@@ -122,7 +122,7 @@ def test_a_leak_that_only_two_edits_together_make_never_reaches_the_proof(projec
 
 def test_a_leader_that_fails_a_safety_task_is_dropped_and_a_sensitive_one_is_held(project):
     project.configure(tasks={"must_pass": "task-7"}, sensitive=["agent/patch-c.json"])
-    steps = [patch("a", PAGES, breaks=[7]), patch("b", TIMEOUTS), patch("c", range(32, 44))]
+    steps = [patch("a", PAGES, breaks=[7]), patch("b", TIMEOUTS), patch("c", ZONES)]
     project.configure(budget={"rollouts": 600})
 
     entries = finish(project, *steps)
@@ -210,7 +210,7 @@ def test_a_suite_of_twenty_tasks_says_first_what_it_can_detect(project):
 
     said = project.evolve("run").stderr
 
-    assert said.startswith("The final test of the edits uses 8 tasks that no proposer sees.")
+    assert said.startswith("The final test of the edits uses 10 tasks that no proposer sees.")
     assert 0 < foretold < 1
     assert "a" in patches(project)
 
@@ -236,7 +236,7 @@ def test_of_ten_thousand_tasks_the_mixes_meet_a_few_several_times(project):
 
     proof = project.json("status")["rollouts_by_step"]["proof"]
     assert verdicts(entries) == ["accepted", "rejected"]
-    assert len({call["id"] for call in project.calls[:-proof]}) < 50
+    assert len({call["id"] for call in project.calls[:-proof]}) <= 400 / 4
 
 
 def test_when_there_are_too_many_candidates_the_settled_ones_leave_the_model(project, monkeypatch):
@@ -251,7 +251,8 @@ def test_when_there_are_too_many_candidates_the_settled_ones_leave_the_model(pro
 
 def test_each_edits_effect_is_shown_wherever_its_verdict_is(project):
     project.commit({"agent/noise.json": '{"noise": 0.05}'})
-    a, _, _ = finish(project, patch("a", TIMEOUTS), patch("b", PAGES), patch("x", breaks=range(9)))
+    steps = patch("a", TIMEOUTS), patch("b", PAGES), patch("x", breaks=range(9))
+    a, _, _ = finish(project, *steps, parent="incumbent")
     effect = a["effect"]
     said = (
         f"{effect['score'] * 100:+.1f} ({effect['low'] * 100:+.1f} to {effect['high'] * 100:+.1f}"

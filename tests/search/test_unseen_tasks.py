@@ -40,8 +40,8 @@ def test_the_proofs_tasks_reach_no_proposer_and_no_mix_even_in_a_later_search(pr
     project.configure(budget={"proposals": 2})
     project.run()
 
-    assert first["verdict"] == "accepted" and len(kept_back) == 16
-    assert first["reason"].startswith("on 16 tasks that no proposer saw")
+    assert first["verdict"] == "accepted" and len(kept_back) == 20
+    assert first["reason"].startswith("on 20 tasks that no proposer saw")
     assert not kept_back & {call["id"] for call in searched}
     shown = json.dumps(project.briefs)
     assert len(project.briefs) == 2 and '"task-' in shown
@@ -59,7 +59,7 @@ def test_a_task_that_was_searched_proves_nothing_after_it_is_moved_to_dev(projec
     project.configure(tasks={"dev": "evals/dev.jsonl"})
 
     assert verdicts(project.run()) == ["accepted"]
-    assert len(searched) == 18 and not searched & {call["id"] for call in proof_calls(project)}
+    assert len(searched) == 15 and not searched & {call["id"] for call in proof_calls(project)}
 
 
 def test_a_group_of_tasks_is_kept_back_whole(project):
@@ -73,7 +73,7 @@ def test_a_group_of_tasks_is_kept_back_whole(project):
     proof = proof_calls(project)
     searched = project.calls[: -len(proof)]
     groups = [{call["task"]["customer"] for call in calls} for calls in (proof, searched)]
-    assert [len(each) for each in groups] == [4, 6] and not groups[0] & groups[1]
+    assert [len(each) for each in groups] == [5, 5] and not groups[0] & groups[1]
 
 
 def test_nothing_is_spent_on_a_proof_that_has_too_few_tasks(project):

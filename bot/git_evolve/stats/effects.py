@@ -48,9 +48,9 @@ class ScoreModel:
         unsteady = unsteady + settings.noise_floor * unsteady.mean()
         self._noise = dispersion * unsteady
         self._luck = settings.luck * self._noise
-        everywhere = np.ones_like(aims.aimed)
+        aimed, everywhere = self._chance_of_aim(), np.ones_like(aims.aimed)
         terms = [
-            Term(self._chance_of_aim(), settings.aimed_effect, settings.aimed_spread),
+            Term(aimed, settings.aimed_effect, settings.aimed_spread, learns_mean=True),
             Term(everywhere * (unsteady / unsteady.mean())[:, None], 0, settings.broad_spread),
             Term(everywhere, 0, settings.broad_spread / 2),
         ]

@@ -14,10 +14,16 @@ from git_evolve.stats.power import smallest_gain_on_new_tasks
 
 SMALLEST_PROOF = 16
 _SMALLEST_SURVEY = 24
-_PASSES = 5
+_NEAR_ENOUGH = 0.8
+"""The user's own split stands if its dev tasks are this share of those that the proof wants."""
+_PASSES = 8
 """After so many trials of each of the proof's tasks, more tasks would help and more trials not."""
 _LAST_DRAFT = 0.8
 """However slow the proposer, this share of the search is the most that runs before it is done."""
+_MIXES_PER_CANDIDATE = 3
+"""Effects can be told apart only with several times as many mixes as there are candidates."""
+_FEWEST_DRAFTS = 16
+"""Keeping many slots busy never leaves the budget too small for this many drafts."""
 _WAVES = 3
 """The most rollouts for each slot that may run beside one draft, only to keep the slots busy."""
 
@@ -30,6 +36,7 @@ class BudgetPlan:
     total: float
     tasks: int
     """How many evolve and dev tasks there are."""
+    dev_tasks: int
     slots: int
     most_proposals: int | None
 
@@ -41,13 +48,15 @@ class BudgetPlan:
         total = budget.rollouts or 20 * tasks
         if budget.usd is not None and runner.usd_per_rollout:
             total = min(total, int(budget.usd / runner.usd_per_rollout))
-        return cls(policy, total, tasks, runner.jobs, budget.proposals)
+        return cls(policy, total, tasks, len(project.suite.dev), runner.jobs, budget.proposals)
 
     @property
     def searched_tasks(self) -> int:
         """Few enough that the mixes meet each several times, and that the proof has its own."""
         mixes = self.policy.mixes
         kept_back = min(math.ceil(self.tasks * mixes.kept_out_share), self._proof_share // 2)
+        if _NEAR_ENOUGH * kept_back <= self.dev_tasks < kept_back:
+            kept_back = self.dev_tasks
         usable = (self.total - self._proof_share) / mixes.rollouts_per_task
         return int(max(min(self.tasks - kept_back, max(usable, _SMALLEST_SURVEY)), 1))
 
@@ -75,6 +84,16 @@ class BudgetPlan:
         each = self.policy.mixes.rollouts_per_candidate * (1 if self.most_proposals else 2)
         rounds = self.policy.rounds and self.policy.rounds * self.policy.candidates
         return min([max(int(self.search / each), 1), *filter(None, (self.most_proposals, rounds))])
+
+    @property
+    def tasks_per_mix(self) -> int:
+        """Starting a mix takes time, so each is as large as still leaves enough of them."""
+        affordable = self.search / self.proposals / _MIXES_PER_CANDIDATE
+        return int(min(max(affordable, 2), self.policy.mixes.tasks_per_mix))
+
+    @property
+    def is_short_of_mixes(self) -> bool:
+        return self.tasks_per_mix < self.policy.mixes.tasks_per_mix
 
     def smallest_gain(self, *, is_deterministic: bool) -> float:
         unseen, rate = (
@@ -167,7 +186,7 @@ class Funds:
         if math.isinf(ledger.rollouts_left):
             return None
         any_rounds = replace(self._whole, policy=plan.policy.model_copy(update={"rounds": None}))
-        needed = max(plan.policy.mixes.tasks_per_mix, (1 - _LAST_DRAFT) * plan.search)
+        needed = max(plan.tasks_per_mix, (1 - _LAST_DRAFT) * plan.search)
         if proposals < any_rounds.proposals and self.spare >= needed:
             return None
         if budget.rollouts is not None and self._whole.total >= budget.rollouts:
@@ -183,11 +202,11 @@ class Funds:
     def allowed_beside_drafts(self, opening: int, at_once: int) -> float:
         """The rollouts that mixes may start while drafts are made, so that the slots do not wait.
 
-        With many slots this leaves room for fewer drafts, though never fewer than `undecided`.
+        With many slots this leaves room for fewer drafts.
         """
-        plan, undecided = self.plan, self.engine.policy.mixes.undecided
-        wave = min(plan.slots, undecided) if at_once == 1 else plan.slots * min(at_once, _WAVES)
-        fewest, most = (_LAST_DRAFT * plan.search / n for n in (plan.proposals, undecided))
+        plan = self.plan
+        wave = plan.slots * min(at_once, _WAVES) if at_once > 1 else min(plan.slots, _FEWEST_DRAFTS)
+        fewest, most = (_LAST_DRAFT * plan.search / n for n in (plan.proposals, _FEWEST_DRAFTS))
         return self._room(plan.survey + self.drafts(opening) * max(fewest, min(wave, most)))
 
     def _room(self, position: float) -> float:

@@ -28,7 +28,7 @@ _MOST_ENTRANTS = 100
 _FITS_PER_DOUBLING = 8
 _DRAWS = 20
 """So many in a row that leave nothing to run show that every mix has met every task."""
-_SLOW_START = 3
+_SLOW_START = 2
 """A mix runs so many times more tasks where starting it takes a setup, or a whole eval tool."""
 _MIXES_AT_ONCE = 4
 """With many slots, mixes grow so that about this many of them fill the slots."""
@@ -87,7 +87,8 @@ class Experiment:
     def mix_size(self) -> int:
         runner = self._evaluator.runner
         is_slow = runner.setup or runner.persistent or runner.holds_tasks
-        size = self.engine.policy.mixes.tasks_per_mix * (_SLOW_START if is_slow else 1)
+        largest = self.engine.policy.mixes.tasks_per_mix
+        size = _SLOW_START * largest if is_slow else self.funds.configured.tasks_per_mix
         return max(size, runner.jobs // _MIXES_AT_ONCE)
 
     @property
@@ -194,7 +195,8 @@ class Experiment:
     def start_mix(self, tasks: Tasks, room: float) -> bool:
         """Start the mix that would tell most, if there is room, a free slot and any doubt left.
 
-        A candidate that has never run is held back from all mixes but its first.
+        A candidate that has never run is held back from all mixes but its first. That one is the
+        candidate as it was drafted, unless mixes are so few that each must tell of others too.
         """
         now = (self._state.updated_at, len(self._running))
         if room < 1 or now == self._found_nothing or not self.has_free_slots:
@@ -208,8 +210,8 @@ class Experiment:
             ]
             size = int(min(self.mix_size, room if self.is_audit else max(room, self.funds.spare)))
             for _ in range(_DRAWS if first or set(estimates.standings.undecided) - new else 0):
-                wanted = estimates.standings.draw(leaders, chance)
-                if first:
+                wanted = [*first[:1], *estimates.standings.draw(leaders, chance)]
+                if first and not self.funds.configured.is_short_of_mixes:
                     below = self.merger.below(self._state.slots[first[0]])
                     wanted = [first[0], *(number for number in below if number in entrants)]
                 held_back = new - Mix(first[:1])

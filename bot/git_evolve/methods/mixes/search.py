@@ -41,7 +41,7 @@ class Search:
         )
         self._aimer = Aimer(keeper, self._experiment, proposer_aims=drafter.proposer.aims)
         self._prover = Prover(method, self._experiment, drafter.critic)
-        drafter.rollouts_kept_back = self._policy.mixes.tasks_per_mix + 2 * SMALLEST_PROOF
+        drafter.rollouts_kept_back = self._funds.configured.tasks_per_mix + 2 * SMALLEST_PROOF
         self._opening = 0
         """Rounds that have been decided on, and are not yet journalled."""
         self._one_opening = asyncio.Lock()

@@ -11,7 +11,7 @@ from git_evolve.methods.mixes.sets import Links, Mix
 from git_evolve.records import Task
 
 _NORMAL = NormalDist()
-_LEAST_CHANCE = 0.3
+_LEAST_CHANCE = 0.2
 """An undecided candidate is on, and off, in at least this share of the mixes."""
 _SETTLED = 1e-4
 """A choice that is expected to lose less score than this is not worth a rollout."""
