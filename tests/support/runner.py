@@ -59,7 +59,8 @@ for line in sys.stdin:
     calls = (outside / "calls.jsonl").read_text().count("\n") if is_counted else 1
     for key, release in (("stall_at_call", "released"), ("stall_again_at_call", "released-again")):
         if calls >= agent.get(key, 10**9):
-            (outside / "stalled").write_text(str(os.getpid()))
+            (own := outside / f"stalled-{os.getpid()}").write_text(str(os.getpid()))
+            own.replace(outside / "stalled")  # several may stall at once
             for _ in range(1200):
                 if (outside / release).exists():
                     break
