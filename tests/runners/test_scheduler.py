@@ -94,7 +94,7 @@ def test_later_pairs_run_while_a_slow_one_is_waited_for(project):
         {
             "evals/run.py": (project.root / "evals/run.py")
             .read_text()
-            .replace('calls >= agent.get("stall', 'calls == agent.get("stall')
+            .replace("calls >= agent.get(key", "calls == agent.get(key")
         }
     )
     project.branch("mine", {"agent/z.json": '{"mine": true}'})

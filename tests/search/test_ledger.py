@@ -53,7 +53,7 @@ class Process(Child):
     def __init__(self, provider, stdin, keep_open):
         reading, writing = os.pipe()
         os.close(writing)  # so that the event loop always finds it readable
-        super().__init__(reading)
+        super().__init__("runner", reading)
         self.provider, self.open, self.is_fed = provider, [], keep_open
         self.send(stdin)
 

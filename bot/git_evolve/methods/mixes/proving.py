@@ -28,6 +28,7 @@ from git_evolve.store.state.run_state import Proof
 
 _PATIENCE_SECONDS = 7 * 86_400
 """A clear gain is proved after a week at most, where short jobs take months over one budget."""
+_SURE = 0.95
 _ON_A_LIMIT = ("total_cost", "guard", "must_pass", "unmeasured")
 """A proof that ends on one of these has not tested the gain, so it uses up no error rate."""
 
@@ -86,7 +87,10 @@ class Prover:
             await self._settle(terms)
 
     async def prove_if_overdue(self) -> None:
-        """It takes little of the budget and of the error rate, so the gain must look clear."""
+        """It takes little of the budget and of the error rate, so the gain must look clear.
+
+        Leaders that are still in doubt wait for more mixes, if the others gain enough without them.
+        """
         state, experiment = self._state, self._experiment
         begun = state.closed_at[state.conclusion.rounds :][:1]
         last = max([*begun, *(proof.at for proof in self._proofs)], default=math.inf)
@@ -94,11 +98,15 @@ class Prover:
             return
         rollouts = min(self._funds.plan.proof / 2, self._funds.spare)
         estimates = experiment.fit()
-        if leaders := experiment.leaders(estimates)[0]:
-            needed = self._critical_gain(estimates, rollouts, is_final=False)
-            effect = estimates.effect(leaders)
-            if effect.low > 0 and effect.gain > 1.5 * needed and await self._passes_checks(leaders):
-                await self._prove(estimates, leaders, rollouts, is_final=False)
+        leaders, values = experiment.leaders(estimates)[0], estimates.standings.values
+        needed = 1.5 * self._critical_gain(estimates, rollouts, is_final=False)
+        sure = Mix(number for number in leaders if values[number].chance > _SURE)
+        for mix in filter(None, (self._untried_best_of(estimates, sure), leaders)):
+            effect = estimates.effect(mix)
+            if effect.low > 0 and effect.gain > needed:
+                if await self._passes_checks(mix):
+                    await self._prove(estimates, mix, rollouts, is_final=False)
+                return
 
     async def prove_leaders(self) -> None:
         """After a proof that fails, try again with a smaller set while that has a chance."""
