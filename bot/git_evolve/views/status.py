@@ -91,7 +91,7 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows["Branch"] = f"{state.branch} at {state.incumbent[:7]}"
     if (score := facts["score"]) and score["incumbent"] is not None:
         start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
-        rows["Score"] = f"{score['incumbent']:.3f} on the {_scored_tasks(state)} tasks{start}"
+        rows["Score"] = f"{score['incumbent']:.3f} on the {scored_tasks(state)} tasks{start}"
     if state.score is not None and (proof := _last_promotion(state)) and proof.comparison:
         rows["Last gain"] = f"{proof.reason}; 90% interval {_interval(proof.comparison)}"
     if stack := facts["stack"]:
@@ -248,7 +248,7 @@ def _is_on_unseen_tasks(state: RunState) -> bool:
     return any(proof.terms.tasks for proof in state.promotions[-1:])
 
 
-def _scored_tasks(state: RunState) -> str:
+def scored_tasks(state: RunState) -> str:
     if _is_on_unseen_tasks(state):
         return "unseen"
     if is_by_proof(state):

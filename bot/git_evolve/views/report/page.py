@@ -24,7 +24,7 @@ from git_evolve.views.log import (
 from git_evolve.views.report import charts, figures
 from git_evolve.views.report.export import require_folder
 from git_evolve.views.show import readable
-from git_evolve.views.status import conclusion, is_by_proof, status
+from git_evolve.views.status import conclusion, is_by_proof, scored_tasks, status
 
 _CANDIDATES, _IN_GRAPH, _PATTERNS = 500, 150, 30
 _TASKS, _TRACE_CHARACTERS = 40, 4000
@@ -66,6 +66,7 @@ def _contents(log: RunLog) -> dict[str, Any]:
     return {
         "state": state,
         "status": facts,
+        "scored_tasks": scored_tasks(state),
         "is_by_proof": is_by_proof(state),
         "updated": datetime.fromtimestamp(state.updated_at, UTC),
         "conclusion": conclusion(state, facts).replace("`", ""),
