@@ -20,9 +20,10 @@ def sensitive(project: Project, base: str, commit: str, edits: Sequence[Edit]) -
 def removed_text(project: Project, state: RunState, candidate: Candidate) -> tuple[str, ...]:
     """The reasons to ask before taking out the user's own text, if that has gained no score."""
     objects, parent, commit = project.repo.objects, candidate.parent, str(candidate.commit)
-    if not any(change.removed for change in objects.changes(parent, commit)):
+    own = objects.changes(parent, commit)
+    if not any(change.removed for change in own):
         return ()
-    versions = objects.versions(parent, commit, objects.changes(parent, commit))
+    versions = objects.versions(parent, commit, own)
     earlier = (objects.changes(each.parent, str(each.commit)) for each in state.line(parent))
     bots_own = {text.strip() for changes in earlier for c in changes for _, text in c.added}
     return tuple(
