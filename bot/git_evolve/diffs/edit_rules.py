@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 
 from git_evolve.config.paths import PathSet, is_prose
 from git_evolve.config.policy import EditBudget
@@ -17,6 +18,7 @@ _NAMES = {
 _DEFINITION = re.compile(
     r"\s*(?:@|(?:(?:export|pub|async)\s+)*(?:def|class|function|func|fn)\s+)([\w.]+)"
 )
+_IDENTIFIER = re.compile(r"\w*(?:[^\W_]_[^\W_]|[a-z][A-Z])\w*")
 
 
 def max_edits(round_index: int, rounds: int | None, budget: EditBudget) -> int:
@@ -56,9 +58,43 @@ def check_size(changes: Sequence[FileChange], limit: int) -> list[Finding]:
 
 def group_by_file(edits: Sequence[Edit]) -> list[list[Edit]]:
     """Groups the edits that share a file, even indirectly: they cannot be committed apart."""
+    return _grouped(edits, _share_a_file)
+
+
+def independent_groups(
+    edits: Sequence[Edit],
+    changes: Sequence[FileChange],
+    before: Iterable[str],
+    after: Iterable[str],
+) -> list[list[Edit]]:
+    """Groups the edits that need each other, given the harness's texts before and after them.
+
+    They do if they share a file, or a name that comes or goes with them, such as a new tool's.
+    """
+    old, new = (set(re.findall(r"\w+", "\n".join(texts))) for texts in (before, after))
+    words, names, coming_or_going = dict[str, set[str]](), dict[str, set[str]](), old ^ new
+    for change in changes:
+        path, added, removed = change.path, [text for _, text in change.added], change.removed_lines
+        words[path] = set(re.findall(r"\w+", "\n".join([*added, *removed])))
+        named = set(filter(_IDENTIFIER.fullmatch, words[path]))
+        if change.is_new or change.kind == "deleted":
+            named.add(PurePosixPath(path).stem)
+        names[path] = (named & coming_or_going) | (_defined(path, added) ^ _defined(path, removed))
+
+    def uses(user: Edit, other: Edit) -> bool:
+        return any(words[a] & names[b] for a in user.files for b in other.files)
+
+    return _grouped(edits, lambda a, b: _share_a_file(a, b) or uses(a, b) or uses(b, a))
+
+
+def _share_a_file(first: Edit, second: Edit) -> bool:
+    return not set(first.files).isdisjoint(second.files)
+
+
+def _grouped(edits: Sequence[Edit], are_linked: Callable[[Edit, Edit], bool]) -> list[list[Edit]]:
     groups: list[list[Edit]] = []
     for edit in edits:
-        linked = [g for g in groups if any(set(edit.files) & set(other.files) for other in g)]
+        linked = [group for group in groups if any(are_linked(edit, other) for other in group)]
         groups = [group for group in groups if group not in linked]
         groups.append([*(other for group in linked for other in group), edit])
     return groups
@@ -82,7 +118,7 @@ def shows_component(
         if edit.component in homes:
             shown = change.path in PathSet(homes[edit.component])
         else:
-            shown = bool(names & (_words(change.path) | _defined_words(change.path, lines)))
+            shown = any(names & _words(n) for n in (change.path, *_defined(change.path, lines)))
         if lines and shown:
             return True
     return False
@@ -103,10 +139,10 @@ def novelty(edits: Sequence[Edit], winners: Sequence[Edit]) -> int:
     return len({edit.component for edit in edits if edit.structural} - proven)
 
 
-def _defined_words(path: str, lines: Sequence[str]) -> set[str]:
+def _defined(path: str, lines: Sequence[str]) -> set[str]:
     if is_prose(path):
         return set()
-    return {word for line in lines if (m := _DEFINITION.match(line)) for word in _words(m[1])}
+    return {found[1] for line in lines if (found := _DEFINITION.match(line))}
 
 
 def _words(name: str) -> set[str]:

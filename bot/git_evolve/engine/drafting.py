@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, count
 
 from git_evolve.critic.diff_checks import LONGEST_DIFF, is_oversized
 from git_evolve.critic.screening import Critic
-from git_evolve.diffs.edit_rules import check_declared
+from git_evolve.diffs.edit_rules import check_declared, independent_groups
 from git_evolve.engine.announcing import announce
 from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.engine.proposer_tools import DraftTools
 from git_evolve.errors import BudgetSpentError, OutageError
-from git_evolve.events import Judged, Proposed, RoundOpened, Screened, Spent
+from git_evolve.events import Event, Judged, Proposed, RoundOpened, Screened, Spent
 from git_evolve.llm.client import Model, Purpose
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
@@ -40,6 +41,8 @@ class Drafter:
     replies: SavedReplies
     rollouts_kept_back: int = 0
     """Those that a candidate needs, and that trying its draft must leave."""
+    separates_edits: bool = False
+    """Whether each independent edit of a draft becomes a candidate of its own."""
     exhausted: int = 0
     """How many times in a row the proposer has had no idea left."""
     _failures: int = 0
@@ -90,7 +93,7 @@ class Drafter:
                 if not spent.is_pause:
                     self._conclude(candidate)
                 raise
-        if draft:
+        if draft and not await self._separate(candidate, draft):
             self._conclude(candidate)
 
     async def screen_made(self, candidate: Candidate) -> None:
@@ -98,6 +101,36 @@ class Drafter:
         if candidate.draft and not candidate.verdict:
             await self._screen(candidate, candidate.draft)
             self._conclude(candidate)
+
+    async def _separate(self, candidate: Candidate, draft: Proposed) -> bool:
+        """Makes a candidate of each independent part of a sound draft. False if it stays whole.
+
+        It does if the critic objects to a part by itself, such as code that only another calls.
+        """
+        if not self.separates_edits or candidate.findings or len(draft.edits) < 2:
+            return False
+        project, state, objects = self.project, self.log.state, self.project.repo.objects
+        parent, whole = candidate.parent, str(draft.commit)
+        texts = (project.harness_texts(commit).values() for commit in (parent, whole))
+        groups = independent_groups(draft.edits, objects.changes(parent, whole), *texts)
+        if len(groups) < 2:
+            return False
+        purpose, seen = Purpose("critic", candidate.number, draft.attempt), state.shown([candidate])
+        trees = []
+        for edits in groups:
+            files = {path: objects.entry(whole, path) for edit in edits for path in edit.files}
+            trees.append(objects.edit_tree(parent, files))
+            alone = objects.add_commit(trees[-1], [parent], "Part of a draft\n")
+            if (await self.critic.screen(parent, alone, purpose, edits, seen=seen)).findings:
+                return False
+        numbers, parts = chain([candidate.number], count(state.next_number)), list[Event]()
+        part = replace(draft, findings=(), shown=tuple(sorted(seen)))
+        for number, tree, edits in zip(numbers, trees, groups, strict=False):
+            commit, own = commit_edits(project, parent, tree, edits, f"{self.log.name}/{number}")
+            parts.append(replace(part, candidate=number, commit=commit, edits=own))
+            parts += [Screened(number, ()), Judged(number, _PASSED)]
+        publishing.record(self.log, parts)
+        return True
 
     def _conclude(self, candidate: Candidate) -> None:
         found = candidate.findings

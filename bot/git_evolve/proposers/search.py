@@ -284,10 +284,14 @@ def _is_unproven_and_pruned(move: Move, brief: Brief) -> bool:
 
 
 def _bundle(moves: list[Move], brief: Brief) -> list[Move]:
-    """Combines the moves that gained but were not kept, for when no single move is left."""
+    """Combines the moves that gained but were not kept, for when no single move is left.
+
+    Those that are in mixes are combined there already.
+    """
     if any(past.parent == brief.parent and not _is_single(past, brief) for past in brief.history):
         return []
-    gains = {past.edit.move: _gain(past) for past in brief.history if not past.won}
+    alone = (p for p in brief.history if p.comparison and not p.comparison.is_effect)
+    gains = {past.edit.move: _gain(past) for past in alone if not past.won}
     helpful = sorted(
         (move for move in moves if gains.get(move.edit.move, 0) > 0),
         key=lambda move: gains[move.edit.move],

@@ -1,6 +1,7 @@
 """The default policy's search: survey the tasks, draft and mix side by side, and then prove."""
 
 import asyncio
+from dataclasses import replace
 
 from git_evolve import events
 from git_evolve.concurrency import Tasks
@@ -42,6 +43,7 @@ class Search:
         self._aimer = Aimer(keeper, self._experiment, proposer_aims=drafter.proposer.aims)
         self._prover = Prover(method, self._experiment, drafter.critic)
         drafter.rollouts_kept_back = self._funds.configured.tasks_per_mix + 2 * SMALLEST_PROOF
+        drafter.separates_edits = True
         self._opening = 0
         """Rounds that have been decided on, and are not yet journalled."""
         self._one_opening = asyncio.Lock()
@@ -121,7 +123,7 @@ class Search:
                     engine.progress.say(self._prover.introduction)
                 self._score = (await incumbent.require(tasks, range(1))).score
                 if self._score == 1 and await engine.is_perfect(incumbent, suite.judged):
-                    engine.record(self._round(noise=0, drafts=0))
+                    engine.record(self._round(noise=0))
                     raise NothingFailsError
         engine.progress.show_best(self._score)
         self._experiment.note(Mix(), state.incumbent)
@@ -215,9 +217,12 @@ class Search:
                 self._drafter.require_budget(self._state.next_number)
                 self._elect()
                 chosen = await self._aimer.choose(self._drafting)
-                opened = self._round(experiment.latest().noise, self._policy.candidates)
+                opened = self._round(experiment.latest().noise)
                 evidence, by_model = self._aimer.evidence(chosen), not self._aimer.keeps_patterns
                 opened = await self._drafter.briefing.analysed(opened, evidence, by_model=by_model)
+                first = self._state.next_number  # another draft may have taken some meanwhile
+                numbers = range(first, first + self._policy.candidates)
+                opened = replace(opened, candidates=tuple(numbers))
                 engine.record(chosen, events.Examined(chosen.round, (), chosen.tasks), opened)
         finally:
             self._opening -= 1
@@ -225,7 +230,7 @@ class Search:
         engine.progress.say(f"Round {opened.round + 1}: {self._aimer.describe(chosen)}.")
         await self._draft(opened, evidence)
 
-    def _round(self, noise: float, drafts: int) -> events.RoundOpened:
+    def _round(self, noise: float) -> events.RoundOpened:
         """`noise` is the variance between repeats of a task."""
         engine, state, policy = self._engine, self._state, self._policy
         noise_sd = statistics.noise_sd(noise, len(engine.project.suite.judged))
@@ -241,7 +246,6 @@ class Search:
             noise_band=policy.gate.z * noise_sd,
             max_edits=max_edits(state.round, rounds, policy.edits),
             setup=engine.evaluator.setup_key,
-            candidates=tuple(range(state.next_number, state.next_number + drafts)),
         )
 
     async def _draft(self, opened: events.RoundOpened, evidence: Evidence | None = None) -> None:
@@ -253,8 +257,9 @@ class Search:
             for place, number in self._unfinished_drafts(opened):
                 brief = drafter.briefing.brief(opened, place, number, evidence, is_stalled)
                 await drafter.draft(opened, place, self._aimer.aim(brief, opened.round))
-                if state.slots[number].is_pending:
-                    announce(self._engine.progress, state.slots[number])
+                for candidate in state.in_round(opened.round):
+                    if candidate.slot == place and candidate.is_pending:
+                        announce(self._engine.progress, candidate)
         finally:
             self._drafting.remove(opened.round)
         if not self._drafting and not self._opening and not self._unfinished_rounds():
