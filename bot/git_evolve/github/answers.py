@@ -9,7 +9,6 @@ from typing import Any
 
 from git_evolve.commands.common.following import follow_pushed
 from git_evolve.commands.common.invocation import Invocation, reopen_run
-from git_evolve.commands.common.merged_commits import has_change, to_merge
 from git_evolve.commands.common.reverting import (
     Edits,
     dropped_from,
@@ -22,6 +21,7 @@ from git_evolve.errors import OutageError
 from git_evolve.events import Feedback
 from git_evolve.github.client import Client, Pull
 from git_evolve.project.base import Project
+from git_evolve.project.merged_commits import has_change, to_merge
 from git_evolve.records import Edit, shorten
 from git_evolve.redaction import redact
 from git_evolve.store.git.remote import Remote

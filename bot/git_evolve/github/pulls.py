@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from git_evolve.commands.common.loading import load_project
-from git_evolve.commands.common.merged_commits import to_merge, unmerged
 from git_evolve.commands.sync import sync
 from git_evolve.config.paths import PathSet
 from git_evolve.config.schema import read_config
@@ -17,6 +16,7 @@ from git_evolve.github.client import Client, Pull
 from git_evolve.github.description import run_description
 from git_evolve.github.verdicts import Conclusion, post_check
 from git_evolve.project.base import Project
+from git_evolve.project.merged_commits import to_merge, unmerged
 from git_evolve.records import counted
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import Remote

@@ -9,13 +9,6 @@ from dataclasses import replace
 
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
-from git_evolve.commands.common.merged_commits import (
-    contained,
-    has_change,
-    removed_commits,
-    squashed_commits,
-    unmerged_commits,
-)
 from git_evolve.commands.common.moving import move_branch
 from git_evolve.commands.common.rebuilding import rebuild, replay, rewritten_commits
 from git_evolve.commands.common.reverting import dropped_from, last_shown, withdraw
@@ -24,6 +17,13 @@ from git_evolve.engine.reapplying import lost
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.listing import earlier_project
 from git_evolve.project.base import Project
+from git_evolve.project.merged_commits import (
+    contained,
+    has_change,
+    removed_commits,
+    squashed_commits,
+    unmerged_commits,
+)
 from git_evolve.project.setup_key import known_keys
 from git_evolve.records import counted
 from git_evolve.store import upgrade

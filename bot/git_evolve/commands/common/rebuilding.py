@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from git_evolve import events
-from git_evolve.commands.common.merged_commits import contained, parent_of
 from git_evolve.diffs.merging import has_own_version
+from git_evolve.project.merged_commits import contained, parent_of
 from git_evolve.store.git.diffing import DiffingObjects
 from git_evolve.store.git.objects import BOT_EMAIL
 from git_evolve.store.git.repository import Repository

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 from git_evolve import events
 from git_evolve.commands.common.invocation import Invocation
-from git_evolve.commands.common.merged_commits import dropped_commits
 from git_evolve.commands.common.moving import move_branch, open_started
 from git_evolve.engine.reapplying import reapply, slot_between_rounds
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.merged_commits import dropped_commits
 from git_evolve.records import Edit, Verdict, counted
 from git_evolve.redaction import redact_secrets
 from git_evolve.store.git.refs import refuse_if_checked_out
