@@ -1,11 +1,13 @@
 """`init`, `check`, `test`, `status`, `log` and the help."""
 
+import re
 import subprocess
 import sys
 from itertools import groupby
 
 import pytest
 
+from git_evolve.cli.main import main
 from support.project import behave, json_lines, make_tasks
 
 
@@ -16,19 +18,16 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"anthropic", "pydantic", "pygit2", "git", "rich", "yaml"}
-    for name in (
-        "demo",
-        "init",
-        "check",
-        "run",
-        "screen",
-        "test",
-        "status",
-        "log",
-        "pattern",
-        "review",
-    ):
-        assert f"\n  {name} " in done.stdout
+
+
+def test_help_lists_every_command_once_under_what_it_is_for(project):
+    groups = dict(re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", project.evolve("-h").stdout))
+
+    del groups["Options"]
+    listed = {heading: re.findall(r"(?m)^  (\w+)", rows) for heading, rows in groups.items()}
+    offered = [name for name, command in main.commands.items() if not command.hidden]
+    assert sorted(name for names in listed.values() for name in names) == sorted(offered)
+    assert "init" in listed["Set up"] and "test" in listed["Decide what to merge"]
 
 
 def test_init_writes_a_config_that_check_accepts_before_the_first_commit(project):

@@ -133,7 +133,7 @@ def test_an_agents_pull_request_is_its_own_and_excuses_the_others(project, githu
 
 
 def test_init_writes_each_agents_own_workflows_and_says_what_is_missing(project):
-    project.commit({ALPHA: (project.root / "evolve.yaml").read_text()})
+    project.commit({ALPHA: (project.root / "evolve.yaml").read_text() + "budget: {usd: 120}"})
 
     said = project.evolve("init", "--github").stdout
     project.evolve("init", "--github", "--config", ALPHA, "--action", "acme/git-evolve@v1")
@@ -146,4 +146,12 @@ def test_init_writes_each_agents_own_workflows_and_says_what_is_missing(project)
     steps = (
         job["steps"][-1] for _, each in sorted(written.items()) for job in each["jobs"].values()
     )
-    assert [step["with"].get("config") for step in steps] == [ALPHA, None, ALPHA, None]
+    given = [(step["with"].get("config"), step["with"]["usd"]) for step in steps]
+    assert given == [(ALPHA, 120), (None, 50)] * 2
+    assert "Each job stops at $50" in said
+
+
+def test_a_jobs_limit_in_dollars_is_refused_by_name_if_rollouts_have_no_price(project):
+    said = project.evolve("run", "--usd", "50", status=2).stderr
+
+    assert "This job's `usd`: cannot be enforced" in said and "runner.usd_per_rollout" in said

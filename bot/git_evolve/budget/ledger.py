@@ -59,6 +59,11 @@ class Ledger:
         return self.budget.usd is not None or self.job_usd is not None
 
     @property
+    def dollar_cap(self) -> str:
+        """Names the limit on dollars that is in force, for an error."""
+        return "This job's `usd`" if self.budget.usd is None else "evolve.yaml: budget.usd"
+
+    @property
     def job_usd_left(self) -> float:
         if self.job_usd is None:
             return math.inf
@@ -125,7 +130,7 @@ class Ledger:
         needs_price = self.caps_dollars and self.usd_per_rollout is None
         if needs_price and prices and all(price is None for price in prices):
             raise ConfigError(
-                "evolve.yaml: budget.usd: cannot be enforced, because the runner reports no cost. "
+                f"{self.dollar_cap}: cannot be enforced, because the runner reports no cost. "
                 "Add `usd` to its results, or set runner.usd_per_rollout."
             )
 

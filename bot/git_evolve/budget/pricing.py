@@ -53,7 +53,7 @@ def price_of(model: programs.Model, usage: Usage) -> float | None:
 def require_price(model: programs.Model, ledger: Ledger) -> None:
     if ledger.caps_dollars and price_of(model, Usage(1)) is None:
         raise ConfigError(
-            f"evolve.yaml: budget.usd: cannot be enforced, because {model.name} has no "
+            f"{ledger.dollar_cap}: cannot be enforced, because {model.name} has no "
             f"known price. Give one in dollars per million tokens: "
             f"model: {{name: {model.name}, price: {{input: 2, output: 10}}}}"
         )

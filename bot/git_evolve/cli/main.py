@@ -20,10 +20,29 @@ _COMMANDS = {
     for module in (getting_started, measuring, reading, deciding, sharing)
     for name, command in module.group.commands.items()
 }
+_HEADINGS = {
+    "Set up": "demo init check tasks mine schema",
+    "Search for a better harness": "run brief submit approve",
+    "Decide what to merge": "status test front report pr",
+    "Judge a change of your own": "review screen waive hook",
+    "Read the evidence": "log show blame runs pattern",
+    "Check again, or undo": "audit remeasure rejudge revert forget discard",
+    "Share and tidy up": "sync gc",
+}
 
 
 class _Program(click.Group):
-    """Turns expected errors and interrupts into a message and an exit status."""
+    """Groups the help, and turns expected errors and interrupts into a message and a status."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, self.commands))
+        room = formatter.width - widest - 4
+        for heading, names in _HEADINGS.items():
+            listed = [name for name in names.split() if name in self.commands]
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(n.ljust(widest), self.commands[n].get_short_help_str(room)) for n in listed]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         terminal = ctx.ensure_object(Terminal)

@@ -6,7 +6,7 @@ from importlib import metadata, resources
 from string import Template
 
 from git_evolve.config.location import ConfigFile
-from git_evolve.config.schema import read_config
+from git_evolve.config.schema import Config, read_config
 from git_evolve.errors import ConfigError
 from git_evolve.proposers.coding_agent import PRESETS
 from git_evolve.store.git.refs import EVOLUTION
@@ -14,6 +14,7 @@ from git_evolve.store.git.repository import Repository
 
 _LOCAL_ACTION = "./.github/actions/git-evolve"
 _USUAL_KEY = "ANTHROPIC_API_KEY"
+_USUAL_USD = 50
 _ACTION_FILES = ("action.yml", "action.sh", "pyproject.toml", "bot")
 
 
@@ -23,20 +24,25 @@ def write_workflows(repo: Repository, action: str | None) -> list[str]:
     if not re.fullmatch(r"\./[\w./-]*|[\w.-]+/[\w./-]+@[\w./-]+", action):
         raise ConfigError(f"--action: '{action}' is neither OWNER/REPO@COMMIT nor a ./path.")
     config, done = repo.config_file, []
-    blanks = _blanks(config, action)
+    file = repo.root / config.path
+    settings = read_config(config, file.read_bytes())[0] if file.is_file() else None
+    usd = (settings and settings.budget.usd) or _USUAL_USD
+    blanks = _blanks(config, action) | {"usd": f"{usd:g}"}
     for source in sorted(resources.files(__package__).joinpath("workflows").iterdir(), key=str):
         name = source.name if config.is_root else source.name.replace(".", f".{config.label}.")
         if (target := repo.root / (path := f".github/workflows/{name}")).exists():
             done.append(f"{path} exists, and is left as it is.")
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        env = _environment(_keys(repo, drafts=source.name == "evolve.yml"))
+        env = _environment(_keys(settings, drafts=source.name == "evolve.yml") if settings else [])
         text = Template(source.read_text("utf-8")).safe_substitute(blanks, env=env)
         target.write_text(text, "utf-8")
         done.append(f"Wrote {path}.")
     return [
         *done,
         *filter(None, [_what_is_missing(repo, action)]),
+        f"Each job stops at ${usd:g}, its `usd`. That needs a price for each rollout: if your "
+        "runner reports none, set `runner.usd_per_rollout`.",
         "Add your agent's setup and secrets to both, and let Actions open pull requests.",
     ]
 
@@ -55,11 +61,8 @@ def _blanks(config: ConfigFile, action: str) -> dict[str, str]:
     return {"action": uses, "branch": branch} | (dict.fromkeys(own, "") if config.is_root else own)
 
 
-def _keys(repo: Repository, *, drafts: bool) -> list[str]:
+def _keys(config: Config, *, drafts: bool) -> list[str]:
     """The variables that hold the keys of the config's models, and of its coding agent."""
-    if not (file := repo.root / repo.config_file.path).is_file():
-        return []
-    config, _ = read_config(repo.config_file, file.read_bytes())
     models = (config.drafter if drafts else None, config.model, config.judge)
     names = [model.key_variable or "" for model in models if model]
     if drafts and config.proposer and config.proposer.agent:

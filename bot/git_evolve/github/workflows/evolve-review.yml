@@ -18,5 +18,5 @@ jobs:
       # Install what your runner needs here.
       - id: review
         uses: $action
-        with: {mode: review, minutes: 100$config} # and usd: 50, if your runner reports its cost
+        with: {mode: review, minutes: 100, usd: $usd$config}
         $env

@@ -18,5 +18,5 @@ jobs:
       # Install what your runner needs here.
       - id: evolve
         uses: $action
-        with: {mode: evolve, minutes: 300$config} # and usd: 50, if your runner reports its cost
+        with: {mode: evolve, minutes: 300, usd: $usd$config}
         $env
