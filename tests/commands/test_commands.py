@@ -56,7 +56,7 @@ def test_check_tries_the_working_copy_and_stores_nothing(project):
     assert result["smallest_gain"] == pytest.approx(2 * (2 * 0.25 / 20) ** 0.5)
     assert len(project.calls) == 10  # repeats never differ here, so five tasks run twice
     assert (project.git("status", "--short"), project.git("for-each-ref")) == before
-    assert "Smallest detectable gain: at most 31.6 points" in project.evolve("check").stdout
+    assert "can detect a gain of 31.6 points" in project.evolve("check").stdout
 
 
 def test_check_reports_a_broken_runner_and_a_budget_that_is_too_small(project):

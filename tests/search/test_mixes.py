@@ -211,7 +211,8 @@ def test_a_suite_of_twenty_tasks_says_first_what_it_can_detect(project):
     said = project.evolve("run").stderr
 
     assert said.startswith("The final test of the edits uses 10 tasks that no proposer sees.")
-    assert 0 < foretold < 1
+    assert 0 < foretold == project.json("status")["smallest_gain"] < 1
+    assert f"can detect a gain of {foretold * 100:.1f} points" in said
     assert "a" in patches(project)
 
 

@@ -218,7 +218,7 @@ def test_a_run_that_accepts_nothing_says_why_and_what_it_could_have_detected(pro
 
     causes = "1 scored clearly below the best so far, 1 gained no more than chance could explain"
     assert f"Nothing was accepted: {causes}" in output
-    assert "can detect a gain of more than 12.0 points" in output
+    assert "can detect a gain of 12.0 points" in output
     assert project.incumbent() == project.git("rev-parse", "main")
 
 

@@ -96,7 +96,7 @@ def test_frozen_luck_is_counted_once(base_caches):
 
 
 def test_the_smallest_detectable_gain_is_detected():
-    chance, gain = Random(3), smallest_gain_on_new_tasks(len(TASKS), ROLLOUTS / 2, 0.05, None)
+    chance, gain = Random(3), smallest_gain_on_new_tasks(len(TASKS), ROLLOUTS / 2, 0.05)
 
     def verdict():
         """The gain comes from tasks that go from always failing to always passing."""

@@ -51,7 +51,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         require_agent(project)
         models, of_models = check_models(config, ledger, progress)
         trial, spend, identical, doubts = run_async(_try_a_task(project, workspace, progress))
-    forecast = method_for(project, policy).forecast(is_deterministic=bool(identical))
+    forecast = method_for(project, policy).forecast()
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
     candidates = _affordable(project, baseline + proof, per_candidate, spend.known_usd)
     rollouts = baseline + proof + candidates * per_candidate

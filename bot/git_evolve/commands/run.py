@@ -61,7 +61,9 @@ def run(
 
 def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> None:
     project, state, progress = context.project, context.log.state, context.progress
-    repo, method, searched = project.repo, context.method, _keep_tasks_back(context)
+    repo, method = project.repo, context.method
+    forecast = method.forecast()  # before any task is kept back, as in `check`
+    searched = _keep_tasks_back(context)
     proposer = make_proposer(project, context.workspace, context.ledger, progress, context.replies)
     evaluator = context.evaluator()
     drafter = _drafter(context, proposer, evaluator)
@@ -77,7 +79,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     earlier = state.settings
     if rounds != 0:
         check_new_models(context)
-    _record_settings(context, policy_flag)
+    _record_settings(context, policy_flag, forecast.smallest_gain)
     if new := tuple(task for task in searched if task not in state.searched):
         context.log.record(TasksOpened(new))
     publishing.publish(context.log, state.candidates)
@@ -118,7 +120,7 @@ def _drafter(context: Invocation, proposer: Proposer, evaluator: Evaluator) -> D
     return Drafter(log, proposer, critic, briefing, folder, model, context.replies)
 
 
-def _record_settings(context: Invocation, policy_flag: str | None) -> None:
+def _record_settings(context: Invocation, policy_flag: str | None, smallest_gain: float) -> None:
     earlier, config = context.log.state.settings, context.project.config
     policy_flag = policy_flag or (earlier.policy_flag if earlier else None)
     settings = Configured(
@@ -131,6 +133,7 @@ def _record_settings(context: Invocation, policy_flag: str | None) -> None:
         config=context.project.repo.config_file.path,
         cost=config.cost,
         follows=branch_to_follow(context, earlier),
+        smallest_gain=smallest_gain,
     )
     if settings != earlier:
         context.log.record(settings)

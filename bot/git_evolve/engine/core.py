@@ -68,7 +68,7 @@ class Method(ABC):
         """The tasks that its scores are of, and how many trials each of them gets."""
 
     @abstractmethod
-    def forecast(self, *, is_deterministic: bool) -> Forecast: ...
+    def forecast(self) -> Forecast: ...
 
     def tasks_to_search(self, state: RunState) -> Sequence[Task]:
         """The tasks that may shape the edits: proposers may see those that are evolve tasks."""

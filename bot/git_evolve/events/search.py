@@ -35,6 +35,8 @@ class Configured:
     cost: CostMeasure = "tokens"
     follows: str | None = None
     """The user's branch, whose later commits the run takes in."""
+    smallest_gain: float | None = None
+    """What these tasks and this budget can detect, as `check` gives it."""
     kind: Literal["configured"] = "configured"
 
 

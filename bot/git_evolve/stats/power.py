@@ -41,19 +41,24 @@ def critical_gain(tasks: int, pairs: float, error_rate: float, noise: float) -> 
     return NormalDist().inv_cdf(1 - error_rate) * math.sqrt(2 * noise / pairs)
 
 
-def smallest_gain_on_new_tasks(
-    tasks: int, pairs: float, error_rate: float, noise: float | None
-) -> float:
+def smallest_gain_on_new_tasks(tasks: int, pairs: float, error_rate: float) -> float:
     """What such a test finds four times in five, if the gain comes from tasks that it fixes.
 
-    Without `noise`, the worst is assumed. It solves gain^2 = z^2 (gain / tasks + 2 noise / pairs).
+    The worst noise is assumed. It solves gain^2 = z^2 (gain / tasks + 2 noise / pairs).
     """
     if (tasks := int(min(tasks, pairs))) < FEWEST_TASKS:
         return 1
     squared = (NormalDist().inv_cdf(1 - error_rate) + NormalDist().inv_cdf(0.8)) ** 2
     half = squared / tasks / 2
-    variance = _PAIR_VARIANCE if noise is None else 2 * noise
-    return min(half + math.sqrt(half**2 + squared * variance / pairs), 1)
+    return min(half + math.sqrt(half**2 + squared * _PAIR_VARIANCE / pairs), 1)
+
+
+def describe_smallest_gain(gain: float) -> str:
+    """Words for `Forecast.smallest_gain`, which `check`, `run` and `status` all print."""
+    return (
+        f"With these tasks and this budget, a run can detect a gain of {gain * 100:.1f} points, "
+        "or less if scores vary little between repeats."
+    )
 
 
 def smallest_gain_of(pairs: int) -> float:

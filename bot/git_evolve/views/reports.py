@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from git_evolve.records import Finding, as_text, counted, shorten
+from git_evolve.stats.power import describe_smallest_gain
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import Remote
 from git_evolve.store.journal.waivers import Screening
@@ -39,8 +40,7 @@ def describe_check(result: dict[str, Any]) -> str:
             f"  {expected['baseline']} to score the harness as it is{proof}, and {about}"
             f"{expected['per_candidate']} for each of up to "
             f"{counted(expected['candidates'], 'candidate')}. Model calls come on top.",
-            f"Smallest detectable gain: at most {result['smallest_gain'] * 100:.1f} points; "
-            "less if your agent's results vary little between repeats.",
+            describe_smallest_gain(result["smallest_gain"]),
             *_describe_power(result),
             *(f"Warning: {warning}" for warning in result["warnings"]),
         ]
@@ -52,7 +52,7 @@ def _describe_power(result: dict[str, Any]) -> list[str]:
     judged = counted(tasks["evolve"] + tasks["dev"], "task")
     review, test = reach["review"], reach["test"]
     gain = f"{review['smallest_gain'] * 100:.0f} points ({describe_spent(review)})"
-    lines = [f"That is for a whole run. On these {judged}, one review can show {gain}."]
+    lines = [f"On these {judged}, one review can show {gain}."]
     if test:
         heldout = counted(tasks["heldout"], "held-out task")
         lines.append(f"On the {heldout}, `test` can show {test['smallest_gain'] * 100:.0f} points.")
@@ -64,7 +64,7 @@ def _describe_power(result: dict[str, Any]) -> list[str]:
         )
     if result["repeats_vary"]:
         return [*lines, "More trials speak only of these tasks; more tasks, of unseen ones too."]
-    return [*lines, "As repeats do not vary, fixing about six tasks and breaking none is enough."]
+    return [*lines, "As repeats do not vary, only more tasks can show a smaller gain."]
 
 
 def describe_task(entry: dict[str, Any]) -> str:

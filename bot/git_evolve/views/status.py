@@ -9,6 +9,7 @@ from git_evolve.config.location import own_name
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.patterns.curriculum import failures_later_fixed
 from git_evolve.records import Comparison, Spend, Verdict, counted
+from git_evolve.stats.power import describe_smallest_gain
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.notes import describe_score
 from git_evolve.store.state.publishing import branch_of
@@ -63,6 +64,7 @@ def status(state: RunState) -> dict[str, Any]:
         "rounds": len(state.closed_at),
         "score": _scores(state),
         "noise_band": state.rounds[-1].noise_band if state.rounds else None,
+        "smallest_gain": state.settings.smallest_gain,
         "verdicts": dict(Counter(verdict.outcome for verdict in verdicts)),
         "turned_down": dict(Counter(turned_down)),
         "proposals": dict(Counter(outcomes)),
@@ -159,18 +161,9 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if waiting := sum(candidate.is_kept for candidate in state.candidates):
         causes["kept in the search but not promoted"] = waiting
     why = _tally(causes)
-    band = facts["noise_band"] * 100
-    if found := next((p.verdict.comparison for p in reversed(state.proofs) if p.verdict), None):
-        band = (found.high - found.low) * 50
-    power = "Repeated trials never differed, so these tasks could have shown any gain."
-    if is_by_proof(state):
-        power = "Repeated trials never differed, so a gain must fix about six tasks to be accepted."
-    if band:
-        power = (
-            f"This suite can detect a gain of more than {band:.1f} points; "
-            "more tasks or trials would show a smaller one."
-        )
-    return f"Nothing was accepted: {why or 'no candidate was measured'}.\n{power}"
+    gain = facts["smallest_gain"]
+    power = "" if gain is None else f"\n{describe_smallest_gain(gain)}"
+    return f"Nothing was accepted: {why or 'no candidate was measured'}.{power}"
 
 
 def _describe_pending(state: RunState, facts: dict[str, Any]) -> str:

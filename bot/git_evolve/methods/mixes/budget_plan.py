@@ -95,13 +95,13 @@ class BudgetPlan:
     def is_short_of_mixes(self) -> bool:
         return self.tasks_per_mix < self.policy.mixes.tasks_per_mix
 
-    def smallest_gain(self, *, is_deterministic: bool) -> float:
+    @property
+    def smallest_gain(self) -> float:
         unseen, rate = (
             self.tasks - self.searched_tasks,
             next_error_rate(self.policy.gate, (), is_final=True),
         )
-        noise = 0 if is_deterministic else None
-        return smallest_gain_on_new_tasks(unseen, self.proof / 2, rate, noise)
+        return smallest_gain_on_new_tasks(unseen, self.proof / 2, rate)
 
 
 @dataclass

@@ -32,9 +32,9 @@ class MixesMethod(Method):
     def scored(self) -> tuple[Sequence[Task], int]:
         return self.project.suite.judged, 1
 
-    def forecast(self, *, is_deterministic: bool) -> Forecast:
+    def forecast(self) -> Forecast:
         plan = BudgetPlan.of(self.project, self.policy)
-        gain = plan.smallest_gain(is_deterministic=is_deterministic)
+        gain = plan.smallest_gain
         return Forecast(plan.survey, round(plan.search / plan.proposals), int(plan.proof), gain)
 
     def tasks_to_search(self, state: RunState) -> Sequence[Task]:

@@ -21,7 +21,7 @@ from git_evolve.methods.mixes.statements import Statements, idle_removals
 from git_evolve.project.drafts import commit_edits
 from git_evolve.records import Verdict, counted
 from git_evolve.stats import allowance
-from git_evolve.stats.power import FEWEST_TASKS, critical_gain
+from git_evolve.stats.power import FEWEST_TASKS, critical_gain, describe_smallest_gain
 from git_evolve.stats.statistics import Z_90
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import Proof
@@ -52,11 +52,9 @@ class Prover:
                 f"Only {tasks} can be kept from the proposer, and testing an edit takes at least "
                 f"{FEWEST_TASKS}. Add tasks, or this run can rank its edits but accept none."
             )
-        gain = self._funds.configured.smallest_gain(is_deterministic=False)
-        return (
-            f"The final test of the edits uses {tasks} that no proposer sees. With this budget, it "
-            f"is likely to show a gain of {gain * 100:.0f} points, or less if scores vary little."
-        )
+        assert self._state.settings and self._state.settings.smallest_gain is not None
+        power = describe_smallest_gain(self._state.settings.smallest_gain)
+        return f"The final test of the edits uses {tasks} that no proposer sees. {power}"
 
     @property
     def _proofs(self) -> list[Proof]:
