@@ -151,7 +151,7 @@ def test_an_unmeasured_edit_leaves_its_component_untried_and_unpruned():
 
     assert "skill" in exploration.untried_components(history)
     assert "prompt" not in exploration.untried_components(history)
-    assert exploration.prune_targets(history, 1, 4) == []
+    assert exploration.prune_targets(history, 1, 4, 0) == []
 
 
 @pytest.mark.parametrize(
@@ -160,9 +160,15 @@ def test_an_unmeasured_edit_leaves_its_component_untried_and_unpruned():
 def test_pruning(gain, now, pruned):
     history = [past("prompt", 0, gain, won=True), past("prompt", 3, -0.1)]
 
-    targets = exploration.prune_targets(history, now, 4)
+    targets = exploration.prune_targets(history, now, 4, noise_band=0.2)
 
     assert [target.kept for target in targets] == [(history[0],)] * pruned
+
+
+def test_an_edit_that_gained_beyond_the_noise_is_not_pruned_for_a_later_failure():
+    history = [past("prompt", 0, 0.2, won=True), past("prompt", 3, -0.1)]
+
+    assert exploration.prune_targets(history, 5, 4, noise_band=0.1) == []
 
 
 def test_a_reverted_edit_is_no_longer_kept():

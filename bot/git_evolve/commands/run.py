@@ -114,7 +114,15 @@ def _drafter(context: Invocation, proposer: Proposer, evaluator: Evaluator) -> D
     critic = Critic(project, policy, context.workspace, context.ledger, model, rules)
     analyst = model if proposer.reads_analysis else None
     briefing = Briefing(
-        project, policy, log.state, context.seed, context.progress, analyst, others, log.results
+        project,
+        policy,
+        log.state,
+        context.seed,
+        context.progress,
+        analyst,
+        others,
+        log.results,
+        context.ledger,
     )
     folder = EvidenceFolder(briefing, evaluator)
     return Drafter(log, proposer, critic, briefing, folder, model, context.replies)

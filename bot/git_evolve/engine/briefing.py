@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from typing import Any
 
+from git_evolve.budget.ledger import Ledger
 from git_evolve.config.policy import Policy
 from git_evolve.critic.leaks.corpus import label_fields
 from git_evolve.evals.harness import MeasuredHarness
@@ -46,6 +48,7 @@ class Briefing:
     analyst: Model | None
     other_runs: Sequence[RunState]
     results: Results
+    ledger: Ledger
     _started: float = field(default_factory=time.time)
     _counted: dict[str, Counter[str]] = field(default_factory=dict)
     _diffs: dict[tuple[str, tuple[str, ...]], str] = field(default_factory=dict)
@@ -73,7 +76,8 @@ class Briefing:
     async def analysed(
         self, opened: RoundOpened, evidence: Evidence, *, by_model: bool
     ) -> RoundOpened:
-        """The round with its analysis. A model is not paid to read the same trials twice."""
+        """The round with what all its briefs share. No model is paid to read trials twice."""
+        opened = replace(opened, budget_left=self._budget_left())
         if self.analyst is None or not by_model:
             return replace(opened, analysis=analyse_by_rule(evidence))
         for earlier in self.state.rounds[-1:]:
@@ -83,6 +87,11 @@ class Briefing:
         analysis = await analyse_with_model(self.analyst, evidence, self.project.config.about)
         return replace(opened, analysis=analysis)
 
+    def _budget_left(self) -> dict[str, float]:
+        budget, spent = self.ledger.budget, self.ledger.spent
+        caps = budget.model_dump(include={"rollouts", "proposals", "usd"}, exclude_none=True)
+        return {name: max(round(cap - getattr(spent, name), 2), 0) for name, cap in caps.items()}
+
     def brief(
         self, opened: RoundOpened, slot: int, number: int, evidence: Evidence, stalled: bool
     ) -> Brief:
@@ -91,25 +100,37 @@ class Briefing:
         earlier = [past for past in self._history(state) if past.candidate < number]
         settled = [past for past in earlier if past.round < opened.round]
         explores = stalled and slot >= policy.candidates - rules.explore_slots
-        window = rules.prune_window
+        window, band = rules.prune_window, round(opened.noise_band, 6)
         return Brief(
             candidate=number,
             parent=opened.parent,
             seed=derive_seed(self.seed, "proposal", number),
             max_edits=opened.max_edits,
             max_changed_lines=policy.edits.max_changed_lines,
-            noise_band=round(opened.noise_band, 6),
+            noise_band=band,
             evidence=evidence,
             analysis=opened.analysis,
             history=earlier if rules.history else [],
             explore=exploration.untried_components(settled) if explores else [],
-            prune=exploration.prune_targets(settled, opened.round, window) if window else [],
+            prune=exploration.prune_targets(settled, opened.round, window, band) if window else [],
             diff_of=self.diff_of,
+            standing=self._standing(opened),
+            about=self.project.config.about,
             instructions=self.project.config.instructions,
             cost=policy.gate.cost,
             feedback=state.feedback[-_FEEDBACK:],
             inherited=self._inherited if rules.history else [],
         )
+
+    def _standing(self, opened: RoundOpened) -> dict[str, Any]:
+        guards = self.project.config.guards
+        return {
+            "score": round(opened.score, 4),
+            "guards": {name: guard.model_dump(exclude_none=True) for name, guard in guards.items()},
+            "max_cost_growth": self.policy.gate.max_token_growth,
+            "cost_growth": round(self.state.growth(self.state.incumbent), 4),
+            "budget_left": opened.budget_left,
+        }
 
     @cached_property
     def _inherited(self) -> list[tuple[str, PastEdit]]:

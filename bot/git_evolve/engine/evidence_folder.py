@@ -101,6 +101,7 @@ class EvidenceFolder:
     def _write_trace(self, stored: _Stored) -> None:
         example = self.briefing.example(stored.key, stored.task, stored.trial)
         whole = {"candidates": stored.candidates} | vars(example)
+        del whole["other_harness"]  # the file outlasts the brief that it was written for
         self._write(stored.path, json.dumps(whole, indent=1, ensure_ascii=False), example.id)
         row = {"file": stored.path, "id": example.id, "score": example.score}
         row["feedback"] = clipped(example.feedback, _FEEDBACK_CHARACTERS)

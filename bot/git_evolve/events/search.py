@@ -14,7 +14,7 @@ from git_evolve.records import (
     Verdict,
 )
 
-StopCause = Literal["budget", "no_ideas", "all_pass"]
+StopCause = Literal["budget", "no_ideas", "all_pass", "no_drafts"]
 ProposalOutcome = Literal[
     "drafted", "no_edits", "failed", "refused", "truncated", "empty", "unreadable", "unfinished"
 ]
@@ -72,6 +72,8 @@ class RoundOpened:
     """The setup key of its trials. Earlier releases recorded none."""
     candidates: tuple[int, ...] = ()
     """The numbers that its drafts will have, if rounds may overlap. It then needs no closing."""
+    budget_left: dict[str, int | float] = field(default_factory=dict)
+    """Under each cap that is set. It is recorded so that a resumed draft gets the same brief."""
     kind: Literal["round_opened"] = "round_opened"
 
 

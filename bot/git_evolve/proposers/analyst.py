@@ -16,6 +16,7 @@ from git_evolve.redaction import redact
 _LONG_TRACE = 8_000
 _LONGEST_DIGESTED = 300_000
 _TASK_CHARACTERS = 3_000
+_OTHER_HARNESS = "This ran on another version of the harness than the one to edit."
 _PURPOSE = Purpose("analyst")
 
 
@@ -59,6 +60,7 @@ async def analyse_with_model(model: Model, evidence: Evidence, about: str) -> An
 
 def render_example(name: str, example: Example, trace: str = "") -> str:
     parts = {
+        "note": _OTHER_HARNESS if example.other_harness else "",
         "task": shorten(as_text(example.task), _TASK_CHARACTERS),
         "feedback": example.feedback,
         "trace": trace,

@@ -33,6 +33,8 @@ class Example:
     score: float
     feedback: str
     trace: Any
+    other_harness: bool = False
+    """It ran on an older harness than the one to edit, or on another mix of candidates."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class Brief:
     explore: Sequence[str]
     prune: Sequence[PruneTarget]
     diff_of: Callable[[Edit], str]
+    standing: Mapping[str, Any]
+    """The score so far, the limits that an edit must keep, and the budget that is left."""
+    about: str = ""
     instructions: str = ""
     cost: CostMeasure = "tokens"
     pattern: Mapping[str, Any] | None = None
@@ -77,7 +82,9 @@ class Brief:
     def as_json(self) -> dict[str, Any]:
         first_with_diff = len(self.history) - _EDITS_WITH_DIFFS
         return {
+            "about": self.about,
             "instructions": self.instructions,
+            **self.standing,
             "cost": self.cost,
             "max_edits": self.max_edits,
             "max_changed_lines": self.max_changed_lines,

@@ -77,6 +77,7 @@ class ModelProposer:
             "phase": facts["phase"],
             "lessons": facts["lessons"],
             "feedback": facts["feedback"],
+            "standing": brief.standing,
             "limits": limits | {"runs_for_try_draft": run_tools.most_rollouts},
             "your_draft": [
                 {"component": e.component, "hypothesis": e.hypothesis, "files": e.files}

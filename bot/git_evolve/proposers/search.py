@@ -249,7 +249,8 @@ def _rank(move: Move, moves: list[Move], brief: Brief) -> tuple[int, ...]:
     if tries:
         stage = 0 if _gain(tries[-1]) > brief.noise_band else 3
     elif move.kind == "revert":
-        stage = 1 if _is_unproven_and_pruned(move, brief) else 5
+        pruned = (past.edit.revert_move for target in brief.prune for past in target.kept)
+        stage = 1 if move.edit.move in pruned else 5
     elif _lies_past_a_loss(move, moves, brief):
         stage = 4
     else:
@@ -273,14 +274,6 @@ def _lies_past_a_loss(move: Move, moves: list[Move], brief: Brief) -> bool:
         m for m in moves if m.subject == move.subject and 0 < m.distance / (move.distance or 1) < 1
     ]
     return any(_is(p, m) and _gain(p) < -brief.noise_band for m in nearer for p in brief.history)
-
-
-def _is_unproven_and_pruned(move: Move, brief: Brief) -> bool:
-    """Whether the brief advises pruning the edit, and its gain was within the noise."""
-    kept = (past for target in brief.prune for past in target.kept)
-    return any(
-        move.edit.move.endswith(p.edit.commit) and _gain(p) <= brief.noise_band for p in kept
-    )
 
 
 def _bundle(moves: list[Move], brief: Brief) -> list[Move]:

@@ -77,8 +77,13 @@ class Aimer:
         leading = f"{counted(len(self._state.stack), 'candidate')} in the lead"
         return f"{aim if chosen.is_claim else 'looking for a broad gain'}; {leading}"
 
-    def evidence(self, chosen: events.Chosen) -> Evidence:
+    def evidence(self, chosen: events.Chosen, parent: str) -> Evidence:
         """A task may fail in several ways, so the trial in which it showed the pattern is taken."""
+        key = self._engine.evaluator.key_of(parent)
+
+        def shown(seen: Observation) -> Example:
+            return replace(self._example(seen), other_harness=seen.key != key)
+
         trials = self._trials(chosen.first_trial)
         worst = {task.id: seen for task, seen in self._worst(trials).items()}
         if chosen.pattern:
@@ -92,8 +97,8 @@ class Aimer:
             key=lambda seen: (-(seen.trial.score or 0), seen.task.key),
         )
         return Evidence(
-            [self._example(seen) for seen in failures[: self._settings.failures]],
-            [self._example(seen) for seen in successes[: self._settings.successes]],
+            [shown(seen) for seen in failures[: self._settings.failures]],
+            [shown(seen) for seen in successes[: self._settings.successes]],
         )
 
     def _options(self, left: Mapping[str, float]) -> list[_Aim]:

@@ -18,7 +18,7 @@ from git_evolve.methods.mixes.proving import Prover
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.methods.mixes.statements import Statements, waiting_candidates
 from git_evolve.patterns.curriculum import in_random_order
-from git_evolve.proposers.brief import Evidence
+from git_evolve.proposers.brief import Brief, Evidence
 from git_evolve.records import counted, digest
 from git_evolve.stats import statistics
 
@@ -211,24 +211,30 @@ class Search:
 
     async def _open_and_draft(self) -> None:
         """Rounds open one at a time, so that each can aim at something else."""
-        engine, experiment = self._engine, self._experiment
         try:
             async with self._one_opening:
                 self._drafter.require_budget(self._state.next_number)
                 self._elect()
                 chosen = await self._aimer.choose(self._drafting)
-                opened = self._round(experiment.latest().noise)
-                evidence, by_model = self._aimer.evidence(chosen), not self._aimer.keeps_patterns
-                opened = await self._drafter.briefing.analysed(opened, evidence, by_model=by_model)
-                first = self._state.next_number  # another draft may have taken some meanwhile
-                numbers = range(first, first + self._policy.candidates)
-                opened = replace(opened, candidates=tuple(numbers))
-                engine.record(chosen, events.Examined(chosen.round, (), chosen.tasks), opened)
+                opened, evidence = await self._open(
+                    chosen, self._state.parent, self._policy.candidates
+                )
         finally:
             self._opening -= 1
         self._drafting.add(opened.round)
-        engine.progress.say(f"Round {opened.round + 1}: {self._aimer.describe(chosen)}.")
+        self._engine.progress.say(f"Round {opened.round + 1}: {self._aimer.describe(chosen)}.")
         await self._draft(opened, evidence)
+
+    async def _open(
+        self, chosen: events.Chosen, parent: str, drafts: int
+    ) -> tuple[events.RoundOpened, Evidence]:
+        opened = replace(self._round(self._experiment.latest().noise), parent=parent)
+        evidence, by_model = self._aimer.evidence(chosen, parent), not self._aimer.keeps_patterns
+        opened = await self._drafter.briefing.analysed(opened, evidence, by_model=by_model)
+        first = self._state.next_number  # only now, since another draft may take some meanwhile
+        opened = replace(opened, candidates=tuple(range(first, first + drafts)))
+        self._engine.record(chosen, events.Examined(chosen.round, (), chosen.tasks), opened)
+        return opened, evidence
 
     def _round(self, noise: float) -> events.RoundOpened:
         """`noise` is the variance between repeats of a task."""
@@ -250,13 +256,10 @@ class Search:
 
     async def _draft(self, opened: events.RoundOpened, evidence: Evidence | None = None) -> None:
         state, drafter = self._state, self._drafter
-        kept = (c.round for c in (*state.line(opened.parent), *state.stack))
-        is_stalled = opened.round - max(kept, default=-1) > self._policy.steering.stall_window
-        evidence = evidence or self._aimer.evidence(state.batches[opened.round])
+        evidence = evidence or self._aimer.evidence(state.batches[opened.round], opened.parent)
         try:
             for place, number in self._unfinished_drafts(opened):
-                brief = drafter.briefing.brief(opened, place, number, evidence, is_stalled)
-                await drafter.draft(opened, place, self._aimer.aim(brief, opened.round))
+                await drafter.draft(opened, place, self._brief(opened, place, number, evidence))
                 for candidate in state.in_round(opened.round):
                     if candidate.slot == place and candidate.is_pending:
                         announce(self._engine.progress, candidate)
@@ -264,6 +267,14 @@ class Search:
             self._drafting.remove(opened.round)
         if not self._drafting and not self._opening and not self._unfinished_rounds():
             drafter.forget_replies()
+
+    def _brief(
+        self, opened: events.RoundOpened, place: int, number: int, evidence: Evidence
+    ) -> Brief:
+        kept = (c.round for c in (*self._state.line(opened.parent), *self._state.stack))
+        is_stalled = opened.round - max(kept, default=-1) > self._policy.steering.stall_window
+        brief = self._drafter.briefing.brief(opened, place, number, evidence, is_stalled)
+        return self._aimer.aim(brief, opened.round)
 
     def _elect(self) -> None:
         """Make the leaders the next parent."""
