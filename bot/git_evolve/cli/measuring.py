@@ -39,6 +39,7 @@ _base_option = option(
 @option("--minutes N", "Pause after N minutes.", type=POSITIVE_AMOUNT)
 @option("--usd N", "Pause before this command spends more than N dollars.", type=AMOUNT)
 @option("--remote NAME", "Sync with this remote before, during and after the run.")
+@option("--finish", "With `proposer: external`: wait for no more drafts, and give the verdict.")
 def run(
     terminal: Terminal, name: str, minutes: float | None, usd: float | None, **options: Any
 ) -> None:

@@ -29,7 +29,7 @@ from git_evolve.project.detection.answers import answer_fields, exposure
 from git_evolve.project.setup_key import setup_key
 from git_evolve.project.suite import TaskSource
 from git_evolve.project.task_files import read_from_disk
-from git_evolve.proposers.choice import make_proposer
+from git_evolve.proposers.choice import make_proposer, require_mixes
 from git_evolve.records import Spend, Task, Trial, counted
 from git_evolve.stats.power import GAINS, reach, smallest_gain_of
 from git_evolve.store.git.repository import Repository
@@ -48,6 +48,8 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         ledger = Ledger(config.budget, save=lambda spent, _: progress.paid(spent.spend))
         if config.proposer:
             make_proposer(project, workspace, ledger, progress)
+        if config.has_external_proposer:
+            require_mixes(project, policy)
         require_agent(project)
         models, of_models = check_models(config, ledger, progress)
         trial, spend, identical, doubts = run_async(_try_a_task(project, workspace, progress))

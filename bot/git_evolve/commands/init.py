@@ -190,7 +190,7 @@ def json_schema() -> dict[str, Any]:
     runner.pop("required")
     runner["anyOf"] = [{"required": ["command"]}, {"required": ["function"]}]
     sections["Proposer"]["properties"]["search"]["anyOf"].append({"const": True})
-    schema["properties"]["proposer"]["anyOf"].append({"const": "search"})
+    schema["properties"]["proposer"]["anyOf"].extend([{"const": "search"}, {"const": "external"}])
     schema |= {"$defs": sections, "title": "evolve.yaml"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_described(schema)}
 

@@ -19,13 +19,13 @@ from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.core import Engine
 from git_evolve.engine.drafting import Drafter
 from git_evolve.engine.evidence_folder import EvidenceFolder
-from git_evolve.errors import GitError
+from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.events import Configured, TasksOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.proposers.brief import Proposer
-from git_evolve.proposers.choice import make_proposer
+from git_evolve.proposers.choice import make_proposer, require_mixes
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
@@ -45,23 +45,43 @@ def run(
     rounds: int | None = None,
     seed: int | None = None,
     job: Job | None = None,
+    finish: bool = False,
 ) -> RunState:
     project, job = load_project(repo, repo.resolve("HEAD"), progress), job or Job()
+    if finish and not project.config.has_external_proposer:
+        raise ConfigError("--finish is for `proposer: external`. Set `budget.proposals` instead.")
     try:
         with (
             job.synced(progress, name),
             open_run(project, name, progress, policy, seed, job) as context,
         ):
-            _play(context, policy, rounds)
+            _play(context, policy, rounds, finish=finish)
     except OvertakenError:
         progress.say(f"Another clone has continued the run '{name}', so this one stops.")
     repo.tidy()
     return RunLog(repo, name).state if job.remote else context.log.state
 
 
-def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> None:
+def _play(
+    context: Invocation, policy_flag: str | None, rounds: int | None, *, finish: bool
+) -> None:
+    engine, drafter, theirs = start(context, policy_flag, rounds)
+    drafter.exhausted = int(finish)
+    context.job.run(engine.run(context.method, drafter), context.log, context.progress)
+    if context.job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
+        follow_pushed(context, context.job.remote)
+        if theirs:
+            follow(context, theirs)
+
+
+def start(
+    context: Invocation, policy_flag: str | None, rounds: int | None
+) -> tuple[Engine, Drafter, str | None]:
+    """Starts the run, or brings it up to date. The last is the user's commit that it follows."""
     project, state, progress = context.project, context.log.state, context.progress
     repo, method = project.repo, context.method
+    if project.config.has_external_proposer:
+        require_mixes(project, context.policy)
     forecast = method.forecast()  # before any task is kept back, as in `check`
     searched = _keep_tasks_back(context)
     proposer = make_proposer(project, context.workspace, context.ledger, progress, context.replies)
@@ -92,11 +112,7 @@ def _play(context: Invocation, policy_flag: str | None, rounds: int | None) -> N
     context.replies.expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
     keep_to_harness(context)
-    context.job.run(engine.run(method, drafter), context.log, progress)
-    if context.job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
-        follow_pushed(context, context.job.remote)
-        if theirs:
-            follow(context, theirs)
+    return engine, drafter, theirs
 
 
 def _keep_tasks_back(context: Invocation) -> list[str]:

@@ -166,12 +166,13 @@ class Search(Section):
 
 
 class Proposer(Section):
-    """Who drafts the edits: a model, a coding agent, your command, or a search with no model."""
+    """Who drafts the edits: a model, a coding agent, your command, a search, or you."""
 
     agent: Literal["claude-code", "codex", "mini-swe-agent"] | None = None
     command: Command | None = Field(None, examples=["command: ./propose.sh"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     search: Search | None = Field(None, examples=["search: {}"])
+    external: Literal[True] | None = Field(None, examples=["external: true"])
     env: Variables = Field([], examples=["env: [OPENAI_API_KEY]"])
     timeout_seconds: float = Field(1800, gt=0, examples=["timeout_seconds: 600"])
     usd_per_call: float | None = Field(None, ge=0, examples=["usd_per_call: 0.5"])
@@ -182,16 +183,20 @@ class Proposer(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_search(cls, value: object) -> object:
+    def _bare_name(cls, value: object) -> object:
         if isinstance(value, dict) and value.get("search", {}) in (None, True):
             return {**value, "search": {}}
+        if value == "external":
+            return {"external": True}
         return {"search": {}} if value == "search" else value
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        kinds = (self.agent, self.search) if self.agent else (self.command, self.model, self.search)
-        if sum(kind is not None for kind in kinds) != 1:
-            raise ValueError("give exactly one of `command`, `model`, `search` and `agent`.")
+        own = (self.agent,) if self.agent else (self.command, self.model)
+        if sum(kind is not None for kind in (*own, self.search, self.external)) != 1:
+            raise ValueError(
+                "give exactly one of `command`, `model`, `search`, `agent` and `external`."
+            )
         if self.sandbox and not (self.command or self.agent):
             raise ValueError("only a `command` or an `agent` runs in a sandbox. Remove `sandbox`.")
         return self
@@ -275,6 +280,10 @@ class Config(Section):
     def drafter(self) -> Model | None:
         """The proposer's model, unless a coding agent calls it in place of the bot."""
         return self.proposer.model if self.proposer and not self.proposer.agent else None
+
+    @property
+    def has_external_proposer(self) -> bool:
+        return bool(self.proposer and self.proposer.external)
 
     @property
     def docker(self) -> Sandbox | None:

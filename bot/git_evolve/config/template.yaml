@@ -11,7 +11,7 @@ $runner
   ${copy}   # files that git ignores, for each fresh checkout
   # setup: uv sync   # runs once in each
 $grader
-# Or {model: claude-sonnet-5-5}, {agent: claude-code}, or {command: ./propose.sh}.
+# Or {model: claude-sonnet-5-5}, {agent: claude-code}, {command: ./propose.sh}, or external.
 proposer: {search: {}}
 # instructions: Work on the tool descriptions first.   # for any proposer but `search`
 

@@ -94,7 +94,7 @@ def _idle_in_config(config: Config) -> Iterator[Idle]:
         yield from _under("grader", _idle_in_grader(grader))
     if proposer := config.proposer:
         yield from _under("proposer", _idle_in_proposer(proposer))
-        if not (proposer.agent or proposer.command or proposer.model):
+        if proposer.search:
             yield ["instructions"], "for the `search` proposer, which reads no text"
     yield from _under("model", _idle_in_model(config.model))
 
@@ -123,7 +123,8 @@ def _idle_in_proposer(proposer: Proposer) -> Iterator[Idle]:
         yield ["timeout_seconds"], "for a `model` proposer, which reads `model.timeout_seconds`"
         yield from _under("model", _idle_in_model(proposer.model))
     else:
-        yield ["env", "timeout_seconds", "usd_per_call", "max_turns"], "for the `search` proposer"
+        why = f"for the `{'external' if proposer.external else 'search'}` proposer"
+        yield ["env", "timeout_seconds", "usd_per_call", "max_turns"], why
 
 
 def _idle_in_model(model: Model | None) -> Iterator[Idle]:

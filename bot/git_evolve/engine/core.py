@@ -26,7 +26,12 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
 
-_ROUNDS = ("round limit", "planned rounds", "no ideas")
+_NO_CAPS: dict[str, events.StopCause | None] = {
+    "round limit": None,
+    "planned rounds": None,
+    "no ideas": "no_ideas",
+    "no drafts": "no_drafts",
+}
 """The reasons to stop that are no cap of the budget, and so need no advice about it."""
 _MOVE_REFS = events.Judged | events.Reapplied | events.RoundClosed | events.ProofClosed
 
@@ -117,8 +122,8 @@ class Engine:
             reason = f"{events.Stopped.ALL_PASS}; add harder ones, or pass `--rounds N` {saving}"
             cause = "all_pass"
         except BudgetSpentError as spent:
-            if spent.cap in _ROUNDS:
-                reason, cause = str(spent), "no_ideas" if spent.cap == "no ideas" else None
+            if spent.cap in _NO_CAPS:
+                reason, cause = str(spent), _NO_CAPS[spent.cap]
             elif spent.is_pause:
                 reason = f"{spent}; the next run goes on"
             else:

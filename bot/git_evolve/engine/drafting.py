@@ -1,6 +1,6 @@
 """Propose and screen: from a brief to a candidate that may be measured, with bounded repair."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 
@@ -15,7 +15,7 @@ from git_evolve.errors import BudgetSpentError, OutageError
 from git_evolve.events import Event, Judged, Proposed, RoundOpened, Screened, Spent
 from git_evolve.llm.client import Model, Purpose
 from git_evolve.llm.saved_replies import SavedReplies
-from git_evolve.project.drafts import DraftFolder, commit_edits, draft_folder
+from git_evolve.project.drafts import commit_edits, draft_folder
 from git_evolve.proposers.brief import Brief, Proposal, Proposer
 from git_evolve.records import Edit, Finding, Spend, Verdict, summarise
 from git_evolve.redaction import check_secrets, redact_secrets
@@ -95,6 +95,32 @@ class Drafter:
                 raise
         if draft and not await self._separate(candidate, draft):
             self._conclude(candidate)
+
+    async def submit(
+        self,
+        opened: RoundOpened,
+        tree: str,
+        edit: Edit,
+        shown: Iterable[str],
+        *,
+        may_repair: bool = True,
+    ) -> Candidate:
+        """Screen a draft that a person hands in. One that they may repair gets no verdict yet.
+
+        It counts as one proposal, when it passes.
+        """
+        state, [number] = self.log.state, opened.candidates
+        if not (is_booked := state.candidate_spend[number].proposals):
+            self.ledger.require_proposal()
+        attempt = len(state.slots[number].proposals) if number in state.slots else 0
+        event = Proposed(opened.round, 0, number, attempt, "drafted", shown=tuple(sorted(shown)))
+        self.log.record(draft := self._commit(event, opened, tree, [edit]))
+        await self._screen(candidate := state.slots[number], draft)
+        if not candidate.findings and not is_booked:
+            self.ledger.book(Spent("proposer", Spend(proposals=1), number))
+        if not (candidate.findings and may_repair):
+            self._conclude(candidate)
+        return candidate
 
     async def screen_made(self, candidate: Candidate) -> None:
         """Screen a candidate that no proposer drafted, such as a cherry-pick."""
@@ -185,36 +211,41 @@ class Drafter:
                 shown = (*brief.evidence.failures, *brief.evidence.successes)
                 seen = {*proposal.seen, *(example.id for example in shown)}
                 event = replace(event, shown=tuple(sorted(seen)))
-                event = self._commit(event, brief, proposal.edits, folder)
+                event = self._commit(
+                    event, opened, folder.tree(), proposal.edits, brief.declared, folder.escaped()
+                )
+                event = self._require_exploring(event, brief)
         self.log.record(event)
         self.progress.show_spend(self.ledger.spent)
         self._report(event, proposal)
 
     def _commit(
-        self, event: Proposed, brief: Brief, declared: Sequence[Edit], folder: DraftFolder
+        self,
+        event: Proposed,
+        opened: RoundOpened,
+        tree: str,
+        declared: Sequence[Edit],
+        earlier: Sequence[Edit] = (),
+        escaped: Sequence[str] = (),
     ) -> Proposed:
-        project = self.project
-        tree = folder.tree()
-        growth = project.repo.objects.growth(brief.parent, tree)
+        """`earlier` was declared before a repair, and `escaped` written outside the folder."""
+        project, parent = self.project, opened.parent
+        growth = project.repo.objects.growth(parent, tree)
         is_huge = sum(max(size, 0) for size in growth.values()) > LONGEST_DIFF
-        changes = [] if is_huge else project.repo.objects.changes(brief.parent, tree)
-        edits = _made(declared, brief.declared, set(growth))
+        changes = [] if is_huge else project.repo.objects.changes(parent, tree)
+        edits = _made(declared, earlier, set(growth))
         if is_huge or is_oversized(changes):
-            return self._unkept(event, brief.parent, tree, edits or declared)
-        reached_out = {*folder.escaped(), *(p for e in declared for p in e.files if _is_abroad(p))}
+            return self._unkept(event, parent, tree, edits or declared)
+        reached_out = {*escaped, *(p for e in declared for p in e.files if _is_abroad(p))}
         findings = [
             Finding("scope", p, None, "is outside the harness") for p in sorted(reached_out)
         ]
         if not changes and not findings:
             return replace(event, outcome="no_edits", detail="its edits changed no file")
-        findings += check_declared(edits, changes, brief.max_edits)
-        explored = any(edit.component in brief.explore for edit in edits)
-        if brief.explore and self.proposer.must_explore and not explored:
-            message = f"the search has stalled, so one edit must be to: {', '.join(brief.explore)}"
-            findings.append(Finding("scope", None, None, message))
+        findings += check_declared(edits, changes, opened.max_edits)
         secrets = list(check_secrets(changes))
         name = f"{self.log.name}/{event.candidate}"
-        commit, committed = commit_edits(project, brief.parent, tree, edits, name)
+        commit, committed = commit_edits(project, parent, tree, edits, name)
         return replace(
             event,
             commit=commit,
@@ -222,6 +253,13 @@ class Drafter:
             findings=(*secrets, *findings),
             kept=not secrets,
         )
+
+    def _require_exploring(self, draft: Proposed, brief: Brief) -> Proposed:
+        is_due = draft.commit and brief.explore and self.proposer.must_explore
+        if not is_due or any(edit.component in brief.explore for edit in draft.edits):
+            return draft
+        message = f"the search has stalled, so one edit must be to: {', '.join(brief.explore)}"
+        return replace(draft, findings=(*draft.findings, Finding("scope", None, None, message)))
 
     def _unkept(self, event: Proposed, parent: str, tree: str, edits: Sequence[Edit]) -> Proposed:
         """An oversized draft is recorded without its content, which no remote might take."""

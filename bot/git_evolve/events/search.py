@@ -241,6 +241,7 @@ class Stopped:
     """Records why a run stopped, for `status` to show."""
 
     NO_IDEAS: ClassVar = "the proposer has nothing left to try"
+    NO_DRAFTS: ClassVar = "it has measured what was submitted, and waits for more drafts"
     ALL_PASS: ClassVar = "every task that is scored passes already"
 
     reason: str

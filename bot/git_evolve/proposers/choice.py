@@ -2,6 +2,7 @@
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config import schema
+from git_evolve.config.policy import Policy
 from git_evolve.evals.backends.choice import proposer_backend
 from git_evolve.llm.client import Model
 from git_evolve.llm.saved_replies import SavedReplies
@@ -10,9 +11,17 @@ from git_evolve.project.base import Project
 from git_evolve.proposers.brief import Proposer
 from git_evolve.proposers.coding_agent import CodingAgentProposer
 from git_evolve.proposers.command import CommandProposer
+from git_evolve.proposers.external import ExternalProposer
 from git_evolve.proposers.model import ModelProposer
 from git_evolve.proposers.search import SearchProposer
 from git_evolve.store.git.workspace import Workspace
+
+
+def require_mixes(project: Project, policy: Policy) -> None:
+    """A paper's round drafts and judges its candidates in one go, so it cannot wait for any."""
+    if policy.gate.kind != "sequential":
+        problem = "cannot take submitted drafts. Use `default`, or a policy that extends it."
+        raise project.document.error(("policy",), problem)
 
 
 def make_proposer(
@@ -27,8 +36,11 @@ def make_proposer(
         raise project.document.error(
             ("proposer",),
             "is missing, and `run` needs one. Add `proposer: {model: claude-sonnet-5-5}`, "
-            "`proposer: {command: ./propose.sh}` or, with no key, `proposer: {search: {}}`.",
+            "`proposer: {command: ./propose.sh}` or, with no key, `proposer: {search: {}}`. "
+            "With `proposer: external`, you or your coding agent draft the edits.",
         )
+    if settings.external:
+        return ExternalProposer()
     if settings.command or settings.agent:
         parts = (
             settings,

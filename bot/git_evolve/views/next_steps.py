@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from git_evolve.config.location import own_name
+from git_evolve.events import Stopped
 from git_evolve.records import Spend, counted
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Stage
@@ -61,6 +62,11 @@ def next_for_run(repo: Repository, state: RunState) -> str:
     if state.held:
         number = state.held[0].number
         return f"read `git evolve show {number}{flags}`, then `git evolve approve {number}{flags}`."
+    if state.stopped == Stopped.NO_DRAFTS and any(c.is_pending for c in state.candidates):
+        return (
+            f"`git evolve brief{flags}` opens another draft. When you have no more ideas, "
+            f"`git evolve run --finish{flags}` tests the best edits and gives the verdict."
+        )
     if _has_unmerged_edits(repo, state):
         merge = f"`git merge {state.branch}` takes the accepted edits."
         is_tested = any(test.result["commit"] == state.incumbent for test in state.tests)
@@ -70,6 +76,7 @@ def next_for_run(repo: Repository, state: RunState) -> str:
         "budget": f"raise `budget` in {config} and commit",
         "no_ideas": f"change `proposer` or `instructions` in {config} and commit",
         "all_pass": "add harder tasks and commit",
+        "no_drafts": f"`git evolve brief{flags}` opens a draft for you to edit and submit",
     }
     first = remedies.get(state.stop_cause or "", f"`git evolve log{flags}` lists what was tried")
     return f"{first}, and `git evolve run{flags}` goes on."

@@ -21,8 +21,10 @@ class MixesMethod(Method):
 
     async def search(self, engine: Engine, drafter: Drafter) -> str:
         from git_evolve.methods.mixes.search import Search  # it loads numpy
+        from git_evolve.methods.mixes.submissions import SubmittedSearch
 
-        return await Search(self, engine, drafter).run()
+        kind = SubmittedSearch if self.project.config.has_external_proposer else Search
+        return await kind(self, engine, drafter).run()
 
     @property
     def comparer(self) -> Comparer:
