@@ -137,18 +137,28 @@ def test_a_cause_may_be_spread_over_the_fields_of_a_call():
     }
 
 
-def test_free_text_that_passes_have_too_is_no_cause():
+def test_among_free_text_only_an_error_is_a_cause_but_other_fields_still_tell():
     words = "plan look again table seat price note reply window route offer guest".split()  # noqa: SIM905
 
     def trace(number, *telling):
         chance = random.Random(number)
         return routine(number, *(" ".join(chance.sample(words, 6)) for _ in range(5)), *telling)
 
-    failures = [failure(n, trace=trace(n, *["Kept the stale copy"] * (n < 5))) for n in range(30)]
+    traces = [trace(n, "Why was my card denied?", "The search timed out") for n in range(3)]
+    traces += [trace(n, "Why was my card denied?") for n in range(3, 9)]
+    traces += [trace(9) | {"ending": "truncated"}]
+    passes = [success(n, trace=trace(100 + n) | {"ending": "complete"}) for n in range(30)]
 
-    patterns = extract(failures, [success(n, trace=trace(100 + n)) for n in range(30)])
+    assert extract([failure(n, trace=each) for n, each in enumerate(traces)], passes) == {
+        "The search timed out": ["task-0", "task-1", "task-2"],
+        "ending: truncated": ["task-9"],
+    }
 
-    assert patterns == {"Kept the stale copy": [f"task-{n}" for n in range(5)]}
+
+def test_the_answer_that_feedback_quotes_is_no_cause_even_if_no_pass_gives_it():
+    failures = [failure(n, "expected top_up, got lost_card", {"text": "lost_card"}) for n in (0, 1)]
+
+    assert extract(failures, [success(n, trace={"text": "top_up"}) for n in range(4)]) == {}
 
 
 def test_a_trace_shows_its_cause_though_no_task_passes():
@@ -324,6 +334,26 @@ def test_a_run_finds_24_causes_in_traces_by_their_contrast_with_stored_passes(pr
     policy = {"extends": "activesaddler", "curriculum": {"draw_every": 1, "batch": 60}}
 
     assert groups(patterns_of_a_run(project, said, 2, policy)) == truth
+
+
+def test_retrieved_messages_and_labels_are_no_patterns_so_proposals_share_out_the_failures(project):
+    topics = "card transfer top_up refund exchange pin".split()  # noqa: SIM905
+    wordings = ["Why was my {} denied?", "There is an error with the {}", "{} refused again"]
+    said = {}
+    for n in range(48):
+        topic = topics[n % 6]
+        taken = "refund" if topic in topics[:2] else topic
+        found = [{"text": text.format(topic), "label": f"{topic}_issue"} for text in wordings]
+        said[f"task-{n}"] = {
+            "score": int(taken == topic),
+            "feedback": "" if taken == topic else f"expected {topic}_issue, got {taken}_issue",
+            "trace": {"retrieved": found, "reply": {"text": f"{taken}_issue"}},
+        }
+
+    assert patterns_of_a_run(project, said, 2, "default") == {}
+    first, second = ({each["id"] for each in brief["failures"]} for brief in project.briefs)
+    assert [brief["target"] for brief in project.briefs] == [None, None]
+    assert len(first) == len(second) == 5 and len(first | second) == 8  # all that were searched
 
 
 def test_a_merged_patterns_label_follows_the_failures_that_it_has_now():

@@ -25,7 +25,14 @@ _TOOL_KEYS = ("tool", "tool_name", "function")
 _CALL_KEYS = frozenset(("role", "type", "arguments", "args", "input", "output", "result"))
 
 BLANK = "…"
-TROUBLE = re.compile(r"error|exception|timed out|timeout|denied|not found|refused", re.I)
+_TROUBLE = re.compile(r"error|exception|timed out|timeout|denied|not found|refused", re.I)
+_ERROR = re.compile(
+    r"""(?-i:\w(?:Error|Exception)|ERROR)\b | \b(?:error|exception)s?\W*[:=]
+    | :\ (?:error|denied|refused)$ | timed\ out | timeout | not\ found | connection\ refused
+    | (?:access|permission)\ denied | denied\ access""",
+    re.I | re.VERBOSE,
+)
+"""How a program reports a fault. A person may well write that a card was denied in error."""
 _READ_CHARACTERS = 500
 _FILLER = frozenset(
     """a an the is are was were be been it its this that of to in on at for with by from and or but
@@ -74,6 +81,8 @@ _SUBJECT = re.compile(r"(?:^|[:\]] |^The )$")
 _PREPOSITION = re.compile(r"\b(?:for|in|from|on|to|by|of|with|via|using) $")
 
 Kind = Literal["word", "name", "value", "blank", "mark"]
+Place = tuple[str, str]
+"""Where a line of a trace stands: the tool whose record it is in, and its field."""
 
 
 class Token(NamedTuple):
@@ -97,6 +106,11 @@ class Statement:
     values: tuple[str, ...]
     shape: tuple[str, ...]
     """Its words without the names: what happened, whichever tool it happened to."""
+    place: Place = ("", "")
+
+    @property
+    def is_error(self) -> bool:
+        return bool(_ERROR.search(f"{self.place[1]}: {self.text[:_READ_CHARACTERS]}"))
 
 
 @lru_cache(maxsize=4096)
@@ -115,8 +129,8 @@ def in_trace(trace: Any) -> tuple[Statement, ...]:
 
 
 @lru_cache(maxsize=512)
-def _in_lines(lines: tuple[str, ...]) -> tuple[Statement, ...]:
-    return tuple(map(parse, dict.fromkeys(lines)))
+def _in_lines(lines: tuple[tuple[str, Place], ...]) -> tuple[Statement, ...]:
+    return tuple(parse(*line) for line in dict.fromkeys(lines))
 
 
 def _clauses(line: str) -> Iterator[str]:
@@ -138,7 +152,7 @@ def _without_heading(text: str) -> str:
     return text[heading.end() :] if heading and not parse(heading[0]).names else text
 
 
-def _lines(value: Any, key: str, tool: str) -> Iterator[str]:
+def _lines(value: Any, key: str, tool: str) -> Iterator[tuple[str, Place]]:
     """Flattens JSON into lines. Those in the record of a tool's call get that tool's name."""
     if isinstance(value, str) and value.startswith(('{"', '[{"')):
         with suppress(ValueError, RecursionError):
@@ -154,7 +168,7 @@ def _lines(value: Any, key: str, tool: str) -> Iterator[str]:
     elif value is not None:
         for line in filter(None, map(str.strip, str(value).splitlines())):
             text = f"{key}: {line}" if key and " " not in line else line
-            yield (text if tool in text else f"tool {tool}: {text}")[:_LINE_CHARACTERS]
+            yield (text if tool in text else f"tool {tool}: {text}")[:_LINE_CHARACTERS], (tool, key)
 
 
 def _tool_of(record: dict[str, Any]) -> str:
@@ -163,9 +177,9 @@ def _tool_of(record: dict[str, Any]) -> str:
     return next((name for name in names if isinstance(name, str) and " " not in name), "")
 
 
-def parse(text: str) -> Statement:
+def parse(text: str, place: Place = ("", "")) -> Statement:
     # Lines that differ only in their numbers, as most in a trace do, are read once.
-    return replace(_parse(_NUMBER.sub("0", text)), text=text)
+    return replace(_parse(_NUMBER.sub("0", text)), text=text, place=place)
 
 
 @lru_cache(maxsize=32_768)
@@ -209,7 +223,7 @@ def _tokens(text: str) -> Iterator[Token]:
         word = piece[1:-1] if form == "quoted" else piece
         if form == "mark":
             yield Token(piece, "mark")
-        elif form == "quoted" and " " in word and TROUBLE.search(word):
+        elif form == "quoted" and " " in word and _TROUBLE.search(word):
             yield from (Token(piece[0], "mark"), *_tokens(word), Token(piece[-1], "mark"))
         elif form == "blank" or (form == "quoted" and not _IDENTIFIER.fullmatch(word)):
             yield Token(piece, "blank")
@@ -233,7 +247,7 @@ def _kind(found: re.Match[str], word: str, has_name: bool) -> Kind:
     if _FILE.search(word):
         return "value"
     if not is_marked or word.endswith(("Error", "Exception")) or word.isupper():
-        return "value" if form == "quoted" and not TROUBLE.search(word) else "word"
+        return "value" if form == "quoted" and not _TROUBLE.search(word) else "word"
     if re.search(r"\b(?:status|error|reason)=$", before):
         return "word"
     is_subject = _SUBJECT.search(before) and found.end() < len(text) - 1

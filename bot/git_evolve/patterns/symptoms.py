@@ -4,24 +4,28 @@ A symptom separates failures from passes. One that most failures share is boiler
 else separates those failures from each other.
 
 It needs trials to compare: a failure that was filed early is not filed again until it is run again.
-Where passes have free text too, a cause that only one trace shows must read like an error.
+
+A trace also quotes data, such as retrieved messages and the agent's answer, and hard tasks share
+their data as they share a cause. So in a field whose text varies from pass to pass, only an error
+counts.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from git_evolve.patterns.labels import Label, Labeller, Words
-from git_evolve.patterns.statements import TROUBLE, Statement, gist, in_feedback, in_trace
+from git_evolve.patterns.statements import Place, Statement, gist, in_feedback, in_trace
 
 _MAX_SYMPTOMS = 5
 _COMMON = 2 / 3
 """A statement that more than this share of the failures make may be boilerplate."""
 _STATED_RATIO, _UNSTATED_RATIO = 2, 10
 """How much likelier a symptom is in a failure than in a pass: if it claims a fault, and if not."""
-_LUCKY_PASSES = 0.1
-"""The share of passes whose traces may hold a line that looks as telling as a symptom."""
+_USUAL, _ODD_PASSES = 1 / 3, 0.1
+"""A field varies if over a tenth of the passes have a line there that under a third have."""
 
 
 class Outcome(NamedTuple):
@@ -68,20 +72,19 @@ class _Tally:
         self.failures = len({trial.task for trial in trials if not trial.passed})
         self.passes = len({trial.task for trial in trials if trial.passed})
 
-    def separates(self, key: Hashable, ratio: float, left_out: int = 0) -> bool:
-        """Whether failures say it `ratio` times as often. `left_out` counts a pass as failed."""
-        failed, passed = len(self.failed[key]) + left_out, len(self.passed[key]) - left_out
-        return failed * (self.passes - left_out) >= ratio * passed * (self.failures + left_out)
+    def separates(self, key: Hashable, ratio: float) -> bool:
+        """Whether failures say it `ratio` times as often."""
+        return len(self.failed[key]) * self.passes >= ratio * len(self.passed[key]) * self.failures
 
-    def support(self, symptom: Symptom, left_out: int = 0) -> int:
+    def support(self, symptom: Symptom) -> int:
         """How many failures say the same, of this tool or of any. 0 if passes say so too."""
         keys: list[Hashable] = [symptom.label.gist]
-        if not self.separates(keys[0], _UNSTATED_RATIO, left_out):
+        if not self.separates(keys[0], _UNSTATED_RATIO):
             return 0
         if symptom.statement.names:
             keys.append(("any tool", symptom.statement.shape))
-        distinctive = (key for key in keys if self.separates(key, _UNSTATED_RATIO, left_out))
-        return max(len(self.failed[key]) for key in distinctive) + left_out
+        distinctive = (key for key in keys if self.separates(key, _UNSTATED_RATIO))
+        return max(len(self.failed[key]) for key in distinctive)
 
 
 class _Reader:
@@ -171,15 +174,16 @@ class _Reader:
         return self._tally([in_trace(trial.trace) for trial in self._trials])
 
     @cached_property
-    def _chance_support(self) -> int:
-        """The support that a line gets by chance: what passes reach if taken for failures."""
-        traces = self._traces
-        best = sorted(
-            max((traces.support(line, left_out=1) for line in lines), default=0)
-            for trial, lines in zip(self._trials, traces.said, strict=True)
-            if trial.passed
-        )
-        return best[-1 - int(_LUCKY_PASSES * len(best))]
+    def _varying(self) -> set[Place]:
+        """The fields that are not routine. Without any pass, the failures have to tell."""
+        traces, odd = self._traces, defaultdict[Place, set[str]](set)
+        saying, peers = traces.passed, traces.passes
+        if not peers:
+            saying, peers = traces.failed, traces.failures
+        for label, statement in (line for lines in traces.said for line in lines):
+            if len(saying[label.gist]) < max(_USUAL * peers, 2):
+                odd[statement.place] |= saying[label.gist]
+        return {place for place, tasks in odd.items() if len(tasks) > _ODD_PASSES * peers}
 
     @cached_property
     def _in_use(self) -> set[Words]:
@@ -192,21 +196,25 @@ class _Reader:
         traces = self._traces
         lines = traces.said[trial]
 
-        def count(line: Symptom) -> int:
-            return len(traces.failed[line.label.gist])
-
         def is_common(line: Symptom) -> bool:
-            return count(line) > _COMMON * traces.failures
+            return len(traces.failed[line.label.gist]) > _COMMON * traces.failures
 
+        answers = set(re.findall(r"[\w-]+", self._trials[trial].feedback))
+        telling = [
+            line
+            for line in lines
+            if line.statement.place not in self._varying
+            if line.statement.text.rpartition(": ")[2] not in answers
+        ]
         if traces.passes:
-            distinctive = {line for line in lines if traces.support(line) > self._chance_support}
+            distinctive = {line for line in telling if traces.support(line)}
         else:
-            rest = {line.label.gist: line for line in lines if not is_common(line)}
-            distinctive = {line for line in rest.values() if len(rest) == 1 and count(line) > 1}
+            rest = {line.label.gist: line for line in telling if not is_common(line)}
+            distinctive = set(rest.values() if len(rest) == 1 else ())
         claimed = {
             line
             for line in lines
-            if (line.label.gist in self._in_use or TROUBLE.search(line.label.text))
+            if (line.label.gist in self._in_use or line.statement.is_error)
             and traces.separates(line.label.gist, _STATED_RATIO)
         }
 
