@@ -58,15 +58,21 @@ def demo(terminal: Terminal, folder: Path | None, **options: Any) -> None:
 @option("--runner COMMAND", "The command that runs your agent on the tasks.", default="")
 @option("--github", "Also write GitHub workflows that run the bot and review pull requests.")
 @option("--action OWNER/REPO@COMMIT", "Where those workflows find the git-evolve action.")
-def init(terminal: Terminal, github: bool, action: str | None, **options: Any) -> None:
+@option("--skill", "Install a skill with which your coding agent sets up and drives the bot.")
+def init(terminal: Terminal, github: bool, action: str | None, skill: bool, **options: Any) -> None:
     """Find your evals and harness, and write evolve.yaml.
 
     A subfolder that holds an agent of its own gets its own evolve.yaml. It also sets up `git log`
     to show the bot's notes.
     """
-    from git_evolve.commands.init import Overrides, initialise, place_config
+    from git_evolve.commands.init import Overrides, initialise, install_skill, place_config
     from git_evolve.github.setup import write_workflows
 
+    if skill:
+        terminal.echo("\n".join(install_skill(terminal.repo)))
+    if skill and not (github or action or any(options.values())):
+        terminal.echo('Next: ask your coding agent to "improve this agent with git-evolve".')
+        return
     given = Overrides(**options)
     repo = terminal.repo if terminal.config else place_config(terminal.repo, Path.cwd(), given)
     workflows = write_workflows(repo, action) if github or action else []

@@ -1,6 +1,6 @@
 """`init` writes `evolve.yaml`, and `schema` gives the JSON Schema with which editors check it.
 
-No other command writes to the user's checkout or git config.
+No other command writes to the user's git config, or to files that git would commit.
 """
 
 import json
@@ -33,6 +33,8 @@ _PROTOCOL = """\
 # Reads lines like   {"id": "t7", "trial": 0, "seed": 5121, "task": {...}}
 # and writes         {"id": "t7", "trial": 0, "score": 1.0, "tokens": 1830, "usd": 0.02}
 """
+_SKILL_FOLDERS = (".agents/skills/git-evolve/", ".claude/skills/git-evolve/")
+"""Claude Code looks in the second, and most other coding agents in the first."""
 _TEXT = {"type": "string"}
 
 
@@ -87,6 +89,19 @@ def initialise(repo: Repository, here: Path, given: Overrides) -> tuple[list[str
     return done, f"Next: {first}`git evolve check{flag}`, which tries it on one task."
 
 
+def install_skill(repo: Repository) -> list[str]:
+    """Returns what was done, in words. It needs no config, since the skill leads to one."""
+    skill, done = resources.files("git_evolve.commands").joinpath("SKILL.md").read_bytes(), []
+    for path in (f"{folder}SKILL.md" for folder in _SKILL_FOLDERS):
+        if (file := repo.root / path).exists() and file.read_bytes() != skill:
+            done.append(f"{path} differs, and is left as it is. Delete it to get this version.")
+            continue
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(skill)
+        done.append(f"Wrote {path}.")
+    return done
+
+
 def _exists(folder: Path, path: str) -> bool:
     """Whether the path exists or, for a glob, the folder that it starts in."""
     return (folder / (posixpath.dirname(path.partition("*")[0]) if "*" in path else path)).exists()
@@ -114,6 +129,7 @@ def _detect(repo: Repository, given: Overrides) -> Found:
     start = posixpath.join(file.folder, "")
     inside = [name.removeprefix(start) for name in listed if name and name.startswith(start)]
     others = tuple(f"{other.folder}/" for other in configs_among(inside) if other.folder)
+    others += _SKILL_FOLDERS
     files = [n for n in inside if "/site-packages/" not in n and not n.startswith(others)]
     found = detect(Folder(files, read), given.tasks and posixpath.normpath(given.tasks), os.environ)
     found.harness = list(given.harness) or found.harness

@@ -16,6 +16,6 @@ proposer: {search: {}}
 # instructions: Work on the tool descriptions first.   # for any proposer but `search`
 
 # model: claude-sonnet-5-5   # analyst and critic; without it they are rule-based
-# sandbox: {image: python:3.12-slim, network: true}   # without it, candidates run as you
+# sandbox: {image: python:3.12-slim, network: true}   # Docker, in place of the built-in sandbox
 policy: default
 budget: {rollouts: 1400, proposals: 70}   # also usd and minutes
