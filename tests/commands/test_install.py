@@ -43,7 +43,12 @@ def test_an_installed_copy_completes_a_run(project, source, tmp_path, monkeypatc
     assert "1 accepted" in project.git("evolve", "run")
     assert project.note("evolve/main")["verdict"] == "accepted"
     [package] = (tmp_path / "venv").glob("lib/*/site-packages/git_evolve")
-    for data in ("llm/prompts/critic.md", "demo/sample/agent/system.md", "config/template.yaml"):
+    for data in (
+        "llm/prompts/critic.md",
+        "demo/sample/agent/system.md",
+        "config/template.yaml",
+        "commands/SKILL.md",
+    ):
         assert (package / data).is_file()
     if way == "wheel":
         said = follow_getting_started(project.outside)

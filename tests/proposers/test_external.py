@@ -52,7 +52,9 @@ def test_drafts_are_measured_as_they_come_and_finishing_gives_the_verdict(projec
     assert survey < paid == len(project.calls)
     assert not Path(small["folder"]).exists()
 
-    submit(project, good)
+    project.evolve("run", "--finish")
+    submit(project, good)  # it was opened before that search ended
+    assert "git evolve run --finish" in project.evolve("run").stdout
     project.evolve("run", "--finish")
     paid = len(project.calls)
     project.evolve("run", "--finish")

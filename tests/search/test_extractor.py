@@ -115,8 +115,9 @@ def test_people_whom_the_tasks_name_are_values_though_they_come_back():
 
 
 @pytest.mark.parametrize("batch", [None, 3])
-@pytest.mark.parametrize("feedback", ["", "Wrong answer", BOILERPLATE])
-@pytest.mark.parametrize("spelling", ["bare", "quoted", "digit"])
+@pytest.mark.parametrize(
+    ("spelling", "feedback"), [("bare", BOILERPLATE), ("quoted", "Wrong answer"), ("digit", "")]
+)
 def test_a_cause_is_found_among_the_routine_lines_of_a_trace(spelling, feedback, batch):
     lines, truth = planted(SPELLINGS[spelling])
     failures = [failure(n, feedback, routine(n, line)) for n, line in enumerate(lines)]

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from git_evolve.config.location import own_name
-from git_evolve.events import AUDIT_ROUND
+from git_evolve.events import AUDIT_ROUND, Stopped
 from git_evolve.patterns.curriculum import failures_later_fixed
 from git_evolve.records import Comparison, Spend, Verdict, counted
 from git_evolve.stats.power import describe_smallest_gain
@@ -169,6 +169,8 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
 def _describe_pending(state: RunState, facts: dict[str, Any]) -> str:
     if not (stack := facts["stack"]):
         return ""
+    if state.stopped == Stopped.NO_DRAFTS:
+        return f"The edits on {stack['branch']} look best so far, and are not proved."
     if stack["score"] is None and state.conclusion.rounds == state.round:
         return (
             f"The edits on {stack['branch']} look best, but there were too few rollouts or tasks "

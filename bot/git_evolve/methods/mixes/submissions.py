@@ -6,7 +6,6 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.errors import BudgetSpentError
 from git_evolve.methods.mixes.search import Search
-from git_evolve.methods.mixes.statements import waiting_candidates
 from git_evolve.proposers.brief import Brief
 
 _SHARE = 1 / 8
@@ -51,11 +50,8 @@ class SubmittedSearch(Search):
     @property
     def _has_news(self) -> bool:
         """A draft may be handed in after the search that it was opened in has ended."""
-        return super()._has_news or bool(self._unmeasured)
-
-    @property
-    def _unmeasured(self) -> int:
-        return sum(c.is_pending and not c.trial_verdict for c in waiting_candidates(self._state))
+        state = self._state
+        return super()._has_news or state.spent.proposals > state.conclusion.spent.proposals
 
     def _end_of_drafts(self) -> BudgetSpentError | None:
         if self._drafter.exhausted:
@@ -76,5 +72,6 @@ class SubmittedSearch(Search):
         last = max((at for at, paid in state.payments if paid.spend.proposals), default=math.inf)
         mixed = (paid for at, paid in state.payments if at > last and paid.step == "mix")
         since = sum(paid.spend.rollouts for paid in mixed if not paid.test)
-        share = max(_SHARE * (funds.spare + since), self._unmeasured * experiment.mix_size)
+        new = sum(c.is_pending and not c.trial_verdict for c in state.candidates)
+        share = max(_SHARE * (funds.spare + since), new * experiment.mix_size)
         await self._mix_until(funds.used + min(share - since, funds.spare))
