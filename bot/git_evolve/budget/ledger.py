@@ -46,6 +46,8 @@ class Ledger:
         self._deadline = time.monotonic() + (budget.minutes or math.inf) * 60
         self.job_usd = job_usd
         self.spent = sum(self._accounts.values(), Spend())
+        self.usd_advanced = 0.0
+        """Booked for the calls of rollouts that are under way, which their reservations cover."""
         self._used_before = self._usd_used()
         self.planned = 0
         """Rollouts that are queued or under way, and not yet booked."""
@@ -128,7 +130,7 @@ class Ledger:
     def require_price(self, prices: Sequence[float | None]) -> None:
         """Raises if dollars are capped, and a harness has answered but never with a price."""
         needs_price = self.caps_dollars and self.usd_per_rollout is None
-        if needs_price and prices and all(price is None for price in prices):
+        if needs_price and None in prices and not any(prices):
             raise ConfigError(
                 f"{self.dollar_cap}: cannot be enforced, because the runner reports no cost. "
                 "Add `usd` to its results, or set runner.usd_per_rollout."
@@ -226,14 +228,17 @@ class Ledger:
 
     def _usd_used(self) -> float:
         """A rollout that crashed before it could report its price counts as the dearest."""
-        return self.spent.usd + self.account("agent").unpriced * self._dearest_price()
+        unpriced = self.account("agent").unpriced * self._dearest_price()
+        return self.spent.usd - self.usd_advanced + unpriced
 
     def _dearest_price(self) -> float:
         agent = max(self.account("agent").dearest, self.usd_per_rollout or 0)
         return agent + self.account("grader").dearest
 
     def _usual_price(self) -> float | None:
+        """Of a rollout that replays nothing."""
         agent = self.account("agent")
-        if priced := agent.rollouts - agent.unpriced:
-            return (agent.usd + self.account("grader").usd) / priced
+        if (priced := agent.rollouts - agent.unpriced) or agent.saved:
+            whole = agent.usd - self.usd_advanced + agent.saved + self.account("grader").usd
+            return round(whole, 12) / max(priced + agent.replayed, 1)
         return self.usd_per_rollout

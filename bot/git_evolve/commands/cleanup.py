@@ -5,6 +5,7 @@ import time
 from git_evolve import events
 from git_evolve.commands.common.loading import load_project
 from git_evolve.errors import OutageError
+from git_evolve.evals.gateway.replies import Replies
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -27,6 +28,7 @@ def collect(repo: Repository, days: float | None, progress: Progress) -> dict[st
         for folder in (repo.local / kind).glob("*/"):
             if repo.config_file.owns(folder.name):
                 SavedReplies.of(folder).expire(days)
+    Replies.of(repo).expire(days)
     return {
         "days": days,
         "traces": expire_traces(repo, days, Ownership(repo).owns),

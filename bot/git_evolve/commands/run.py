@@ -21,6 +21,7 @@ from git_evolve.engine.drafting import Drafter
 from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.gateway.replies import Replies
 from git_evolve.events import Configured, TasksOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -110,6 +111,7 @@ def start(
             progress.say(line)
     expire_traces(repo, project.config.retention.days, Ownership(repo).owns)
     context.replies.expire(project.config.retention.days)
+    Replies.of(repo).expire(project.config.retention.days)
     progress.show_spend(context.ledger.spent)
     keep_to_harness(context)
     return engine, drafter, theirs

@@ -47,7 +47,8 @@ _CLOUD_LOGINS = {
 }
 
 
-def _owner(url: str | None) -> Provider | None:
+def owner_of(url: str | None) -> Provider | None:
+    """The provider that this address belongs to, if it is a known one's."""
     host = f".{urlsplit(url or '').hostname}"
     return next((name for domain, name in _DOMAINS.items() if host.endswith(f".{domain}")), None)
 
@@ -88,7 +89,7 @@ class Model(Shorthand):
             raise ValueError(f"`{self.provider}` uses the cloud's own login. Remove `api_key_env`.")
         if self.provider == "azure" and not self.base_url:
             raise ValueError("Azure needs `base_url`, such as https://NAME.openai.azure.com.")
-        _owner(self.base_url)  # raises for an address that cannot be read
+        owner_of(self.base_url)  # raises for an address that cannot be read
         return self
 
     @property
@@ -98,7 +99,7 @@ class Model(Shorthand):
     @property
     def service(self) -> Provider:
         """`provider: openai` stands for any compatible server, and its address may say whose."""
-        return (self.provider == "openai" and _owner(self._address)) or self.provider
+        return (self.provider == "openai" and owner_of(self._address)) or self.provider
 
     @property
     def _address(self) -> str:
@@ -114,14 +115,14 @@ class Model(Shorthand):
 
     @property
     def is_at_openai(self) -> bool:
-        return _owner(self.url) == "openai"
+        return owner_of(self.url) == "openai"
 
     @property
     def key_variable(self) -> str | None:
         """The variable that holds this server's key. None if no key is known to be meant for it."""
         if self.provider in _CLOUD_LOGINS:
             return None
-        owner = _owner(self.base_url)
+        owner = owner_of(self.base_url)
         usual = os.environ.get(f"{self.provider.upper()}_BASE_URL", "").rstrip("/")
         is_elsewhere = self.base_url and not owner and self.base_url.rstrip("/") != usual
         # Many servers speak these two protocols. One that serves Claude is a gateway to Anthropic.
@@ -181,6 +182,7 @@ class Runner(Program):
     persistent: bool | None = Field(None, examples=["persistent: true"])
     check_files: bool = Field(True, examples=["check_files: false"])
     usd_per_rollout: float | None = Field(None, ge=0, examples=["usd_per_rollout: 0.25"])
+    gateway: bool = Field(True, examples=["gateway: false"])
 
     @model_validator(mode="before")
     @classmethod

@@ -14,6 +14,7 @@ from git_evolve.errors import EvolveError
 from git_evolve.evals.backends.choice import RunnerBackend, runner_backend
 from git_evolve.evals.conditions.current import CurrentConditions
 from git_evolve.evals.file_check import HarnessFileCheck
+from git_evolve.evals.gateway.metering import Gateway
 from git_evolve.evals.grading import revision_of
 from git_evolve.evals.missing import SplitPair, restarted_pairs
 from git_evolve.evals.outages.zeros import ZeroCheck
@@ -24,7 +25,7 @@ from git_evolve.evals.rollouts import TrialId
 from git_evolve.events import PairsSplit
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.records import Task, Trial
+from git_evolve.records import Task, Trial, digest
 from git_evolve.store.git.workspace import Workspace
 from git_evolve.store.journal.results import Results, key_suffix, measurement_key
 
@@ -73,6 +74,9 @@ class Evaluator:
         self.zero_check = ZeroCheck(self.results, self._tasks, len(suite.evolve), self.abort)
         self._waiters: list[asyncio.Future[None]] = []
         self._reported = self.ledger.spent
+        self.gateway: Gateway | None = None
+        self.has_probed, self.probing = False, asyncio.Lock()
+        """Whether it is known yet if the agent calls the gateway."""
 
     @cached_property
     def backend(self) -> RunnerBackend:
@@ -101,6 +105,14 @@ class Evaluator:
             regrade(self.results, key, self.project.config.grader, self._tasks, self.progress.warn)
             self.unreported[key] = set(self.results.trials(key))
         return key
+
+    def replay_scope(self, task: Task | None, trial: int) -> str:
+        """Rollouts with the same scope get the same reply to the same request.
+
+        What has voided a trial, such as a change of model, makes the stored replies unfit too.
+        """
+        voids = [void.at for void in self.results.voids]
+        return digest(self.setup_key, voids, task and task.key, trial)
 
     def history(self, commit: str) -> dict[str, list[Trial]]:
         return self.results.history(self.key_of(commit))

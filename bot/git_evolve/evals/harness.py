@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ from git_evolve.errors import BudgetSpentError, EvolveError
 from git_evolve.evals.backends.environment import SetupError
 from git_evolve.evals.conditions.current import LoadRecorder
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.gateway.metering import Metering
+from git_evolve.evals.gateway_probe import gateway_in_use
 from git_evolve.evals.grading import open_grader
 from git_evolve.evals.missing import outage
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
@@ -70,6 +72,10 @@ class MeasuredHarness:
     branch: str | None
     is_shared: bool
     has_crashed: bool = False
+    is_dry: bool = False
+    """Set before the first rollout, it stops each at its first model call that is not stored."""
+    also_replays: dict[Task, Sequence[int]] = field(default_factory=dict)
+    """By task, other trials whose replies it may have. Its own are kept from them."""
     services: list[Service] = field(default_factory=list)
     """The runner and then any grader, once they have been set up."""
 
@@ -258,10 +264,16 @@ class MeasuredHarness:
             evaluator.file_check,
         )
         tool = tool_for(runner, is_graded=grader is not None)
+        gateway = await gateway_in_use(evaluator, self._book)
+        metering = Metering(gateway, self._scopes, self._book, self.is_dry) if gateway else None
+        with metering.setting_up() if metering else nullcontext(runner) as program:
+            withheld = gateway.withheld if gateway else None
+            opening = evaluator.backend.open(
+                "runner", program, tool.command, overlay, self.branch, withheld
+            )
+            launch = await enter(opening)
         running = Service(
-            await enter(
-                evaluator.backend.open("runner", runner, tool.command, overlay, self.branch)
-            ),
+            launch,
             tool,
             "output" if grader else "score",
             rollouts.take,
@@ -269,6 +281,7 @@ class MeasuredHarness:
             rollouts.admit,
             takes_whole_share=runner.holds_tasks,
             is_timed=project.config.cost == "seconds" and runner.kind in ("jsonl", "per_task"),
+            metering=metering,
         )
         rollouts.grading = await enter(
             open_grader(project, evaluator.workspace, rollouts.take_grade, rollouts.finish_grade)
@@ -284,6 +297,13 @@ class MeasuredHarness:
         if self.is_shared:
             rollouts.shared = self._resources.enter_context(share_trials(project.repo, self.key))
         return rollouts
+
+    def _book(self, spend: Spend) -> None:
+        self.evaluator.ledger.book(replace(self.charge, spend=spend))
+
+    def _scopes(self, request: Request, is_tied: bool) -> list[str]:
+        numbers = [request.trial, *self.also_replays.get(request.task, ())]
+        return [self.evaluator.replay_scope(request.task if is_tied else None, n) for n in numbers]
 
     async def _wait_for(self, trials: Sequence[TrialId]) -> dict[Request, Failure]:
         """Returns why each that has no score has none."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from git_evolve.config.bounded_yaml import MAX_DEPTH
 from git_evolve.evals.outages import signs
-from git_evolve.records import Task, as_text, depth_of, shorten
+from git_evolve.records import Spend, Task, as_text, depth_of, shorten
 from git_evolve.redaction import redact, redact_json
 
 Wanted = Literal["score", "output"]
@@ -32,6 +32,35 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Metered:
+    """What the gateway has seen of a rollout's model calls. Those that were paid for are booked."""
+
+    calls: tuple[str, ...] | None
+    """As a `Trial` has them."""
+    usd: float = 0
+    """Of the calls that have a price, paid or replayed."""
+    saved: float = 0
+    paid_share: float = 1
+    """Of their tokens."""
+    is_whole_price: bool = False
+    """The price that the runner reports adds nothing."""
+
+    def spend(self, price: float | None) -> Spend:
+        """What is left to book of a rollout that would have had this price without replay."""
+        is_unpriced = price is None and not self.is_whole_price
+        rest = 0 if price is None or self.is_whole_price else max(price - self.usd, 0)
+        is_paid = self.paid_share > 0
+        return Spend(
+            rollouts=int(is_paid),
+            usd=rest * self.paid_share,
+            unpriced=int(is_paid and is_unpriced),
+            dearest=price or 0,
+            saved=self.saved + rest * (1 - self.paid_share),
+            replayed=int(not is_paid),
+        )
+
+
+@dataclass(frozen=True)
 class Answer:
     """What a runner or a grader reported for one trial."""
 
@@ -43,23 +72,27 @@ class Answer:
     trace: Any = None
     metrics: Mapping[str, float] = field(default_factory=dict)
     seconds: float | None = None
+    metered: Metered | None = None
 
 
 @dataclass(frozen=True)
 class Failure:
     """Why a request got no usable answer, and what it cost all the same."""
 
-    kind: Literal["error", "malformed", "denied", "crash", "suspect", "bystander", "unstarted"]
+    kind: Literal[
+        "error", "malformed", "denied", "crash", "suspect", "bystander", "unstarted", "stopped"
+    ]
     """`error`: the infrastructure failed. `malformed`: the result cannot be used. `denied`: the
     sandbox kept it from a file. `crash`: the process died or hung on this request alone.
     `suspect`: it did so with this request first among several. `bystander`: it did so with this
     one later among them, which it may have been running at the same time. `unstarted`: the process
-    ended before this request's turn."""
+    ended before this request's turn. `stopped`: it was only to replay, and made a new request."""
     message: str
     tokens: float | None = None
     usd: float | None = None
     has_ended_process: bool = False
     """For an `error`: the process died of it, and took its other requests with it."""
+    metered: Metered | None = None
 
     @classmethod
     def outage(cls, said: str, tokens: float | None = None, usd: float | None = None) -> "Failure":
@@ -74,7 +107,7 @@ class Failure:
         """Whether it counts as a rollout. An error without a cost, such as a refusal, does not."""
         if self.kind == "error":
             return bool(self.usd or self.tokens)
-        return self.kind != "unstarted"
+        return self.kind not in ("unstarted", "stopped")
 
 
 def failure_of(
@@ -132,7 +165,7 @@ def read_result(
         tokens,
         usd,
         feedback,
-        redact_json(_bounded(message.get("trace"), warn)),
+        clean_trace(message.get("trace"), warn),
         numbers,
         None if seconds is None else float(f"{seconds:.4g}"),
     )
@@ -143,6 +176,11 @@ def _caught_outage(feedback: str, message: Mapping[str, Any], tokens: float | No
     texts = () if tokens else (message.get("output"), message.get("trace"))
     found = (signs.in_zero(text, None) for text in texts if isinstance(text, str))
     return signs.in_zero(feedback, tokens) or next(filter(None, found), None)
+
+
+def clean_trace(trace: object, warn: Callable[[str], None] = lambda problem: None) -> Any:
+    """As it may be stored."""
+    return redact_json(_bounded(trace, warn))
 
 
 def _bounded(value: object, warn: Callable[[str], None]) -> object:
@@ -156,7 +194,7 @@ def _bounded(value: object, warn: Callable[[str], None]) -> object:
 
 
 def _clean(value: object) -> str:
-    return as_text(redact_json(_bounded(value, lambda problem: None)))
+    return as_text(clean_trace(value))
 
 
 def _is_number(value: object) -> bool:

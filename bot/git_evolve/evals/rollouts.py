@@ -28,6 +28,19 @@ TrialId = tuple[Task, int]
 _ASK_AGAIN_SECONDS = 0.5
 
 
+def request_for(
+    task: Task, trial: int, seed: int, *, is_graded: bool = False, **extra: Any
+) -> Request:
+    """The runner of a graded task does not get its private fields."""
+    record = task.public if is_graded else task.record
+    if "id" not in record and "id" in map(str.lower, record):
+        record = {**record, "id": task.id}
+    # The seed ignores the harness, so that two harnesses meet the same luck where they can.
+    return Request(
+        task, trial, {"seed": derive_seed(seed, task.key, trial), "task": record, **extra}
+    )
+
+
 @dataclass(eq=False)
 class Rollouts:
     """Makes one harness's jobs, and books each result the moment that a pool delivers it."""
@@ -60,7 +73,8 @@ class Rollouts:
 
     def plan(self, group: JobGroup, trial: TrialId) -> Job:
         """The caller submits the job, since it decides the order."""
-        job = Job(self._request(*trial), group, answers_before=len(self.prices))
+        request = request_for(*trial, self.seed, is_graded=self.grader is not None)
+        job = Job(request, group, answers_before=len(self.prices))
         self._unfinished[job] = None
         self.ledger.planned += 1
         self.progress.expect(1)
@@ -92,7 +106,10 @@ class Rollouts:
     def take(self, job: Job, outcome: Answer | Failure) -> None:
         task = job.request.task
         usd = self.ledger.usd_per_rollout if outcome.usd is None else outcome.usd
-        spend = Spend.of(usd, rollouts=1, tokens=outcome.tokens)
+        spend, metered = Spend.of(usd, rollouts=1, tokens=outcome.tokens), outcome.metered
+        if metered:
+            spend = metered.spend(usd)
+            usd = metered.usd if usd is None and metered.is_whole_price else usd
         if isinstance(outcome, Failure):
             if outcome.was_run:
                 self._pay("agent", spend)
@@ -179,14 +196,6 @@ class Rollouts:
         self._reserved -= 1
         self.ledger.release()
 
-    def _request(self, task: Task, trial: int, **extra: Any) -> Request:
-        # The seed ignores the harness, so that two harnesses meet the same luck where they can.
-        seed = derive_seed(self.seed, task.key, trial)
-        record = task.public if self.grader and not extra else task.record
-        if "id" not in record and "id" in map(str.lower, record):
-            record = {**record, "id": task.id}
-        return Request(task, trial, {"seed": seed, "task": record, **extra})
-
     def _trial(self, request: Request, answer: Answer) -> Trial:
         trial = Trial(
             request.task.key,
@@ -199,6 +208,7 @@ class Rollouts:
             answer.metrics,
             revision=revision_of(self.grader),
             seconds=answer.seconds,
+            calls=answer.metered.calls if answer.metered else None,
         )
         return self.results.dated_after_voids(self.key, trial)
 
@@ -206,7 +216,7 @@ class Rollouts:
         assert self.grading is not None
         if self._grades is None or self._grades.fault or self._grades.is_hopeless:
             self._grades = JobGroup(self.grading)
-        job = Job(self._request(task, trial.number, output=output), self._grades)
+        job = Job(request_for(task, trial.number, self.seed, output=output), self._grades)
         self._ungraded[job] = trial, is_reserved
         self.graders.submit(job)
         return job

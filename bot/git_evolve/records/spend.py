@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from git_evolve.records.values import counted
+from git_evolve.records.values import counted, dollars
 
 Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
 Step = Literal["try", "aim", "mix", "trace", "proof", "claim", "race", "harm", "prune"]
@@ -22,6 +22,10 @@ class Spend:
     tokens: float = 0
     dearest: float = 0.0
     """The price of the dearest single rollout or call."""
+    saved: float = 0.0
+    """What the model calls that were replayed would have cost."""
+    replayed: int = 0
+    """Rollouts whose calls were all replayed. They are not among `rollouts`."""
 
     @classmethod
     def of(cls, usd: float | None, *, rollouts: int = 0, tokens: float | None = None) -> "Spend":
@@ -36,6 +40,8 @@ class Spend:
             self.unpriced + other.unpriced,
             self.tokens + other.tokens,
             max(self.dearest, other.dearest),
+            round(self.saved + other.saved, 12),
+            self.replayed + other.replayed,
         )
 
     def without(self, part: "Spend") -> "Spend":
@@ -53,8 +59,18 @@ class Spend:
         return None if self.unpriced >= max(self.rollouts, 1) and not self.usd else self.usd
 
     def __str__(self) -> str:
-        dollars = "cost unknown" if self.known_usd is None else f"${self.usd:.2f}"
+        price = "cost unknown" if self.known_usd is None else f"${self.usd:.2f}"
         if self.unpriced and self.known_usd is not None:
-            dollars += f" and {self.unpriced} unpriced"
+            price += f" and {self.unpriced} unpriced"
         proposals = f", {counted(self.proposals, 'proposal')}" if self.proposals else ""
-        return f"{counted(self.rollouts, 'rollout')}{proposals}, {dollars}"
+        saving = f" ({self.saving})" if self.saving else ""
+        return f"{counted(self.rollouts, 'rollout')}{proposals}, {price}{saving}"
+
+    @property
+    def saving(self) -> str:
+        """What replay has saved, in words. Empty if nothing."""
+        parts = (
+            dollars(self.saved) if self.saved else "",
+            counted(self.replayed, "whole rollout") if self.replayed else "",
+        )
+        return f"replay saved {', with '.join(filter(None, parts))}" if any(parts) else ""

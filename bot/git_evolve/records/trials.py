@@ -1,5 +1,6 @@
 """Tasks, and what running them gave."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -85,6 +86,20 @@ class Trial:
     revision: int = 0
     """That of the built-in grading rule which scored it."""
     seconds: float | None = None
+    calls: tuple[str, ...] | None = None
+    """A short hash of each request to a model, if the gateway has tied them to this trial."""
+
+    def parting_from(self, other: "Trial") -> int | None:
+        """The number, from 1, of the first model call that the `other` trial did not make too.
+
+        It is one more than its calls if it only made fewer, and None if both made the same.
+        """
+        own, theirs = self.calls or (), Counter(other.calls or ())
+        for number, call in enumerate(own, 1):
+            if not theirs[call]:
+                return number
+            theirs[call] -= 1
+        return len(own) + 1 if theirs.total() else None
 
     def cost(self, measure: CostMeasure) -> float | None:
         return {"tokens": self.tokens, "usd": self.usd, "seconds": self.seconds}[measure]

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -175,7 +175,10 @@ class Launch(Protocol):
     def reads(self) -> ReadWatch | None:
         """Tells which files it has opened, where that can be seen."""
 
-    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child: ...
+    def start(
+        self, stdin: bytes, *, keep_open: bool = False, env: Mapping[str, str] | None = None
+    ) -> Child:
+        """`env` replaces some of the variables, for this process alone."""
 
 
 def cannot_start(role: str, cause: str, where: str, denials: list[str]) -> ConfigError:

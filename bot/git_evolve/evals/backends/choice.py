@@ -1,6 +1,6 @@
 """What a backend offers, and choosing one. Docker's and Ray's libraries load only when chosen."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -19,9 +19,18 @@ class RunnerBackend(Protocol):
     """A place where a runner or grader can run: this machine, Docker or a Ray cluster."""
 
     def open(
-        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+        self,
+        role: str,
+        program: Program,
+        command: Command,
+        commit: str,
+        branch: str | None = None,
+        withheld: Mapping[str, str] | None = None,
     ) -> AbstractAsyncContextManager[Launch]:
-        """Prepares the files of `commit`, with `copy` and `setup`, to run `command` in."""
+        """Prepares the files of `commit`, with `copy` and `setup`, to run `command` in.
+
+        In the copied files, each of the `withheld` keys is replaced by what stands for it.
+        """
 
 
 class ProposerBackend(Protocol):

@@ -8,7 +8,7 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -27,6 +27,8 @@ _ON_HOST = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
 )
+LARGEST_SETTINGS_FILE = 256 * 1024
+"""A larger file is taken for data, and is not searched for secrets."""
 _OF_THE_JOB = re.compile(r"GITHUB_(?:ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)|ACTIONS_\w+")
 """These would let a child steer a workflow's later steps, so no glob passes them on."""
 
@@ -96,24 +98,40 @@ def find_copies(checkout: Path, patterns: Iterable[str]) -> Iterator[Path]:
         yield from (p.relative_to(checkout) for p in checkout.glob(pattern) if p != checkout)
 
 
-def copy_in(checkout: Path, patterns: Iterable[str], target: Path) -> None:
+def copy_in(
+    checkout: Path, patterns: Iterable[str], target: Path, withheld: Mapping[str, str] | None = None
+) -> None:
     """Copies the matching files, but never over an existing one, so uncommitted edits stay out."""
     for path in find_copies(checkout, patterns):
-        _copy(checkout / path, target / path, target.resolve())
+        _copy(checkout / path, target / path, target.resolve(), withheld or {})
 
 
-def _copy(source: Path, target: Path, root: Path) -> None:
+def _copy(source: Path, target: Path, root: Path, withheld: Mapping[str, str]) -> None:
     if source.name == ".git" or not target.parent.resolve().is_relative_to(root):
         return
     if source.is_dir() and not source.is_symlink():
         target.mkdir(parents=True, exist_ok=True)
         for child in source.iterdir():
-            _copy(child, target / child.name, root)
+            _copy(child, target / child.name, root, withheld)
     elif not os.path.lexists(target) and (source.is_file() or source.is_symlink()):
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source, target, follow_symlinks=False)
+        if not (withheld and _copy_without(withheld, source, target)):
+            shutil.copy2(source, target, follow_symlinks=False)
         if ".env" in source.name and source.is_file():
             dotenv_variables(source)
+
+
+def _copy_without(withheld: Mapping[str, str], source: Path, target: Path) -> bool:
+    """Copies a file of settings that holds one of these keys. False for any other file."""
+    if not source.is_file() or source.stat().st_size > LARGEST_SETTINGS_FILE:
+        return False
+    original = content = source.read_bytes()
+    for key, stand_in in withheld.items():
+        content = content.replace(key.encode(), stand_in.encode())
+    if content != original:
+        target.write_bytes(content)
+        shutil.copymode(source, target)
+    return content != original
 
 
 def dotenv_variables(file: Path) -> dict[str, str]:

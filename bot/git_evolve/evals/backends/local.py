@@ -73,8 +73,10 @@ class OnHost:
         confinement = self.confinement and self.confinement.with_package_cache(package_cache)
         return replace(self, command=setup, confinement=confinement)
 
-    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
-        return _Process(self, stdin, keep_open)
+    def start(
+        self, stdin: bytes, *, keep_open: bool = False, env: Mapping[str, str] | None = None
+    ) -> Child:
+        return _Process(replace(self, env={**self.env, **(env or {})}), stdin, keep_open)
 
 
 class _Process(Child):
@@ -209,11 +211,17 @@ class LocalBackend:
 
     @asynccontextmanager
     async def open(
-        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+        self,
+        role: str,
+        program: Program,
+        command: Command,
+        commit: str,
+        branch: str | None = None,
+        withheld: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Launch]:
         project = self.project
         with self.workspace.worktree(commit, branch) as checkout, ExitStack() as stack:
-            copy_in(project.repo.root, program.copied, checkout)
+            copy_in(project.repo.root, program.copied, checkout, withheld)
             env = Layout.of(project).environment(checkout, program.env)
             launch = unconfined = OnHost(role, command, checkout / project.folder, env)
             git_steps, setup = list[str](), program.setup

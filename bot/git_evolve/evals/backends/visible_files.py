@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -71,11 +71,12 @@ def exported(
     commit: str,
     paths: Collection[str],
     copied: Iterable[str] = (),
+    withheld: Mapping[str, str] | None = None,
 ) -> Iterator[Path]:
     """Yields a folder with these files of the commit, and the user's files that `copied` names."""
     with workspace.folder() as private:
         workspace.export(commit, paths, folder := private / "files")
-        copy_in(project.repo.root, copied, folder)
+        copy_in(project.repo.root, copied, folder, withheld)
         # A folder under `copy` may hold committed files that were left out on purpose.
         remove_files(folder, project.repo.objects.files(commit).keys() - paths)
         yield folder

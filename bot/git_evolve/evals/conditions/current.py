@@ -20,7 +20,12 @@ from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.backends.choice import image_versions
-from git_evolve.evals.backends.environment import dotenv_variables, find_copies, passed_on
+from git_evolve.evals.backends.environment import (
+    LARGEST_SETTINGS_FILE,
+    dotenv_variables,
+    find_copies,
+    passed_on,
+)
 from git_evolve.evals.conditions.files import RepositoryFiles, fact_name
 from git_evolve.evals.listing import earlier_project
 from git_evolve.progress import Progress
@@ -35,8 +40,6 @@ ALL_FILES, SHOWN_FILES = "all files", "shown files"
 """Facts for a program whose reads cannot be watched. A sandbox's runner sees only some files."""
 WATCHED = "watched"
 """Says that the other facts name each file that the runner was seen to load."""
-_LARGEST_SETTINGS_FILE = 256 * 1024
-"""A larger file is taken for data, and is not searched for secrets."""
 _MAX_NAMED = 3
 _SHARE_OF_TIME = 0.05
 """The most time to spend on checking access times, which takes a system call for each file."""
@@ -170,7 +173,7 @@ class _Settings:
 
     def _content(self, path: Path) -> str:
         status = (self._root / path).stat()
-        if status.st_size > _LARGEST_SETTINGS_FILE:
+        if status.st_size > LARGEST_SETTINGS_FILE:
             return _hash_of_data(self._root / path, status.st_ctime_ns)
         text = (self._root / path).read_bytes().decode("latin-1")
         is_one_word = len(text.split()) == 1 and not text.startswith(("{", "["))

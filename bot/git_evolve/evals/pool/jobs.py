@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from git_evolve.errors import EvolveError
 from git_evolve.evals.backends.children import Launch
+from git_evolve.evals.gateway.metering import Metering
 from git_evolve.evals.protocol import Answer, Failure, Request, Wanted
 from git_evolve.evals.runners.exchange import Tool
 
@@ -30,6 +31,13 @@ class Service:
     """An eval tool may run many tasks at once, and its answers' timing would not show how many."""
     is_timed: bool = False
     """The bot times each answer that gives no `seconds`, so a process gets one task at a time."""
+    metering: Metering | None = None
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether the gateway can tell which rollout a model call is of."""
+        is_single = self.tool.is_persistent or self.tool.batch_size == 1
+        return self.metering is not None and (is_single or self.metering.gateway.is_tied)
 
 
 @dataclass(eq=False)
@@ -67,6 +75,7 @@ class Job:
     is_done: bool = False
     failure: Failure | None = None
     """The last word on it, while it has no answer."""
+    may_retry: bool = True
     retries: int = 0
     not_before: float = 0
     largest_batch: float = math.inf

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Program
@@ -131,6 +132,9 @@ class Pool:
         """Hand on what these have answered, and clear away those that are over."""
         for worker in workers:
             try:
+                if worker.check_meter():
+                    self._end([worker])
+                    continue
                 self._take(worker, worker.read(worker.child.read_lines()))
                 is_over = worker.is_over()
                 if is_over or worker.child.output_closed:
@@ -138,6 +142,7 @@ class Pool:
                 if is_over:
                     self.workers.remove(worker)
                     self._take(worker, worker.finish())
+                    self._abandon(worker)
             except EvolveError as fault:
                 for job in list(worker.open.values()):
                     self.queue.stop(job.group, fault)
@@ -191,7 +196,8 @@ class Pool:
             if idle:
                 idle.give(*batch)
             else:
-                self._watch(Worker(service, batch, self._settings, self.timing, self._warn))
+                wake = partial(self._schedule, 0)
+                self._watch(Worker(service, batch, self._settings, self.timing, self._warn, wake))
         except EvolveError:
             for job in batch:
                 service.take(job, _CUT_SHORT)
@@ -201,7 +207,7 @@ class Pool:
 
     def _batch_size(self, service: Service) -> int:
         tool = service.tool
-        if tool.is_persistent or tool.batch_size:
+        if tool.is_persistent or tool.batch_size or service.is_tied:
             return tool.batch_size or 1
         share = math.ceil((len(self.queue) + self.under_way) / self.size)
         if self._settings.batch_size or service.takes_whole_share:
@@ -223,8 +229,11 @@ class Pool:
 
     def _take(self, worker: Worker, outcomes: Iterable[Outcome]) -> None:
         unanswered = len(worker.open)
-        for job, outcome in outcomes:
-            now = time.monotonic()
+        for job, reported in outcomes:
+            now, outcome = (
+                time.monotonic(),
+                worker.tap.measured(reported) if worker.tap else reported,
+            )
             worker.service.take(job, outcome)
             if isinstance(outcome, Answer):
                 self.throttle.answered()
@@ -236,5 +245,8 @@ class Pool:
             self.queue.settle(job, outcome, unanswered, now)
 
     def _abandon(self, worker: Worker) -> None:
+        """Call when its process has ended."""
         left, worker.open = list(worker.open.values()), {}
         self._take(worker, ((job, _CUT_SHORT) for job in left))
+        if worker.tap:
+            worker.tap.close()

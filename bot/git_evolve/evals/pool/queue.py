@@ -57,6 +57,8 @@ class Queue:
             if len(batch) + 1 > size:
                 break
             fits = job.group.service is service and self._largest_batch(job) > len(batch)
+            # A process's replies are stored under one trial number.
+            fits &= not service.metering or job.request.trial == first.request.trial
             if fits and job.is_ready(now) and (name := name_of(job.request)) not in names:
                 batch.append(job)
                 names.add(name)
@@ -79,7 +81,7 @@ class Queue:
             group.is_answered = True
             again = False
         else:
-            again = self._deserves_retry(job, outcome, earlier, batch, now)
+            again = job.may_retry and self._deserves_retry(job, outcome, earlier, batch, now)
         if again and not group.fault and not group.is_hopeless:
             self.add(job)
         else:
@@ -103,6 +105,8 @@ class Queue:
                 return True
             case "unstarted":
                 return True
+            case "stopped":
+                return False
             case "error" if failure.has_ended_process:
                 job.largest_batch = 1  # or a task that always meets it would starve the others
             case "denied":

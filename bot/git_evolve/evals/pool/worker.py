@@ -32,6 +32,7 @@ class Worker:
         settings: Program,
         timing: Timing,
         warn: Callable[[str], None],
+        wake: Callable[[], None],
     ) -> None:
         self.service = service
         self._timeout, self._timing, self._tell = settings.timeout_seconds, timing, warn
@@ -43,8 +44,10 @@ class Worker:
         self._written_by_then = 0
         self.takes_more = self.service.tool.is_persistent
         self._exchange = self.service.tool.begin([job.request for job in jobs])
+        self.tap = service.metering.tap(wake, is_tied=service.is_tied) if service.metering else None
         self._expect(jobs)
-        self.child = self.service.launch.start(self._exchange.stdin, keep_open=self.takes_more)
+        env = self.tap.variables if self.tap else None
+        self.child = service.launch.start(self._exchange.stdin, keep_open=self.takes_more, env=env)
 
     @property
     def is_idle(self) -> bool:
@@ -64,6 +67,17 @@ class Worker:
         self._asked |= self.open.keys()
         self._garbled = ""
         self.given_at = self.heard_at = time.monotonic()
+        if self.tap:
+            self.tap.begin(jobs[0].request)
+
+    def check_meter(self) -> bool:
+        """Books its model calls. True if it has made one that it may not, and so is to be ended."""
+        if not self.tap:
+            return False
+        self.tap.book()
+        if self.tap.meter.fault:
+            raise self.tap.meter.fault
+        return self.tap.meter.stopped_at is not None
 
     def read(self, lines: Sequence[str]) -> Iterator[Outcome]:
         for line in lines:

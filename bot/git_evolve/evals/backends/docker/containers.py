@@ -91,8 +91,11 @@ class InContainer:
         """Starts `setup` in the files themselves, not in a copy. Containers share no cache."""
         return replace(self, command=setup, folder=self.files)
 
-    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
-        return _Container(self, stdin, keep_open)
+    def start(
+        self, stdin: bytes, *, keep_open: bool = False, env: Mapping[str, str] | None = None
+    ) -> Child:
+        given = [*self.env, *map("=".join, (env or {}).items())]
+        return _Container(replace(self, env=given), stdin, keep_open)
 
 
 class _Container(Child):
@@ -258,11 +261,17 @@ class DockerBackend:
 
     @asynccontextmanager
     async def open(
-        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+        self,
+        role: str,
+        program: Program,
+        command: Command,
+        commit: str,
+        branch: str | None = None,
+        withheld: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Launch]:
         project, sandbox = self._project, self._sandbox
         paths = container_files(project, sandbox.settings, commit)
-        with exported(project, self._workspace, commit, paths, program.copied) as files:
+        with exported(project, self._workspace, commit, paths, program.copied, withheld) as files:
             grant_access(files, 0o004)
             launch = InContainer(role, command, sandbox, files, program.env, Layout.of(project))
             if program.setup:

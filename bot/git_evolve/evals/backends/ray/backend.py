@@ -8,7 +8,7 @@ import tarfile
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -41,7 +41,13 @@ class RayBackend:
 
     @asynccontextmanager
     async def open(
-        self, role: str, program: Program, command: Command, commit: str, branch: str | None = None
+        self,
+        role: str,
+        program: Program,
+        command: Command,
+        commit: str,
+        branch: str | None = None,
+        withheld: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Launch]:
         project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
         rules, paths = None, set(project.repo.objects.files(commit))
@@ -50,7 +56,7 @@ class RayBackend:
         elif isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
             rules = runner_rules(project, settings, program, command)
             paths -= set(rules.hidden)
-        with exported(project, self._workspace, commit, paths, program.copied) as folder:
+        with exported(project, self._workspace, commit, paths, program.copied, withheld) as folder:
             tree = cluster.ship(_packed(folder))
         context = None
         if sandbox and sandbox.dockerfile:
@@ -104,7 +110,9 @@ class _OnWorkers:
     open_batches: int = 0
     reads: None = None
 
-    def start(self, stdin: bytes, *, keep_open: bool = False) -> Child:
+    def start(
+        self, stdin: bytes, *, keep_open: bool = False, env: Mapping[str, str] | None = None
+    ) -> Child:
         if not self.open_batches:
             self.heard_at = time.monotonic()
         self.open_batches += 1

@@ -1,0 +1,217 @@
+"""Sending a runner's model calls through the gateway, and what they say of each rollout."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from git_evolve.budget.ledger import Ledger
+from git_evolve.config.programs import Runner
+from git_evolve.evals.backends.environment import child_environment, dotenv_variables, find_copies
+from git_evolve.evals.gateway import routes
+from git_evolve.evals.gateway.meter import Call, Meter, Till, outage_in, seconds_saved
+from git_evolve.evals.gateway.replies import Replies
+from git_evolve.evals.gateway.transcripts import transcript
+from git_evolve.evals.protocol import Answer, Failure, Metered, Request, clean_trace
+from git_evolve.records import Spend
+from git_evolve.store.git.repository import Repository
+
+if TYPE_CHECKING:
+    from git_evolve.evals.gateway.server import Server
+
+_SIDE_BY_SIDE = ("harbor", "inspect", "promptfoo", "pydantic_evals")
+_NAME_LENGTH = 6
+_LOGS = {"stdout", "stderr", "output", "failure"}
+"""What the bot itself keeps as the trace of a command or a test."""
+
+
+@dataclass
+class Gateway:
+    """The providers that a runner is given, for one command."""
+
+    runner: Runner
+    given: Mapping[str, str]
+    """The runner's variables, with those of a copied `.env`."""
+    routes: Sequence[routes.Route]
+    replies: Replies
+    till: Till
+    is_tied: bool
+    """Each process runs one rollout at a time, so that its calls are that rollout's."""
+
+    @classmethod
+    def of(cls, repo: Repository, runner: Runner, ledger: Ledger) -> "Gateway | None":
+        """None if it is switched off, or the runner gets no known key or address."""
+        given: dict[str, str] = {}
+        for path in find_copies(repo.root, runner.copied if runner.gateway else ()):
+            if ".env" in path.name and (repo.root / path).is_file():
+                given |= dotenv_variables(repo.root / path)
+        given |= child_environment(runner.env)
+        if not (runner.gateway and (found := routes.routes_in(given))):
+            return None
+        is_tied = runner.batch_size == 1 or not (runner.batch_size or runner.kind in _SIDE_BY_SIDE)
+        return cls(runner, given, found, Replies.of(repo), Till(ledger), is_tied)
+
+    @property
+    def withheld(self) -> dict[str, str]:
+        """By real key, what stands for it in a copied file."""
+        stand_ins = routes.stand_ins(self.routes, routes.WITHHELD)
+        return {
+            self.given[name]: stand_in
+            for name, stand_in in stand_ins.items()
+            if routes.is_real(self.given[name])
+        }
+
+
+@dataclass
+class Metering:
+    """How the processes of one harness use the gateway."""
+
+    gateway: Gateway
+    scopes: Callable[[Request, bool], Sequence[str]]
+    """Names the replies that a request shares, with its task's rollouts or with all tasks'."""
+    book: Callable[[Spend], None]
+    is_dry: bool = False
+
+    def tap(self, wake: Callable[[], None], *, is_tied: bool) -> "Tap":
+        gateway, loop = self.gateway, asyncio.get_running_loop()
+        by_name = {route.name: route for route in gateway.routes}
+        meter = Meter(
+            by_name,
+            gateway.replies,
+            gateway.till,
+            lambda: loop.call_soon_threadsafe(wake),
+            self.is_dry,
+        )
+        _server().meters[meter.token] = meter
+        address = _server().address
+        variables = routes.gateway_variables(gateway.routes, gateway.given, address, meter.token)
+        return Tap(self, meter, variables, is_tied)
+
+    @contextmanager
+    def setting_up(self) -> Iterator[Runner]:
+        """The runner's settings without its keys. Until the block ends, `setup` can make calls."""
+        tap, runner = (
+            replace(self, is_dry=False).tap(lambda: None, is_tied=False),
+            self.gateway.runner,
+        )
+        tap.meter.begin(())
+        try:
+            given = [f"{name}={value}" for name, value in tap.variables.items()]
+            yield runner.model_copy(update={"env": [*runner.env, *given]})
+        finally:
+            tap.close()
+
+
+@dataclass
+class Tap:
+    """One process's way to its providers."""
+
+    metering: Metering
+    meter: Meter
+    variables: Mapping[str, str]
+    is_tied: bool
+    _advanced: float = 0
+    _read: set[Call] = field(default_factory=set)
+
+    def begin(self, request: Request) -> None:
+        self.meter.begin(self.metering.scopes(request, self.is_tied))
+
+    def book(self) -> None:
+        """Pay for the calls that have ended, so that a kill loses none of them."""
+        while self.meter.unbooked:
+            spend = self.meter.unbooked.popleft()
+            self.metering.book(Spend(usd=spend.usd, tokens=spend.tokens))
+            self.meter.till.advance(spend.usd)
+            self._advanced += spend.usd
+
+    def close(self) -> None:
+        self._settle(lingers=False)
+        self._conclude()
+        _server().meters.pop(self.meter.token, None)
+
+    def _settle(self, *, lingers: bool) -> None:
+        self.meter.scopes = None
+        _server().settle(self.meter, lingers=lingers)
+
+    def _conclude(self) -> None:
+        self.book()
+        self.meter.till.conclude(self._advanced)
+        self._advanced = 0
+
+    def measured(self, outcome: Answer | Failure) -> Answer | Failure:
+        """The outcome as the calls show it, whatever the runner has reported."""
+        if self.is_tied:
+            self._settle(lingers=isinstance(outcome, Answer))
+        self._conclude()
+        calls = [call for call in list(self.meter.calls) if call.response.seconds is not None]
+        if self.meter.stopped_at:
+            return Failure("stopped", self.meter.stopped_at.name, metered=Metered(_names(calls)))
+        outcome = self._tied(outcome, calls) if self.is_tied else self._shared(outcome, calls)
+        has_passed = isinstance(outcome, Answer) and outcome.score == 1
+        is_cut_short = isinstance(outcome, Failure) and outcome.kind == "unstarted"
+        if not (has_passed or is_cut_short) and (said := outage_in(calls)):
+            failure = Failure.outage(said, outcome.tokens, outcome.usd)
+            return replace(failure, metered=outcome.metered)
+        return outcome
+
+    def _tied(self, outcome: Answer | Failure, calls: Sequence[Call]) -> Answer | Failure:
+        """An agent with other keys may have paid for more than the gateway has seen."""
+        gateway, seen = self.metering.gateway, _total(calls)
+        is_partial = (outcome.tokens or 0) > seen.tokens and routes.has_other_keys(
+            gateway.routes, gateway.given
+        )
+        usd = outcome.usd if seen.unpriced else seen.usd
+        if is_partial:
+            usd = outcome.usd and max(outcome.usd, seen.usd)
+        paid_share = 1 if is_partial else _paid_share(calls)
+        metered = Metered(_names(calls), seen.usd, _total(calls, is_paid=False).usd, paid_share)
+        tokens = outcome.tokens if is_partial else seen.tokens
+        outcome = replace(outcome, tokens=tokens, usd=usd, metered=metered)
+        if isinstance(outcome, Failure):
+            return outcome
+        seconds = outcome.seconds and round(outcome.seconds + seconds_saved(calls), 3)
+        return replace(outcome, trace=_with_messages(outcome, calls), seconds=seconds)
+
+    def _shared(self, outcome: Answer | Failure, calls: Sequence[Call]) -> Answer | Failure:
+        """The tool's own usage stands. If it reports none, later processes get one task each."""
+        new = [call for call in calls if call not in self._read]
+        self._read.update(new)
+        if calls and isinstance(outcome, Answer) and outcome.tokens is None:
+            self.metering.gateway.is_tied = True
+        booked = None if _total(calls).unpriced else _total(new).usd
+        saved, share = _total(new, is_paid=False).usd, _paid_share(calls)
+        return replace(
+            outcome, metered=Metered(None, booked or 0, saved, share, booked is not None)
+        )
+
+
+def _server() -> "Server":
+    """Its library takes a while to load, and many runners call no model."""
+    from git_evolve.evals.gateway.server import server
+
+    return server()
+
+
+def _total(calls: Sequence[Call], *, is_paid: bool | None = None) -> Spend:
+    return sum((call.spend for call in calls if is_paid in (None, call.is_paid)), Spend())
+
+
+def _paid_share(calls: Sequence[Call]) -> float:
+    whole = _total(calls).tokens
+    return _total(calls, is_paid=True).tokens / whole if whole else 1
+
+
+def _names(calls: Sequence[Call]) -> tuple[str, ...]:
+    answered = (call for call in calls if not call.response.outage)
+    return tuple(call.question.name[:_NAME_LENGTH] for call in answered)
+
+
+def _with_messages(answer: Answer, calls: Sequence[Call]) -> object:
+    """A trace that the runner has written stands. A copy of its output, or its log, is none."""
+    own = answer.trace
+    is_log = isinstance(own, dict) and bool(own) and own.keys() <= _LOGS
+    if not calls or not (is_log or own is None or own == clean_trace(answer.output)):
+        return own
+    messages = transcript((c.question, c.response) for c in calls if not c.response.outage)
+    return {"messages": clean_trace(messages), **own} if is_log else clean_trace(messages)
