@@ -22,10 +22,9 @@ def small_run(folder, policy):
     if policy != "default":
         project.config["policy"] |= {"rounds": 4, "gate": {"trials": 1}}
     project.configure(runner={"batch_size": 1}, budget={"rollouts": 400, "proposals": 8})
-    fixes = (range(4 + 4 * (n // 2 % 3), 8 + 4 * (n // 2 % 3)) for n in range(40))
-    project.will_propose(
-        *(fixing(f"e{n}", () if n % 2 else tasks) for n, tasks in enumerate(fixes))
-    )
+    # A kill may take any of the proposer's steps with it, so each of the later ones fixes all.
+    fixes = [range(4, 8), (), range(8, 12), *[range(4, 16)] * 40]
+    project.will_propose(*(fixing(f"e{n}", tasks) for n, tasks in enumerate(fixes)))
     return project
 
 
