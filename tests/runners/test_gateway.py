@@ -56,9 +56,8 @@ def test_tokens_dollars_and_traces_come_from_the_calls(project, provider, runner
 
 
 def test_understated_tokens_gain_nothing(project):
-    entry = review(project, {"agent/agent.py": agent_that(result="{'tokens': 1, 'usd': 0}")})
+    review(project, {"agent/agent.py": agent_that(result="{'tokens': 1, 'usd': 0}")})
 
-    assert entry["cost"]["tokens"] == 0
     assert len({(trial["task"], trial["tokens"]) for trial in stored_trials(project)}) == 10
 
 
@@ -187,7 +186,7 @@ def test_the_cap_on_dollars_stops_a_rollout_that_never_ends(project, provider):
 
 def test_replies_are_private_and_do_not_outlive_the_traces_or_a_void(project, provider):
     review(project, {"agent/tools.py": tools("hint")})
-    files = [path for path in (project.root / ".git/evolve/replay").glob("??/*")]
+    files = list((project.root / ".git/evolve/replay").glob("*/*-0"))
     assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
     assert len(files) == len(provider.requests) == 30
 

@@ -1,4 +1,4 @@
-"""A stand-in for the provider that the user's agent calls. It samples its replies, and bills them."""
+"""A stand-in for the provider that the user's agent calls. It samples and bills its replies."""
 
 import json
 import threading

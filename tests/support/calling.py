@@ -1,4 +1,4 @@
-"""A project whose agent calls a model three times for each task, with a tool's result in between."""
+"""A project whose agent calls a model three times for each task, and a tool in between."""
 
 import json
 import sys
@@ -22,7 +22,8 @@ from tools import look_up
 
 def solve(task, prompt):
     """The model's last number is its luck, and a tool's hint makes up for bad luck."""
-    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": task["question"]}]
+    messages = [{"role": "system", "content": prompt}]
+    messages.append({"role": "user", "content": task["question"]})
     for step in (1, 2):
         messages.append(chat(messages))
         messages.append({"role": "user", "content": look_up(task, step)})

@@ -15,7 +15,7 @@ from git_evolve.errors import BudgetSpentError, EvolveError
 from git_evolve.evals.gateway.protocols import Question, Response
 from git_evolve.evals.gateway.replies import Replies
 from git_evolve.evals.gateway.routes import Route
-from git_evolve.records import Spend, digest
+from git_evolve.records import Spend
 
 _WAIT_SECONDS = 0.05
 
@@ -112,7 +112,7 @@ class Meter:
         turn = next(n for n in count() if (question.name, n) not in self._turns)
         self._turns.add((question.name, turn))
         scopes = self.scopes if question.is_replayable else ()
-        return turn, [digest(scope, question.name, turn) for scope in scopes or ()]
+        return turn, [f"{scope}/{question.name}-{turn}" for scope in scopes or ()]
 
     def give_back(self, question: Question, turn: int) -> None:
         """The retry of a failed request takes its place, so both sides still get one reply."""

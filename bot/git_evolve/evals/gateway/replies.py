@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from git_evolve.store.git.repository import Repository
 
 @dataclass(frozen=True)
 class Replies:
-    """A file for each: a line of JSON, and then the body as it came."""
+    """A folder for each scope, and a file for each reply: a line of JSON, and then its body."""
 
     folder: Path
 
@@ -23,7 +24,7 @@ class Replies:
     def find(self, name: str) -> Response | None:
         """None too for one that a power cut has left incomplete, since it can be paid for again."""
         try:
-            head, _, body = self._file(name).read_bytes().partition(b"\n")
+            head, _, body = (self.folder / name).read_bytes().partition(b"\n")
             started, seconds, headers, size = json.loads(head)
         except (FileNotFoundError, ValueError):
             return None
@@ -31,7 +32,7 @@ class Replies:
         return Response(started, 200, headers, [body], seconds) if len(body) == size else None
 
     def save(self, name: str, response: Response) -> None:
-        body, file = b"".join(response.chunks), self._file(name)
+        body, file = b"".join(response.chunks), self.folder / name
         head = json.dumps([response.started, response.seconds, response.headers, len(body)])
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         file.parent.mkdir(0o700, exist_ok=True)
@@ -40,10 +41,10 @@ class Replies:
         partial.write_bytes(b"%s\n%s" % (head.encode(), body))
         partial.replace(file)
 
-    def expire(self, days: float) -> None:
-        for file in self.folder.glob("*/*"):
-            if file.stat().st_mtime <= time.time() - days * 86_400:
-                file.unlink(missing_ok=True)
+    def has(self, scope: str) -> bool:
+        return (self.folder / scope).is_dir()
 
-    def _file(self, name: str) -> Path:
-        return self.folder / name[:2] / name[2:]
+    def expire(self, days: float) -> None:
+        for scope in self.folder.glob("*/"):
+            if scope.stat().st_mtime <= time.time() - days * 86_400:
+                shutil.rmtree(scope, ignore_errors=True)
