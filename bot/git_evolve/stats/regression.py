@@ -115,7 +115,7 @@ def _moments(
 ) -> tuple[Floats, Floats, int]:
     """Products of the whitened columns: between tasks, within them, and the count of the latter.
 
-    A block's first row compares its task with the others, and the rest compare its own trials.
+    A block's mean compares its task with the others, and what is left compares its own trials.
     """
     width = len(terms) * design.on.shape[1] + 2
     between, within = np.zeros((width, width)), np.zeros((width, width))
@@ -130,8 +130,10 @@ def _moments(
         white = np.linalg.solve(np.linalg.cholesky(covariance), columns)
         parts = [white[..., :-2] * term.weights[tasks, None, :] for term in terms]
         white = np.concatenate([*parts, white[..., -2:]], axis=2)
-        first, rest = white[:, 0], white[:, 1:][is_real[:, 1:] > 0]
-        between += first.T @ first
+        level = white[..., -2] / np.linalg.norm(white[..., -2], axis=1, keepdims=True)
+        means = np.einsum("tr,trc->tc", level, white)
+        rest = (white - level[..., None] * means[:, None])[is_real > 0]
+        between += means.T @ means
         within += rest.T @ rest
     return between, within, len(design.task) - len(np.unique(design.task))
 

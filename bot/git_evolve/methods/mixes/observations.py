@@ -41,7 +41,6 @@ def observe(
                 found.append(Observation(by_key[name], trial, key, base, on))
         if len(found) >= _MOST_TRIALS:
             break
-    # The fit depends a little on this order, so no hash of a commit or a path may decide it.
     return sorted(found, key=lambda seen: (seen.trial.number, seen.trial.task, sorted(seen.on)))
 
 
