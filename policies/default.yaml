@@ -33,13 +33,14 @@ mixes:                        # every constant that was tuned in the arena bench
   broad_spread: 0.04          # the same for what it adds on other tasks, where the guess is 0
   luck: 0.05                  # the variance of one edit's luck on one task, against the noise
   noise_floor: 0.4            # a task that has never varied keeps this share of the mean noise
-  token_price: 0.05           # the points that an edit must gain for each 1% of tokens it adds
-  least_gain: 0.002           # and what it must gain besides, to be worth reading and keeping
+  least_gain: 0.002           # what an edit must gain beyond its cost, to be worth reading and keeping
 
 gate:
   kind: sequential
   error_rate: 0.05            # how often a review may accept an unchanged harness; a proof, twice that
   run_error_rate: 0.10        # how often a whole run may promote anything falsely
-  margin: 0.05                # the score that halving the tokens may put at risk; less for less
+  free_token_growth: 0
+  token_growth_per_gain: 20   # a point is worth 20% more cost, unless evolve.yaml sets point_worth
+  margin: 0.05                # the most score that a saving may put at risk, however large it is
   max_rollouts: 480           # for one comparison, both sides counted, unless the budget gives more
   max_token_growth: 0.5       # at most 50% more tokens than at the run's start

@@ -43,7 +43,7 @@ def test_with_a_flat_prior_and_no_luck_it_is_least_squares_within_tasks():
 @pytest.mark.parametrize("spread", [0, 0.03, 0.08])
 def test_an_edits_interval_holds_its_true_effect_nine_times_in_ten(spread):
     chance, held = np.random.default_rng(1), []
-    for _ in range(25):
+    for _ in range(75):
         effects = chance.normal(0, spread, 8)
         model = score_model(chance, design(chance, 400, 8), effects)
         stated = (model.effect(np.eye(8)[edit]) for edit in range(8))

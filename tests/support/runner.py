@@ -98,6 +98,8 @@ for line in sys.stdin:
         reply["feedback"] = "" if passed else task.get("symptom", f"expected {task.get('answer')}")
     reply |= {key: agent[key] for key in ("tokens", "usd", "metrics") if key in agent}
     reply |= {"tokens": tokens_for(task)}
+    if "waits" in agent:  # as it reports them; no time passes
+        reply["seconds"] = agent["waits"].get(str(task["n"]), agent["waits"]["other"])
     if task["n"] in agent.get("reports_recall", ()):
         is_found = random.Random(f"recall {luck}{agent}").random() < agent["recall"]
         reply["metrics"] = {"fraud_recall": float(is_found)}

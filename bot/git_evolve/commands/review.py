@@ -62,7 +62,7 @@ def review(
     harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
     with job.synced(progress):
         setup, tasks = _setup_key(project, [commit, fork], progress), project.suite.judged
-        timed = ["seconds"] * (project.config.cost == "seconds")  # earlier trials may be untimed
+        timed = ["seconds"] * project.config.needs_seconds  # earlier trials may be untimed
         # A reworded or rebased commit is the same review, and costs nothing more.
         name = digest(harnesses, setup, sorted(task.key for task in tasks), seed, *timed)
         name = repo.config_file.qualified(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import resources
 from typing import Any, Literal, Self
 
@@ -88,31 +89,43 @@ class Gate(Section):
     margin: float = Field(0.05, ge=0, lt=1)
     max_rollouts: int = Field(480, ge=2)
     _cost: CostMeasure = PrivateAttr("tokens")
+    _point_worth: float | None = PrivateAttr(None)
 
     @property
     def cost(self) -> CostMeasure:
         """What the keys above that speak of tokens apply to. It comes from `evolve.yaml`."""
         return self._cost
 
+    def at_cost(self, level: float | None) -> Self:
+        """For a rollout that costs so much. It matters where `point_worth` is an amount."""
+        if self._point_worth is None or not level:
+            return self
+        return self.model_copy(update={"token_growth_per_gain": 100 * self._point_worth / level})
+
 
 class Mixes(Section):
     """How the default policy shares out its budget, and what it expects of an untried edit."""
 
-    survey_share: float = Field(0.05, gt=0, lt=1)
-    proof_share: float = Field(0.2, gt=0, lt=1)
-    drafting_share: float = Field(0.15, gt=0, le=1)
-    kept_out_share: float = Field(0.5, ge=0, lt=1)
-    rollouts_per_candidate: int = Field(7, ge=1)
-    rollouts_per_task: int = Field(4, ge=1)
-    tasks_per_mix: int = Field(8, ge=1)
-    undecided: int = Field(30, ge=1)
-    aimed_effect: float = Field(0.1, ge=0)
-    aimed_spread: float = Field(0.25, gt=0)
-    broad_spread: float = Field(0.04, gt=0)
-    luck: float = Field(0.05, ge=0)
-    noise_floor: float = Field(0.4, gt=0)
-    token_price: float = Field(0.05, ge=0)
-    least_gain: float = Field(0.002, ge=0)
+    survey_share: float = Field(gt=0, lt=1)
+    proof_share: float = Field(gt=0, lt=1)
+    drafting_share: float = Field(gt=0, le=1)
+    kept_out_share: float = Field(ge=0, lt=1)
+    rollouts_per_candidate: int = Field(ge=1)
+    rollouts_per_task: int = Field(ge=1)
+    tasks_per_mix: int = Field(ge=1)
+    undecided: int = Field(ge=1)
+    aimed_effect: float = Field(ge=0)
+    aimed_spread: float = Field(gt=0)
+    broad_spread: float = Field(gt=0)
+    luck: float = Field(ge=0)
+    noise_floor: float = Field(gt=0)
+    least_gain: float = Field(ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tuned_values(cls, given: object) -> object:
+        """Every policy starts from the default one's, since `audit` and `front` use them."""
+        return _tuned() | given if isinstance(given, dict) else given
 
 
 class Policy(Section):
@@ -127,7 +140,7 @@ class Policy(Section):
     steering: Steering
     critic: Critic
     gate: Gate
-    mixes: Mixes = Mixes()
+    mixes: Mixes = Field(default_factory=lambda: Mixes.model_validate({}))
 
     @model_validator(mode="after")
     def _ends(self) -> Self:
@@ -135,9 +148,13 @@ class Policy(Section):
             raise ValueError("would never end. Set `rounds` or `rollouts_per_task`.")
         return self
 
-    def paying_in(self, cost: CostMeasure) -> Self:
-        gate = self.gate.model_copy()
-        gate._cost = cost
+    def paying_in(self, cost: CostMeasure, point_worth: float | str | None) -> Self:
+        """With those two keys of `evolve.yaml`. A worth that is text is a percentage."""
+        terms: dict[str, float] = {} if point_worth is None else {"free_token_growth": 0}
+        if isinstance(point_worth, str):
+            terms["token_growth_per_gain"], point_worth = float(point_worth.rstrip("%")), None
+        gate = self.gate.model_copy(update=terms)
+        gate._cost, gate._point_worth = cost, point_worth
         return self.model_copy(update={"gate": gate})
 
 
@@ -152,6 +169,11 @@ class Layer:
 def shipped_policies() -> dict[str, bytes]:
     files = resources.files("git_evolve").joinpath("policies").iterdir()
     return {f.name.removesuffix(".yaml"): f.read_bytes() for f in files if f.name.endswith(".yaml")}
+
+
+@cache
+def _tuned() -> dict[str, Any]:
+    return dict(Document.parse("default", shipped_policies()["default"]).data["mixes"])
 
 
 def load_policy(source: Document, read: ReadFile) -> Policy:

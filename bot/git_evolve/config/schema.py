@@ -9,7 +9,7 @@ from git_evolve.config.fields import Command, Ids, Names, Paths, RepoPath, Short
 from git_evolve.config.location import ConfigFile
 from git_evolve.config.parsing import Document, Location, Section
 from git_evolve.config.programs import Grader, Model, Runner
-from git_evolve.records import CostMeasure
+from git_evolve.records import CostMeasure, Task, as_text
 
 SensitiveRule = Literal["tools", "permissions", "dependencies", "shell", "network"]
 Personal = Literal["email", "phone", "card"]
@@ -27,6 +27,16 @@ def _patterns(texts: list[str]) -> list[str]:
         if matches_nothing:
             raise ValueError(f"'{text}' matches empty text. Use + in place of *.")
     return texts
+
+
+def _worth(given: float | str) -> float | str:
+    found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d\d?)?) ?(%?)", str(given))
+    if not found or not float(found[1]):
+        raise ValueError(
+            "should be above 0: a share of a rollout's cost, such as 20%, or a bare amount of the "
+            "measure that `cost` names, such as 0.002."
+        )
+    return f"{found[1]}%" if found[2] else float(found[1])
 
 
 class Sandbox(Shorthand):
@@ -123,6 +133,7 @@ class Tasks(Shorthand):
     heldout: RepoPath | None = Field(None, examples=["heldout: evals/heldout.jsonl"])
     id: str | None = Field(None, examples=["id: ticket"])
     group_by: str | None = Field(None, examples=["group_by: repository"])
+    slice_by: str | None = Field(None, examples=["slice_by: category"])
     private: Names = Field([], examples=["private: [answer]"])
     must_pass: Ids = Field([], examples=["must_pass: [refund-3]"])
     safety: RepoPath | None = Field(None, examples=["safety: evals/safety.jsonl"])
@@ -213,10 +224,23 @@ class Budget(Section):
 
 
 class Guard(Section):
-    """How far one of your metrics may fall or rise before a change is rejected."""
+    """How far the score, a cost or a metric may fall or rise before a change is rejected."""
 
     max_drop: float | None = Field(None, ge=0, examples=["max_drop: 0.02"])
     max_rise: float | None = Field(None, ge=0, examples=["max_rise: 0.5"])
+    metric: str | None = Field(None, examples=["metric: score"])
+    """By default, the guard's own name."""
+    percentile: float | None = Field(None, gt=0, lt=100, examples=["percentile: 95"])
+    slice: dict[str, str | int | float | bool] = Field({}, examples=["slice: {category: refund}"])
+
+    def covers(self, task: Task) -> bool:
+        return all(as_text(value) in task.slices(field) for field, value in self.slice.items())
+
+    def subject(self, name: str) -> str:
+        """What the guard of this name limits, in words."""
+        where = " and ".join(f"{field} is {as_text(value)}" for field, value in self.slice.items())
+        at = f" at percentile {self.percentile:g}" if self.percentile else ""
+        return (self.metric or name) + at + (f" where {where}" if where else "")
 
     @model_validator(mode="after")
     def _some_limit(self) -> Self:
@@ -246,6 +270,9 @@ class Config(Section):
     proposer: Proposer | None = Field(None, examples=["proposer: {command: ./propose.sh}"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     cost: CostMeasure = Field("tokens", examples=["cost: usd"])
+    point_worth: Annotated[float | str, AfterValidator(_worth)] | None = Field(
+        None, examples=["point_worth: 20%"]
+    )
     policy: Any = "default"
     """Checked as a policy, once what it extends is known."""
     budget: Budget = Field(Budget(), examples=["budget: {rollouts: 1400, usd: 500}"])
@@ -265,6 +292,10 @@ class Config(Section):
         """The fields that no proposer sees. They include the one that a built-in grader expects."""
         rule = self.grader and self.grader.rule
         return list(dict.fromkeys([*self.tasks.private, *(rule[1:] if rule else ())]))
+
+    @property
+    def needs_seconds(self) -> bool:
+        return "seconds" in (self.cost, *(g.metric or name for name, g in self.guards.items()))
 
     @property
     def graded_as_text(self) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from git_evolve.progress import Progress
-from git_evolve.records import Verdict
+from git_evolve.records import Verdict, counted
 from git_evolve.stats.rulings import describe_effect
 from git_evolve.store.state.candidate import Candidate
 
@@ -15,7 +15,7 @@ def announce(progress: Progress, candidate: Candidate) -> None:
         progress.show_best(verdict.comparison.candidate)
     heading = f"Candidate {candidate.number} {verdict.outcome}: {verdict.explanation}"
     hypotheses = (edit.hypothesis for edit in candidate.edits)
-    progress.say("\n  ".join([heading, *hypotheses, *verdict.sensitive, *verdict.flags]))
+    progress.say("\n  ".join([heading, *hypotheses, *_details(verdict)]))
 
 
 def announce_together(progress: Progress, leaders: Sequence[Candidate], proof: Verdict) -> None:
@@ -31,4 +31,13 @@ def announce_together(progress: Progress, leaders: Sequence[Candidate], proof: V
     for candidate in leaders:
         lines.append(f"{candidate.number}: {' '.join(e.hypothesis for e in candidate.edits)}")
         lines += [f"  {describe_effect(candidate.effect)}"] if candidate.effect else []
-    progress.say("\n  ".join([*lines, *proof.sensitive, *proof.flags]))
+    progress.say("\n  ".join([*lines, *_details(proof)]))
+
+
+def _details(verdict: Verdict) -> list[str]:
+    slices = (
+        f"score on {s.name} ({counted(s.tasks, 'task')}): {(s.candidate - s.base) * 100:+.1f} "
+        f"({s.low * 100:+.1f} to {s.high * 100:+.1f} points)"
+        for s in (verdict.comparison.slices if verdict.comparison else ())
+    )
+    return [*slices, *verdict.sensitive, *verdict.flags]

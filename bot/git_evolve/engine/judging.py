@@ -29,6 +29,8 @@ class Background:
     """The best score that the run has had on these tasks."""
     noise_sd: float | None = None
     """As the run calibrated it. Without it, the base's own trials must tell."""
+    cost: float | None = None
+    """That of one rollout of the base, for a rule that sees no trials."""
     novelty: int = 0
     """How many structural components the change brings that no accepted edit has."""
     shown: Collection[str] = ()

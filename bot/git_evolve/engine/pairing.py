@@ -11,12 +11,13 @@ from git_evolve.evals.missing import UnmeasurableError, outage
 from git_evolve.evals.pool.jobs import Job
 from git_evolve.evals.rollouts import TrialId
 from git_evolve.events.search import PairsSplit
-from git_evolve.records import Measurement, Task, Trial, Verdict, derive_seed
+from git_evolve.records import Measurement, Slice, Task, Trial, Verdict, derive_seed
+from git_evolve.stats import paired
 from git_evolve.stats.basis import Basis, sides_of
 from git_evolve.stats.limits import check_must_pass
-from git_evolve.stats.paired import Pair
+from git_evolve.stats.paired import Pair, Widths
 from git_evolve.stats.rulings import Ruling
-from git_evolve.stats.shifts import with_shifts
+from git_evolve.stats.shifts import Sides, with_shifts
 
 _ALWAYS_TOLERATED = 2
 """So many missing trials are no outage, however small the batch."""
@@ -111,13 +112,24 @@ class Pairing:
         return UnmeasurableError(f"{what}: {cause}", measurement.tasks)
 
     def cite(self, verdict: Verdict, basis: Basis, **limits: float) -> Verdict:
-        """The verdict, with a pointer to its trials, and their other costs and their metrics."""
+        """The verdict, with a pointer to its trials, and their other costs, metrics and slices."""
         if verdict.comparison is None:
             return verdict
         results, keys = self.base.evaluator.results, (self.base.key, self.candidate.key)
         name = results.cite(replace(basis, keys=keys, limits=limits))
-        comparison = with_shifts(verdict.comparison, sides_of(basis, *map(results.trials, keys)))
-        return replace(verdict, comparison=replace(comparison, basis=name))
+        sides = sides_of(basis, *map(results.trials, keys))
+        slices = self._slices(basis, sides)
+        comparison = with_shifts(verdict.comparison, sides)
+        return replace(verdict, comparison=replace(comparison, basis=name, slices=slices))
+
+    def _slices(self, basis: Basis, sides: Sides) -> tuple[Slice, ...]:
+        evaluator = self.base.evaluator
+        if (field := evaluator.project.config.tasks.slice_by) is None:
+            return ()
+        by_key = {t.key: t for t in (*evaluator.project.suite.all, *evaluator.other_tasks)}
+        pairs = paired.from_sides((by_key[row.task] for row in basis.rows), sides)
+        widths = Widths(for_new_tasks=True) if basis.method == "tasks" else basis.widths
+        return paired.slices(pairs, field, widths)
 
     def _is_split(self, trial: TrialId) -> bool:
         return self.base.evaluator.is_split((self.base.key, self.candidate.key), trial)

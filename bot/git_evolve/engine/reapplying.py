@@ -29,7 +29,7 @@ def reapply(
     if reverse:
         gone = (path for edit in edits if edit.commit in origin.dropped for path in edit.files)
         old = objects.edit_tree(old, {path: objects.entry(new, path) for path in gone})
-        claim = f"The harness is better off without candidate {origin.number}:"
+        claim = f"Remove candidate {origin.number}:"
         edits = tuple(
             replace(edit, hypothesis=f"{claim} {edit.hypothesis}", predicts=(), move="")
             for edit in edits

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count, groupby, islice, pairwise
 
 from git_evolve.config.policy import Policy
+from git_evolve.engine.guarded_slices import check_slices
 from git_evolve.engine.judging import Assessment, Background
 from git_evolve.engine.pairing import Pairing
 from git_evolve.errors import BudgetSpentError, EvolveError
@@ -54,7 +55,14 @@ class SequentialTest:
         if refusal := await sides.check_safety(self.policy, terms.first_trial):
             glance = await self._run(replace(plan, looks=plan.looks[:1]), terms, sides)
             return Assessment(refusal.verdict(glance.comparison))
+        slices = await check_slices(self.project.config.guards, sides, terms)
+        plan = self._plan(sides, terms, background, slices.rollouts)
+        if slices.refusal:  # a proof keeps most of its rollouts, to try other leaders with
+            looks = plan.looks[: (len(plan.looks) + 2) // 3] if terms.stake else plan.looks
+            found = await self._run(replace(plan, looks=looks), terms, sides)
+            return Assessment(slices.refusal.verdict(found.comparison))
         verdict = await self._run(plan, terms, sides)
+        verdict = replace(verdict, reason="; ".join([verdict.reason, *slices.findings]))
         is_saving = verdict.outcome == "accepted" and verdict.rule == "saving"
         for peak in background.peaks if is_saving else ():
             async with open_harness(evaluator, peak, peak[:7], step="proof") as earlier:
@@ -87,12 +95,14 @@ class SequentialTest:
         named = set(terms.tasks)
         return [task for task in self.project.suite.judged if task.id in named or not named]
 
-    def _plan(self, sides: Pairing, terms: ProofOpened, background: Background) -> Plan:
+    def _plan(
+        self, sides: Pairing, terms: ProofOpened, background: Background, spent: int = 0
+    ) -> Plan:
         found_the_price = sides.base.evaluator.ledger.budget.usd is not None
-        available = terms.rollouts - self._safety_rollouts - found_the_price
+        available = terms.rollouts - self._safety_rollouts - found_the_price - spent
         return Plan(
             self.policy,
-            self.project.config.guards,
+            {name: guard for name, guard in self.project.config.guards.items() if not guard.slice},
             len(self._tasks(terms)),
             plan_looks(max(available * 2 // (2 + len(background.peaks)), 2)),
             terms.error_rate,
@@ -124,7 +134,7 @@ class SequentialTest:
 
     def _cite(self, look: Look, verdict: Verdict, sides: Pairing) -> Verdict:
         trials = of_pairs(look.pairs, look.widths(verdict.comparison))
-        limits = {"margin": look.margin, **token_terms(self.policy.gate)}
+        limits = {"margin": look.margin, **token_terms(look.gate)}
         if look.plan.for_new_tasks:
             limits["least_gain"] = look.least_gain
         return sides.cite(verdict, trials, **limits)

@@ -280,7 +280,7 @@ class MeasuredHarness:
             rollouts.finish,
             rollouts.admit,
             takes_whole_share=runner.holds_tasks,
-            is_timed=project.config.cost == "seconds" and runner.kind in ("jsonl", "per_task"),
+            is_timed=project.config.needs_seconds and runner.kind in ("jsonl", "per_task"),
             metering=metering,
         )
         rollouts.grading = await enter(

@@ -105,6 +105,7 @@ class FixedTrialsMethod(Method):
             variance = statistics.COIN_VARIANCE if variance is None else variance
             background = replace(background, noise_sd=statistics.noise_sd(variance, len(pairs)))
         comparison = paired.compare(pairs, statistics.Z_90, self.policy.gate.cost)
+        background = replace(background, cost=before.cost(comparison.measure))
         return Assessment(self.rule(comparison, background).verdict(comparison), (before, after))
 
 

@@ -1,6 +1,7 @@
 """RRSI (Xia et al., arXiv 2609.24972): each candidate runs the whole suite; the best one wins."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from git_evolve import events
 from git_evolve.config.policy import Gate
@@ -57,14 +58,14 @@ class Rrsi(Greedy):
         limits = self.limits(comparison, background)
         return judge_rrsi(
             comparison,
-            self.policy.gate,
+            self.policy.gate.at_cost(background.cost),
             best=limits["best"],
             noise_band=limits["noise_band"],
             novelty=background.novelty,
         )
 
     def limits(self, comparison: Comparison, background: Background) -> dict[str, float]:
-        gate = self.policy.gate
+        gate = self.policy.gate.at_cost(background.cost)
         if (band := gate.noise_band) is None:
             band = gate.z * (background.noise_sd or 0)
         best = max(background.best, comparison.base)
@@ -99,6 +100,7 @@ class _WholeSuiteRounds(Rounds):
         before = sides.base.stored(method.tasks, method.trials)
         after = await self.measure(sides, current.focus, method.tasks, method.trials)
         comparison = statistics.compare(before, after, noise_sd, self.policy.gate.cost)
+        background = replace(background, cost=before.cost(comparison.measure))
         verdict = method.rule(comparison, background).verdict(comparison)
         trials = basis.of_measurements(before, after, noise_sd)
         limits = method.limits(comparison, background)

@@ -48,7 +48,8 @@ class Project:
         self.policy_files: set[str] = set()
         source = self.document.inside("policy", self.config.policy)
         self._own_layers = read_layers(source, self._read_policy)
-        self.policy = merge_layers(self._own_layers).paying_in(self.config.cost)
+        cost, worth = self.config.cost, self.config.point_worth
+        self.policy = merge_layers(self._own_layers).paying_in(cost, worth)
         folders = [path for path in self.config.tasks.paths if path not in self.files]
         protected = self._protected()
         self.inline = InlinePrompts(repo.objects, commit, self._with_prompts(protected))

@@ -13,7 +13,7 @@ from git_evolve.config.schema import Config
 from git_evolve.errors import ConfigError
 from git_evolve.graders import accepted_answers
 from git_evolve.project.suite import Suite
-from git_evolve.records import Task, Trial
+from git_evolve.records import Task, Trial, as_text
 from git_evolve.records.field_paths import field_paths, has_field
 
 NO_TASKS = "is missing. For example: tasks: evals/all.csv"
@@ -75,6 +75,8 @@ class ConfigChecks:
             **{name: ("runner", "arguments", key) for key, name in config.runner.arguments.items()},
             **dict.fromkeys(config.private, ("grader",)),
             **dict.fromkeys(config.tasks.private, ("tasks", "private")),
+            **{name: ("tasks", "slice_by") for name in [config.tasks.slice_by] if name},
+            **{f: ("guards", name, "slice") for name, g in config.guards.items() for f in g.slice},
         }
         for name, location in named.items():
             if not any(has_field(task.record, name) for task in suite.all):
@@ -85,6 +87,12 @@ class ConfigChecks:
             if not any(has_field(task.public, name) for task in suite.all):
                 problem = f"'{name}' is private, so only the grader gets it. Name another field."
                 raise self.document.error(("runner", "arguments", key), problem)
+        for name, guard in config.guards.items():
+            if guard.slice and not any(map(guard.covers, suite.judged)):
+                known = {v for task in suite.judged for f in guard.slice for v in task.slices(f)}
+                fix = suggest(as_text(next(iter(guard.slice.values()))), known)
+                problem = f"no evolve or dev task is in this slice. {fix}"
+                raise self.document.error(("guards", name, "slice"), problem)
         self.check_answers(suite.all)
 
     def check_answers(self, tasks: Sequence[Task]) -> None:

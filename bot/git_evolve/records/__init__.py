@@ -44,6 +44,7 @@ from git_evolve.records.verdicts import (
     Rating,
     Shift,
     Sighting,
+    Slice,
     Verdict,
 )
 
@@ -70,6 +71,7 @@ __all__ = [
     "Rating",
     "Shift",
     "Sighting",
+    "Slice",
     "Spend",
     "Split",
     "Step",

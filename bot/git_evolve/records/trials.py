@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from git_evolve.records.field_paths import field_of, without_fields
-from git_evolve.records.values import digest
+from git_evolve.records.values import as_text, digest
 
 Split = Literal["evolve", "dev", "heldout"]
 CostMeasure = Literal["tokens", "usd", "seconds"]
@@ -54,6 +54,12 @@ class Task:
     def value(self, path: str) -> Any:
         """That of a field, which a dotted path may name."""
         return field_of(self.record, path)
+
+    def slices(self, path: str) -> list[str]:
+        """The values of a field, as text. A list, such as of tags, puts the task in several."""
+        value = self.value(path)
+        names = map(as_text, value if isinstance(value, list) else [value])
+        return list(dict.fromkeys(filter(None, names)))
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,11 @@ class Trial:
 
     def cost(self, measure: CostMeasure) -> float | None:
         return {"tokens": self.tokens, "usd": self.usd, "seconds": self.seconds}[measure]
+
+    def reading(self, name: str) -> float | None:
+        """The runner's metric of that name, or else the score or a cost."""
+        own = {"score": self.score, "tokens": self.tokens, "usd": self.usd, "seconds": self.seconds}
+        return self.metrics.get(name, own.get(name))
 
     @property
     def outcome(self) -> tuple[float | None, float | None, str]:

@@ -26,6 +26,18 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Slice:
+    """How the score differs on the tasks that have one value in the field `tasks.slice_by`."""
+
+    name: str
+    tasks: int
+    base: float
+    candidate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A candidate beside its parent. `low` and `high` bound the change in score at 90%."""
 
@@ -45,6 +57,8 @@ class Comparison:
     costs: tuple[Shift, ...] = ()
     """In dollars and in seconds, where they are known."""
     metrics: tuple[Shift, ...] = ()
+    slices: tuple[Slice, ...] = ()
+    """The one that lost most comes first."""
 
     def shift_in(self, measure: CostMeasure) -> Shift | None:
         if measure == "tokens" and self.tokens is not None:

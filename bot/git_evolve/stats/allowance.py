@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from git_evolve.config.policy import Gate
 from git_evolve.records import Verdict
 
-_FULL_SAVING = 0.5
-"""A saving of this share of the cost may risk the whole margin."""
-
 
 def margin_for(cost_change: float | None, gate: Gate) -> float:
-    """The score that a saving may risk. It grows with the saving, up to `gate.margin`."""
-    return gate.margin * min(max(-(cost_change or 0), 0) / _FULL_SAVING, 1)
+    """The score that a saving may risk: the gain that would pay for going back, up to the margin.
+
+    So no change is worth both making and undoing.
+    """
+    back = 1 / max(1 + (cost_change or 0), 1e-9) - 1 - gate.free_token_growth
+    return min(max(back, 0) / max(gate.token_growth_per_gain, 1e-9), gate.margin)
 
 
 def next_error_rate(gate: Gate, forfeited: Iterable[float], *, is_final: bool) -> float:

@@ -86,16 +86,16 @@ def recompute(basis: Basis, base: Stored, candidate: Stored, measure: CostMeasur
     sides = sides_of(basis, base, candidate)
     found = [(row, *two) for row, two in zip(basis.rows, sides, strict=True)]
     tasks = [Task(row.id, row.split, {"key": row.task}) for row in basis.rows]
-    by_task = [(task, a, b) for task, (_, a, b) in zip(tasks, found, strict=True)]
     if basis.method == "pairs":
-        pairs = [Pair(task, *trials) for task, a, b in by_task for trials in zip(a, b, strict=True)]
+        pairs = paired.from_sides(tasks, sides)
         scores = paired.scores(pairs)
         if not basis.revision:
             scores.repeats_are_evidence = all(scores.varies)
         score = basis.widths.estimate(scores)
         return Recomputed(basis.widths.compare(pairs, measure, score), score.error, found)
-    before = Measurement(tasks, basis.repeats, {task.key: own for task, own, _ in by_task})
-    after = Measurement(tasks, basis.repeats, {task.key: own for task, _, own in by_task})
+    by_task = list(zip(tasks, sides, strict=True))
+    before = Measurement(tasks, basis.repeats, {t.key: own for t, (own, _) in by_task})
+    after = Measurement(tasks, basis.repeats, {t.key: own for t, (_, own) in by_task})
     if basis.method == "tasks":
         return Recomputed(statistics.compare_as_sample(before, after, measure), None, found)
     error = statistics.rerun_error(before, after, basis.noise_sd)

@@ -36,6 +36,9 @@ class Change:
     def sd(self) -> Floats:
         return np.sqrt(self.covariance.diagonal())
 
+    def part(self, candidates: slice) -> "Change":
+        return Change(self.mean[candidates], self.covariance[candidates, candidates])
+
 
 class ScoreModel:
     """Each candidate moves the tasks that it was aimed at, the unsteady tasks, and all alike."""
@@ -74,6 +77,14 @@ class ScoreModel:
     def worth(self) -> Change:
         """A task that the proposer was shown counts half, since it may have been memorised."""
         return Change(*self._fit.total(self._worth_weights))
+
+    @cached_property
+    def on_new_tasks(self) -> Change:
+        """The worths, with the doubt that comes from the suite being only a sample."""
+        tasks, centred = len(self._luck), self._by_task - self._by_task.mean(axis=0)
+        luck = self._luck.mean() * self._fit.noise_scale * np.eye(centred.shape[1])
+        sampling = (centred.T @ centred / tasks + luck) / tasks
+        return Change(self.worth.mean, self.worth.covariance + sampling)
 
     @cached_property
     def correlation(self) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from git_evolve.config.policy import Gate
 from git_evolve.config.schema import Guard
@@ -12,6 +12,11 @@ from git_evolve.stats.paired import Pair
 from git_evolve.stats.readings import Readings
 from git_evolve.stats.rulings import Ruling, exceeds
 from git_evolve.stats.statistics import Z_90
+
+_SLICE_LOOKS = (30, 60, 120)
+_SLICE_Z = 2.2
+"""Chance passes 1.99 in 5% of tests with three looks (Pocock, 1977). The rest covers the normal
+approximation."""
 
 
 @dataclass(frozen=True)
@@ -26,48 +31,92 @@ class Limit:
 
 
 def guard_limits(guards: Mapping[str, Guard], pairs: Sequence[Pair]) -> Iterator[Limit]:
-    """One for each guard whose metric has been reported."""
+    """One for each guard whose metric has been reported.
+
+    A slice has few tasks, so its estimate often passes a limit by chance. It is refused only if
+    its change is also beyond noise.
+    """
     for name, guard in guards.items():
-        if found := paired.metric(pairs, name):
-            below = -math.inf if guard.max_drop is None else -found.excess(offset=-guard.max_drop)
-            above = -math.inf if guard.max_rise is None else found.excess(offset=guard.max_rise)
-            refusal = check_guard(name, guard, found.candidate - found.base)
+        if found := _guarded(name, guard, pairs):
+            bounds = ((-1, guard.max_drop), (1, guard.max_rise))
+            excess = max(_excess(found, guard, *bound) for bound in bounds)
+            change = _change(found, guard)
+            refusal = check_guard(name, guard, change)
+            if guard.slice and _excess(found, guard, 1 if change > 0 else -1, 0) < _SLICE_Z:
+                refusal = None
             if refusal:
-                reason = f"{refusal.reason} ({_evidence(found)})"
-                refusal = Ruling(False, refusal.rule, reason)
-            yield Limit(found, max(below, above), refusal)
+                refusal = replace(refusal, reason=f"{refusal.reason} ({_evidence(found, guard)})")
+            yield Limit(found, excess, refusal)
 
 
 def describe_guards(guards: Mapping[str, Guard], pairs: Sequence[Pair]) -> Iterator[str]:
-    """What each guard that holds was judged on."""
-    for name in guards:
-        if found := paired.metric(pairs, name):
-            yield f"{name} is within its guard ({_evidence(found)})"
+    """What each guard that has not refused was judged on."""
+    for name, guard in guards.items():
+        if found := _guarded(name, guard, pairs):
+            is_past = check_guard(name, guard, _change(found, guard))
+            standing = (
+                "looks past its guard, but within noise" if is_past else "is within its guard"
+            )
+            yield f"{guard.subject(name)} {standing} ({_evidence(found, guard)})"
 
 
-def _evidence(found: Readings) -> str:
+def slice_looks(rollouts: int) -> list[int]:
+    """After how many pairs a guarded slice is looked at, if it may take so many rollouts."""
+    return sorted({min(pairs, max(rollouts // 2, 1)) for pairs in _SLICE_LOOKS})
+
+
+def is_slice_in_doubt(name: str, guard: Guard, pairs: Sequence[Pair]) -> bool:
+    """Whether its estimate is past the limit, but not yet beyond noise."""
+    return any(each.excess > 0 and not each.refusal for each in guard_limits({name: guard}, pairs))
+
+
+def _guarded(name: str, guard: Guard, pairs: Sequence[Pair]) -> Readings | None:
+    return paired.metric((pair for pair in pairs if guard.covers(pair.task)), guard.metric or name)
+
+
+def _change(found: Readings, guard: Guard) -> float:
+    means = found.base, found.candidate
+    before, after = found.percentiles(guard.percentile) if guard.percentile else means
+    return after - before
+
+
+def _excess(found: Readings, guard: Guard, sign: int, limit: float | None) -> float:
+    """By how many standard errors it has risen (`sign` 1) or fallen (-1) further than `limit`."""
+    if limit is None:
+        return -math.inf
+    if guard.percentile:
+        return found.beyond(guard.percentile, limit, sign).excess()
+    return sign * found.excess(offset=sign * limit)
+
+
+def _evidence(found: Readings, guard: Guard) -> str:
+    pairs = f"in {counted(found.pairs, 'pair')} of trials"
+    if guard.percentile:
+        before, after = found.percentiles(guard.percentile)
+        return f"from {before:.4g} to {after:.4g}, {pairs}"
     low, high = paired.estimate(found).bounds(Z_90)
-    return f"a change of {low:+z.2g} to {high:+z.2g}, in {counted(found.pairs, 'pair')} of trials"
+    return f"a change of {low:+z.2g} to {high:+z.2g}, {pairs}"
 
 
 def check_guards(
     guards: Mapping[str, Guard], base: Measurement, candidate: Measurement
 ) -> Ruling | None:
     """The first guard that fails, for a gate that runs a fixed number of trials."""
-    pairs = [
-        Pair(task, *trials)
-        for task in base.tasks
-        for trials in zip(base.trials[task.key], candidate.trials[task.key], strict=False)
-    ]
+    sides = [(base.trials[task.key], candidate.trials[task.key]) for task in base.tasks]
+    return first_refusal(guards, paired.from_sides(base.tasks, sides))
+
+
+def first_refusal(guards: Mapping[str, Guard], pairs: Sequence[Pair]) -> Ruling | None:
     refusals = (limit.refusal for limit in guard_limits(guards, pairs))
     return check_reported(guards, pairs) or next(filter(None, refusals), None)
 
 
 def check_reported(guards: Mapping[str, Guard], pairs: Sequence[Pair]) -> Ruling | None:
     """A guard fails if no pair of trials reports its metric."""
-    for name in guards:
-        if paired.metric(pairs, name) is None:
-            return Ruling(False, "guard", f"the guarded metric {name} was not reported")
+    for name, guard in guards.items():
+        if _guarded(name, guard, pairs) is None:
+            reason = f"the guarded metric {guard.subject(name)} was not reported"
+            return Ruling(False, "guard", reason)
     return None
 
 
@@ -75,7 +124,7 @@ def check_guard(name: str, guard: Guard, change: float, doubt: float = 0) -> Rul
     """Refuses a change that passes a limit by more than `doubt`."""
     for verb, size, limit in (("fell", -change, guard.max_drop), ("rose", change, guard.max_rise)):
         if limit is not None and exceeds(size - doubt, limit):
-            reason = f"{name} {verb} by {size:.3g}, and its guard allows {limit:g}"
+            reason = f"{guard.subject(name)} {verb} by {size:.3g}, and its guard allows {limit:g}"
             return Ruling(False, "guard", reason)
     return None
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from git_evolve.records import Comparison, CostMeasure, Shift, Task, Trial
+from git_evolve.records import Comparison, CostMeasure, Shift, Slice, Task, Trial
 from git_evolve.stats.readings import Readings, scatter
-from git_evolve.stats.shifts import relative_change, unit_of
+from git_evolve.stats.shifts import Sides, relative_change, unit_of
 from git_evolve.stats.statistics import Z_90
 
 _PRIOR_REPEATS = 40
@@ -69,13 +69,18 @@ def from_history(
     return pairs
 
 
+def from_sides(tasks: Iterable[Task], sides: Sides) -> list[Pair]:
+    by_task = zip(tasks, sides, strict=True)
+    return [Pair(task, *trials) for task, two in by_task for trials in zip(*two, strict=False)]
+
+
 def scores(pairs: Iterable[Pair]) -> Readings:
     return _readings(pairs, lambda trial: trial.score or 0)
 
 
 def metric(pairs: Iterable[Pair], name: str) -> Readings | None:
     """None unless both sides of some pair report it."""
-    found = _readings(pairs, lambda trial: trial.metrics.get(name))
+    found = _readings(pairs, lambda trial: trial.reading(name))
     return found if found.pairs else None
 
 
@@ -183,6 +188,20 @@ class Widths:
             low = max(low, 0) if min(changes) >= 0 else low
             high = min(high, 0) if max(changes) <= 0 else high
         return replace(comparison, low=low, high=high)
+
+
+def slices(pairs: Iterable[Pair], field: str, widths: Widths) -> tuple[Slice, ...]:
+    """The change for each value of the tasks' `field`, with its 90% interval."""
+    groups: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        for name in pair.task.slices(field):
+            groups.setdefault(name, []).append(pair)
+    found = []
+    for name, own in groups.items():
+        score, tasks = widths.estimate(scores(own)), len({pair.task for pair in own})
+        low, high = score.bounds(Z_90)
+        found.append(Slice(name, tasks, score.base, score.candidate, max(low, -1), min(high, 1)))
+    return tuple(sorted(found, key=lambda each: (each.candidate - each.base, each.name)))
 
 
 def task_changes(pairs: Sequence[Pair]) -> list[float]:

@@ -6,7 +6,7 @@ One runaway trial is then worth one standard error at most, however large it is.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -77,6 +77,25 @@ class Readings:
         differences = self.differences(factor, offset)
         return _z_score(differences, _variance_by_repeats(differences))
 
+    def percentiles(self, percent: float) -> tuple[float, float]:
+        """Of all the base's values, and of all the candidate's."""
+        before, after = zip(*(pair for task in self.by_task for pair in task), strict=True)
+        return percentile(before, percent), percentile(after, percent)
+
+    def beyond(self, percent: float, offset: float, sign: int) -> "Readings":
+        """1 for a value past the base's percentile, which is moved by `offset` for the candidate.
+
+        Past means above if `sign` is 1, and below if it is -1. The candidate has more such values
+        if its own percentile has moved further than that.
+        """
+        at = self.percentiles(percent)[0]
+        return Readings(
+            [
+                [(sign * (a - at) > 0, sign * (b - at) > offset) for a, b in task]
+                for task in self.by_task
+            ]
+        )
+
     @property
     def rise(self) -> float:
         """By how many standard errors the candidate's mean is above the base's."""
@@ -115,6 +134,11 @@ def is_deterministic(repeated: Iterable[Sequence[float]]) -> bool:
     """Whether enough repeats, of one harness on one task each, show that scores never vary."""
     found = Readings([[(value, value) for value in own] for own in repeated])
     return found.repeats >= REPEATS_TO_TELL and found.is_deterministic(REPEATS_TO_TELL)
+
+
+def percentile(values: Collection[float], percent: float) -> float:
+    """The least value that this share of them does not exceed."""
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
 
 
 def scatter(groups: Iterable[Sequence[float]]) -> float:

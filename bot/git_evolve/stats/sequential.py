@@ -99,13 +99,13 @@ class Look:
 
     def __init__(self, plan: Plan, index: int, pairs: Sequence[Pair]) -> None:
         self.plan = plan
-        self._gate = plan.policy.gate
         self._looks = plan.looks[: index + 1]
         self.pairs = pairs
         self._test = _PROMOTION if plan.for_new_tasks else _CHANGE
         self._readings = paired.scores(pairs)
         self._scores = Widths(for_new_tasks=plan.for_new_tasks).estimate(self._readings)
-        self._cost = paired.cost(pairs, self._gate.cost)
+        self._cost = cost = paired.cost(pairs, plan.policy.gate.cost)
+        self.gate = plan.policy.gate.at_cost(min(cost.base, cost.candidate) if cost else None)
         self._is_last = self._looks == plan.looks or self._is_deterministic or self._lacks_tasks
 
     def verdict(self) -> Verdict | None:
@@ -129,7 +129,7 @@ class Look:
     @property
     def margin(self) -> float:
         """The score that this candidate's saving may risk."""
-        return margin_for(self._comparison.cost, self._gate)
+        return margin_for(self._comparison.cost, self.gate)
 
     def inconclusive(self) -> Verdict:
         comparison = self._comparison
@@ -181,7 +181,7 @@ class Look:
         """Whether the gain pays for its cost is one of the limits."""
         if not self._has_gained:
             return None
-        return judge_gain(self._comparison, self._gate).verdict(self._comparison)
+        return judge_gain(self._comparison, self.gate).verdict(self._comparison)
 
     @property
     def _has_gained(self) -> bool:
@@ -196,7 +196,7 @@ class Look:
     def _saving(self) -> Verdict | None:
         if self._cost is None or self._cost.rise > -self._z(_SAVING):
             return None
-        comparison = self._widths(_MARGIN).compare(self.pairs, self._gate.cost, self._scores)
+        comparison = self._widths(_MARGIN).compare(self.pairs, self.gate.cost, self._scores)
         if not self._has_seen_enough or exceeds(-self.margin, comparison.low):
             return None
         reason = (
@@ -218,7 +218,7 @@ class Look:
     def _cost_limits(self) -> list[Limit]:
         """The cap on cost, and the cost that a gain pays for."""
         limits = []
-        cost, gate, comparison = self._cost, self._gate, self._comparison
+        cost, gate, comparison = self._cost, self.gate, self._comparison
         if cost and gate.max_token_growth is not None:
             room = (1 + gate.max_token_growth) / max(1 + self.plan.growth, 1e-9)
             refusal = check_growth(self.plan.growth, comparison.cost, gate)
@@ -302,7 +302,7 @@ class Look:
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return self._widths(self._test).compare(self.pairs, self._gate.cost, self._scores)
+        return self._widths(self._test).compare(self.pairs, self.gate.cost, self._scores)
 
     def _widths(self, below: _Test) -> Widths:
         is_new = self.plan.for_new_tasks
@@ -332,7 +332,7 @@ class Look:
 
     @cached_property
     def _is_deterministic(self) -> bool:
-        tokens = self._cost if self._gate.cost == "tokens" else paired.cost(self.pairs, "tokens")
+        tokens = self._cost if self.gate.cost == "tokens" else paired.cost(self.pairs, "tokens")
         if tokens and not any(tokens.varies):
             return self._readings.is_deterministic(min(2 * self.plan.tasks, REPEATS_TO_TELL))
         # A constant score alone is weaker evidence, as of a harness that seldom fails.

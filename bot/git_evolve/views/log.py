@@ -151,7 +151,7 @@ def as_list(value: str | list[str]) -> list[str]:
 
 
 def cost_rows(entry: Entry) -> list[tuple[str, str, str]]:
-    """For tokens, dollars, seconds and each metric: its name, both sides' means, and the change."""
+    """For each cost, metric and slice: its name, both sides' means, and the change."""
     rows = []
     if (tokens := entry["cost"]["tokens"]) is not None:
         bounds = entry.get("token_interval", {})
@@ -161,11 +161,14 @@ def cost_rows(entry: Entry) -> list[tuple[str, str, str]]:
         rows.append((COST_NOUNS[name], means, _relative(shift)))
     for name, shift in entry.get("metrics", {}).items():
         rows.append((name, _means(shift, _plain), f"{shift['change']:+z.3g}"))
+    for name, part in entry.get("slices", {}).items():
+        label = f"score on {name} ({counted(part['tasks'], 'task')})"
+        rows.append((label, _means(part, "{:.3f}".format), score_change(part)))
     return rows
 
 
 def describe_costs(entry: Entry) -> list[str]:
-    """A line for each cost and metric, except tokens, which an entry's heading has."""
+    """A line for each cost, metric and slice, except tokens, which an entry's heading has."""
     rows = cost_rows(entry)[entry["cost"]["tokens"] is not None :]
     lines = (f"{name}: {means}{', ' if means else ''}{change}" for name, means, change in rows)
     return [line.replace("→", "->") for line in lines]

@@ -170,9 +170,7 @@ def of_test(state: RunState, result: Entry, paid: Spend) -> str:
 
 def of_audit(state: RunState, removals: Sequence[Entry], paid: Spend) -> str:
     if offers := [removal for removal in removals if removal["verdict"] == "pending"]:
-        happened = (
-            f"The harness is better off without {len(offers)} of {counted(len(removals), 'edit')}."
-        )
+        happened = f"Worth removing: {len(offers)} of {counted(len(removals), 'edit')}."
         return ending(happened, paid, f"`git merge {offers[0]['branch']}` removes one.")
     happened = f"None of {counted(len(removals), 'audited edit')} is worth removing."
     happened = happened if removals else "Nothing was audited."

@@ -141,7 +141,7 @@ def describe_audit(removal: dict[str, Any]) -> str:
 
 def _advice(removal: dict[str, Any]) -> str:
     advice = {
-        "pending": "The harness is better off without this edit. "
+        "pending": "This edit does harm, or gains less than it costs. "
         f"To remove it: git merge {removal['branch']}",
         "rejected": "The edit is still worth keeping.",
         "inconclusive": "The edit is not shown to help, nor to be safe to remove.",

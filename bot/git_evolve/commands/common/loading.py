@@ -21,7 +21,7 @@ def load_project(
 def choose_policy(project: Project, name: str | None, warn: Callable[[str], None]) -> Policy:
     """The policy that `--policy` names, or else the config's. Warns of unused settings."""
     layers = project.policy_layers(name)
-    policy = merge_layers(layers).paying_in(project.config.cost)
+    policy = merge_layers(layers).paying_in(project.config.cost, project.config.point_worth)
     check_policy(policy, layers)
     for warning in unused_in_config(project.config, project.document):
         warn(warning)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from git_evolve import events
-from git_evolve.config.policy import Policy
+from git_evolve.config.policy import Gate, Policy
 from git_evolve.engine.announcing import announce
 from git_evolve.engine.core import Engine
 from git_evolve.engine.judging import Background, Judge
@@ -89,12 +89,8 @@ class Auditor:
             if not estimates.trials_with[removal.number]:
                 continue
             effect = estimates.effect([removal.number], in_full=True)
-            if not self._may_pay(effect):
+            if not _may_pay(effect, estimates.gate):
                 self._conclude(removal, [events.Judged(removal.number, _stated(effect))])
-
-    def _may_pay(self, effect: Comparison) -> bool:
-        margin = margin_for(effect.cost, self.policy.gate)
-        return effect.gain > 0 or (effect.saves and effect.high > -margin)
 
     def _set_terms(self, removals: Sequence[Candidate]) -> None:
         """The incumbent's new trials serve every test."""
@@ -142,8 +138,17 @@ class Auditor:
         return max([self.evaluator.first_unused_trial(commits), *mixed])
 
 
+def _may_pay(effect: Comparison, gate: Gate) -> bool:
+    return effect.gain > 0 or (effect.saves and effect.high > -margin_for(effect.cost, gate))
+
+
 def _stated(effect: Comparison) -> Verdict:
     if effect.high < 0:
-        return Verdict("rejected", f"does harm: {describe_effect(effect)}", FROM_MIXES, effect)
-    reason = f"not shown to help: {describe_effect(effect)}"
+        return Verdict(
+            "rejected",
+            f"removing the edit does harm: {describe_effect(effect)}",
+            FROM_MIXES,
+            effect,
+        )
+    reason = f"removing the edit is not shown to help: {describe_effect(effect)}"
     return Verdict("inconclusive", reason, FROM_MIXES, effect)

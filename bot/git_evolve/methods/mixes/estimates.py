@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from git_evolve.config.policy import Policy
+from git_evolve.config.policy import Gate, Policy
 from git_evolve.config.schema import Guard
 from git_evolve.methods.mixes.observations import Observation, held_by
 from git_evolve.methods.mixes.sets import Links, Mix
@@ -16,7 +16,8 @@ from git_evolve.methods.mixes.standings import Standings, Value
 from git_evolve.records import FROM_MIXES, Comparison, CostMeasure, Shift, Task, Trial
 from git_evolve.stats.costs import log_factors
 from git_evolve.stats.effects import Aims, Change, ScoreModel, change_in
-from git_evolve.stats.limits import check_growth, check_guard
+from git_evolve.stats.guard_effects import GuardFit, fit_guard
+from git_evolve.stats.limits import check_growth
 from git_evolve.stats.readings import is_deterministic
 from git_evolve.stats.regression import Design, Floats
 from git_evolve.stats.rulings import Ruling
@@ -69,6 +70,15 @@ class Estimates:
         self._base = held_by(self.state, self.state.incumbent)
 
     @cached_property
+    def gate(self) -> Gate:
+        """With what a point is worth beside the cost of the incumbent's rollouts."""
+        gate = self.policy.gate
+        if (change := self._cost(gate.cost)) is None:
+            return gate
+        factors = np.exp((self._switches(self._base) - self._design.on) @ change.mean)
+        return gate.at_cost(float(np.nanmean(self._values(lambda t: t.cost(gate.cost)) * factors)))
+
+    @cached_property
     def standings(self) -> Standings:
         """A candidate that clearly breaks a cap or a guard by itself is worth no more rollouts.
 
@@ -76,8 +86,7 @@ class Estimates:
         rest fit. So those lead that gain most for their cost, and the mixes look at the marginal.
         """
         allowed = [number for number in self.entrants if not self.refusal([number], Z_90)]
-        mixes, gate = self.policy.mixes, self.policy.gate
-        price = max(mixes.token_price, 1 / max(gate.token_growth_per_gain, 1))
+        price = 1 / max(self.gate.token_growth_per_gain, 1e-9)
 
         def values_at(price: float) -> dict[int, Value]:
             return {number: self._value(self._column[number], price) for number in allowed}
@@ -88,7 +97,7 @@ class Estimates:
         # The last price at which too many pay is kept, so that the leaders fill the room.
         while price < _DEAREST_PRICE and not self._is_within_cap(worthwhile(price * 1.25)):
             price *= 1.25
-        return Standings(values_at(price), self._fits, mixes.undecided, self.links)
+        return Standings(values_at(price), self._fits, self.policy.mixes.undecided, self.links)
 
     def _fits(self, mix: Collection[int]) -> bool:
         """A single edit needs no room for doubt, since no smaller set could be tried instead."""
@@ -161,11 +170,8 @@ class Estimates:
 
     def refusal(self, mix: Collection[int], z: float = 0) -> Ruling | None:
         """A guard, or the cap on cost, that they pass by more than z standard errors."""
-        for name, guard in self.guards.items():
-            if change := self._metric(name):
-                size, doubt = self._sum(change, mix)
-                if refusal := check_guard(name, guard, size, z * doubt):
-                    return refusal
+        if refusal := self.broken_guard(mix, z):
+            return refusal
         cost = self._cost(self.policy.gate.cost)
         growth, doubt = self._sum(cost, mix) if cost else (0, 0)
         at_least, estimated = (
@@ -173,6 +179,27 @@ class Estimates:
             for log in (growth - z * doubt, growth)
         )
         return at_least and estimated
+
+    def broken_guard(self, mix: Collection[int], z: float = 0) -> Ruling | None:
+        refusals = (fit.refusal(*self._sum(fit.change, mix), z) for fit in self._guard_fits)
+        return next(filter(None, refusals), None)
+
+    @cached_property
+    def _guard_fits(self) -> list[GuardFit]:
+        is_base = np.array([seen.on == self._base for seen in self.seen], dtype=bool)
+        fits: list[GuardFit] = []
+        for name, guard in self.guards.items():
+            read = (
+                seen.trial.reading(guard.metric or name) if guard.covers(seen.task) else None
+                for seen in self.seen
+            )
+            fits += fit_guard(name, guard, self._design, np.array(list(read), float), is_base)
+        return fits
+
+    def changes(self) -> tuple[Change, Change | None]:
+        """By entrant, what it adds to the score, and to the logarithm of the cost."""
+        own, cost = slice(len(self.entrants)), self._cost(self.policy.gate.cost)
+        return self._score.on_new_tasks.part(own), cost.part(own) if cost else None
 
     def _shift(self, measure: CostMeasure, mix: Collection[int]) -> Shift | None:
         if (change := self._cost(measure)) is None:

@@ -63,11 +63,14 @@ class Merger:
             self.links.clashes.append(rivals)
         return mix, tree
 
+    def in_order(self, mix: Iterable[int]) -> list[int]:
+        return sorted(mix)
+
     def tree(self, mix: Iterable[int]) -> str | None:
         """None if a candidate conflicts or adds nothing."""
         objects = self.project.repo.objects
         tree = objects.tree_of(self.base)
-        for candidate in (self.state.slots[number] for number in sorted(mix)):
+        for candidate in (self.state.slots[number] for number in self.in_order(mix)):
             merged = self._carry(candidate.parent, str(candidate.commit), tree)
             if merged is None or merged == tree:
                 return None

@@ -1,7 +1,7 @@
 """The stored trials of a run's mixes, each with the candidates that it ran with."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -31,10 +31,19 @@ def observe(
     state: RunState, evaluator: Evaluator, tasks: Sequence[Task], numbers: range
 ) -> list[Observation]:
     """Oldest first. Trials under another runner or grader say nothing of this one."""
+    mixes, results = mixes_of(state, evaluator.setup_key), evaluator.results
+    return read_trials(mixes, lambda key: results.trials(evaluator.regraded(key)), tasks, numbers)
+
+
+def read_trials(
+    mixes: Iterable[tuple[str, str, Mix]],
+    trials_of: Callable[[str], dict[tuple[str, int], Trial]],
+    tasks: Sequence[Task],
+    numbers: range,
+) -> list[Observation]:
     by_key, counts, found = {task.key: task for task in tasks}, Counter[str](), []
-    for key, base, on in _mixes(state, evaluator.setup_key):
-        stored = evaluator.results.trials(evaluator.regraded(key))
-        for (name, number), trial in reversed(stored.items()):
+    for key, base, on in mixes:
+        for (name, number), trial in reversed(trials_of(key).items()):
             is_wanted = name in by_key and number in numbers and trial.score is not None
             if is_wanted and counts[name] < _MOST_OF_ONE_TASK:
                 counts[name] += 1
@@ -51,7 +60,8 @@ def held_by(state: RunState, base: str) -> Mix:
     return Mix([*by_people, *(candidate.number for candidate in state.line(base))])
 
 
-def _mixes(state: RunState, setup: str) -> Iterator[tuple[str, str, Mix]]:
+def mixes_of(state: RunState, setup: str) -> Iterator[tuple[str, str, Mix]]:
+    """The measurement key, the base and the candidates of each, newest first."""
     held, keys = cache(lambda base: held_by(state, base)), set()
     for mixed in reversed(state.mixes):
         if mixed.setup == setup and mixed.key not in keys:

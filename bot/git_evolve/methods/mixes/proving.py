@@ -161,7 +161,7 @@ class Prover:
         if not chosen or self._funds.left < min(SMALLEST_PROOF, self._funds.plan.proof):
             return Mix()
         effect = estimates.effect(chosen)
-        slack = allowance.margin_for(effect.cost, self._gate) if effect.saves else 0
+        slack = allowance.margin_for(effect.cost, estimates.gate) if effect.saves else 0
         needed = self._critical_gain(estimates, self._funds.left, is_final=True)
         if any(self._is_forfeited(proof) for proof in self._last_proofs):
             return chosen if effect.gain > needed else Mix()

@@ -1,5 +1,6 @@
 """Putting each candidate's effect into its verdict, and so into its note."""
 
+import re
 from dataclasses import dataclass
 
 from git_evolve import events
@@ -57,15 +58,18 @@ class Statements:
         return Verdict(outcome, reason, FROM_MIXES, effect, flags=flags)
 
     def _standing(self, number: int, effect: Comparison) -> tuple[Outcome, str]:
-        estimates, links = self.estimates, self.experiment.merger.links
+        """While the search goes on, any edit may come back, so none is turned down."""
         if number in self.leaders:
             return "pending", "in the lead"
+        outcome, why = self._obstacle(number, effect)
+        return (outcome, why) if self.is_final else ("pending", f"not in the lead for now ({why})")
+
+    def _obstacle(self, number: int, effect: Comparison) -> tuple[Outcome, str]:
+        estimates, links = self.estimates, self.experiment.merger.links
         if effect.high < 0:
             return "rejected", "does harm"
         if refusal := estimates.refusal([number], Z_90):
             return "rejected", refusal.reason
-        if not self.is_final:
-            return "pending", "not in the lead"
         if estimates.standings.values[number].mean <= 0:
             costs = effect.low > 0 and (effect.cost or 0) > 0
             worth = f"be worth its {COST_NOUNS[effect.measure]}"
@@ -74,10 +78,16 @@ class Statements:
         rivals = {n for clash in links.clashes if clash <= together for n in clash} - {number}
         if rivals:
             return "lost", f"does not go together with {_named(rivals)}"
+        if refusal := estimates.refusal([number]):
+            return "lost", refusal.reason
         if refusal := estimates.refusal(together):
             return "lost", f"with the leaders, {refusal.reason}"
+        if not estimates.standings.fits(together):
+            return "lost", "with the leaders, it comes too near the cap on cost"
         if needed := together - self.leaders - {number}:
             return "lost", f"needs {_named(needed)}"
+        if effect.low > 0:
+            return "inconclusive", "it helps, but was not among the edits chosen for the test"
         return "inconclusive", "not shown to help"
 
     def _left_out(self, candidate: Candidate) -> Verdict:
@@ -117,7 +127,7 @@ def _is_news(candidate: Candidate, verdict: Verdict, *, exactly: bool) -> bool:
     before, old, new = candidate.trial_verdict, candidate.effect, verdict.comparison
     if before is None or old is None or new is None:
         return verdict not in (candidate.verdict, before if candidate.is_pending else None)
-    if before.reason.partition(":")[0] != verdict.reason.partition(":")[0]:
+    if _gist(before) != _gist(verdict):
         return True
     moved = max(abs(new.low - old.low), abs(new.high - old.high))
     is_fuller = len(new.costs + new.metrics) > len(old.costs + old.metrics)
@@ -126,6 +136,11 @@ def _is_news(candidate: Candidate, verdict: Verdict, *, exactly: bool) -> bool:
         if exactly
         else moved > (old.high - old.low) / 4
     )
+
+
+def _gist(verdict: Verdict) -> str:
+    """Its standing and the cause of that, without their figures."""
+    return re.sub(r"[\d.]+", "", verdict.reason.rpartition(":")[0])
 
 
 def _named(numbers: set[int] | Mix) -> str:

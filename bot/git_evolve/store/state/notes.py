@@ -9,7 +9,7 @@ import yaml
 
 from git_evolve.config.location import FILE_NAME
 from git_evolve.events import Reviewed, SetAside
-from git_evolve.records import Comparison, Edit, Shift, Spend, Verdict
+from git_evolve.records import Comparison, Edit, Shift, Slice, Spend, Verdict
 from git_evolve.store.git import refs
 from git_evolve.store.git.objects import Entry
 from git_evolve.store.git.repository import Repository
@@ -92,13 +92,20 @@ def describe_score(comparison: Comparison | None) -> dict[str, float | None] | N
 
 
 def describe_shifts(comparison: Comparison) -> dict[str, Any]:
-    """The costs other than tokens, and the runner's metrics. A key is left out if it is empty."""
+    """The costs other than tokens, the metrics and the slices. An empty key is left out."""
     keys = {
         "judged_by": None if comparison.measure == "tokens" else comparison.measure,
         "per_rollout": {shift.name: _describe_shift(shift) for shift in comparison.costs},
         "metrics": {shift.name: _describe_shift(shift) for shift in comparison.metrics},
+        "slices": {each.name: _describe_slice(each) for each in comparison.slices},
     }
     return {key: value for key, value in keys.items() if value}
+
+
+def _describe_slice(found: Slice) -> dict[str, float | None]:
+    figures = {"base": found.base, "candidate": found.candidate}
+    figures |= {"change": found.candidate - found.base, "low": found.low, "high": found.high}
+    return {"tasks": found.tasks} | {name: _rounded(value) for name, value in figures.items()}
 
 
 def _describe_shift(shift: Shift) -> dict[str, float]:
@@ -161,7 +168,9 @@ def _as_yaml(key: str, as_json: str) -> str:
     """A note is rewritten with each new estimate, and most of its keys stay as they were."""
     value = json.loads(as_json)
     if isinstance(value, dict) or key == "other_configs":
-        return yaml.safe_dump({key: value}, default_flow_style=None, sort_keys=False)
+        return yaml.safe_dump(
+            {key: value}, allow_unicode=True, default_flow_style=None, sort_keys=False
+        )
     for width in _WIDTHS:
         text = yaml.safe_dump({key: value}, allow_unicode=True, width=width)
         if max(map(len, text.split("\n"))) <= _COLUMNS:
