@@ -122,16 +122,44 @@ def test_codex_is_priced_by_its_tokens(project, stand_in):
     assert candidate["verdict"] == "accepted"
     assert project.json("status")["accounts"]["proposer"]["usd"] == pytest.approx(1 + 0.2 + 0.1)
     assert (seen()["arguments"][0], seen()["arguments"][-1]) == ("exec", "-")
+    assert "--sandbox danger-full-access" in " ".join(seen()["arguments"])
 
 
 def test_the_sum_of_codex_calls_is_not_priced_as_one_long_call(project, stand_in):
+    project.configure(sandbox="none")
     usage = {"input_tokens": 500_000, "output_tokens": 10_000}
-    stand_in("codex", [{"type": "turn.completed", "usage": usage}])
+    seen = stand_in("codex", [{"type": "turn.completed", "usage": usage}])
     use_agent(project, agent="codex", model="gpt-5.5")
 
     project.run()
 
     assert project.json("status")["accounts"]["proposer"]["usd"] == pytest.approx(2.80)
+    assert "--sandbox workspace-write" in " ".join(seen()["arguments"])
+
+
+GUARDED = """
+import json, pathlib
+[path] = json.loads(pathlib.Path("_evolve/brief.json").read_text())["harness_files"]
+if not {".claude", ".codex", ".agents"} & set(path.split("/")):
+    pathlib.Path(path).write_text("Read the question twice.")
+edit = {"component": "skill", "hypothesis": "It helps.", "files": [path]}
+pathlib.Path("_evolve/edits.json").write_text(json.dumps({"edits": [edit]}))
+"""
+
+
+@pytest.mark.parametrize(("agent", "folder"), [("claude-code", ".claude"), ("codex", ".agents")])
+def test_a_skill_is_edited_in_a_folder_that_the_agent_keeps_read_only(project, agent, folder):
+    skill = f"{folder}/skills/count/SKILL.md"
+    project.write({skill: "Count.", "tools/agent.py": GUARDED})
+    project.config["harness"] = [skill]
+    project.config["runner"]["check_files"] = False
+    use_agent(project, agent=agent, command=[sys.executable, "-S", "tools/agent.py"])
+
+    [candidate] = project.run()
+
+    assert candidate["verdict"] != "screened"
+    assert project.git("diff", "--name-only", "main", candidate["commit"]) == skill
+    assert project.git("show", f"{candidate['commit']}:{skill}") == "Read the question twice."
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any
 from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.checks.files_in_use import FilesInUse
 from git_evolve.commands.checks.grader import check_grader
+from git_evolve.commands.checks.headroom import check_headroom
 from git_evolve.commands.checks.models import check_models
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.commands.common.readiness import missing_variables, require_agent
@@ -181,6 +182,7 @@ async def _try_a_task(
             )
         except BudgetSpentError:
             doubts = ["The budget left no room to prove that the harness's files are what runs."]
+        doubts += await check_headroom(measured)
     return trial, price, identical, doubts + await check_grader(evaluator)
 
 

@@ -144,7 +144,8 @@ def _lists_tasks(found: Found) -> bool:
 
 
 def _facts(found: Found) -> dict[str, str]:
-    runner = found.runner.get("command") or found.runner.get("function") or ""
+    runner = found.runner.get("command") or found.runner.get("function")
+    runner = runner or found.runner.get("agent") or ""
     facts = {"Harness": ", ".join(found.harness), "Runner": str(runner)}
     facts |= {} if _lists_tasks(found) else {"Tasks": found.tasks}
     return facts | ({"Environment passed on": ", ".join(found.env)} if found.env else {})
@@ -165,7 +166,7 @@ def _render(found: Found, schema: str) -> str:
         jobs="1   # it runs tasks in parallel itself" if kind and kind != "pytest" else 4,
         env=f"env: {_inline(found.env)}" if found.env else "# env: [OPENAI_API_KEY]",
         copy=f"copy: {_inline(found.copy)}" if found.copy else "# copy: [.env]",
-        grader=grader if "function" in runner else "",
+        grader=grader if "function" in runner or "judge" in found.grader else "",
     )
 
 
@@ -204,7 +205,11 @@ def json_schema() -> dict[str, Any]:
     schema["properties"]["policy"] = {"anyOf": [*names["anyOf"], policy]}
     runner = sections["Runner"]["anyOf"][0]
     runner.pop("required")
-    runner["anyOf"] = [{"required": ["command"]}, {"required": ["function"]}]
+    runner["anyOf"] = [
+        {"required": ["command"]},
+        {"required": ["function"]},
+        {"required": ["agent"]},
+    ]
     sections["Proposer"]["properties"]["search"]["anyOf"].append({"const": True})
     schema["properties"]["proposer"]["anyOf"].extend([{"const": "search"}, {"const": "external"}])
     schema |= {"$defs": sections, "title": "evolve.yaml"}

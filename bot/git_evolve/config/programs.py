@@ -11,15 +11,19 @@ from git_evolve.config.fields import Command, LocalPath, Paths, Shorthand, Varia
 from git_evolve.config.parsing import Section
 
 DEFAULT_TIMEOUT = 1800
-GIVEN_TASKS = ("jsonl", "function", "per_task")
+GIVEN_TASKS = ("jsonl", "function", "per_task", "agent")
 """The kinds of runner that are handed each task whole. The others hold their own."""
 SELF_SCORING = ("pytest", "junit", "harbor", "inspect", "promptfoo", "pydantic_evals")
+Agent = Literal["claude-code", "codex", "mini-swe-agent"]
+AGENT_PROGRAMS = {"claude-code": "claude", "codex": "codex", "mini-swe-agent": "mini"}
 Rule = Literal["exact", "contains", "regex", "numeric", "choice"]
 _RULES: tuple[Rule, ...] = ("exact", "contains", "regex", "numeric", "choice")
 _KEYS_OF_KINDS = {
     "function": ("function",),
     "arguments": ("function",),
     "report": ("junit",),
+    "agent": ("agent",),
+    "model": ("agent",),
     "score": ("per_task", "harbor", "inspect", "pydantic_evals"),
 }
 Provider = Literal[
@@ -176,6 +180,9 @@ class Runner(Program):
     command: Command = Field(examples=["command: python evals/run.py"])
     function: str | None = Field(None, examples=["function: agent.main:answer"])
     arguments: dict[str, str] = Field({}, examples=["arguments: {text: inputs.question}"])
+    agent: Agent | None = Field(None, examples=["agent: claude-code"])
+    model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
+    max_turns: int = Field(100, ge=1, examples=["max_turns: 100"])
     score: str | None = Field(None, examples=["score: printed"])
     report: LocalPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
     options: dict[str, JsonValue] = Field({}, examples=["options: {suite: small}"])
@@ -186,9 +193,13 @@ class Runner(Program):
 
     @model_validator(mode="before")
     @classmethod
-    def _function_needs_no_more(cls, value: Any) -> Any:
+    def _function_or_agent_needs_no_more(cls, value: Any) -> Any:
         if isinstance(value, dict) and value.get("function"):
             return {"kind": "function", "command": "python3"} | value
+        if isinstance(value, dict) and value.get("agent"):
+            # The bot itself hands an agent the harness, so no other copy can run in its place.
+            program = AGENT_PROGRAMS.get(str(value["agent"]), "agent")
+            return {"kind": "agent", "command": program, "check_files": False} | value
         return value
 
     @model_validator(mode="after")
@@ -200,6 +211,10 @@ class Runner(Program):
             raise ValueError("`options` is for plug-ins. Put the tool's flags in `command`.")
         if self.kind == "function" and not re.fullmatch(r"[\w.]+:[\w.]+", self.function or ""):
             raise ValueError("`function` should be module:name, such as agent.main:answer.")
+        if self.kind == "agent" and not self.agent:
+            raise ValueError(f"`agent` is missing. Choose from: {', '.join(AGENT_PROGRAMS)}.")
+        if self.agent and self.setup:
+            raise ValueError("a coding agent takes no `setup`. Install its tools, or use `copy`.")
         if self.kind == "per_task" and self.score not in (None, "status", "printed"):
             raise ValueError(f"`score` is '{self.score}'. Choose from: printed, status.")
         if self.report and self.jobs > 1:
@@ -222,6 +237,8 @@ class Grader(Program):
     choice: str | None = Field(None, examples=["choice: answer"])
     judge: str | None = Field(None, examples=["judge: The reply settles the request politely."])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
+    tests: Command | None = Field(None, examples=["tests: pytest"])
+    report: LocalPath | None = Field(None, examples=["report: target/surefire-reports/*.xml"])
     extract: str | None = Field(None, examples=["extract: 'Answer: (.*)'"])
     ignore_case: bool = Field(False, examples=["ignore_case: true"])
     whole_words: bool | None = Field(None, examples=["whole_words: true"])
@@ -230,10 +247,11 @@ class Grader(Program):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(bool(getattr(self, key)) for key in ("command", "judge", *_RULES)) != 1:
-            raise ValueError(f"give exactly one of command, judge, {', '.join(_RULES)}.")
+        if sum(bool(getattr(self, key)) for key in ("command", "judge", "tests", *_RULES)) != 1:
+            raise ValueError(f"give exactly one of command, judge, tests, {', '.join(_RULES)}.")
         fitting: dict[str, object] = {
             "model": self.judge,
+            "report": self.tests,
             "tolerance": self.numeric,
             "extract": self.rule,
             "whole_words": self.contains,

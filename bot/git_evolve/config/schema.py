@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 from git_evolve.config.fields import Command, Ids, Names, Paths, RepoPath, Shorthand, Variables
 from git_evolve.config.location import ConfigFile
 from git_evolve.config.parsing import Document, Location, Section
-from git_evolve.config.programs import Grader, Model, Runner
+from git_evolve.config.programs import Agent, Grader, Model, Runner
 from git_evolve.records import CostMeasure, Task, as_text
 
 SensitiveRule = Literal["tools", "permissions", "dependencies", "shell", "network"]
@@ -179,7 +179,7 @@ class Search(Section):
 class Proposer(Section):
     """Who drafts the edits: a model, a coding agent, your command, a search, or you."""
 
-    agent: Literal["claude-code", "codex", "mini-swe-agent"] | None = None
+    agent: Agent | None = None
     command: Command | None = Field(None, examples=["command: ./propose.sh"])
     model: Model | None = Field(None, examples=["model: claude-sonnet-5-5"])
     search: Search | None = Field(None, examples=["search: {}"])
@@ -301,7 +301,11 @@ class Config(Section):
     def graded_as_text(self) -> list[str]:
         """The fields that a built-in grader reads, and whose spelling matters to it."""
         grader = self.grader
-        return self.private if grader and not (grader.command or grader.numeric) else []
+        return (
+            self.private
+            if grader and not (grader.command or grader.tests or grader.numeric)
+            else []
+        )
 
     @property
     def judge(self) -> Model | None:

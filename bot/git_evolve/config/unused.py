@@ -81,8 +81,10 @@ def check_policy(policy: Policy, layers: Sequence[Layer]) -> None:
 def _idle_in_config(config: Config) -> Iterator[Idle]:
     if config.tasks.evolve:
         yield ["tasks.split"], "beside `tasks.evolve`, since the files are the splits"
-    if config.runner.kind == "per_task":
-        yield ["runner.batch_size"], "for `kind: per_task`, which starts one command for each task"
+    if (kind := config.runner.kind) in ("per_task", "agent"):
+        yield ["runner.batch_size"], f"for `kind: {kind}`, which starts one command for each task"
+    if config.runner.agent in (None, "codex"):
+        yield ["runner.max_turns"], "unless `runner.agent` is claude-code or mini-swe-agent"
     if config.runner.kind not in ("jsonl", "function"):
         yield (
             ["runner.persistent"],

@@ -10,6 +10,7 @@ from string import Formatter
 
 from git_evolve.config.paths import is_prose
 from git_evolve.critic.inert import Mentions
+from git_evolve.project.file_roles import instruction_paths
 from git_evolve.project.python_source import parse
 from git_evolve.records import Finding, Versions, digest
 
@@ -112,6 +113,8 @@ def _is_text(path: str) -> bool:
 
 def _placeholders(path: str, text: str) -> dict[str, str]:
     """Maps the name of each placeholder to how it is written."""
+    if instruction_paths([path]):  # a coding agent reads them as they are
+        return {}
     texts = _literals(text) if path.endswith(".py") else [text] if _is_text(path) else []
     matches = (match for each in texts for match in _PLACEHOLDER.finditer(each))
     return {match[str(match.lastgroup)]: match[0] for match in matches}

@@ -204,16 +204,14 @@ class Engine:
         """Whether a run whose first trials have all passed has nothing to look for in `tasks`.
 
         A user who asks for rounds all the same may be after a saving, or other tasks' failures.
+        So is one who measures a coding agent, which often passes every task.
         """
         if self.state.candidates:
             return False
         measured = await start.measure(tasks, range(1))
         has_cost = measured.cost(self.policy.gate.cost) is not None
-        if (
-            measured.score == 1
-            and self.rounds is not None
-            and (has_cost or tasks[0].split == "dev")
-        ):
+        wants_a_saving = self.rounds is not None or self.project.config.runner.agent
+        if measured.score == 1 and wants_a_saving and (has_cost or tasks[0].split == "dev"):
             self.progress.warn(f"As {events.Stopped.ALL_PASS}, no edit can raise the score.")
             return False
         return measured.score == 1

@@ -11,7 +11,7 @@ from git_evolve.evals.gateway.metering import Gateway, Metering
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
 from git_evolve.evals.protocol import Answer, Failure, Wanted
 from git_evolve.evals.rollouts import request_for
-from git_evolve.evals.runners import tool_for
+from git_evolve.evals.runners import tool_at
 from git_evolve.records import Spend, digest
 
 _FEWEST_TASKS, _MOST_TASKS, _PATIENCE_SECONDS = 3, 20, 20
@@ -56,7 +56,7 @@ async def _first_route(
 ) -> str | None:
     project, ledger, outcomes = evaluator.project, evaluator.ledger, list[Answer | Failure]()
     metering = Metering(gateway, lambda request, is_tied: (), book, is_dry=True)
-    tool = tool_for(evaluator.runner, is_graded=project.config.grader is not None)
+    tool = tool_at(project, evaluator.runner, project.commit)
     async with AsyncExitStack() as stack:
         with metering.setting_up() as runner:
             opening = evaluator.backend.open(

@@ -11,6 +11,7 @@ from git_evolve.evals.backends.environment import child_environment
 from git_evolve.evals.backends.local import LocalBackend, OnHost
 from git_evolve.evals.pool.jobs import Job, Service
 from git_evolve.evals.protocol import Answer, Failure, Request
+from git_evolve.evals.runners.commit_tests import CommitTests
 from git_evolve.evals.runners.exchange import Exchange, JsonLines, Reply, Result
 from git_evolve.graders import grade
 from git_evolve.project.base import Project
@@ -87,6 +88,10 @@ async def open_grader(
         host = LocalBackend(project, workspace)
         async with host.open("grader", grader, grader.command, project.commit) as launch:
             yield Service(launch, JsonLines(grader.command), "score", take, finish)
+    elif grader and grader.tests:
+        tests = CommitTests(project)
+        async with tests.open(workspace) as launch:
+            yield Service(launch, tests, "score", take, finish)
     elif grader and (model := project.config.judge):
         # As a process, the judge has the jobs, retries and timeouts of any other grader.
         command = [sys.executable, "-P", "-m", "git_evolve.llm.judge"]

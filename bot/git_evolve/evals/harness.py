@@ -19,7 +19,7 @@ from git_evolve.evals.missing import outage
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
 from git_evolve.evals.protocol import Failure, Request
 from git_evolve.evals.rollouts import Rollouts, TrialId
-from git_evolve.evals.runners import tool_for
+from git_evolve.evals.runners import tool_at
 from git_evolve.evals.shared import share_trials
 from git_evolve.events import Spent
 from git_evolve.records import Measurement, Spend, Step, Task, Trial, counted
@@ -263,7 +263,7 @@ class MeasuredHarness:
             evaluator.zero_check.watch,
             evaluator.file_check,
         )
-        tool = tool_for(runner, is_graded=grader is not None)
+        tool = tool_at(project, runner, overlay)
         gateway = await gateway_in_use(evaluator, self._book)
         metering = Metering(gateway, self._scopes, self._book, self.is_dry) if gateway else None
         with metering.setting_up() if metering else nullcontext(runner) as program:

@@ -9,7 +9,7 @@ from git_evolve.concurrency import run_async
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.backends.children import run_to_end
 from git_evolve.evals.backends.choice import runner_backend
-from git_evolve.evals.runners import tool_for
+from git_evolve.evals.runners import tool_at
 from git_evolve.evals.runners.scripted import ScriptedTool, Transcript
 from git_evolve.progress import Progress, Silent
 from git_evolve.project.base import Project
@@ -79,7 +79,7 @@ def _listing(project: Project, progress: Progress, fresh: bool) -> Listing | Non
 
 async def _ask(project: Project, progress: Progress) -> Listing | None:
     runner = project.config.runner
-    tool = tool_for(runner, is_graded=False)
+    tool = tool_at(project, runner, project.commit)
     if not isinstance(tool, ScriptedTool) or (call := tool.listing()) is None:
         return None
     progress.doing(f"asking {runner.kind} for its tasks")

@@ -8,7 +8,7 @@ from string import Template
 from git_evolve.config.location import ConfigFile
 from git_evolve.config.schema import Config, read_config
 from git_evolve.errors import ConfigError
-from git_evolve.proposers.coding_agent import PRESETS
+from git_evolve.evals.runners.coding_agents import PRESETS
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.repository import Repository
 

@@ -35,6 +35,13 @@ class ConfigChecks:
             raise error(
                 ("grader",), f"{config.runner.kind} scores its own tasks. Remove the grader."
             )
+        if config.runner.agent and not config.grader:
+            raise error(("grader",), "is missing, and a coding agent does not score itself.")
+        if config.runner.agent and (config.docker or config.ray):
+            problem = "runs only on this machine. Remove `ray`, and any Docker `sandbox`."
+            raise error(("runner", "agent"), problem)
+        if config.grader and config.grader.tests and not config.runner.agent:
+            raise error(("grader", "tests"), "grades a coding agent. Set `runner.agent`.")
         if config.grader and config.grader.judge and not config.judge:
             raise error(
                 ("grader", "judge"), "needs a model. Add `model: claude-sonnet-5-5` beside it."

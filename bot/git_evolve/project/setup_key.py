@@ -88,6 +88,8 @@ def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandb
         described += _describe(project, grader, grader.command or [], set())
     if judge := project.config.judge:
         described += [judge.name, judge.effort]
+    if runner.model:
+        described += [runner.model.name]
     if sandbox:
         limits = sandbox.model_dump(exclude_defaults=True)
         described += [limits, project.files.get(sandbox.dockerfile or "")]

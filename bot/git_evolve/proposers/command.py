@@ -19,8 +19,9 @@ from git_evolve.llm.tool_loop import first_problem
 from git_evolve.progress import Progress
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
-from git_evolve.proposers.declaration import Declaration, amount, objects_in
+from git_evolve.proposers.declaration import Declaration
 from git_evolve.records import Spend, shorten
+from git_evolve.records.values import amount, objects_in
 
 
 @dataclass

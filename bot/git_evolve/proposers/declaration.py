@@ -1,11 +1,8 @@
 """What a command or a model sends, validated on arrival: its edits, and its tools' arguments."""
 
 import inspect
-import json
 import posixpath
-import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Annotated, Any, Unpack
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
@@ -55,14 +52,3 @@ def arguments_of(function: Callable[..., Any], **config: Unpack[ConfigDict]) -> 
     }
     title = to_pascal(function.__name__.strip("_"))
     return create_model(title, __doc__=function.__doc__, __config__=config, **fields)
-
-
-def objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """The JSON objects that start a line, even if they are spread over several."""
-    for match in re.finditer(r"^\{", text, re.MULTILINE):
-        with suppress(ValueError, RecursionError):
-            yield json.JSONDecoder().raw_decode(text, match.start())[0]
-
-
-def amount(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1e300 else None

@@ -16,6 +16,7 @@ from git_evolve.config.schema import Search, Setting
 from git_evolve.errors import GitError
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder
+from git_evolve.project.file_roles import instruction_paths
 from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
 from git_evolve.proposers.exploration import kept_edits
 from git_evolve.proposers.settings_files import SettingError, read_setting, write_setting
@@ -63,7 +64,7 @@ def set_move(path: str, key: str, value: Any) -> str:
 def drop_moves(root: Path, path: str) -> Iterator[Move]:
     """Yields a move for each section of a prompt, except those with a template's placeholder."""
     for _, section in _droppable(path, _read(root / path)):
-        if not _PLACEHOLDER.search(section):
+        if instruction_paths([path]) or not _PLACEHOLDER.search(section):
             opening = textwrap.shorten(section.lstrip("# "), 50, placeholder="...")
             hypothesis = f'Dropping "{opening}" from {path} may save tokens and lose no score.'
             name = f"drop {path} {digest(section.strip())}"

@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -56,6 +58,17 @@ def as_text(value: object) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def objects_in(text: str) -> Iterator[dict[str, Any]]:
+    """The JSON objects that start a line, even if they are spread over several."""
+    for match in re.finditer(r"^\{", text, re.MULTILINE):
+        with suppress(ValueError, RecursionError):
+            yield json.JSONDecoder().raw_decode(text, match.start())[0]
+
+
+def amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e300 else None
 
 
 def clipped(text: str, limit: int) -> str:

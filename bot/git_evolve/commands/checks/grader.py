@@ -9,6 +9,7 @@ from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.grading import open_grader
 from git_evolve.evals.pool.jobs import Job, JobGroup
 from git_evolve.evals.protocol import Answer, Failure, Request
+from git_evolve.evals.runners.commit_tests import CommitTests
 from git_evolve.events import Spent
 from git_evolve.graders import accepted_answers, grade
 from git_evolve.graders.final_answer import marks_in
@@ -36,6 +37,8 @@ async def check_grader(evaluator: Evaluator) -> list[str]:
     if (grader := project.config.grader) is None:
         return []
     tasks = project.suite.judged
+    if grader.tests:
+        return await _check_tests(evaluator, tasks[0])
     lists = list(_lists(grader, tasks))
     if grader.rule:
         probes = [*(_Probe(_EMPTY, task, "") for task in tasks), *lists]
@@ -57,6 +60,20 @@ async def check_grader(evaluator: Evaluator) -> list[str]:
                 f"An edit could win by always replying so. {fix}",
             )
     return list(warnings.values())
+
+
+async def _check_tests(evaluator: Evaluator, task: Task) -> list[str]:
+    """Raises if a mined task's own commit fails here, since every rollout would then score 0."""
+    change = CommitTests(evaluator.project).real_change(Request(task, 0, {}))
+    [outcome] = await _graded_by_program(evaluator, [_Probe("its commit", task, change)])
+    if isinstance(outcome, Answer) and outcome.score:
+        return []
+    said = outcome.message if isinstance(outcome, Failure) else outcome and outcome.feedback
+    raise evaluator.project.document.error(
+        ("grader", "tests"),
+        f"fails the task '{task.id}' even with its own commit. {said}\nInstall what the tests "
+        "need, or drop such tasks with `git evolve mine --fresh`.",
+    )
 
 
 def _lists(grader: Grader, tasks: Sequence[Task]) -> Iterator[_Probe]:

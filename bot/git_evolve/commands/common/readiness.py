@@ -4,8 +4,9 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from git_evolve.config.programs import AGENT_PROGRAMS
+from git_evolve.evals.runners.coding_agents import PRESETS
 from git_evolve.project.base import Project
-from git_evolve.proposers.coding_agent import PRESETS
 
 
 def require_agent(project: Project) -> None:
@@ -13,7 +14,7 @@ def require_agent(project: Project) -> None:
     is_in_docker = config.proposer_sandbox and config.proposer_sandbox.is_docker
     if not proposer or not proposer.agent or proposer.command or is_in_docker:
         return
-    if not shutil.which(program := PRESETS[proposer.agent].program):
+    if not shutil.which(program := AGENT_PROGRAMS[proposer.agent]):
         problem = f"`{program}` is not on PATH. Install it, or give `proposer.command`."
         raise project.document.error(("proposer", "agent"), problem)
 

@@ -10,6 +10,7 @@ from git_evolve.config.programs import Program
 from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.backends.confined.confinement import built_in
 from git_evolve.evals.backends.local import LocalBackend
+from git_evolve.evals.backends.new_repositories import NewRepositories
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -40,6 +41,10 @@ class ProposerBackend(Protocol):
     def evidence_mount(self) -> str | None:
         """Where the program finds the evidence folder, if not at its path on this machine."""
 
+    @property
+    def is_confining(self) -> bool:
+        """Whether the program runs in a sandbox."""
+
     def proposer(
         self, command: Command, env: Collection[str], draft: Path, evidence: Path
     ) -> AbstractContextManager[Launch]: ...
@@ -57,6 +62,8 @@ def runner_backend(
         from git_evolve.evals.backends.docker.containers import DockerBackend
 
         return DockerBackend(project.config.docker, project, workspace, progress)
+    if project.config.runner.agent:
+        return NewRepositories(project, workspace, built_in(project.config.sandbox))
     warn = progress.warn if logs_denials else None
     return LocalBackend(project, workspace, built_in(project.config.sandbox), warn)
 

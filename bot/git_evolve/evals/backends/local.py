@@ -67,6 +67,8 @@ class OnHost:
     reads: ReadWatch | None = None
     confinement: Confinement | None = None
     """Without a confinement, the process has the bot's own permissions."""
+    tidy_up: Callable[[], None] | None = None
+    """Removes the folders of a launch that is started only once, when its process has ended."""
 
     def for_setup(self, setup: str | list[str], package_cache: Path) -> Self:
         """Returns a launch that starts `setup` in place of the command."""
@@ -81,7 +83,7 @@ class OnHost:
 
 class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes, keep_open: bool) -> None:
-        self._folder = launch.folder
+        self._folder, self._tidy_up, self._is_tidied = launch.folder, launch.tidy_up, False
         self._confinement = confinement = launch.confinement
         env, scratch, restrict = launch.env, None, None
         if confinement:
@@ -146,7 +148,7 @@ class _Process(Child):
         return self._confinement.explain_denials(said) if self._confinement else []
 
     def require_intact(self) -> None:
-        if not self._folder.is_dir():
+        if not (self._is_tidied or self._folder.is_dir()):
             raise folder_deleted(self._folder)
 
     def _read(self) -> bytes:
@@ -167,6 +169,9 @@ class _Process(Child):
         self._output.close()
         if self._writer:
             self._writer.close()
+        if self._tidy_up:
+            self._is_tidied = self._folder.is_dir()
+            self._tidy_up()
         with self._errors:
             self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - LOG_BYTES, 0))
             return self._errors.read()
@@ -208,6 +213,10 @@ class LocalBackend:
         self._sandboxes: dict[str, BuiltInSandbox] = {}  # by role
         if self.settings:
             require_support()
+
+    @property
+    def is_confining(self) -> bool:
+        return self.settings is not None
 
     @asynccontextmanager
     async def open(

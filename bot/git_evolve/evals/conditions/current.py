@@ -268,7 +268,9 @@ class LoadRecorder:
         return Conditions(config, self.setup, tuple(sorted(new))) if new else None
 
     def _facts_of(self, launch: Launch) -> Iterable[str]:
-        watch = launch.reads
+        watch, grader = launch.reads, self.current.project.config.grader
+        if grader and grader.tests:  # the files are those of the task's own commit
+            return []
         if watch is None or watch.has_used_git:
             return [SHOWN_FILES if launch.role == "runner" else ALL_FILES]
         if len(opened := watch.read) == self._seen.get(launch.role):

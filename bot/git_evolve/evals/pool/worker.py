@@ -128,7 +128,7 @@ class Worker:
         return Failure("denied", denials[0], outcome.tokens, outcome.usd) if denials else None
 
     def is_over(self) -> bool:
-        status, patience = self.child.status, self._timeout
+        status, patience = self.child.status, self._timeout + self.service.tool.grace_seconds
         if self.child.is_waiting:
             self.heard_at = time.monotonic()
         is_done = not self.open or self._exchange.is_complete

@@ -4,6 +4,7 @@ from importlib import import_module
 
 from git_evolve.config.programs import Runner
 from git_evolve.evals.runners.exchange import JsonLines, Tool
+from git_evolve.project.base import Project
 
 _CLASSES = {
     "function": "Function",
@@ -17,8 +18,17 @@ _CLASSES = {
 }
 
 
+def tool_at(project: Project, runner: Runner, commit: str) -> Tool:
+    """Returns the runner's kind of tool, to run the harness of `commit` with."""
+    if runner.agent:
+        from git_evolve.evals.runners.agent import AgentTool
+
+        return AgentTool(project, commit)
+    return tool_for(runner, is_graded=project.config.grader is not None)
+
+
 def tool_for(runner: Runner, *, is_graded: bool) -> Tool:
-    """Returns the runner's kind of tool. With `is_graded`, its results hold an `output`."""
+    """Returns a tool that needs only its settings. With `is_graded`, its results hold `output`."""
     if runner.kind == "jsonl":
         return JsonLines(runner.command, runner.persistent is True)
     module = import_module(f"{__name__}.{runner.kind if runner.kind in _CLASSES else 'plugin'}")

@@ -51,6 +51,8 @@ class Tool(ABC):
     """Whether it answers each request as it comes, so that it can be kept running."""
     is_serial = False
     """Whether it works on one request at a time, so that a crash spares the later ones."""
+    grace_seconds = 0
+    """How much longer to wait for a tool that applies `timeout_seconds` itself."""
 
     def name_of(self, request: Request) -> Hashable:
         """Names a request as results do. No process is given two requests with the same name."""

@@ -1,7 +1,7 @@
 """Any test tool that writes JUnit XML."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from xml.etree.ElementTree import Element, ParseError
 
@@ -46,6 +46,13 @@ class JUnit(ScriptedTool):
             worst = max(found[name], key=lambda case: _RANK[case.outcome])  # the first of them
             if name in wanted or worst.outcome != "skipped":
                 yield name, worst.result()
+
+
+def cases_in(reports: Iterable[str]) -> dict[str, Case]:
+    """Returns each test by its class and name. Of several that share both, the worst counts."""
+    elements = (each for text in reports for each in _read_cases(text))
+    cases = (_case(f"{e.get('classname', '')}::{e.get('name', '')}", e) for e in elements)
+    return {case.id: case for case in sorted(cases, key=lambda case: _RANK[case.outcome])}
 
 
 def _read_cases(text: str) -> Iterator[Element]:

@@ -15,6 +15,7 @@ from git_evolve.config.programs import Runner
 from git_evolve.diffs.words import strings
 from git_evolve.errors import ConfigError
 from git_evolve.project import tool_files
+from git_evolve.project.detection.coding_agent import skill
 from git_evolve.project.detection.folder import Folder, Found, module_of, outermost
 from git_evolve.project.detection.own_runner import own_runner
 from git_evolve.project.inline.files import has_prompts
@@ -48,6 +49,9 @@ def detect(folder: Folder, tasks: str, environment: Mapping[str, str]) -> Found:
     found = next(filter(None, (finder(folder) for finder in finders)), None)
     if found is None:
         found = own_runner(folder, tasks)
+        is_own = found.runner and not found.tasks.endswith("evals/evals.json")
+        if not is_own and (of_skill := skill(folder, tasks, environment)):
+            return of_skill
         if not (tasks or "command" in found.runner) and (found.tasks or not found.runner):
             found = other_tests(folder, found.tasks) or found
     found.tasks = tasks or found.tasks

@@ -80,10 +80,14 @@ class Confinement:
     """The variables that point the program to its own folders."""
     given: Mapping[str, str]
     """The variables that the config sets, which take precedence over `variables`."""
+    masked: Collection[Path] = ()
+    """What it may not read, although it lies in a readable folder."""
+    ports: Collection[int] = ()
+    """If there are any, they are all of the network that it may use."""
 
     @cached_property
     def restrict(self) -> Callable[[], None]:
-        return kernel.restriction(self.readable, self.writable)
+        return kernel.restriction(self.readable, self.writable, self.masked, self.ports)
 
     def can_read(self, path: Path) -> bool:
         return kernel.is_within(path, self.readable | self.writable)

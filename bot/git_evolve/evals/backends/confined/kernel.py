@@ -6,11 +6,12 @@ root, and sockets in the file system, such as Docker's.
 
 import ctypes
 import errno
+import json
 import os
 import platform
 import struct
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,7 +21,7 @@ SWITCH = "GIT_EVOLVE_SANDBOX"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_RESOLVE_UNIX, _REFER = 1 << 16, 1 << 13
+_READ_FILE, _RESOLVE_UNIX, _REFER = 1 << 2, 1 << 16, 1 << 13
 _ABI_WITH_SOCKETS = 9
 _KEPT_CAPABILITIES = 0b100_1101_1011
 """The capabilities for file owners and modes, setuid, setgid and low ports. Installers use them."""
@@ -52,11 +53,24 @@ def require_support() -> None:
         )
 
 
-def restriction(readable: Collection[Path], writable: Collection[Path]) -> Callable[[], None]:
-    """Returns the function that confines a new process for good, between `fork` and `exec`."""
+def restriction(
+    readable: Collection[Path],
+    writable: Collection[Path],
+    masked: Collection[Path] = (),
+    ports: Collection[int] = (),
+) -> Callable[[], None]:
+    """Returns the function that confines a new process for good, between `fork` and `exec`.
+
+    No file under `masked` can be read, whatever else allows it. Given `ports`, the process can
+    use no others, if the kernel can tell ports apart.
+    """
     import nono_py
 
     modes = ((readable, nono_py.AccessMode.READ), (writable, nono_py.AccessMode.READ_WRITE))
+    is_linux = sys.platform == "linux"
+    if ports and is_linux and not nono_py.detect_abi().has_network:
+        ports = ()
+    unmasked = [*_around([*readable, *writable], masked)] if masked and is_linux else []
 
     def restrict() -> None:
         # Only now, since a path that another program has deleted meanwhile would fail them all.
@@ -64,12 +78,33 @@ def restriction(readable: Collection[Path], writable: Collection[Path]) -> Calla
         for paths, mode in modes:
             for path in filter(os.path.exists, paths):
                 (grants.allow_path if path.is_dir() else grants.allow_file)(str(path), mode)
+        for path in () if is_linux else masked:
+            grants.platform_rule(f"(deny file-read-data (subpath {json.dumps(str(path))}))")
+        if ports:
+            grants.block_network()
+        for port in ports:
+            grants.allow_localhost_port(port)
         nono_py.apply(grants)
-        if sys.platform == "linux":
+        if unmasked:
+            # A second set of rules, so that the folders around them can still be listed.
+            _allow_only_in(_READ_FILE, unmasked)
+        if is_linux:
             _drop_capabilities()
             _restrict_sockets(writable)
 
     return restrict
+
+
+def _around(paths: Iterable[Path], masked: Collection[Path]) -> Iterator[Path]:
+    """Yields these paths, with each that holds a masked one replaced by its other parts."""
+    closed = {path.resolve() for path in masked}
+    above = {folder for path in closed for folder in path.parents}
+    waiting = [Path(os.path.realpath(path)) for path in paths]
+    for path in waiting:
+        if path in above:
+            waiting += (part for part in path.iterdir() if not part.is_symlink())
+        elif closed.isdisjoint([path, *path.parents]):
+            yield path
 
 
 def _drop_capabilities() -> None:
@@ -84,18 +119,20 @@ def _drop_capabilities() -> None:
 def _restrict_sockets(writable: Collection[Path]) -> None:
     """Restricts local sockets, since Docker's socket gives access to every file."""
     if _syscall(_CREATE_RULESET, 0, 0, 1) >= _ABI_WITH_SOCKETS:
-        _allow_sockets_only_in(writable)
+        _allow_only_in(_RESOLVE_UNIX, writable)
     elif os.access(docker_socket(), os.W_OK) and not any(path.is_socket() for path in writable):
         _refuse_local_sockets()
 
 
-def _allow_sockets_only_in(paths: Collection[Path]) -> None:
+def _allow_only_in(access: int, paths: Collection[Path]) -> None:
     # Every set of rules forbids moving a file between folders, unless it allows that by name.
-    ruleset = _syscall(_CREATE_RULESET, struct.pack("Q", _RESOLVE_UNIX | _REFER), 8, 0)
+    refer = _REFER if _syscall(_CREATE_RULESET, 0, 0, 1) > 1 else 0
+    ruleset = _syscall(_CREATE_RULESET, struct.pack("Q", access | refer), 8, 0)
     for path in filter(os.path.exists, paths):
-        access = _RESOLVE_UNIX | (_REFER if path.is_dir() else 0)
-        rule = struct.pack("=Qi", access, os.open(path, os.O_PATH))
+        descriptor = os.open(path, os.O_PATH)
+        rule = struct.pack("=Qi", access | (refer if path.is_dir() else 0), descriptor)
         _syscall(_ADD_RULE, ruleset, 1, rule, 0)
+        os.close(descriptor)
     _syscall(_RESTRICT_SELF, ruleset, 0)
 
 

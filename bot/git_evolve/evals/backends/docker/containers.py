@@ -250,6 +250,7 @@ class DockerBackend:
     """Runs a runner or a proposer in Docker containers on this machine."""
 
     evidence_mount = _EVIDENCE
+    is_confining = True
 
     def __init__(
         self, settings: schema.Sandbox, project: Project, workspace: Workspace, progress: Progress
