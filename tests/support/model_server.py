@@ -32,6 +32,7 @@ _ROLES = {
     "You draw": "reflector",
     "You choose": "evolver",
     "You grade": "judge",
+    "You turn": "task_writer",
     "You are a helpful": "mini",
     "You test your tools": "tool_test",
     "You test a format": "format_test",

@@ -81,6 +81,39 @@ def init(terminal: Terminal, github: bool, action: str | None, skill: bool, **op
 
 
 @command(group)
+@option(
+    "--test COMMAND",
+    "Runs the tests: pytest, or any tool that writes $JUNIT_REPORT.",
+    required=True,
+)
+@option(
+    "--commits N", "How many commits to read.", type=POSITIVE_COUNT, default=200, show_default=True
+)
+@click.option(
+    "--agent",
+    type=click.Choice(["claude-code", "codex", "mini-swe-agent"]),
+    help="The coding agent to measure.  [default: the first that is installed]",
+)
+@option("--model NAME", "That agent's model.")
+@option("--report GLOB", "Where the tests write JUnit XML, if not to $JUNIT_REPORT.")
+@option("--copy PATH", "A file that git ignores and the tests need.", multiple=True)
+@option("--fresh", "Try every commit again, and drop tasks that no longer work.")
+def mine(terminal: Terminal, commits: int, fresh: bool, **options: Any) -> None:
+    """Make tasks for a coding agent from past commits.
+
+    A commit becomes a task if its tests fail without its code and pass with it. The evolve.yaml
+    that is written measures your instruction files and skills on those tasks.
+    """
+    from git_evolve.commands.mine import Choices, describe, mine
+
+    terminal.how_to_resume = "The same command resumes."
+    result = mine(terminal.repo, Choices(**options), commits, terminal.progress, fresh=fresh)
+    terminal.report(result, describe(result))
+    flag = terminal.repo.config_file.flag
+    terminal.advise(f"read the prompts, run `git evolve check{flag}`, and commit the new files.")
+
+
+@command(group)
 def check(terminal: Terminal) -> None:
     """Check evolve.yaml, try one task, and estimate a run's cost.
 

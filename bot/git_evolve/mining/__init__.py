@@ -1,0 +1,1 @@
+"""Making tasks for a coding agent from the commits of a repository."""
