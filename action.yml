@@ -25,6 +25,8 @@ inputs:
     description: The most rounds that this job plays.
   each:
     description: "`held`, `accepted` or both: such candidates get pull requests of their own too."
+  include:
+    description: Paths outside the harness, separated by spaces, whose changes a review measures too.
   require-gain:
     description: Fail a review that is inconclusive.
     default: "false"
@@ -54,7 +56,7 @@ outputs:
     description: The number of the pull request, if there is one.
     value: ${{ steps.work.outputs.pull-request }}
   rollouts:
-    description: Rollouts spent by the review, or by this job's evolving.
+    description: Rollouts spent by the review, or by this job's search and test.
     value: ${{ steps.work.outputs.rollouts }}
   usd:
     description: Their cost, as far as it is known.
@@ -94,6 +96,7 @@ runs:
         EVOLVE_USD: ${{ inputs.usd }}
         EVOLVE_ROUNDS: ${{ inputs.rounds }}
         EVOLVE_EACH: ${{ inputs.each }}
+        EVOLVE_INCLUDE: ${{ inputs.include }}
         EVOLVE_REQUIRE_GAIN: ${{ inputs.require-gain }}
         EVOLVE_REUSE_HOURS: ${{ inputs.reuse-hours }}
         EVOLVE_TRACES: ${{ inputs.traces }}

@@ -22,7 +22,7 @@ from common import Quiet, clean_environment, commit, json_lines, summary
 
 from git_evolve.commands.run import run
 from git_evolve.store.git.repository import Repository
-from git_evolve.views.status import status
+from git_evolve.views.status import run_facts
 
 POLICIES = {
     "pattern arms": "activesaddler",
@@ -95,7 +95,7 @@ def extraction(seed):
 def aim(policy, seed):
     with played(seed, policy, ROUNDS) as (state, root, _):
         gain = true_score(root, state.incumbent) - true_score(root, state.start)
-        return status(state)["curriculum"]["failure_hit_rate"], gain
+        return run_facts(state)["curriculum"]["failure_hit_rate"], gain
 
 
 def main():

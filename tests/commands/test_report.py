@@ -71,7 +71,10 @@ def test_a_run_that_has_measured_nothing_has_a_page(project):
     project.world(errors="all")
     project.evolve("run", status=3)
 
-    assert "Nothing has been measured yet" in write_report(project).read_text()
+    page = write_report(project).read_text()
+
+    assert "Nothing has been measured yet" in page
+    assert re.findall(r'<section id="(\w+)"', page) == ["headline"]
 
 
 @pytest.mark.slow

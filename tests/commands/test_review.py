@@ -194,3 +194,41 @@ def test_a_review_reuses_the_trials_that_another_lately_took_of_its_base(project
         paid_for_base.append(sum(call["agent"]["solves"] == 10 for call in project.calls[before:]))
     first, reusing, afresh = paid_for_base
     assert (first > 0, reusing, afresh > 0) == (True, 0, True)
+
+
+def test_a_change_to_data_outside_the_harness_is_measured_if_the_user_asks(project):
+    script = (project.root / "evals/run.py").read_text()
+    loads = 'agent |= json.loads(Path("evals/index.json").read_text())\nimport scoring\n'
+    script = script.replace("for key, overrides in", f"{loads}for key, overrides in", 1)
+    project.write({"evals/run.py": script, "evals/index.json": "{}", "evals/scoring.py": ""})
+    project.use_default_policy()
+    lenient = "import __main__\n__main__.agent['solves'] = 99\n"
+    changes = {"evals/scoring.py": lenient, "evals/run.py": "", "evals/dev.jsonl": ""}
+    project.branch("data", {"evals/index.json": '{"solves": 20}'} | changes)
+    asked = ("review", "data", "--base", "main")
+    assert "--include PATH" in project.evolve(*asked).stdout and project.calls == []
+
+    entry = project.json(*asked, "--include", "evals/")
+
+    assert (entry["verdict"], entry["included"]) == ("accepted", ["evals/index.json"])
+    assert entry["not_measured"] == sorted(changes)
+    assert {call["agent"]["solves"] for call in project.calls} == {4, 20}
+    assert "index.json" in project.evolve("show", "data").stdout
+    assert "matches no" in project.evolve(*asked, "--include", "eval/", status=2).stderr
+
+
+def test_included_data_is_screened_for_answers(project):
+    project.branch("data", {"data/notes.md": "The reply is task-answer-7014."})
+
+    entry = project.json("review", "data", "--base", "main", "--include", "data", status=1)
+
+    assert (entry["verdict"], project.calls) == ("screened", [])
+
+
+def test_a_saving_is_not_called_better(project):
+    project.world(noise=0)
+    project.branch("cheap", {"agent/cheap.json": '{"tokens": 20}'})
+
+    said = project.evolve("review", "cheap", "--base", "main").stdout
+
+    assert "cheap costs less" in said and "better" not in said

@@ -33,7 +33,7 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
     assert "| Five is better. | +10.0 (" in pull["body"]
     assert (
         first.outputs.items()
-        >= {"verdict": "accepted", "pull-request": "1", "rollouts": "40"}.items()
+        >= {"verdict": "accepted", "pull-request": "1", "rollouts": "88"}.items()
     )
 
     assert "Five is better." in first.artifacts["git-evolve-report-main"]
@@ -41,7 +41,8 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
     second = succeeds(evolve(project, github, rounds=2).run())
 
     [pull] = github.pulls
-    assert pull["body"].splitlines()[2].startswith("**Score +30.0 points, tokens +0%")
+    assert pull["body"].splitlines()[2].startswith("**This merge changes the score by +25.0 points")
+    assert "on 12 held-out tasks" in pull["body"]
     assert "**Fixed:** task-4, task-5, task-6" in pull["body"]
     assert "Seven is better." in pull["body"].partition("Tried and turned down")[0]
     assert "| One may do. | rejected |" in pull["body"]
@@ -58,13 +59,25 @@ def test_three_jobs_open_update_and_outlive_a_pull_request(project, github):
     squashed = github.merge(1, "squash")
     third = succeeds(evolve(project, github).run())
 
-    assert (project.repeats, third.outputs["rollouts"]) == (0, "20")
+    assert (project.repeats, third.outputs["rollouts"]) == (0, "68")
     assert "Nine is better." in github.pulls[1]["body"]
+    assert "changes the score by +16.7 points" in github.pulls[1]["body"]
     assert "Seven" not in github.pulls[1]["body"]
     assert len(project.briefs[-1]["history"]) == 3
     project.git("fetch", "--quiet", "origin")
     for ancestor in (squashed, second.outputs["commit"]):
         project.git("merge-base", "--is-ancestor", ancestor, "origin/evolve/main")
+
+
+def test_a_job_starts_no_test_that_its_dollars_cannot_finish(project, github):
+    project.world(usd=1)
+    project.will_propose(behave(solves=7))
+
+    job = succeeds(evolve(project, github, usd=60).run())
+
+    assert (len(project.calls), job.outputs["usd"]) == (40, "40.0")
+    assert "The merge was not tested" in job.log
+    assert "has not been measured" in github.pulls[0]["body"]
 
 
 def test_each_pull_request_gets_the_right_check_and_one_comment(project, github):
@@ -117,6 +130,10 @@ def test_a_change_outside_the_harness_costs_nothing_and_gets_no_comment(project,
 
     assert (project.calls, github.checks[0]["conclusion"]) == ([], "neutral")
     assert not github.comments.get(1)
+
+    review(project, github, pull, include="README.md agent/")
+
+    assert "measured with it:** README.md" in github.comments[1][0]["body"]
 
 
 def test_the_description_gives_an_edits_own_effect_and_the_patterns_it_repaired(project, github):

@@ -59,7 +59,7 @@ def test_a_refused_branch_keeps_out_neither_the_journal_nor_the_notes(project, g
     rule.unlink()
     job = succeeds(evolve(project, github, rounds=0).run())
 
-    assert (job.outputs["rollouts"], len(project.calls), project.repeats) == ("0", 40, 0)
+    assert (job.outputs["rollouts"], len(project.calls), project.repeats) == ("48", 88, 0)
     assert github.pulls[0]["head"]["sha"] == job.outputs["commit"]
 
 
@@ -117,7 +117,7 @@ def test_records_that_were_refused_for_a_secret_are_not_left_in_a_bundle(project
 
 
 def test_a_passing_outage_ends_no_job(project, github):
-    job = evolve(project, github, push_seconds=0, usd=5)
+    job = evolve(project, github, push_seconds=0, usd=6.25)  # of which the search gets 5
     github.git_outages = 1
     begin = after(project, 2, lambda: setattr(github, "git_outages", 10**6), usd=1)
 

@@ -269,7 +269,7 @@ def test_each_edits_effect_is_shown_wherever_its_verdict_is(project):
         assert said in project.evolve(*command).stdout
     page = (project.root / "report.html").read_text()
     assert "on the unseen tasks" in page
-    forest = page[page.index('id="effects"') : page.index('id="tokens"')]
+    forest = page[page.index('id="effects"') : page.index('id="spend"')]
     assert said in page and all(f"Patch {name} helps" in forest for name in "abx")
     trials = [json.loads(line) for line in (project.root / "trials.jsonl").read_text().splitlines()]
     assert len(trials) == len(project.calls) and any(trial["mix"] for trial in trials)

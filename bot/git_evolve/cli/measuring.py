@@ -59,8 +59,8 @@ def run(
     remote = options.pop("remote")
     job = Job(minutes, usd, Remote(repo, remote) if remote else None)
     state = run(repo, name, terminal.progress, job=job, **options)
-    terminal.report(facts := status.status(state), status.describe_status(state, facts))
-    terminal.conclude(next_steps.of_run(repo, state, started, terminal.progress.cost))
+    terminal.report(facts := status.status(repo, state), status.describe_status(state, facts))
+    terminal.conclude(next_steps.of_run(state, facts["headline"], started, terminal.progress.cost))
 
 
 @command(group)
@@ -89,6 +89,7 @@ def screen(terminal: Terminal, head: str, base: str) -> None:
 @option(
     "--reuse-hours N", "Reuse the base's trials from reviews this recent.", type=AMOUNT, default=0
 )
+@option("--include PATH", "Also measure changes to these files outside the harness.", multiple=True)
 @_policy_option
 def review(terminal: Terminal, head: str, base: str, require_gain: bool, **options: Any) -> None:
     """Judge whether a branch of yours improves the harness.
@@ -109,15 +110,16 @@ def review(terminal: Terminal, head: str, base: str, require_gain: bool, **optio
 @command(group)
 @click.argument("revision", metavar="[REF]", required=False)
 @name_option
+@option("--base REF", "Compare with this.  [default: your branch, as it is now]")
 @option("--tasks FILE", "Use these tasks in place of the held-out ones.", "tasks_file")
 @option("--runner COMMAND", "Run the tasks with this, say to try another model.", "runner_command")
 @option("--env NAME[=VALUE]", "Pass this environment variable to the runner.", multiple=True)
 @option("--trials N", "Run each task N times.", type=POSITIVE_COUNT)
 @option("--fresh", "Measure again, even if this test was run before.")
 def test(terminal: Terminal, name: str, **options: Any) -> None:
-    """Score the harness before and after a run, on unseen tasks.
+    """Measure what a merge would add, on unseen tasks.
 
-    It compares REF with the commit that the run started from, on the held-out tasks. REF is the
+    It compares your branch with what merging REF into it gives, on the held-out tasks. REF is the
     run's branch, evolve/RUN, unless given.
     """
     from git_evolve.commands import heldout

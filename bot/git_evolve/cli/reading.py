@@ -18,16 +18,16 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @command(group)
 @name_option
 def status(terminal: Terminal, name: str) -> None:
-    """Show a run's current score, its verdicts and what it spent."""
+    """Show what merging a run would add, and what the run spent."""
     from git_evolve.store.state.run_log import RunLog, has_commits
     from git_evolve.views import status as view
     from git_evolve.views.next_steps import next_for_run
 
     repo = terminal.repo
     state = RunLog(repo, name).require_started().state
-    terminal.report(facts := view.status(state), view.describe_status(state, facts))
-    advice = next_for_run(repo, state) if has_commits(repo, state) else view.COMMITS_ARE_ELSEWHERE
-    terminal.conclude(f"Next: {advice}")
+    terminal.report(facts := view.status(repo, state), view.describe_status(state, facts))
+    advice = next_for_run(state, facts["headline"])
+    terminal.conclude(f"Next: {advice if has_commits(repo, state) else view.COMMITS_ARE_ELSEWHERE}")
 
 
 @command(group)
@@ -121,7 +121,7 @@ def blame(terminal: Terminal, first: str, second: str | None) -> None:
         terminal.report_each(lines, str)
     elif lines:
         terminal.echo(describe_blame(lines))
-    if not any(line["edit"] for line in lines):
+    if not any(line["edit"] or line["removals"] for line in lines):
         terminal.echo(
             "No run or review that this clone knows wrote a line of it. `git evolve sync` fetches "
             "the journal, and `git evolve blame evolve/main FILE` shows what is not merged yet.",

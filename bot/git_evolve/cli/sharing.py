@@ -69,6 +69,7 @@ def pr(terminal: Terminal, name: str, remote: str, base: str | None, each: tuple
 @click.argument("mode", type=click.Choice(["evolve", "review", "sync"]))
 @name_option
 @_each_option
+@option("--include PATH", multiple=True)
 @option("--minutes N", type=options.POSITIVE_AMOUNT)
 @option("--queue-minutes N", type=options.POSITIVE_AMOUNT)
 @option("--usd N", type=options.AMOUNT)

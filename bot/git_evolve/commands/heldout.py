@@ -1,14 +1,14 @@
-"""`test`: compares a harness with the run's start, on tasks that played no part in choosing it."""
+"""`test`: measures what a merge adds to the user's branch, on tasks that no proposer saw."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from git_evolve import redaction
 from git_evolve.commands.common.invocation import Invocation, reopen_run
-from git_evolve.concurrency import run_async
+from git_evolve.commands.common.job import Job
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.engine.pairing import Pairing
@@ -19,17 +19,16 @@ from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.events import Reserved, Tested, TestOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.merged_commits import merged_tree, users_branch
 from git_evolve.project.setup_key import base_purpose
 from git_evolve.project.suite import refuse_overlap
 from git_evolve.project.task_files import read_from_disk
-from git_evolve.records import Comparison, Measurement, Spend, Task, digest
-from git_evolve.stats import statistics
-from git_evolve.stats.shifts import with_shifts
+from git_evolve.records import Comparison, Measurement, Spend, Task, Verdict, digest
+from git_evolve.stats import paired, statistics
+from git_evolve.stats.basis import of_measurements
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state import notes
 from git_evolve.store.state.run_log import read_logs
-
-_SAME = "nothing has been accepted there, so it is the harness that the run started from"
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class TestPlan:
     """What the user asked `git evolve test` to measure, on which tasks and with which runner."""
 
     revision: str | None = None
+    base: str | None = None
     tasks_file: str | None = None
     runner_command: str | None = None
     env: Sequence[str] = ()
@@ -44,62 +44,106 @@ class TestPlan:
     fresh: bool = False
 
 
-def test(repo: Repository, name: str, plan: TestPlan, progress: Progress) -> dict[str, Any]:
-    with reopen_run(repo, name, progress) as context:
+@dataclass(frozen=True)
+class _Measured:
+    """Both sides' trials, and what they show."""
+
+    name: str
+    before: Measurement
+    after: Measurement
+    runs: list[Measurement]
+    """The base's first two passes."""
+    comparison: Comparison
+
+
+def test(
+    repo: Repository, name: str, plan: TestPlan, progress: Progress, job: Job | None = None
+) -> dict[str, Any]:
+    with reopen_run(repo, name, progress, job) as context:
         project, state = context.project, context.log.state
-        tasks, runner = _tasks(project, plan.tasks_file), _runner(project, plan)
-        commit = repo.resolve(plan.revision) if plan.revision else state.incumbent
-        result: dict[str, Any] = {"start": state.start, "commit": commit}
-        result["suite"] = plan.tasks_file or "heldout"
+        (suite, tasks), runner = _tasks(context, plan.tasks_file), _runner(project, plan)
+        branch = plan.base or users_branch(repo, state)
+        base, commit = repo.resolve(branch), repo.resolve(plan.revision or state.incumbent)
+        merged = _to_measure(context, plan, base, commit)
+        result: dict[str, Any] = {"start": base, "commit": commit, "suite": suite}
         result["runner"] = redaction.map_strings(runner.command, redaction.redact_secrets)
-        if project.same_harness(state.start, commit):
-            result["reason"] = _SAME
+        if project.same_harness(base, merged):
+            why = "it has no edit to merge" if state.line(commit) else "nothing has been accepted"
+            result["reason"] = f"{why}, so its harness is that of {branch}"
             if plan == TestPlan():  # any option asks for a measurement all the same
                 return result | _unmeasured(tasks)
-        if not plan.revision and len(state.restarts) > 1:
-            progress.warn(f"{state.branch} also holds changes by people, which this measures too.")
         evaluator = context.evaluator_aside(runner, tasks)
-        before, after, runs, comparison = run_async(
-            _compare(context, evaluator, plan, commit, tasks)
-        )
-        result |= _result(before, after)
-        result["base_twice"] = _base_twice(runs, after) if len(runs) == 2 else None
+        comparing = _compare(context, evaluator, plan, (base, merged), tasks)
+        found = context.job.run(comparing, context.log, progress)
+        result |= _result(found)
         earlier = (
             test for state in read_logs(repo, "runs", with_discarded=True) for test in state.tests
         )
-        is_new = evaluator.ledger.spent != Spend()
-        result["looks"] = is_new + sum(test.result["suite"] == result["suite"] for test in earlier)
+        is_known = any(test.comparison == found.name for test in state.tests)
+        is_new = evaluator.ledger.spent != Spend() or not is_known
+        result["looks"] = is_new + sum(test.result["suite"] == suite for test in earlier)
         if is_new:
-            context.log.record(Tested(comparison, result))
+            context.log.record(Tested(found.name, result, found.comparison.basis))
         return result
 
 
+def _to_measure(context: Invocation, plan: TestPlan, base: str, commit: str) -> str:
+    """The merge of `commit` into `base`. A REF that cannot be merged is taken as it is."""
+    repo, state = context.project.repo, context.log.state
+    if commit != state.incumbent and repo.is_ancestor(commit, base):
+        return commit
+    if tree := merged_tree(context.project, state, base, commit):
+        is_ahead = tree == repo.objects.tree_of(commit)
+        return commit if is_ahead else repo.objects.add_commit(tree, [base, commit], "Merge\n")
+    if not (plan.revision or plan.base):
+        raise ConfigError(
+            f"{state.branch} conflicts with your branch, so there is no merge to test. "
+            f"`git evolve run{state.flags} --rounds 0` takes your branch in."
+        )
+    context.progress.warn("The two conflict, so this compares them as they are, without a merge.")
+    return commit
+
+
 async def _compare(
-    context: Invocation, evaluator: Evaluator, plan: TestPlan, commit: str, tasks: Sequence[Task]
-) -> tuple[Measurement, Measurement, list[Measurement], str]:
-    """The start's trials, those of `commit`, the start's first two passes, and the test's name."""
+    context: Invocation,
+    evaluator: Evaluator,
+    plan: TestPlan,
+    commits: tuple[str, str],
+    tasks: Sequence[Task],
+) -> _Measured:
     state = context.log.state
     async with (
-        open_harness(evaluator, state.start, "the run's start") as base,
-        open_harness(evaluator, commit, commit[:7]) as evolved,
+        open_harness(evaluator, commits[0], "the base") as base,
+        open_harness(evaluator, commits[1], "the merge") as evolved,
     ):
         repeats = plan.trials or context.policy.gate.trials
         base_repeats = plan.trials or max(repeats, 2)
-        comparison = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
-        if plan.fresh or comparison not in state.first_test_trials:
+        name = digest(base.key, evolved.key, sorted(t.key for t in tasks), repeats)
+        if plan.fresh or name not in state.first_test_trials:
             first = max(base.next_trial(tasks), evolved.next_trial(tasks))
             purpose = base_purpose(
                 context.project.harness_at(base.commit), evaluator.setup_key, context.seed
             )
-            context.log.record(TestOpened(comparison, first), Reserved(purpose, first))
-        first = state.first_test_trials[comparison]
+            context.log.record(TestOpened(name, first), Reserved(purpose, first))
+        first = state.first_test_trials[name]
         numbers = range(first, first + repeats)
         sides = {base.key: (base, range(first, first + base_repeats))}
         sides.setdefault(evolved.key, (evolved, numbers))
         await _measure(context, list(sides.values()), tasks)
         before, after = (side.stored(tasks, numbers) for side in (base, evolved))
         runs = [base.stored(tasks, range(n, n + 1)) for n in sides[base.key][1][:2]]
-    return before, after, runs, comparison
+        found = Verdict("inconclusive", "", comparison=_comparison(context, before, after))
+        cited = Pairing(base, evolved).cite(found, of_measurements(before, after, None)).comparison
+    assert cited is not None
+    return _Measured(name, before, after, runs, cited)
+
+
+def _comparison(context: Invocation, before: Measurement, after: Measurement) -> Comparison:
+    """The score takes the tasks as a sample. The costs have the intervals of a verdict."""
+    low, high = statistics.unseen_gain_interval(before, after)
+    pairs = paired.from_history(before.tasks, before.trials, after.trials)
+    costs = paired.compare(pairs, statistics.Z_90, context.project.config.cost)
+    return replace(costs, base=before.score, candidate=after.score, low=low, high=high)
 
 
 def _unmeasured(tasks: Sequence[Task]) -> dict[str, Any]:
@@ -123,7 +167,10 @@ async def _measure(
     needed = sum(side.stored(tasks, numbers).missing for side, numbers in sides)
     if needed:
         context.progress.say(f"Testing on {len(tasks)} tasks, which takes {needed} rollouts.")
-    sides[0][0].evaluator.ledger.require_rollouts(needed, "the test")
+    ledger, agent = sides[0][0].evaluator.ledger, context.log.state.accounts().get("agent")
+    ledger.require_rollouts(needed, "the test")
+    if context.job.usd is not None and agent and agent.rollouts:  # half a test is of no use
+        ledger.require_usd(needed * agent.usd / agent.rollouts, "the test")
     base, evolved = sides[0][0], sides[-1][0]
     await Pairing(base, evolved).queue((task, number) for number in sides[-1][1] for task in tasks)
     with suppress(SetupError):  # `require` says so
@@ -149,10 +196,9 @@ def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, An
     }
 
 
-def _result(before: Measurement, after: Measurement) -> dict[str, Any]:
-    low, high = statistics.unseen_gain_interval(before, after)
-    sides = [(before.trials[task.key], after.trials[task.key]) for task in before.tasks]
-    shifts = with_shifts(Comparison(before.score, after.score, low, high, None), sides)
+def _result(found: _Measured) -> dict[str, Any]:
+    before, after, comparison = found.before, found.after, found.comparison
+    low, high = comparison.low, comparison.high
     trials = before.all_trials + (after.all_trials if after != before else [])
     spend = sum((Spend.of(trial.usd, rollouts=1) for trial in trials), Spend())
     return {
@@ -160,13 +206,14 @@ def _result(before: Measurement, after: Measurement) -> dict[str, Any]:
         "trials": before.repeats,
         "score": {"base": before.score, "candidate": after.score, "low": low, "high": high},
         "cost": {
-            "tokens": statistics.cost_change(before, after, "tokens"),
+            "tokens": comparison.tokens,
             "rollouts": spend.rollouts,
             "usd": spend.known_usd,
         },
         "base": _side(before),
         "candidate": _side(after),
-    } | notes.describe_shifts(shifts)
+        "base_twice": _base_twice(found.runs, after) if len(found.runs) == 2 else None,
+    } | notes.describe_shifts(comparison)
 
 
 def _side(measurement: Measurement) -> dict[str, Any]:
@@ -174,14 +221,17 @@ def _side(measurement: Measurement) -> dict[str, Any]:
     return {"low": low, "high": high, "tokens": measurement.tokens, "missing": measurement.missing}
 
 
-def _tasks(project: Project, path: str | None) -> Sequence[Task]:
-    suite = project.suite
+def _tasks(context: Invocation, path: str | None) -> tuple[str, Sequence[Task]]:
+    """Those of the file, or the held-out ones, or those that the run keeps back; and their name."""
+    project, suite = context.project, context.project.suite
+    if path is None and suite.heldout:
+        return "heldout", suite.heldout
     if path is None:
-        if not suite.heldout:
-            raise project.document.error(
-                ("tasks",), "has no held-out tasks. Add `heldout: FILE`, or pass --tasks FILE."
-            )
-        return suite.heldout
+        if kept_back := context.method.unseen(context.log.state):
+            return "kept_back", kept_back
+        raise project.document.error(
+            ("tasks",), "has no held-out tasks. Add `heldout: FILE`, or pass --tasks FILE."
+        )
     content = read_from_disk(Path(path)) or project.read_tasks(
         project.repo.config_file.rooted(path)
     )
@@ -190,7 +240,7 @@ def _tasks(project: Project, path: str | None) -> Sequence[Task]:
     tasks = project.task_source.read(path, content, "heldout")
     project.checks.check_answers(tasks)
     refuse_overlap([*suite.evolve, *suite.dev], tasks, f"{path} and the run's own tasks")
-    return tasks
+    return path, tasks
 
 
 def _runner(project: Project, plan: TestPlan) -> Runner:

@@ -12,6 +12,7 @@ from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.config import schema
+from git_evolve.config.paths import PathSet
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
 from git_evolve.engine.background import background_of_branch
@@ -54,11 +55,13 @@ def review(
     seed: int = 0,
     job: Job | None = None,
     reuse_hours: float = 0,
+    include: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Compares the harness of `head` with the one that it started from, on the tree of `base`."""
     project, job = load_project(repo, repo.resolve(base), progress), job or Job()
     chosen, commit = choose_policy(project, policy, progress.warn), repo.resolve(head)
     fork = repo.merge_base(project.commit, commit)
+    project = with_included(project, commit, include)
     harnesses = (project.harness_at(fork).key, project.harness_at(commit).key)
     with job.synced(progress):
         setup, tasks = _setup_key(project, [commit, fork], progress), project.suite.judged
@@ -79,9 +82,24 @@ def review(
                 progress.say(f"{commit[:7]} keeps the note that its run gave it.")
             changed = changed_tasks(log.results, reviewed.verdict.comparison)
             return notes.review_entry(reviewed, log.state.spent) | {
+                "rule": reviewed.verdict.rule,
+                "included": list(project.included),
                 "harness_changed": harnesses[0] != harnesses[1],
                 "changed_tasks": [task.as_json() for task in changed],
             }
+
+
+def with_included(project: Project, commit: str, include: Sequence[str]) -> Project:
+    """Adds to the harness what `commit` changes under these paths, which start at the config."""
+    if not include:
+        return project
+    repo = project.repo
+    changed = repo.objects.differences(repo.merge_base(project.commit, commit), commit)
+    rooted = [repo.config_file.rooted(path) for path in include]
+    for given, path in zip(include, rooted, strict=True):
+        if not any(map(PathSet([path]).__contains__, [*project.files, *changed])):
+            raise ConfigError(f"--include: '{given}' matches no committed file. Check the path.")
+    return project.including(filter(PathSet(rooted).__contains__, changed))
 
 
 def _setup_key(project: Project, commits: list[str], progress: Progress) -> str:

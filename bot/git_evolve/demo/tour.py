@@ -11,6 +11,7 @@ from git_evolve.demo.repository import DemoPlan
 from git_evolve.progress import Progress
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.run_log import RunLog
 from git_evolve.views.patterns import describe_patterns
 from git_evolve.views.reports import describe_test
 from git_evolve.views.status import describe_status, status
@@ -34,20 +35,21 @@ def tour(repo: Repository, plan: DemoPlan, progress: Progress) -> tuple[dict[str
     progress.say(planted)
     state = run(repo, _RUN, progress, seed=plan.seed)
     result = test(repo, _RUN, TestPlan(state.branch), progress)
+    facts = status(repo, state := RunLog(repo, _RUN).state)
     patterns = use_registry(repo, _RUN, "list")
     history = ("log", "--notes=evolve", "--format=medium", state.branch)
     parts = [
         f"$ git log --notes=evolve {state.branch}\n{repo.git(*history)}",
         planted,
         *([f"$ git evolve pattern list\n{describe_patterns(patterns)}"] if patterns else []),
-        describe_status(state, status(state)),
+        describe_status(state, facts),
         describe_test(result),
         f"To look around: cd {repo.root} && git evolve log --graph && git evolve report",
     ]
     outcome = {
         "folder": str(repo.root),
         "planted": {"branch": PLANTED_BRANCH, "findings": [f.as_json() for f in findings]},
-        "status": status(state),
+        "status": facts,
         "test": result,
     }
     return outcome, "\n\n".join(parts)

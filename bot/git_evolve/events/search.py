@@ -153,6 +153,8 @@ class Tested:
 
     comparison: str
     result: dict[str, Any]
+    basis: str = ""
+    """Names the journal's list of its trials. Earlier releases recorded none."""
     kind: Literal["tested"] = "tested"
 
 

@@ -1,26 +1,32 @@
 """The action's steps: evolve and offer the result, review a change, or save what was paid for."""
 
+import time
 from pathlib import Path
 
 from git_evolve.commands.common.job import Job
+from git_evolve.commands.heldout import TestPlan, test
 from git_evolve.commands.run import run
 from git_evolve.commands.sync import sync
-from git_evolve.errors import EvolveError, GitError, OutageError
+from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError, GitError, OutageError
 from git_evolve.github import markdown, workflow
 from git_evolve.github.client import Client, client_for
-from git_evolve.github.pulls import open_pulls
+from git_evolve.github.pulls import Pulls, open_pulls
 from git_evolve.github.review_job import ReviewJob
 from git_evolve.github.workflow import Inputs
 from git_evolve.progress import Progress
+from git_evolve.records import Spend
 from git_evolve.store import journal
 from git_evolve.store.git.remote import Remote, RuleError, token_environment
 from git_evolve.store.git.repository import Repository
+from git_evolve.store.state.merging import OvertakenError
 from git_evolve.store.state.outgoing import has_unpushed, write_bundle
 from git_evolve.store.state.run_log import RunLog, commit_leftovers
 from git_evolve.store.state.run_state import RunState
 
 _WAITS = (1, 2, 4, 8, 15, 30)
 _BUNDLE = "git-evolve.bundle"
+_SEARCH_SHARE = 0.8
+"""Of a job's minutes and dollars. The rest is kept for measuring the merge."""
 
 
 def run_step(mode: str, repo: Repository, inputs: Inputs, progress: Progress) -> bool:
@@ -40,15 +46,16 @@ def run_step(mode: str, repo: Repository, inputs: Inputs, progress: Progress) ->
 
 
 def _evolve(remote: Remote, client: Client, job: Job, inputs: Inputs) -> None:
-    """Continue the run, open or update its pull request, and write the report."""
+    """Continue the run, test its merge, offer that in a pull request, and write the report."""
     from git_evolve.views.report.page import write_page  # a review needs no matplotlib
 
-    repo, name = remote.repo, inputs.name
+    repo, name, started = remote.repo, inputs.name, time.monotonic()
     try:
         pulls = open_pulls(client, remote, None, name, inputs.each)
         before = RunLog(repo, name).state
-        run(repo, name, client.progress, rounds=inputs.rounds, job=job)
+        run(repo, name, client.progress, rounds=inputs.rounds, job=job.share(_SEARCH_SHARE))
         pulls.take_answers()  # a reviewer may have answered in these hours
+        _test_merge(pulls, job, before, started)
         offer = pulls.publish()
     except EvolveError as error:
         workflow.add_summary(markdown.failure(repo.config_file, "stopped", error))
@@ -58,6 +65,31 @@ def _evolve(remote: Remote, client: Client, job: Job, inputs: Inputs) -> None:
     workflow.set_outputs(_outputs(before, log.state) | {"pull-request": offer["number"]})
     page = Path(workflow.variable("RUNNER_TEMP"), f"git-evolve-report-{name}.html")
     workflow.set_outputs({"run": name, "report": write_page(log, page, with_traces=inputs.traces)})
+
+
+def _test_merge(pulls: Pulls, job: Job, before: RunState, started: float) -> None:
+    """Run `test` with what is left of the job, unless the merge has had the best test there is.
+
+    If it cannot be done, the pull request says that the merge is not measured.
+    """
+    repo, progress = pulls.project.repo, pulls.client.progress
+    state = RunLog(repo, pulls.run).state
+    merge = pulls.headline(state)
+    has_better_tasks = pulls.project.suite.heldout and merge.get("suite") != "heldout"
+    if merge["state"] == "unmeasured" or (merge["state"] == "measured" and has_better_tasks):
+        try:
+            rest = job.after(
+                (time.monotonic() - started) / 60, _paid(state).usd - _paid(before).usd
+            )
+            test(repo, pulls.run, TestPlan(base=pulls.base), progress, rest)
+        except (BudgetSpentError, ConfigError, OutageError, OvertakenError) as error:
+            progress.warn(f"The merge was not tested: {error}")
+        else:
+            pulls.take_answers()
+
+
+def _paid(state: RunState) -> Spend:
+    return sum(state.accounts(test=True).values(), state.spent)
 
 
 def _rescue(remote: Remote, progress: Progress) -> None:
@@ -95,6 +127,6 @@ def _outputs(before: RunState, state: RunState) -> dict[str, object]:
     return {
         "verdict": "accepted" if promoted else "held" if state.held else "inconclusive",
         "commit": state.incumbent,
-        "rollouts": state.spent.rollouts - before.spent.rollouts,
-        "usd": round(state.spent.usd - before.spent.usd, 6),
+        "rollouts": _paid(state).rollouts - _paid(before).rollouts,
+        "usd": round(_paid(state).usd - _paid(before).usd, 6),
     }

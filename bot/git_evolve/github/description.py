@@ -1,16 +1,16 @@
-"""The description of the bot's own pull request: what was proved first, and then the details."""
+"""The description of the bot's own pull request: what the merge adds, and then the details."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from git_evolve.github import markdown
 from git_evolve.github.markdown import code, document, table, text
-from git_evolve.records import COST_NOUNS, Comparison, counted
+from git_evolve.records import Comparison, counted
 from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.headline import describe_headline
 from git_evolve.views.log import Entry, candidate_entry, describe_effect, score_change
 
 _Steps = dict[Comparison, list[Candidate]]
@@ -20,15 +20,10 @@ _ANSWERING = (
     "To turn down one edit, revert or drop its commit on this branch. To turn down all, close this "
     "pull request. Either way the proposer is told, and they are not offered again."
 )
-_STALE = (
-    "**Some edits were reverted after they were measured.** The figures below include them, so "
-    "go by each remaining edit's own effect."
-)
-_CHANGED = "People have changed the harness since the figures below were taken."
 
 
-def run_description(log: RunLog, kept: Sequence[Candidate]) -> str:
-    """Describe a pull request that would bring the candidates `kept`."""
+def run_description(log: RunLog, kept: Sequence[Candidate], merge: Entry) -> str:
+    """Describe a pull request that would bring the candidates `kept`, with its headline `merge`."""
     state = log.state
     title = counted(len(kept), "kept change") if kept else "nothing to merge"
     waiting = [f"{c.number}: {'; '.join(c.verdict.sensitive)}" for c in state.held if c.verdict]
@@ -36,7 +31,7 @@ def run_description(log: RunLog, kept: Sequence[Candidate]) -> str:
     return document(
         [
             markdown.heading(state.config_file, title),
-            *(_evidence(log, kept) if kept else ()),
+            *([*_headline(merge), *_evidence(log, kept)] if kept else ()),
             markdown.bullets(f"Held until {code(f'git evolve approve N{state.flags}')}", waiting),
             f"**Spent** by the run `{state.name}` in all: {text(state.spent)}."
             + (f" It stopped: {text(state.stopped)}." if state.stopped else ""),
@@ -46,6 +41,11 @@ def run_description(log: RunLog, kept: Sequence[Candidate]) -> str:
     )
 
 
+def _headline(merge: Entry) -> list[str]:
+    first, *rest = map(markdown.with_commands, describe_headline(merge))
+    return [f"**{first}**", *rest, markdown.figures(merge)]
+
+
 def _evidence(log: RunLog, kept: Sequence[Candidate]) -> list[str]:
     state, steps = log.state, _Steps()
     for candidate in kept:
@@ -53,57 +53,15 @@ def _evidence(log: RunLog, kept: Sequence[Candidate]) -> list[str]:
             steps.setdefault(candidate.comparison, []).append(candidate)
     flags = dict.fromkeys(flag for c in kept if c.verdict for flag in c.verdict.flags)
     rows = (row for candidate in kept for row in _edit_rows(state, candidate))
-    is_changed = bool(steps) and state.first_comparable_round > max(c.round for c in kept)
-    test = code(f"git evolve test{state.flags}")
     header = ["Edit", "Own effect (90% interval)", "Patterns repaired", "Candidate", "Commit"]
     return [
-        _STALE if _is_stale(state, steps) else _CHANGED if is_changed else "",
-        *(_gain(state, steps) if steps else ()),
         markdown.bullets("Look at this", list(flags)),
         table(header, rows),
         *_tasks(log, steps),
-        f"The figures come from the tasks that the run used; {test} scores unseen tasks. "
-        + markdown.how_to_look(f"CANDIDATE{state.flags}"),
+        "The edits' own effects and the lists of tasks come from the search, so they need not add "
+        "up to what the merge changes. " + markdown.how_to_look(f"CANDIDATE{state.flags}"),
         _ANSWERING,
     ]
-
-
-def _gain(state: RunState, steps: _Steps) -> list[str]:
-    entries = [candidate_entry(state, group[-1]) for group in steps.values()]
-    gain = f"Score {sum(step.gain for step in steps) * 100:+.1f} points"
-    total = ", ".join([gain, *_costs(list(steps))])
-    if len(steps) == 1:
-        return [f"**{total}.**", markdown.figures(entries[0])]
-    rows = (
-        [
-            ", ".join(str(candidate.number) for candidate in group),
-            f"{step.base:.3f} → {step.candidate:.3f}",
-            score_change(entry["score"]),
-            ", ".join(_costs([step])),
-        ]
-        for (step, group), entry in zip(steps.items(), entries, strict=True)
-    )
-    return [
-        f"**{total},** added up over {len(steps)} comparisons.",
-        table(["Candidates", "Base → this", "Change (90% interval)", "Cost"], rows),
-    ]
-
-
-def _costs(steps: Sequence[Comparison]) -> Iterator[str]:
-    for measure in ("tokens", "usd", "seconds"):
-        changes = [change for step in steps if (change := step.change_in(measure)) is not None]
-        if len(changes) == len(steps):
-            yield f"{COST_NOUNS[measure]} {math.prod(1 + change for change in changes) - 1:+z.0%}"
-
-
-def _is_stale(state: RunState, steps: _Steps) -> bool:
-    """Whether a comparison included an edit that has since been reverted."""
-    for group in steps.values():
-        line = state.line(str(group[-1].commit))
-        numbers = {each.number for each in line}
-        if any(c.reverted and c.reverted.undo not in numbers for c in line):
-            return True
-    return any(c.reverted and c.comparison in steps for c in state.candidates)
 
 
 def _edit_rows(state: RunState, candidate: Candidate) -> Iterator[list[str]]:

@@ -35,6 +35,12 @@ def code(command: str) -> str:
     return f"{fence}{space}{' '.join(command.splitlines())}{space}{fence}"
 
 
+def with_commands(sentence: str) -> str:
+    """Escape a sentence of the bot's own, and keep the commands that it has in backticks."""
+    parts = enumerate(re.split(r" ?`([^`]*)` ?", sentence))
+    return " ".join(code(part) if index % 2 else text(part) for index, part in parts if part)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], most: int = 40) -> str:
     """Make a table of cells that are Markdown already, or nothing if there are no rows."""
     if not (body := list(rows)):
@@ -64,6 +70,7 @@ def review_comment(entry: Entry, config: ConfigFile) -> str:
             findings_table([Finding(**finding) for finding in entry["findings"]]),
             bullets("Look at this", entry.get("flags", ())),
             bullets("Sensitive", entry.get("sensitive", ())),
+            _names("Outside the harness, and measured with it", entry.get("included", ())),
             _names("Outside the harness, and not measured", entry.get("not_measured", ())),
             f"About {more:,} more rollouts could settle it." if more else "",
             f"{commit} against {entry['reviewed_against'][:7]}: {describe_spent(entry['cost'])}.",
@@ -93,7 +100,7 @@ def figures(entry: Entry) -> str:
     for name, means, change in cost_rows(entry):
         title = name if name in entry.get("metrics", ()) else name.capitalize()
         rows.append([text(title, 80), means.replace("$", "\\$"), change])
-    return table(["", "Base → this", "Change (90% interval)"], rows)
+    return table(["", "Base → this", "Change (90% interval)"], rows, most=200)
 
 
 def task_lists(changed: Sequence[Entry], fixed: Sequence[str], broken: Sequence[str]) -> list[str]:

@@ -24,6 +24,7 @@ from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.headline import headline, is_harmful
 
 _LEFT_ALONE = "This pull request improves another agent, and changes no file of this one's harness."
 
@@ -64,14 +65,19 @@ class Pulls:
         pushed = (name for name in branches if f"refs/heads/{name}" not in synced.refused)
         singles = [self._open_or_update(log, name, branches[name]) for name in pushed]
         synced.require(*(f"refs/heads/{name}" for name in branches))
+        kept, merge = to_merge(self.project, state, state.incumbent), self.headline(state)
         return {
             "run": self.run,
             "commit": state.incumbent,
             "number": pull and pull["number"],
             "url": pull and pull["html_url"],
             "candidates": [single["html_url"] for single in singles if single],
-            "description": run_description(log, to_merge(self.project, state, state.incumbent)),
+            "description": run_description(log, kept, merge),
+            "headline": merge,
         }
+
+    def headline(self, state: RunState, commit: str | None = None) -> dict[str, Any]:
+        return headline(self.project.repo, state, self.base, commit)
 
     def _singles(self, state: RunState) -> dict[str, int]:
         accepted = to_merge(self.project, state, state.incumbent) if "accepted" in self.each else []
@@ -85,16 +91,18 @@ class Pulls:
         if pull is None and not self._is_worth_opening(state, commit):
             return None
         title = f"Improve the harness: {counted(len(kept), 'change')} from {branch}"
-        content = {"title": title[:250], "body": run_description(log, kept)}
+        merge = self.headline(state, commit)
+        content = {"title": title[:250], "body": run_description(log, kept, merge)}
         if pull is None:
             branches = {"head": branch, "base": self.base}
             pull = self.client.write("POST", "/pulls", content | branches)
         elif any(pull[key] != value for key, value in content.items()):
             pull = self.client.write("PATCH", f"/pulls/{pull['number']}", content)
         # What a job's token pushes or opens starts no workflow unattended.
-        is_held = any(candidate.stage is Stage.HELD for candidate in kept)
-        conclusion: Conclusion = "failure" if is_held else "success"
-        title = "held for approval" if is_held else "accepted"
+        title = "worse on unseen tasks" if is_harmful(merge) else "accepted"
+        if any(candidate.stage is Stage.HELD for candidate in kept):
+            title = "held for approval"
+        conclusion: Conclusion = "success" if title == "accepted" else "failure"
         post_check(self.client, log.repo.config_file, commit, conclusion, title, content["body"])
         self._post_neutral_checks(commit)
         return pull

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
-from git_evolve.commands.review import UNCHANGED, review
+from git_evolve.commands.review import UNCHANGED, review, with_included
 from git_evolve.commands.screen import screen_by_rules
 from git_evolve.commands.sync import sync
 from git_evolve.errors import ConfigError, EvolveError
@@ -17,7 +17,8 @@ from git_evolve.project.base import Project
 from git_evolve.records import Finding
 from git_evolve.store.git.refs import BOT_BRANCHES
 from git_evolve.store.git.remote import Remote
-from git_evolve.store.state.run_log import has_commits, read_logs
+from git_evolve.store.state.run_log import RunLog, has_commits, read_logs
+from git_evolve.views.headline import describe_headline, headline, is_harmful
 from git_evolve.views.log import Entry
 
 _NO_SECRETS = {
@@ -53,10 +54,13 @@ class ReviewJob:
             why = f"The base has no {config.path} yet, so nothing was reviewed."
             return self._report_unmeasured("unmeasured", "neutral", why)
         try:
-            if (passes := self._report_if_known(load_project(repo, base))) is not None:
+            project = with_included(load_project(repo, base), change.head, inputs.include)
+            if (passes := self._report_if_known(project)) is not None:
                 return passes
-            progress, hours = self.client.progress, inputs.reuse_hours
-            entry = review(repo, change.head, base, progress, job=job, reuse_hours=hours)
+            progress, hours, include = self.client.progress, inputs.reuse_hours, inputs.include
+            entry = review(
+                repo, change.head, base, progress, job=job, reuse_hours=hours, include=include
+            )
         except EvolveError as error:
             with suppress(EvolveError):  # an expired token cannot tell of its own expiry
                 body = markdown.failure(config, "not measured", error)
@@ -79,6 +83,9 @@ class ReviewJob:
         if may_be_own and (known := _verdict_of_run(project, change.head)):
             verdict, name = known
             why = f"This is the work of the run '{name}', where it is {verdict} already."
+            merge = headline(repo, RunLog(repo, name).state, project.commit, change.head)
+            if is_harmful(merge):
+                verdict, why = "rejected", describe_headline(merge)[0]
             return self._report_unmeasured(
                 verdict, "success" if verdict == "accepted" else "failure", why
             )
@@ -101,7 +108,7 @@ class ReviewJob:
             if not self.change.outsider:
                 raise
             self.client.progress.warn(str(refusal))
-        return verdict not in ("screened", "held")
+        return verdict not in ("screened", "held", "rejected")
 
     def _conclude(self, entry: Entry, require_gain: bool) -> Conclusion:
         verdict, cost = entry["verdict"], entry["cost"]

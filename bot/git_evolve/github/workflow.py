@@ -25,6 +25,7 @@ class Inputs:
 
     name: str
     each: Sequence[str]
+    include: Sequence[str]
     minutes: float | None
     queue_minutes: float | None
     usd: float | None

@@ -1,7 +1,7 @@
 """The trusted base: one commit that supplies the config, tasks, runner, grader and hooks."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -32,12 +32,18 @@ class Project:
     """The user's config, tasks and harness files, read from one commit that no edit can change."""
 
     def __init__(
-        self, repo: Repository, commit: str, lister: "Callable[[Project], Listing | None]"
+        self,
+        repo: Repository,
+        commit: str,
+        lister: "Callable[[Project], Listing | None]",
+        included: Sequence[str] = (),
     ) -> None:
         """`lister` asks a tool that holds its own tasks. See `evals.listing.open_project`."""
         self.repo = repo
         self.commit = commit
         self._lister = lister
+        self.included = included
+        """Files that count as part of the harness for one review. See `including`."""
         self.files = repo.objects.files(commit)
         self.folder = repo.config_file.folder
         """Where the config's commands run. All other paths here start at the repository's root."""
@@ -54,13 +60,28 @@ class Project:
         protected = self._protected()
         self.inline = InlinePrompts(repo.objects, commit, self._with_prompts(protected))
         protected.difference_update(self.inline.paths)
-        self.harness = _Editable(paths.PathSet(self.config.harness), protected, folders)
+        self.harness = _Editable(paths.PathSet(self.config.harness), protected, folders, included)
         self._own_harness = {p: entry for p, entry in self.files.items() if p in self.harness}
         self.harness_files = lru_cache(_COMMITS_CACHED)(self._harness_files_at)
         self._harnesses: dict[str, Harness] = {}
         self.placements = Placements(repo, self._tasks_at)
         self.checks.check_parts_fit()
         self.checks.check_paths(self.files, self.harness)
+
+    def including(self, files: Iterable[str]) -> "Project":
+        """This project with these files in its harness, but for those that may decide the score.
+
+        Without a grader, the runner scores, so all code outside the harness is such a file.
+        """
+        grader = self.config.grader
+        graders_own = paths.PathSet(grader.depends if grader else [])
+        added = sorted(
+            path
+            for path in files
+            if self.harness.could_add(path) and path not in graders_own
+            if grader or not path.endswith(paths.CODE)
+        )
+        return Project(self.repo, self.commit, self._lister, added) if added else self
 
     def read(self, path: str, commit: str | None = None) -> bytes | None:
         return self.repo.read(commit or self.commit, path)
@@ -294,12 +315,20 @@ class Project:
 
 
 class _Editable:
-    def __init__(self, harness: paths.PathSet, protected: set[str], folders: list[str]) -> None:
-        self._harness = harness
+    def __init__(
+        self, harness: paths.PathSet, protected: set[str], folders: list[str], also: Iterable[str]
+    ) -> None:
+        self._harness, self._also = harness, set(also)
         self._protected = protected
         self._folders = tuple(f"{folder}/" for folder in folders)
 
     def __contains__(self, path: object) -> bool:
-        if not isinstance(path, str) or path in self._protected or path.startswith(self._folders):
+        if not isinstance(path, str) or self._is_protected(path):
             return False
-        return path in self._harness
+        return path in self._also or path in self._harness
+
+    def could_add(self, path: str) -> bool:
+        return path not in self and not self._is_protected(path)
+
+    def _is_protected(self, path: str) -> bool:
+        return path in self._protected or path.startswith(self._folders)

@@ -112,15 +112,37 @@ def _are_undone(objects: DiffingObjects, commits: Sequence[str], shown: str, the
     return has_change(objects, shown, without, theirs)
 
 
-def unmerged(project: Project, state: RunState, commit: str) -> list[Candidate]:
-    """The candidates of `commit` that the project's own commit lacks, oldest first."""
-    if not commit or project.same_harness(commit, project.commit):
+def users_branch(repo: Repository, state: RunState) -> str:
+    """The branch that the run follows or, if this clone has none of that name, the current one."""
+    followed = state.settings and state.settings.follows
+    if followed and repo.objects.ref(f"refs/heads/{followed}"):
+        return followed
+    return repo.git("branch", "--show-current") or "HEAD"
+
+
+def merged_tree(project: Project, state: RunState, base: str, commit: str) -> str | None:
+    """A tree with the harness that merging `commit` into `base` gives. None on a conflict."""
+    objects = project.repo.objects
+    fork = project.repo.git("merge-base", base, commit, allowed_status=1)
+    if fork == base:
+        return objects.tree_of(commit)
+    if fork == commit or (state.line(commit) and not unmerged(project, state, commit, base)):
+        return objects.tree_of(base)
+    return objects.carry(fork, project.with_harness_of(fork, commit), base) if fork else None
+
+
+def unmerged(
+    project: Project, state: RunState, commit: str, base: str | None = None
+) -> list[Candidate]:
+    """The candidates of `commit` that `base`, or the project's commit, lacks. Oldest first."""
+    base = base or project.commit
+    if not commit or project.same_harness(commit, base):
         return []
     repo, there = project.repo, {c for tip in state.taken for c in state.line(tip)}
     line = [c for c in state.line(commit) if c not in there and not c.is_dropped]
-    line = [c for c in line if not repo.is_ancestor(str(c.commit), project.commit)]
+    line = [c for c in line if not repo.is_ancestor(str(c.commit), base)]
     commits = [each for c in line for each in c.commits if each not in state.squashed]
-    rest = set(commits) - squashed_commits(repo, commits, commit, project.commit)
+    rest = set(commits) - squashed_commits(repo, commits, commit, base)
     return [candidate for candidate in line if rest.intersection(candidate.commits)]
 
 

@@ -84,6 +84,8 @@ def _key(project: Project, runner: Runner, grader: Grader | None, sandbox: Sandb
     described = _describe(project, runner, tool_files.what_runs(runner), inputs)
     if protected_hashes := project.inline.protected_hashes:
         described += [protected_hashes]
+    if project.included:  # or a side that deletes one would pass for the plain harness
+        described += [project.included]
     if grader:
         described += _describe(project, grader, grader.command or [], set())
     if judge := project.config.judge:

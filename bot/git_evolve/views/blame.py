@@ -2,11 +2,13 @@
 
 import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import zip_longest
 from typing import Any
 
+from git_evolve.project.merged_commits import parent_of
 from git_evolve.records import Edit, clipped
 from git_evolve.store.git import authorship
 from git_evolve.store.git.repository import Repository
@@ -20,10 +22,14 @@ from git_evolve.views.reports import describe_audit
 Entry = dict[str, Any]
 _KEYS = ("run", "candidate", "commit", "verdict", "reason", "hypothesis", "component", "score")
 _HYPOTHESIS_COLUMNS = 30
+_MAY_BE_MERGED = ("accepted", "held", "pending")
 
 
 def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
-    """An entry for each line. Its `edit` is None unless a run or a review knows the line."""
+    """An entry for each line. Its `edit` is None unless a run or a review knows the line.
+
+    Its `removals` are the edits that only took lines out, at about this place.
+    """
     if revision or not (repo.root / path).exists():  # as in a sparse checkout
         revision = repo.resolve(revision or "HEAD")
     lines = authorship.blame(repo, revision, path)
@@ -41,15 +47,38 @@ def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
         picked = (c for c in here if message.startswith(repo.objects.message_of(c)))
         return known[source]() if (source := next(picked, None)) else said
 
+    removals = defaultdict[int, list[Entry]](list)
+    for commit, describe in known.items():
+        place = _place_of_removal(repo, commit, revision or repo.resolve("HEAD"), path)
+        if place and (edit := describe())["verdict"] in _MAY_BE_MERGED:
+            removals[min(place, len(lines))].append(edit)
     return [
         {
             "line": number,
             "text": line.text,
             "commit": None if line.commit == authorship.UNCOMMITTED else line.commit,
             "edit": edit_of(tracer.origin(line), line.commit),
+            "removals": removals[number],
         }
         for number, line in enumerate(lines, 1)
     ]
+
+
+def _place_of_removal(repo: Repository, commit: str, revision: str, path: str) -> int | None:
+    """The line at which `revision` lacks what `commit` took out, if that added none to the file."""
+    objects = repo.objects
+    if not objects.exists(commit):
+        return None
+    parent = parent_of(objects, commit)
+    before, after = (Counter((objects.read(c, path) or b"").split(b"\n")) for c in (parent, commit))
+    if not after < before:
+        return None
+    only_here = objects.edit_tree(commit, {path: objects.entry(parent, path)})
+    if not (restored := objects.carry(commit, only_here, revision)):
+        return None
+    now, then = ((objects.read(c, path) or b"").split(b"\n") for c in (revision, restored))
+    differing = (n for n, (a, b) in enumerate(zip_longest(now, then), 1) if a != b)
+    return next(differing, None)
 
 
 def _known_commits(
@@ -132,7 +161,12 @@ def describe_blame(lines: Sequence[Entry]) -> str:
         for own, line in zip(cells, lines, strict=True)
     )
     edits = {(e["commit"], *e["hypothesis"]): e for line in lines if (e := line["edit"])}
-    return "\n\n".join(["\n".join(rows), *map(_explain, edits.values())])
+    removals = (
+        f"{_explain(edit)}\n    It only removed lines, at line {line['line']}."
+        for line in lines
+        for edit in line["removals"]
+    )
+    return "\n\n".join(["\n".join(rows), *map(_explain, edits.values()), *removals])
 
 
 def _cells(line: Entry) -> list[str]:

@@ -167,11 +167,15 @@ def cost_rows(entry: Entry) -> list[tuple[str, str, str]]:
     return rows
 
 
-def describe_costs(entry: Entry) -> list[str]:
-    """A line for each cost, metric and slice, except tokens, which an entry's heading has."""
-    rows = cost_rows(entry)[entry["cost"]["tokens"] is not None :]
+def cost_lines(entry: Entry) -> list[str]:
+    rows = cost_rows(entry)
     lines = (f"{name}: {means}{', ' if means else ''}{change}" for name, means, change in rows)
     return [line.replace("→", "->") for line in lines]
+
+
+def describe_costs(entry: Entry) -> list[str]:
+    """A line for each cost, metric and slice, except tokens, which an entry's heading has."""
+    return cost_lines(entry)[entry["cost"]["tokens"] is not None :]
 
 
 def describe_spent(cost: Entry) -> str:

@@ -10,14 +10,14 @@ from git_evolve.records import Spend, counted
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.headline import headline, is_harmful
 
 Entry = Mapping[str, Any]
 _MEANINGS = {
-    "accepted": "is better",
     "rejected": "is rejected",
     "inconclusive": "is not shown to be better or worse",
     "screened": "did not pass the checks for leaks and cheating, so it was not measured",
-    "held": "is better, and waits for your approval",
+    "held": "has passed, and waits for your approval",
     "invalid": "could not be measured",
 }
 
@@ -45,17 +45,18 @@ def of_check(repo: Repository, paid: Spend) -> str:
     )
 
 
-def of_run(repo: Repository, state: RunState, since: float, paid: Spend) -> str:
+def of_run(state: RunState, merge: Entry, since: float, paid: Spend) -> str:
     new = sum(c.stage is Stage.ACCEPTED and c.judged_at >= since for c in state.candidates)
     happened = (
         f"{state.branch} gained {counted(new, 'candidate')}."
         if new
         else "Nothing new was accepted."
     )
-    return ending(happened, paid, next_for_run(repo, state))
+    return ending(happened, paid, next_for_run(state, merge))
 
 
-def next_for_run(repo: Repository, state: RunState) -> str:
+def next_for_run(state: RunState, merge: Entry) -> str:
+    """`merge` is the run's headline."""
     flags = state.flags
     if state.discard:
         return f"`git evolve log{flags}` lists what this discarded run tried."
@@ -67,10 +68,15 @@ def next_for_run(repo: Repository, state: RunState) -> str:
             f"`git evolve brief{flags}` opens another draft. When you have no more ideas, "
             f"`git evolve run --finish{flags}` tests the best edits and gives the verdict."
         )
-    if _has_unmerged_edits(repo, state):
-        merge = f"`git merge {state.branch}` takes the accepted edits."
-        is_tested = any(test.result["commit"] == state.incumbent for test in state.tests)
-        return merge if is_tested else f"`git evolve test{flags}` scores unseen tasks, and {merge}"
+    takes = f"`git merge {state.branch}` takes the accepted edits."
+    if merge["state"] == "conflict":
+        return f"`{merge['command']}` resolves the conflict."
+    if merge["state"] == "unmeasured":
+        return f"`{merge['command']}` measures this merge on unseen tasks, and {takes}"
+    if is_harmful(merge):
+        return _advice_on_harm(state)
+    if merge["state"] == "measured":
+        return takes
     config = state.config_file.path
     remedies = {
         "budget": f"raise `budget` in {config} and commit",
@@ -82,15 +88,8 @@ def next_for_run(repo: Repository, state: RunState) -> str:
     return f"{first}, and `git evolve run{flags}` goes on."
 
 
-def _has_unmerged_edits(repo: Repository, state: RunState) -> bool:
-    """Whether HEAD lacks accepted edits. It compares files, since a squash keeps no commit."""
-    objects, taken = repo.objects, {c for tip in state.taken for c in state.line(tip)}
-    line = (candidate for candidate in state.line(state.incumbent) if candidate not in taken)
-    files = {path for candidate in line for edit in candidate.edits for path in edit.files}
-    differs = any(
-        objects.entry(objects.head, p) != objects.entry(state.incumbent, p) for p in files
-    )
-    return differs and not (objects.head and repo.is_ancestor(state.incumbent, objects.head))
+def _advice_on_harm(state: RunState) -> str:
+    return f"`git evolve revert{state.flags}` undoes the last change. Do not merge it as it is."
 
 
 def of_review(entry: Entry, head: str, flag: str, paid: Spend) -> str:
@@ -101,22 +100,33 @@ def of_review(entry: Entry, head: str, flag: str, paid: Spend) -> str:
     if verdict == "accepted":
         advice = f"`git merge {shlex.quote(name)}` takes it."
     elif not entry["harness_changed"]:
-        return ending(
-            f"{name} leaves the harness as it is.", paid, "merge it when your other checks pass."
-        )
+        advice = "merge it when your other checks pass."
+        if entry.get("not_measured"):
+            advice += " If your agent reads a data file that it changes, add `--include PATH`."
+        return ending(f"{name} leaves the harness as it is.", paid, advice)
     elif more := entry.get("more_rollouts"):
         total = entry["cost"]["rollouts"] + more
         advice = f"to settle it, commit `budget: {{rollouts: {total}}}` and review again. {advice}"
-    return ending(f"{name} {_MEANINGS[verdict]}.", paid, advice)
+    return ending(f"{name} {_meaning(entry)}.", paid, advice)
 
 
 def of_candidate(repo: Repository, state: RunState, entry: Entry, paid: Spend) -> str:
     number, verdict = entry["candidate"], entry["verdict"]
-    if verdict == "accepted":
-        return ending(f"Candidate {number} is on {state.branch}.", paid, next_for_run(repo, state))
     advice = _advice_to_inspect(entry, f"{number}{state.flags}")
-    advice = next_for_run(repo, state) if verdict == "held" else advice
-    return ending(f"Candidate {number} {_MEANINGS.get(verdict, f'is {verdict}')}.", paid, advice)
+    if verdict in ("accepted", "held"):
+        advice = next_for_run(state, headline(repo, state))
+    meaning = f"is on {state.branch}" if verdict == "accepted" else _meaning(entry)
+    return ending(f"Candidate {number} {meaning}.", paid, advice)
+
+
+def _meaning(entry: Entry) -> str:
+    """A saving is accepted even if its score is a little lower, so it is not called better."""
+    verdict, score = entry["verdict"], entry["score"]
+    if verdict != "accepted":
+        return _MEANINGS.get(verdict, f"is {verdict}")
+    if entry["rule"] == "saving":
+        return "costs less, and loses no more score than the margin allows"
+    return "is better" if score["low"] > 0 else "is accepted, but is not shown to score higher"
 
 
 def _advice_to_inspect(entry: Entry, name: str) -> str:
@@ -147,20 +157,19 @@ def of_test(state: RunState, result: Entry, paid: Spend) -> str:
     score, flags = result["score"], state.flags
     if score["base"] is None:
         as_it_is = f"`git evolve test {state.branch}{flags}` scores the harness as it is."
+        if state.line(state.incumbent):
+            whole = f"git evolve test{flags} --base {state.start[:7]}"
+            as_it_is = f"`{whole}` compares with where the run started."
         advice = f"`git evolve run{flags}` searches; {as_it_is}"
         return ending("Nothing was measured.", paid, advice)
     if "reason" in result:
-        return ending("Only the start was scored.", paid, f"`git evolve run{flags}` searches.")
+        return ending("Only one harness was scored.", paid, f"`git evolve run{flags}` searches.")
     tested = state.branch if result["commit"] == state.incumbent else result["commit"][:7]
     merge = f"`git merge {tested}`"
     if score["low"] > 0:
         return ending("The gain holds on unseen tasks.", paid, f"{merge} takes it.")
     if score["high"] < 0:
-        return ending(
-            "It does worse on unseen tasks.",
-            paid,
-            f"`git evolve revert{flags}` undoes the last change.",
-        )
+        return ending("It does worse on unseen tasks.", paid, _advice_on_harm(state))
     return ending(
         "These tasks show no change.",
         paid,

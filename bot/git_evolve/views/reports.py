@@ -9,9 +9,10 @@ from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import Remote
 from git_evolve.store.journal.waivers import Screening
 from git_evolve.store.state.run_log import RunLog, read_logs
+from git_evolve.views.headline import describe_suite
 from git_evolve.views.log import (
+    cost_lines,
     describe_changes,
-    describe_costs,
     describe_entry,
     describe_spent,
     fixed_and_broken,
@@ -75,9 +76,9 @@ def describe_task(entry: dict[str, Any]) -> str:
 def describe_test(result: dict[str, Any]) -> str:
     score = result["score"]
     if score["base"] is None:
-        return f"{result['reason'].capitalize()}."
-    suite = "held-out tasks" if result["suite"] == "heldout" else f"tasks of {result['suite']}"
-    lines = [f"{result['tasks']} {suite}, {counted(result['trials'], 'trial')} each; 90% intervals"]
+        return f"{_capital(result['reason'])}."
+    suite = describe_suite(result["suite"], result["tasks"])
+    lines = [f"{suite}, {counted(result['trials'], 'trial')} each; 90% intervals"]
     for label, side, commit in (("before", "base", "start"), ("after", "candidate", "commit")):
         facts = result[side]
         line = f"  {label:<6} {result[commit][:7]}  {score[side]:.3f}"
@@ -86,13 +87,17 @@ def describe_test(result: dict[str, Any]) -> str:
         line += f", {facts['missing']} missing and counted as 0" if facts["missing"] else ""
         lines.append(line)
     if "reason" in result:
-        lines[2:] = [f"{result['reason'].capitalize()}, and there is nothing to compare."]
+        lines[2:] = [f"{_capital(result['reason'])}, and there is nothing to compare."]
     else:
         lines += _describe_test_change(result)
-    looks = f"The {suite} have been looked at {counted(result['looks'], 'time')}"
+    looks = f"These tasks have been looked at {counted(result['looks'], 'time')}"
     if result["looks"] > 1:
         looks += "; each choice that you base on them makes their score more optimistic"
     return "\n".join([*lines, f"{looks}."])
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _describe_test_change(result: dict[str, Any]) -> Iterator[str]:
@@ -100,7 +105,7 @@ def _describe_test_change(result: dict[str, Any]) -> Iterator[str]:
     if score["low"] > 0 or score["high"] < 0:
         meaning = f"a {'gain' if score['low'] > 0 else 'loss'} whose interval excludes zero"
     yield f"  change {score_change(score)}: {meaning}"
-    yield from (f"  {line}" for line in describe_costs(result))
+    yield from (f"  {line}" for line in cost_lines(result))
     if twice := result["base_twice"]:
         yield (
             f"Running the 'before' harness twice and keeping each task's better result scores "
@@ -115,6 +120,8 @@ def describe_review(entry: dict[str, Any]) -> str:
     if bounds := entry.get("token_interval"):
         lines.append(f"tokens: {bounds['low']:+z.0%} to {bounds['high']:+z.0%}")
     lines += describe_changes(*fixed_and_broken(entry["changed_tasks"]))
+    if entry["included"]:
+        lines.append(f"included: {join_first(entry['included'])}")
     if left_out := entry.get("not_measured"):
         lines.append(f"not measured: {join_first(left_out)}")
     findings = [Finding(**finding) for finding in entry["findings"]]

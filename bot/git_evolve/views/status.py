@@ -8,7 +8,7 @@ from typing import Any
 from git_evolve.config.location import own_name
 from git_evolve.events import AUDIT_ROUND, Stopped
 from git_evolve.patterns.curriculum import failures_later_fixed
-from git_evolve.records import Comparison, Spend, Verdict, counted
+from git_evolve.records import Comparison, Spend, counted
 from git_evolve.stats.power import describe_smallest_gain
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.notes import describe_score
@@ -16,7 +16,7 @@ from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import RETIRED_RULES
-from git_evolve.views.log import interval
+from git_evolve.views.headline import describe_headline, headline, headline_details
 
 COMMITS_ARE_ELSEWHERE = (
     "this clone has only the run's records, because it is built on commits that were not pushed. "
@@ -44,7 +44,12 @@ _REJECTIONS = {
 _SHARED_WITH_STATUS = ("run", "branch", "incumbent", "start", "policy", "score", "spent", "stopped")
 
 
-def status(state: RunState) -> dict[str, Any]:
+def status(repo: Repository, state: RunState) -> dict[str, Any]:
+    return {"headline": headline(repo, state)} | run_facts(state)
+
+
+def run_facts(state: RunState) -> dict[str, Any]:
+    """All of `status` that follows from the journal alone."""
     assert state.settings is not None
     verdicts = [c.verdict for c in state.candidates if c.verdict and c.round != AUDIT_ROUND]
     outcomes = (proposal.outcome for slot in state.slots.values() for proposal in slot.proposals)
@@ -92,10 +97,7 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows = {"Run": f"{state.name}, policy {facts['policy']}, {counted(facts['rounds'], 'round')}"}
     rows["Branch"] = f"{state.branch} at {state.incumbent[:7]}"
     if (score := facts["score"]) and score["incumbent"] is not None:
-        start = "" if score["start"] is None else f", from {score['start']:.3f} at the start"
-        rows["Score"] = f"{score['incumbent']:.3f} on the {scored_tasks(state)} tasks{start}"
-    if state.score is not None and (proof := _last_promotion(state)) and proof.comparison:
-        rows["Last gain"] = f"{proof.reason}; 90% interval {_interval(proof.comparison)}"
+        rows["Score"] = f"{score['incumbent']:.3f} on the {scored_tasks(state)} tasks"
     if stack := facts["stack"]:
         rows["Pending"] = f"{counted(len(stack['candidates']), 'candidate')} on {stack['branch']}"
     rows["Candidates"] = _tally(facts["verdicts"]) or "none"
@@ -114,7 +116,9 @@ def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows["Stopped"] = state.stopped or "no; it is running, or was interrupted"
     table = "\n".join(f"{name:<11} {text}" for name, text in rows.items())
     parts = (part(state, facts) for part in (conclusion, _describe_pending, _needs_attention))
-    return "\n\n".join(filter(None, (table, *parts)))
+    details = (f"  {line}" for line in headline_details(facts["headline"]))
+    lead = "\n".join([*describe_headline(facts["headline"]), *details])
+    return "\n\n".join(filter(None, (table, lead, *parts)))
 
 
 def is_by_proof(state: RunState) -> bool:
@@ -145,14 +149,8 @@ def conclusion(state: RunState, facts: dict[str, Any]) -> str:
     if state.rounds and state.score is None:
         return "The branch has not been measured since a person changed it."
     if state.line(state.incumbent):
-        name = state.flags
-        caveat = "The score is optimistic, since the same tasks were used to choose the edits."
-        if _promotions(state):
-            caveat = "The gain held on new trials, but of the tasks used to choose the edits."
-        if _is_on_unseen_tasks(state):
-            test = f"`git evolve test{name}` checks it on the held-out tasks."
-            return f"The gain was measured on tasks that no proposer saw. {test}"
-        return f"{caveat} `git evolve test{name}` scores unseen tasks."
+        caveat = "The run's own score is optimistic, since the same tasks chose the edits."
+        return "" if _is_on_unseen_tasks(state) else caveat
     if not state.rounds or state.held:
         return ""
     if is_by_proof(state) and not state.proofs and state.round > state.conclusion.rounds:
@@ -212,14 +210,6 @@ def _promotions(state: RunState) -> list[Comparison]:
     """The comparisons that moved the branch, as far as they were made on today's tasks."""
     proofs = (p for p in state.promotions if p.terms.suite == state.rounds[-1].suite)
     return [p.verdict.comparison for p in proofs if p.verdict and p.verdict.comparison]
-
-
-def _last_promotion(state: RunState) -> Verdict | None:
-    return next((p.verdict for p in state.promotions if p.terms.commit == state.incumbent), None)
-
-
-def _interval(found: Comparison) -> str:
-    return interval({"low": found.low, "high": found.high})
 
 
 def _scores(state: RunState) -> dict[str, float | None] | None:
@@ -306,7 +296,7 @@ def list_runs(repo: Repository, *, of_any_config: bool) -> list[RunState]:
 
 
 def run_entry(state: RunState) -> dict[str, Any]:
-    facts, discard = status(state), state.discard
+    facts, discard = run_facts(state), state.discard
     return {key: facts[key] for key in _SHARED_WITH_STATUS} | {
         "name": own_name(state.name),
         "config": state.config_file.path,

@@ -102,7 +102,8 @@ class Invocation:
         """
         caps = {"usd", "minutes", *(["rollouts"] if not heldout else [])}
         budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
-        ledger = Ledger(budget, save=self.log.book, usd_per_rollout=runner.usd_per_rollout)
+        price, job = runner.usd_per_rollout, self.job
+        ledger = Ledger(job.within(budget), None, self.log.book, price, job.usd)
         return self._evaluator(runner, self._setup_key(runner, heldout), ledger, heldout)
 
     @cached_property
@@ -140,11 +141,13 @@ def open_run(
 
 
 @contextmanager
-def reopen_run(repo: Repository, name: str, progress: Progress) -> Iterator[Invocation]:
+def reopen_run(
+    repo: Repository, name: str, progress: Progress, job: Job | None = None
+) -> Iterator[Invocation]:
     """A run that has started, under today's config."""
     RunLog(repo, name).require_started()
     project = load_project(repo, repo.resolve("HEAD"), progress)
-    with open_run(project, name, progress, None, None) as context:
+    with open_run(project, name, progress, None, None, job) as context:
         if context.method.unseen(context.log.state):
             project.suite = project.suite.showing_only(context.log.state.searched)
         yield context

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 from git_evolve.commands.sync import Synced, sync
 from git_evolve.concurrency import run_async
 from git_evolve.config.schema import Budget
-from git_evolve.errors import ConfigError, EvolveError, OutageError
+from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError, OutageError
 from git_evolve.progress import Progress
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import RefusalError, Remote
@@ -38,6 +38,19 @@ class Job:
     def within(self, budget: Budget) -> Budget:
         minutes = min(filter(None, (budget.minutes, self.minutes)), default=None)
         return budget.model_copy(update={"minutes": minutes})
+
+    def share(self, part: float) -> "Job":
+        """With this part of its minutes and dollars."""
+        return replace(
+            self, minutes=self.minutes and self.minutes * part, usd=self.usd and self.usd * part
+        )
+
+    def after(self, minutes: float, usd: float) -> "Job":
+        """With what is left once so much is spent. Raises if no time is left."""
+        if self.minutes and minutes >= self.minutes:
+            raise BudgetSpentError("minutes", f"this job's {self.minutes:g} minutes are used up")
+        left = None if self.usd is None else max(round(self.usd - usd, 6), 0)
+        return replace(self, minutes=self.minutes and self.minutes - minutes, usd=left)
 
     @contextmanager
     def synced(self, progress: Progress, run: str | None = None) -> Iterator[None]:

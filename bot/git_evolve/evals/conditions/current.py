@@ -28,9 +28,9 @@ from git_evolve.evals.backends.environment import (
 )
 from git_evolve.evals.conditions.files import RepositoryFiles, fact_name
 from git_evolve.evals.listing import earlier_project
-from git_evolve.progress import Progress
+from git_evolve.progress import Progress, Silent
 from git_evolve.project.base import Project
-from git_evolve.project.setup_key import released_keys, setup_key
+from git_evolve.project.setup_key import known_keys, released_keys, setup_key
 from git_evolve.records import Task, digest
 from git_evolve.store import upgrade
 from git_evolve.store.journal.results import Conditions, Fact, Results, measurement_key, suffix_of
@@ -199,6 +199,17 @@ def _hash_of_data(file: Path, changed_at: int) -> str:
 def _slow_hash(text: str, salt: str) -> str:
     """Returns a salted, slow and short hash, in case `text` holds an unrecognised secret."""
     return hashlib.scrypt(text.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=4).hex()
+
+
+def setups_that_apply(project: Project, results: Results) -> list[str]:
+    """The setup keys that fit the project's commit. It ignores what differs between machines."""
+    current = CurrentConditions(project, project.config.runner, Silent())
+    recorded, local = results.conditions(current.config_key), (VARIABLES, COPIES, IMAGE)
+    return [
+        key
+        for key in known_keys(project, current.runner)
+        if not current.changed([fact for fact in recorded.get(key, ()) if fact[0] not in local])
+    ]
 
 
 def key_in_use(

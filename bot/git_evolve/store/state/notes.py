@@ -91,9 +91,17 @@ def describe_score(comparison: Comparison | None) -> dict[str, float | None] | N
     return {name: _rounded(getattr(comparison, name)) for name in names} if comparison else None
 
 
+def describe_comparison(comparison: Comparison) -> dict[str, Any]:
+    """The keys of a note that come from its comparison alone."""
+    figures = {"score": describe_score(comparison), "cost": {"tokens": _rounded(comparison.tokens)}}
+    return figures | describe_shifts(comparison)
+
+
 def describe_shifts(comparison: Comparison) -> dict[str, Any]:
-    """The costs other than tokens, the metrics and the slices. An empty key is left out."""
+    """The costs but for the change in tokens, the metrics and the slices. No key is empty."""
+    bounds = map(_rounded, comparison.token_interval or ())
     keys = {
+        "token_interval": dict(zip(("low", "high"), bounds, strict=False)),
         "judged_by": None if comparison.measure == "tokens" else comparison.measure,
         "per_rollout": {shift.name: _describe_shift(shift) for shift in comparison.costs},
         "metrics": {shift.name: _describe_shift(shift) for shift in comparison.metrics},
@@ -129,9 +137,6 @@ def _describe(verdict: Verdict, edits: Sequence[Edit], spend: Spend) -> dict[str
             "usd": _rounded(spend.known_usd, 6),
         },
     }
-    if comparison and comparison.token_interval:
-        low, high = map(_rounded, comparison.token_interval)
-        note["token_interval"] = {"low": low, "high": high}
     note |= describe_shifts(comparison) if comparison else {}
     extras = {
         "more_rollouts": verdict.more_rollouts,

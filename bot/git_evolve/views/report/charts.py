@@ -14,7 +14,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from git_evolve.records import Comparison, Spend, clipped, without_controls
+from git_evolve.records import Spend, clipped, without_controls
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views import graph
@@ -100,17 +100,11 @@ def _intervals(axes: Axes, points: Sequence[tuple[float, Point]]) -> None:
 
 @_chart
 def score_by_spend(
-    axes: Axes, line: list[tuple[float, float]], points: list[Point], unit: str, test: Any
+    axes: Axes, line: list[tuple[float, float]], points: list[Point], unit: str
 ) -> None:
     spent, score = zip(*line, strict=True)
-    axes.step(spent, score, where="post", color=_COLOURS["ink"], linewidth=1.2, label="incumbent")
+    axes.step(spent, score, where="post", color=_COLOURS["ink"], linewidth=1.2, label="the branch")
     _intervals(axes, [(point.spent, point) for point in points])
-    if test:
-        xs = (spent[0], spent[-1] * 1.04)
-        sides, colour = ("base", "candidate"), _COLOURS["series-1"]
-        lows, highs = ([test[side][end] for side in sides] for end in ("low", "high"))
-        axes.vlines(xs, lows, highs, colors=colour, lw=1)
-        axes.plot(xs, [test["score"][s] for s in sides], "^", color=colour, label="held out")
     axes.set_xlabel(f"{unit} spent")
 
 
@@ -121,19 +115,6 @@ def score_by_tokens(axes: Axes, known: list[Point], line: list[tuple[float, floa
     left, right = axes.get_xlim()
     axes.set_xlim(min(left, -2), max(right, 2))
     axes.set_xlabel("tokens a trial, % more than at the start")
-
-
-@_chart
-def forest(axes: Axes, effects: Sequence[tuple[str, str, Comparison]]) -> None:
-    axes.axvline(0, color=_COLOURS["faint"], linewidth=0.8)
-    for fate in figures.FATES:
-        if own := [(row, found) for row, (_, its, found) in enumerate(effects) if its == fate]:
-            look, rows = _style(fate), [row for row, _ in own]
-            bars = [[(c.low * 100, row), (c.high * 100, row)] for row, c in own]
-            axes.add_collection(LineCollection(bars, colors=look["color"], lw=1.2))
-            axes.plot([c.gain * 100 for _, c in own], rows, _MARKERS[fate], ms=6, mew=0, **look)
-    axes.set_ylim(-0.6, len(effects) - 0.4)
-    _name_bars(axes, [label for label, _, _ in effects], "points", 0.2)
 
 
 def _places(
@@ -205,8 +186,8 @@ def spend_by_purpose(axes: Axes, money: Mapping[str, Spend]) -> None:
     _name_bars(axes, list(sizes), "dollars, as far as known" if in_dollars else "rollouts")
 
 
-def _name_bars(axes: Axes, names: Sequence[str], unit: str, inches_each: float = 0.28) -> None:
-    _set_height(axes, 0.9 + inches_each * len(names))
+def _name_bars(axes: Axes, names: Sequence[str], unit: str) -> None:
+    _set_height(axes, 0.9 + 0.28 * len(names))
     axes.set_yticks(range(len(names)), [clipped(without_controls(name), 24) for name in names])
     axes.tick_params(axis="y", length=0, labelcolor=_COLOURS["ink"])
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

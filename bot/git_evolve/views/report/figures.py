@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from operator import itemgetter
@@ -13,6 +13,7 @@ from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.events import AUDIT_ROUND
 from git_evolve.patterns.curriculum import priority
 from git_evolve.records import Comparison, Spend, Verdict
+from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import RETIRED_STEPS
 from git_evolve.views.status import is_by_proof
@@ -51,10 +52,10 @@ def scores(state: RunState) -> tuple[str, list[tuple[float, float]], list[Point]
     """
     unit, spent_by = _spending(state)
     suite = state.rounds[-1].suite if state.rounds else ""
-    points, scale = [], dict[object, float]()
+    points, factors = [], dict[object, float]()
     for at, base, commit, found, mark in sorted(_comparisons(state, suite), key=itemgetter(0)):
-        tokens = scale.get(state.top(base), 1) * (1 + (found.tokens or 0))
-        scale[state.top(commit)] = tokens
+        tokens = factors.get(state.top(base), 1) * (1 + (found.tokens or 0))
+        factors[state.top(commit)] = tokens
         if mark:
             known = None if found.tokens is None else tokens
             points.append(Point(mark, found, spent_by(at), known))
@@ -93,15 +94,22 @@ def _spending(state: RunState) -> tuple[str, Callable[[float], float]]:
     return "dollars" if in_dollars else "rollouts", lambda at: sums[bisect_right(times, at)]
 
 
-def effects(state: RunState) -> list[tuple[str, str, Comparison]]:
-    """Each edit's label, fate and own effect, largest first. Those turned down are cut first."""
+def effects(state: RunState) -> list[tuple[Candidate, str, Comparison]]:
+    """Each edit with its fate and own effect, largest first. Those turned down are cut first."""
     found = [
-        (f"{c.number} {' '.join(e.hypothesis for e in c.edits)}", fate(c.verdict), c.effect)
+        (c, "turned down" if c.reverted else fate(c.verdict), c.own_comparison)
         for c in state.candidates
-        if c.verdict and c.effect and c.round != AUDIT_ROUND
+        if c.verdict and c.own_comparison and c.round != AUDIT_ROUND
     ]
     found.sort(key=lambda each: (FATES.index(each[1]), -abs(each[2].gain)))
     return sorted(found[:FOREST_ROWS], key=lambda each: -each[2].gain)
+
+
+def scale(bounds: Iterable[float]) -> Callable[[float], str]:
+    """Places a change along a bar that holds zero and all these bounds, as a CSS percentage."""
+    ends = [0, *bounds]
+    low, span = min(ends), max(ends) - min(ends) or 1
+    return lambda value: f"{3 + 94 * (value - low) / span:.1f}%"
 
 
 def grid(state: RunState, trial_index: TrialIndex) -> dict[str, Any]:

@@ -13,9 +13,11 @@ from git_evolve.store.locks import write_whole
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.headline import describe_headline
 from git_evolve.views.log import (
     as_list,
     candidate_entry,
+    cost_rows,
     describe_changes,
     describe_costs,
     describe_effect,
@@ -48,15 +50,14 @@ def write_page(log: RunLog, path: Path, *, with_traces: bool = True) -> Path:
 
 def _contents(log: RunLog) -> dict[str, Any]:
     state = log.state
-    facts, test = status(state), _last_test(state)
+    facts, effects = status(log.repo, state), figures.effects(state)
     yields, money = figures.yields(state), figures.money(state)
     unit, line, points = figures.scores(state)
     ranked_by, priorities = figures.priorities(state)
     patterns = [p for p in state.registry.patterns.values() if not p.merged_into]
     order = {name: place for place, name in enumerate(priorities)}
     drawn = {
-        "effects": charts.forest(figures.effects(state)),
-        "spend": charts.score_by_spend(line, points, unit, test),
+        "spend": charts.score_by_spend(line if points else [], points, unit),
         "tokens": charts.score_by_tokens([p for p in points if p.tokens is not None], line),
         "graph": charts.candidate_graph(state.candidates[-_IN_GRAPH:], state),
         "priority": charts.priority_by_round(priorities, ranked_by),
@@ -69,8 +70,11 @@ def _contents(log: RunLog) -> dict[str, Any]:
         "scored_tasks": scored_tasks(state),
         "is_by_proof": is_by_proof(state),
         "updated": datetime.fromtimestamp(state.updated_at, UTC),
-        "conclusion": conclusion(state, facts).replace("`", ""),
-        "test": test,
+        "headline": describe_headline(facts["headline"]),
+        "costs": cost_rows(facts["headline"]) if facts["headline"]["score"] else [],
+        "conclusion": conclusion(state, facts),
+        "effects": effects,
+        "effect_at": figures.scale(end for *_, c in effects for end in (c.low, c.high)),
         "charts": drawn,
         "in_graph": _IN_GRAPH,
         "grid": figures.grid(state, TrialIndex.of_run(log)),
@@ -89,7 +93,8 @@ def _changes(log: RunLog) -> dict[str, Any] | None:
     accepted = [c for c in state.line(state.incumbent) if c in compared]
     if not (last := max(accepted or compared, key=lambda c: (c.judged_at, c.number), default=None)):
         return None
-    tasks = changed_tasks(log.results, last.comparison)
+    if not (tasks := changed_tasks(log.results, last.comparison)):
+        return None
     return {
         "of": [c.number for c in compared if c.comparison == last.comparison],
         "entry": candidate_entry(state, last),
@@ -107,10 +112,3 @@ def _candidate(state: RunState, candidate: Candidate) -> dict[str, Any]:
 
 def _excerpt(value: object) -> str:
     return shorten(readable(value), _TRACE_CHARACTERS)
-
-
-def _last_test(state: RunState) -> dict[str, Any] | None:
-    """The last test of today's incumbent on the held-out tasks."""
-    results = (test.result for test in reversed(state.tests))
-    wanted = (state.incumbent, "heldout")
-    return next((each for each in results if (each["commit"], each["suite"]) == wanted), None)
