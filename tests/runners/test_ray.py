@@ -5,15 +5,18 @@ import json
 import os
 import signal
 from collections import Counter
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
 from support import engine
+from support.agents_provider import AgentsProvider
 from support.cluster import RAY_ENV, Cluster
 from support.needs import need
 from support.probes import probe, what_worked, with_code
 from support.project import Project, behave, wait_until
+from support.reaching import askers, use_shell_agent
 from support.samples import stored_trials
 
 pytestmark = [
@@ -83,14 +86,30 @@ def test_a_tree_is_fetched_once_and_an_interrupt_cancels_the_queue(project, clus
     assert project.json("status")["spent"]["rollouts"] == len(stored_trials(project)) >= 6
 
 
-def test_the_sandbox_holds_on_a_worker(project, cluster):
+@pytest.mark.parametrize("sandbox", [engine.IMAGE, None], ids=["docker", "built-in"])
+def test_the_sandbox_holds_on_a_worker_and_lets_model_calls_reach_the_gateway(
+    project, cluster, monkeypatch, sandbox
+):
     engine.connect()
-    probe = "[ $(id -u) != 0 ] && [ ! -e evals/dev.jsonl ] && ! touch /x && cat agent/n built"
-    runner = {"kind": "per_task", "command": probe, "setup": "echo 0.5 > built", "score": "printed"}
-    project.write({"agent/n": "ready\n", "evals/evolve.jsonl": '{"id": "a", "answer": "b"}'})
-    project.configure(ray=cluster.address, sandbox=engine.IMAGE, runner=runner, proposer=None)
+    held = "! touch /x"
+    held += " && [ $(id -u) != 0 ] && [ ! -e evals/dev.jsonl ]" if sandbox else ""
+    listeners = []
 
-    assert project.json("check")["trial"]["score"] == 0.5
+    def answer(request):
+        """On one machine the bot's own port would work too, so see whose the agent has called."""
+        port = urlsplit(request["user"]).port
+        listening = (c for c in psutil.net_connections() if c.status == psutil.CONN_LISTEN)
+        listeners.extend(psutil.Process(c.pid).name() for c in listening if c.laddr.port == port)
+        return {"content": "Yes."}
+
+    with AgentsProvider(answer) as provider:
+        use_shell_agent(project, provider, monkeypatch, f"{held} && echo 0.5")
+        address = cluster.address if sandbox else cluster.client_address
+        project.configure(ray=address, sandbox=sandbox)
+
+        assert project.json("check")["trial"]["score"] == 0.5
+    assert askers(provider) == {"setup", "task"}
+    assert set(listeners) == {"ray::run_batch"}
 
 
 def test_a_cluster_that_is_down_is_an_outage(project):

@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from support import engine
+from support.agents_provider import AgentsProvider
 from support.project import behave, json_lines, make_tasks, wait_until
+from support.reaching import askers, use_shell_agent
 
 pytestmark = pytest.mark.slow
 
@@ -135,6 +137,18 @@ def test_a_harness_has_no_privileges_no_network_and_only_named_variables(
 
     assert user != "0"
     assert seen == ["lo", "0" * 16, "0" * 16, "1", "LISTED=yes"]
+
+
+def test_without_a_network_a_harness_and_its_setup_reach_the_gateway_and_nothing_else(
+    project, docker, monkeypatch
+):
+    with AgentsProvider() as provider:
+        direct = f"wget -qO- {provider.url}/models 2>&1 | grep -q refused"
+        alone = f'{direct} && [ "$(ls /sys/class/net)" = lo ] && echo 0.5'
+        use_shell_agent(project, provider, monkeypatch, alone)
+
+        assert project.json("check")["trial"]["score"] == 0.5
+    assert askers(provider) == {"setup", "task"}
 
 
 def test_a_harness_that_spawns_without_end_stops_at_the_limit(project, docker):

@@ -60,7 +60,7 @@ async def _first_route(
     async with AsyncExitStack() as stack:
         with metering.setting_up() as runner:
             opening = evaluator.backend.open(
-                "runner", runner, tool.command, project.commit, withheld=gateway.withheld
+                "runner", runner, tool.command, project.commit, gateway=metering
             )
             launch = await stack.enter_async_context(opening)
         wanted: Wanted = "output" if project.config.grader else "score"

@@ -267,9 +267,8 @@ class MeasuredHarness:
         gateway = await gateway_in_use(evaluator, self._book)
         metering = Metering(gateway, self._scopes, self._book, self.is_dry) if gateway else None
         with metering.setting_up() if metering else nullcontext(runner) as program:
-            withheld = gateway.withheld if gateway else None
             opening = evaluator.backend.open(
-                "runner", program, tool.command, overlay, self.branch, withheld
+                "runner", program, tool.command, overlay, self.branch, metering
             )
             launch = await enter(opening)
         running = Service(

@@ -222,12 +222,14 @@ def describe_ending(status: int | None, has_flooded: bool, timeout_seconds: floa
     return FLOODED if has_flooded else f"timed out after {timeout_seconds:g} seconds"
 
 
-async def run_to_end(launch: Launch, stdin: bytes, timeout_seconds: float) -> Finished:
+async def run_to_end(
+    launch: Launch, stdin: bytes, timeout_seconds: float, env: Mapping[str, str] | None = None
+) -> Finished:
     deadline = time.monotonic() + timeout_seconds
     lines: list[str] = []
     with ExitStack() as cleanup:
         with interrupts.deferred():
-            child = launch.start(stdin)
+            child = launch.start(stdin, env=env)
             cleanup.callback(lambda: lines.extend(child.end()))
         while (status := child.status) is None and child.written <= FLOOD_BYTES:
             if child.is_waiting:

@@ -1,6 +1,6 @@
 """What a backend offers, and choosing one. Docker's and Ray's libraries load only when chosen."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +11,7 @@ from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.backends.confined.confinement import built_in
 from git_evolve.evals.backends.local import LocalBackend
 from git_evolve.evals.backends.new_repositories import NewRepositories
+from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -26,11 +27,11 @@ class RunnerBackend(Protocol):
         command: Command,
         commit: str,
         branch: str | None = None,
-        withheld: Mapping[str, str] | None = None,
+        gateway: GatewayAccess | None = None,
     ) -> AbstractAsyncContextManager[Launch]:
         """Prepares the files of `commit`, with `copy` and `setup`, to run `command` in.
 
-        In the copied files, each of the `withheld` keys is replaced by what stands for it.
+        With a `gateway`, the copied files hold no real key, and the command can reach its port.
         """
 
 

@@ -16,6 +16,7 @@ from typing import Self
 from git_evolve import redaction
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.evals.backends.children import Launch, run_to_end
+from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.project.base import Project
 from git_evolve.records import shorten
 
@@ -99,11 +100,11 @@ def find_copies(checkout: Path, patterns: Iterable[str]) -> Iterator[Path]:
 
 
 def copy_in(
-    checkout: Path, patterns: Iterable[str], target: Path, withheld: Mapping[str, str] | None = None
+    checkout: Path, patterns: Iterable[str], target: Path, gateway: GatewayAccess | None = None
 ) -> None:
     """Copies the matching files, but never over an existing one, so uncommitted edits stay out."""
     for path in find_copies(checkout, patterns):
-        _copy(checkout / path, target / path, target.resolve(), withheld or {})
+        _copy(checkout / path, target / path, target.resolve(), gateway.withheld if gateway else {})
 
 
 def _copy(source: Path, target: Path, root: Path, withheld: Mapping[str, str]) -> None:
@@ -146,9 +147,11 @@ def dotenv_variables(file: Path) -> dict[str, str]:
     return variables
 
 
-async def set_up(launch: Launch, timeout_seconds: float) -> None:
+async def set_up(
+    launch: Launch, timeout_seconds: float, env: Mapping[str, str] | None = None
+) -> None:
     try:
-        finished = await run_to_end(launch, b"", timeout_seconds)
+        finished = await run_to_end(launch, b"", timeout_seconds, env)
     except ConfigError as error:
         raise SetupError(str(error).replace(".command:", ".setup:", 1)) from None
     if finished.status != 0:

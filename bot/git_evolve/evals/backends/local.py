@@ -45,6 +45,7 @@ from git_evolve.evals.backends.environment import (
     with_python_path,
 )
 from git_evolve.evals.backends.reads import ReadWatch
+from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.evals.backends.visible_files import proposer_files, remove_files, with_trusted_paths
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -226,11 +227,11 @@ class LocalBackend:
         command: Command,
         commit: str,
         branch: str | None = None,
-        withheld: Mapping[str, str] | None = None,
+        gateway: GatewayAccess | None = None,
     ) -> AsyncIterator[Launch]:
         project = self.project
         with self.workspace.worktree(commit, branch) as checkout, ExitStack() as stack:
-            copy_in(project.repo.root, program.copied, checkout, withheld)
+            copy_in(project.repo.root, program.copied, checkout, gateway)
             env = Layout.of(project).environment(checkout, program.env)
             launch = unconfined = OnHost(role, command, checkout / project.folder, env)
             git_steps, setup = list[str](), program.setup

@@ -19,6 +19,7 @@ from git_evolve.evals.backends.confined.copies import installed_copies
 from git_evolve.evals.backends.confined.installed import LOCAL_ENVIRONMENTS
 from git_evolve.evals.backends.environment import Layout, copy_in
 from git_evolve.evals.backends.local import LocalBackend, OnHost
+from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.project.base import Project
 from git_evolve.project.python_source import import_folders
 
@@ -45,9 +46,9 @@ class NewRepositories(LocalBackend):
         command: Command,
         commit: str,
         branch: str | None = None,
-        withheld: Mapping[str, str] | None = None,
+        gateway: GatewayAccess | None = None,
     ) -> AsyncIterator[Launch]:
-        yield _Start(role, command, program, withheld, self)
+        yield _Start(role, command, program, gateway, self)
 
     def prepare(self, start: "_Start", tree: str, stack: ExitStack) -> OnHost:
         """Writes the tree's files to a folder that lasts until `stack` is closed."""
@@ -64,7 +65,7 @@ class NewRepositories(LocalBackend):
             tests = project.config.grader and project.config.grader.tests
             rules = runner.model_copy(update={"env": program.env, "setup": tests})
             launch = stack.enter_context(self._confined(launch, rules, checkout))
-        copy_in(project.repo.root, runner.copied, checkout, start.withheld)
+        copy_in(project.repo.root, runner.copied, checkout, start.gateway)
         for name in (project.repo.config_file.rooted(name) for name in LOCAL_ENVIRONMENTS):
             if (project.repo.root / name).is_dir() and not (checkout / name).exists():
                 (checkout / name).parent.mkdir(parents=True, exist_ok=True)
@@ -84,7 +85,7 @@ class _Start:
     role: str
     command: Command
     program: Program
-    withheld: Mapping[str, str] | None
+    gateway: GatewayAccess | None
     backend: NewRepositories
     reads: None = None
 

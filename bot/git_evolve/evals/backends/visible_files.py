@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from git_evolve.config.paths import CODE, PathSet, as_shell, named_paths, resolv
 from git_evolve.config.programs import Runner
 from git_evolve.config.schema import Sandbox
 from git_evolve.evals.backends.environment import copy_in
+from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.project.python_source import imported_files
@@ -71,12 +72,12 @@ def exported(
     commit: str,
     paths: Collection[str],
     copied: Iterable[str] = (),
-    withheld: Mapping[str, str] | None = None,
+    gateway: GatewayAccess | None = None,
 ) -> Iterator[Path]:
     """Yields a folder with these files of the commit, and the user's files that `copied` names."""
     with workspace.folder() as private:
         workspace.export(commit, paths, folder := private / "files")
-        copy_in(project.repo.root, copied, folder, withheld)
+        copy_in(project.repo.root, copied, folder, gateway)
         # A folder under `copy` may hold committed files that were left out on purpose.
         remove_files(folder, project.repo.objects.files(commit).keys() - paths)
         yield folder

@@ -73,6 +73,14 @@ class Metering:
     book: Callable[[Spend], None]
     is_dry: bool = False
 
+    @property
+    def port(self) -> int:
+        return _server().port
+
+    @property
+    def withheld(self) -> Mapping[str, str]:
+        return self.gateway.withheld
+
     def tap(self, wake: Callable[[], None], *, is_tied: bool) -> "Tap":
         gateway, loop = self.gateway, asyncio.get_running_loop()
         by_name = {route.name: route for route in gateway.routes}

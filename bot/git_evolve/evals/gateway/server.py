@@ -79,7 +79,8 @@ class Server:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="gateway", daemon=True).start()
         listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.port: int = listener.getsockname()[1]
+        self.address = f"http://127.0.0.1:{self.port}"
         self._run(self._start(listener))
         list_price("openai", "gpt-4o", Usage())  # or the first call would wait for the list to load
         atexit.register(lambda: self._run(self._session.close()))

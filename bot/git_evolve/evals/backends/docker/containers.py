@@ -4,6 +4,7 @@ import os
 import select
 import shlex
 import socket
+import sys
 import threading
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
 from contextlib import (
@@ -14,8 +15,9 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any, Self
 
 from docker.errors import NotFound
@@ -32,9 +34,10 @@ from git_evolve.evals.backends.children import (
     InputWriter,
     Launch,
 )
-from git_evolve.evals.backends.docker import engine
+from git_evolve.evals.backends.docker import engine, gateway_port
 from git_evolve.evals.backends.docker.engine import build_context, get_image, image_name
 from git_evolve.evals.backends.environment import Layout, named_environment, set_up
+from git_evolve.evals.backends.tunnels import GatewayAccess, readdressed
 from git_evolve.evals.backends.visible_files import (
     container_files,
     exported,
@@ -50,6 +53,8 @@ FILES = Path("/evolve/files")
 _EVIDENCE, _INPUT, _WORK = "/evolve/evidence", "/evolve/input", "/work"
 _NOBODY = 65534
 _SETUP_FAILED, _KILLED = 125, 137
+_SHARES_KERNEL = sys.platform == "linux"
+"""Elsewhere the engine has a virtual machine, from which no socket can be handed over."""
 
 
 class DockerSandbox:
@@ -70,6 +75,13 @@ class DockerSandbox:
         engine.remove_leftovers(self.client)
         self.image = get_image(self.client, settings, image, context, progress)
 
+    @cached_property
+    def python(self) -> Path:
+        """With which a container opens the gateway's port."""
+        gateway_port.copy_python(folder := Path(mkdtemp(dir=self.scratch)))
+        grant_access(folder, 0o004)
+        return folder
+
 
 @dataclass(frozen=True)
 class InContainer:
@@ -85,6 +97,8 @@ class InContainer:
     folder: Path | None = None
     """A host folder to work in. Without one, it works in a copy of `files`, in memory."""
     evidence: Path | None = None
+    port: int | None = None
+    """The gateway's, on this machine's loopback."""
     reads: None = None
 
     def for_setup(self, setup: str | list[str], package_cache: Path | None = None) -> Self:
@@ -114,6 +128,9 @@ class _Container(Child):
             source.chmod(0o644)
             if launch.folder:
                 grant_access(launch.folder, 0o006)
+            if launch.port and _SHARES_KERNEL:
+                inbox = source.with_name("inbox")
+                stack.enter_context(gateway_port.awaiting_listener(inbox, launch.port))
             created = self._api.create_container(**_specification(launch, source, keep_open))
             self._id = created["Id"]
             stack.callback(self._remove)
@@ -201,6 +218,13 @@ def _specification(launch: InContainer, source: Path, keep_open: bool) -> dict[s
     if path := ":".join(launch.layout.python_path(Path(_WORK), launch.env)):
         enter += f' && export PYTHONPATH={shlex.quote(path)}"${{PYTHONPATH:+:$PYTHONPATH}}"'
     environment: Mapping[str, str] = {"HOME": "/tmp"} | named_environment(launch.env)
+    if (port := launch.port) and _SHARES_KERNEL:
+        inbox, python = source.with_name("inbox"), launch.sandbox.python
+        mounts.append(Mount(gateway_port.INBOX, str(inbox), "bind", read_only=True))
+        mounts.append(Mount(gateway_port.PYTHON, str(python), "bind", read_only=True))
+        enter += f" && {gateway_port.opening_command(port)}"
+    elif port:
+        environment = readdressed(environment, port, f"host.docker.internal:{port}")
     start = 'exec "$@"' if keep_open else f'exec "$@" < {_INPUT}'
     return {
         "image": launch.sandbox.image,
@@ -268,13 +292,14 @@ class DockerBackend:
         command: Command,
         commit: str,
         branch: str | None = None,
-        withheld: Mapping[str, str] | None = None,
+        gateway: GatewayAccess | None = None,
     ) -> AsyncIterator[Launch]:
         project, sandbox = self._project, self._sandbox
         paths = container_files(project, sandbox.settings, commit)
-        with exported(project, self._workspace, commit, paths, program.copied, withheld) as files:
+        with exported(project, self._workspace, commit, paths, program.copied, gateway) as files:
             grant_access(files, 0o004)
             launch = InContainer(role, command, sandbox, files, program.env, Layout.of(project))
+            launch = replace(launch, port=gateway.port if gateway else None)
             if program.setup:
                 await set_up(launch.for_setup(program.setup), program.timeout_seconds)
             yield launch

@@ -9,8 +9,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,7 +22,15 @@ from git_evolve.evals.backends.confined.confinement import Confinement, built_in
 from git_evolve.evals.backends.docker.engine import build_context, image_name
 from git_evolve.evals.backends.environment import Layout, named_environment
 from git_evolve.evals.backends.ray.connection import Cluster, connect
-from git_evolve.evals.backends.ray.worker import Arrived, Deployment, Ending, Message
+from git_evolve.evals.backends.ray.worker import (
+    Arrived,
+    Batch,
+    Connected,
+    Deployment,
+    Ending,
+    Message,
+)
+from git_evolve.evals.backends.tunnels import GatewayAccess, SocketEnd, join
 from git_evolve.evals.backends.visible_files import container_files, exported
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
@@ -47,7 +55,7 @@ class RayBackend:
         command: Command,
         commit: str,
         branch: str | None = None,
-        withheld: Mapping[str, str] | None = None,
+        gateway: GatewayAccess | None = None,
     ) -> AsyncIterator[Launch]:
         project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
         rules, paths = None, set(project.repo.objects.files(commit))
@@ -56,7 +64,7 @@ class RayBackend:
         elif isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
             rules = runner_rules(project, settings, program, command)
             paths -= set(rules.hidden)
-        with exported(project, self._workspace, commit, paths, program.copied, withheld) as folder:
+        with exported(project, self._workspace, commit, paths, program.copied, gateway) as folder:
             tree = cluster.ship(_packed(folder))
         context = None
         if sandbox and sandbox.dockerfile:
@@ -77,9 +85,10 @@ class RayBackend:
             context=context,
             layout=Layout.of(project),
             rules=rules,
+            port=gateway.port if gateway else None,
         )
         try:
-            yield _OnWorkers(role, spec, cluster, self._progress)
+            yield _OnWorkers(role, spec, cluster, self._progress, gateway)
         finally:
             cluster.clear(spec.name)
 
@@ -105,6 +114,7 @@ class _OnWorkers:
     spec: Deployment
     cluster: Cluster
     progress: Progress
+    gateway: GatewayAccess | None
     heard_at: float = 0
     """When a worker last sent a message, or when the first batch was queued."""
     open_batches: int = 0
@@ -116,7 +126,7 @@ class _OnWorkers:
         if not self.open_batches:
             self.heard_at = time.monotonic()
         self.open_batches += 1
-        return _Remote(self, stdin, keep_open)
+        return _Remote(self, Batch(stdin, keep_open, dict(env or {})))
 
 
 class _Remote(Child):
@@ -124,7 +134,7 @@ class _Remote(Child):
 
     where, not_started = "on the workers' PATH", (125, 126, 127)
 
-    def __init__(self, launch: _OnWorkers, stdin: bytes, keep_open: bool) -> None:
+    def __init__(self, launch: _OnWorkers, batch: Batch) -> None:
         reading, self._wakeup = os.pipe()
         os.set_blocking(self._wakeup, False)
         super().__init__(launch.role, reading)
@@ -134,7 +144,12 @@ class _Remote(Child):
         self._confinement: Confinement | None = None
         self._has_arrived = self._has_started = False
         self._lock = threading.Lock()
-        self._number, self._task = self._cluster.submit(launch.spec, stdin, keep_open, self._take)
+        with ExitStack() as stack:
+            if launch.gateway and launch.spec.setup:  # any batch may be the first on its node
+                program = stack.enter_context(launch.gateway.setting_up())
+                batch = replace(batch, setup_env=named_environment(program.env))
+            self._number, self._task = self._cluster.submit(launch.spec, batch, self._take)
+            self._setting_up = stack.pop_all()
 
     def send(self, more: bytes | None) -> None:
         self._cluster.feed(self._number, more)
@@ -149,6 +164,9 @@ class _Remote(Child):
             self._cluster.nodes.add(message.node)
         elif isinstance(message, Confinement):
             self._confinement = message
+        elif isinstance(message, Connected):
+            assert self._launch.spec.port
+            join(SocketEnd.to(self._launch.spec.port), self._cluster.end_of(message))
         else:
             self._ending = self._ending or message
         with self._lock, suppress(BlockingIOError):
@@ -202,6 +220,7 @@ class _Remote(Child):
             select.select([self], [], [], POLL_SECONDS)
             self._drain()
         self._drain()
+        self._setting_up.close()
         self._cluster.forget(self._number)
         self._launch.open_batches -= 1
         with self._lock:
@@ -213,6 +232,8 @@ class _Remote(Child):
     def _read(self) -> bytes:
         with suppress(BlockingIOError):
             os.read(self.fileno(), 1 << 16)
+        if self._has_started:
+            self._setting_up.close()
         has_ended = self._ending is not None
         output = b"".join(self._chunks.popleft() for _ in range(len(self._chunks)))
         self.output_closed |= has_ended

@@ -33,6 +33,8 @@ except ImportError:
 from git_evolve.evals.backends.ray import worker
 
 _ANSWER_SECONDS, _PULL_SECONDS = 60, 1800
+_MOST_WAITING = 100_000
+"""Calls that the mailbox has open at once. Each connection to the gateway keeps two open."""
 
 
 Listener = Callable[[worker.Message], None]
@@ -49,7 +51,8 @@ def _mailbox_class() -> type:
             self._messages: list[tuple[int, bytes]] = []
             self._arrived = asyncio.Event()
             self._unwanted: set[int] = set()
-            self._inputs: dict[int, asyncio.Queue[bytes | None]] = {}
+            self._inputs: dict[int | str, asyncio.Queue[bytes | None]] = {}
+            """Of each batch, and of each direction of a connection to the gateway."""
 
         async def post(self, number: int, message: bytes) -> bool:
             self._messages.append((number, message))
@@ -68,11 +71,14 @@ def _mailbox_class() -> type:
             if number in self._inputs:
                 await self.feed(number, None)
 
-        async def feed(self, number: int, more: bytes | None) -> None:
-            self._inputs.setdefault(number, asyncio.Queue()).put_nowait(more)
+        async def feed(self, name: int | str, more: bytes | None) -> None:
+            self._inputs.setdefault(name, asyncio.Queue()).put_nowait(more)
 
-        async def next_input(self, number: int) -> bytes | None:
-            return await self._inputs.setdefault(number, asyncio.Queue()).get()
+        async def next_input(self, name: int | str) -> bytes | None:
+            more = await self._inputs.setdefault(name, asyncio.Queue()).get()
+            if more is None:
+                del self._inputs[name]
+            return more
 
     return Mailbox
 
@@ -95,7 +101,8 @@ class Cluster:
             _join(address)
             # On the head node, it outlives any worker.
             on_head = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})
-            self._mailbox: Any = on_head(_mailbox_class()).remote()
+            mailbox = on_head(_mailbox_class()).options(max_concurrency=_MOST_WAITING)
+            self._mailbox: Any = mailbox.remote()
             ray.get(self._mailbox.drop.remote(-1), timeout=_ANSWER_SECONDS)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise _outage(f"reach Ray at {address}", error) from None
@@ -113,13 +120,13 @@ class Cluster:
         return self._archives[name]
 
     def submit(
-        self, spec: worker.Deployment, stdin: bytes, keep_open: bool, listener: Listener
+        self, spec: worker.Deployment, batch: worker.Batch, listener: Listener
     ) -> tuple[int, Any]:
         if self._fault:
             raise self._fault
         number = next(self._numbers)
         self._listeners[number] = listener
-        task = self._run.remote(spec, stdin, keep_open, self._mailbox, number)
+        task = self._run.remote(spec, batch, self._mailbox, number)
         task.future().add_done_callback(partial(self._task_ended, number))
         return number, task
 
@@ -137,6 +144,9 @@ class Cluster:
     def feed(self, number: int, more: bytes | None) -> None:
         if not self._fault:
             self._mailbox.feed.remote(number, more)
+
+    def end_of(self, connection: worker.Connected) -> worker.MailboxEnd:
+        return worker.MailboxEnd(self._mailbox, connection.requests, connection.replies)
 
     def stop(self, number: int, task: Any, *, is_queued: bool) -> None:
         if not self._fault:

@@ -1,14 +1,16 @@
 """What runs on a worker: one batch, in a tree that the node fetches once."""
 
 import pickle
+import secrets
 import select
 import shutil
+import socket
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +28,7 @@ from git_evolve.evals.backends.docker import engine
 from git_evolve.evals.backends.docker.containers import DockerSandbox, InContainer, grant_access
 from git_evolve.evals.backends.environment import Layout, set_up
 from git_evolve.evals.backends.local import OnHost
+from git_evolve.evals.backends.tunnels import BACKLOG, LOOPBACK, forwarding, readdressed
 from git_evolve.progress import Silent
 from git_evolve.store.locks import locked, write_whole
 
@@ -64,6 +67,20 @@ class Deployment:
     layout: Layout
     rules: Rules | None
     """The built-in sandbox's rules, if it is to be used."""
+    port: int | None
+    """The gateway's, on the bot's machine."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One start of a deployment's command."""
+
+    stdin: bytes
+    keep_open: bool
+    env: Mapping[str, str]
+    """These replace some of the deployment's variables."""
+    setup_env: Mapping[str, str] = field(default_factory=dict)
+    """The same for `setup`, if this batch is the first on its node."""
 
 
 @dataclass(frozen=True)
@@ -86,17 +103,54 @@ class Arrived:
     node: str
 
 
-Message = Arrived | Confinement | bytes | Ending
-"""What a worker posts about a batch, in this order. The bytes are its output."""
+@dataclass(frozen=True)
+class Connected:
+    """A worker's message that its batch calls the gateway. It names two queues in the mailbox."""
+
+    requests: str = field(default_factory=secrets.token_hex)
+    replies: str = field(default_factory=secrets.token_hex)
 
 
-def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, number: int) -> None:
+@dataclass(frozen=True)
+class MailboxEnd:
+    """One end of a connection through the mailbox, since a worker may have no way to the bot."""
+
+    mailbox: Any
+    incoming: str
+    outgoing: str
+
+    def receive(self) -> bytes:
+        return self._call("next_input", self.incoming) or b""
+
+    def send(self, data: bytes) -> None:
+        self._call("feed", self.outgoing, data or None)
+
+    def close(self) -> None:
+        """The mailbox drops a queue when its end has been read."""
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        with suppress(Exception):  # the cluster is lost, which the batch itself will report
+            if ray.is_initialized():  # or Ray would start a cluster of its own
+                return _get(getattr(self.mailbox, method).remote(*arguments))
+        return None
+
+
+Message = Arrived | Confinement | Connected | bytes | Ending
+"""What a worker posts about a batch. The bytes are its output."""
+
+
+def run_batch(spec: Deployment, batch: Batch, mailbox: Any, number: int) -> None:
     """Runs one batch and posts its messages. The mailbox's reply says whether to go on."""
 
     def post(message: Message) -> bool:
         # As bytes, since the mailbox may not know these classes.
         return bool(_get(mailbox.post.remote(number, pickle.dumps(message))))
 
+    def connect() -> MailboxEnd:
+        post(connection := Connected())
+        return MailboxEnd(mailbox, connection.replies, connection.requests)
+
+    keep_open, tunnel = batch.keep_open, ExitStack()
     try:
         if (own := version("git-evolve")) != spec.version:
             raise OutageError(
@@ -104,13 +158,17 @@ def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, num
             )
         if not post(Arrived(ray.get_runtime_context().get_node_id())):
             return
-        launch = _launch(spec)
+        if spec.port:
+            listener = socket.create_server((LOOPBACK, 0), backlog=BACKLOG)
+            tunnel.enter_context(forwarding(listener, connect))
+            spec, batch = _through(listener.getsockname()[1], spec, batch)
+        launch = _launch(spec, batch.setup_env)
         if isinstance(launch, OnHost) and launch.confinement:
             post(launch.confinement)
         if not post(b""):
             post(Ending())
             return
-        child = launch.start(stdin, keep_open=keep_open)
+        child = launch.start(batch.stdin, keep_open=keep_open, env=batch.env)
         try:
             _forward(child, post, partial(mailbox.next_input.remote, number) if keep_open else None)
         finally:
@@ -122,6 +180,16 @@ def run_batch(spec: Deployment, stdin: bytes, keep_open: bool, mailbox: Any, num
         post(Ending(status, log))
     except EvolveError as fault:
         post(Ending(fault=fault))
+    finally:
+        tunnel.close()
+
+
+def _through(port: int, spec: Deployment, batch: Batch) -> tuple[Deployment, Batch]:
+    """The same work, with this port of the worker in place of the gateway's."""
+    assert spec.port
+    moved = partial(readdressed, port=spec.port, address=f"{LOOPBACK}:{port}")
+    batch = replace(batch, env=moved(batch.env), setup_env=moved(batch.setup_env))
+    return replace(spec, port=port), batch
 
 
 def _forward(
@@ -164,7 +232,7 @@ def _home(owner: str) -> Path:
     return Path(tempfile.gettempdir(), f"git-evolve-ray-{owner}")
 
 
-def _launch(spec: Deployment) -> Launch:
+def _launch(spec: Deployment, setup_env: Mapping[str, str]) -> Launch:
     """The first batch on a node unpacks the files and runs `setup`. The others wait for that."""
     home = _home(spec.owner)
     home.mkdir(mode=0o700, exist_ok=True)
@@ -179,7 +247,8 @@ def _launch(spec: Deployment) -> Launch:
                 grant_access(files, 0o004)
             if spec.setup:
                 (packages := home / "packages").mkdir(exist_ok=True)
-                run_async(set_up(launch.for_setup(spec.setup, packages), spec.timeout_seconds))
+                setup = launch.for_setup(spec.setup, packages)
+                run_async(set_up(setup, spec.timeout_seconds, setup_env))
             (own / "ready").touch()
     return launch
 
@@ -205,7 +274,9 @@ def _in_container(spec: Deployment, settings: Sandbox, files: Path) -> InContain
         if (key := (spec.owner, spec.image, settings.model_dump_json())) not in _docker_sandboxes:
             _docker_sandboxes[key] = DockerSandbox(settings, spec.image, context(), home, Silent())
     sandbox = _docker_sandboxes[key]
-    return InContainer(spec.role, spec.command, sandbox, files, spec.env, spec.layout)
+    return InContainer(
+        spec.role, spec.command, sandbox, files, spec.env, spec.layout, port=spec.port
+    )
 
 
 def _unpack(archive: Archive, home: Path, target: Path) -> None:
