@@ -31,18 +31,19 @@ def submit(project, brief, status=0):
 
 
 def test_drafts_are_measured_as_they_come_and_finishing_gives_the_verdict(project):
-    good, small = draft(project, patch("good", range(20, 44))), draft(project, patch("small"))
+    good = draft(project, patch("good", range(20, 44)))
+    bad = draft(project, patch("bad", breaks=range(20)))
     texts = [p.read_text() for p in (project.root / ".git-evolve").rglob("*") if p.is_file()]
     survey = len(project.calls)
 
-    assert [good["target"], small["target"]] == SYMPTOMS[:2]
-    assert small["other_drafts"] == [good["id"]]
+    assert [good["target"], bad["target"]] == SYMPTOMS[:2]
+    assert bad["other_drafts"] == [good["id"]]
     assert good["harness_files"] == ["agent/behaviour.json", "agent/system.md"]
     assert good["failures"][0]["id"] in "".join(texts)
     assert not any(word in text for text in texts for word in ("dev-", "held-", "-answer-"))
     assert project.git("status", "--porcelain") == ""
 
-    assert submit(project, small)["verdict"] == "pending"
+    assert submit(project, bad)["verdict"] == "pending"
     assert len(project.calls) == survey
     waiting = project.evolve("run").stdout
     paid = len(project.calls)
@@ -50,7 +51,7 @@ def test_drafts_are_measured_as_they_come_and_finishing_gives_the_verdict(projec
 
     assert "git evolve brief" in waiting and "git evolve run --finish" in waiting
     assert survey < paid == len(project.calls)
-    assert not Path(small["folder"]).exists()
+    assert not Path(bad["folder"]).exists()
 
     project.evolve("run", "--finish")
     submit(project, good)  # it was opened before that search ended

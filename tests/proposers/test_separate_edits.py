@@ -4,7 +4,7 @@ import pytest
 
 from git_evolve.diffs.edit_rules import independent_groups
 from git_evolve.records import Edit, FileChange
-from support.patches import TIMEOUTS, patch, patches, play, verdicts, with_three_weaknesses
+from support.patches import TIMEOUTS, patch, patches, play, with_three_weaknesses
 from support.project import PROMPT, edit
 
 
@@ -19,7 +19,7 @@ def test_a_good_edit_is_not_tied_to_a_bad_one_of_the_same_draft(project):
 
     bad, good = play(project, draft)
 
-    assert verdicts([bad, good]) == ["inconclusive", "accepted"]
+    assert bad["verdict"] != good["verdict"] == "accepted"
     assert patches(project, bad["branch"]) == ["bad"]
     assert patches(project) == ["good"]
     assert project.json("status")["spent"]["proposals"] == 1

@@ -123,10 +123,10 @@ class Briefing:
         )
 
     def _standing(self, opened: RoundOpened) -> dict[str, Any]:
-        guards = self.project.config.guards
+        guards = self.project.config.guards.items()
         return {
             "score": round(opened.score, 4),
-            "guards": {name: guard.model_dump(exclude_none=True) for name, guard in guards.items()},
+            "guards": {name: guard.model_dump(exclude_defaults=True) for name, guard in guards},
             "max_cost_growth": self.policy.gate.max_token_growth,
             "cost_growth": round(self.state.growth(self.state.incumbent), 4),
             "budget_left": opened.budget_left,

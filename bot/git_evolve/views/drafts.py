@@ -13,11 +13,7 @@ _EDITS_SHOWN, _LINE_CHARACTERS = 10, 200
 
 def describe_brief(brief: Mapping[str, Any]) -> str:
     """The part that a reader needs first. The draft's `brief.json` has it all."""
-    guards = (
-        f"{name} {limit} {value}"
-        for name, guard in brief["guards"].items()
-        for limit, value in guard.items()
-    )
+    guards = (f"{name} {as_text(guard)}" for name, guard in brief["guards"].items())
     cap = brief["max_cost_growth"]
     growth = [] if cap is None else [f"{cap:.0%} more {brief['cost']} than at the run's start"]
     rows = {
