@@ -5,7 +5,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
 .PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric bench-evidence
-.PHONY: bench-proposer bench-merges record-release
+.PHONY: bench-replay bench-replay-review bench-proposer bench-merges record-release
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto --dist worksteal -q
@@ -38,6 +38,12 @@ bench-gate: .venv/bench.stamp
 
 bench-arena: .venv/bench.stamp
 	$(BIN)/python tests/bench/arena.py $(ARGS)
+
+bench-replay: .venv/bench.stamp
+	$(BIN)/python tests/bench/replay.py $(ARGS)
+
+bench-replay-review: .venv/bench.stamp
+	$(BIN)/python tests/bench/replay_review.py $(ARGS)
 
 bench-banking: .venv/local.stamp
 	$(BIN)/python tests/bench/banking.py $(ARGS)

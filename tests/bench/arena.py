@@ -80,6 +80,10 @@ def play_all(cells, saved, player, processes):
         for result in pool.map(player, [cell for cell in cells if cell not in done]):
             done[result["cell"]] = result
             print(json.dumps(result), file=file, flush=True)
+    return done
+
+
+def by_family(cells, done):
     table = {}
     for cell in cells:
         for family in (cell[0], *[ALL] * (cell[0] in FAMILIES)):
@@ -217,7 +221,7 @@ def main():
     with clean_environment() as scratch:
         player = partial(play, arguments.airline, export_release(scratch / "release"))
         saved = arguments.keep or Path(scratch, "results.jsonl")
-        table = play_all(cells, saved, player, arguments.processes)
+        table = by_family(cells, play_all(cells, saved, player, arguments.processes))
     print(f"Simulated, {len(seeds)} seeds. True held-out gain in points ± its standard error.\n")
     if arguments.constants:
         missed = report_constants(table[ALL])

@@ -45,8 +45,11 @@ def export_release(folder):
     return folder / "bot"
 
 
-def run_policy(world, policy, source=None, cut=None):
-    """`source` is a folder with another version's code, and `cut` is one of CUTS."""
+def run_policy(world, policy, source=None, cut=None, settings=None):
+    """`source` is a folder with another version's code, and `cut` is one of CUTS.
+
+    `settings` replace sections of the config.
+    """
     calls, running = Counter(), []
 
     def split(text):
@@ -68,7 +71,7 @@ def run_policy(world, policy, source=None, cut=None):
         return world.propose(harness, brief["failures"], brief["seed"])
 
     with tempfile.TemporaryDirectory() as root, served(agent) as act, served(proposer) as propose:
-        _make(Path(root), world, policy, act, propose)
+        _make(Path(root), world, policy, act, propose, settings or {})
 
         env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         env |= {"PYTHONPATH": str(source)} if source else {}
@@ -125,7 +128,7 @@ def _proofs(root):
             yield terms, record["verdict"]
 
 
-def _make(root, world, policy, act, propose):
+def _make(root, world, policy, act, propose, settings):
     edit = {"component": "prompt", "hypothesis": "It mends a failure.", "files": [HARNESS]}
     rewrite = f'new=$(cat {HARNESS} - | {propose}); echo "$new" > {HARNESS}'
     evolve, dev = world.tasks("evolve"), world.tasks("dev")
@@ -141,4 +144,4 @@ def _make(root, world, policy, act, propose):
         "budget": {"rollouts": world.traits.rollouts, "proposals": world.traits.proposals},
     }
     files = {f"{s}.jsonl": json_lines({"id": name} for name in splits[s]) for s in splits}
-    commit(root, files | {HARNESS: START, "evolve.yaml": json.dumps(config)})
+    commit(root, files | {HARNESS: START, "evolve.yaml": json.dumps(config | settings)})

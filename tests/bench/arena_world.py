@@ -29,6 +29,8 @@ NULL_FAMILIES = {
     "no effect, temperature 0": {"is_frozen": True},
     "memorising": {"memorising": 1},
 }
+CALLING_FAMILY = {"model calls": {"is_frozen": False, "is_graded": False}}
+"""Its worlds are in `arena_calls.py`."""
 
 # Model-written.
 FAULTS = ["timed out", "got a malformed argument", "was never called", "returned a stale page"]
@@ -101,7 +103,7 @@ def draw_traits(family, seed):
         interacting=chance.uniform(0, 0.04),
         growth=chance.uniform(0.005, 0.03),
     )
-    return replace(drawn, **(FAMILIES | NULL_FAMILIES)[family])
+    return replace(drawn, **(FAMILIES | NULL_FAMILIES | CALLING_FAMILY)[family])
 
 
 @cache

@@ -9,6 +9,7 @@ import pytest
 from git_evolve.config.policy import Mixes
 from git_evolve.stats.costs import log_factors
 from git_evolve.stats.effects import Aims, ScoreModel, change_in
+from git_evolve.stats.firing import Forks
 from git_evolve.stats.readings import is_deterministic
 from git_evolve.stats.regression import Design, Term, Variances, regress
 from git_evolve.stats.statistics import Z_90
@@ -20,11 +21,27 @@ def design(chance, trials, edits):
     return Design(chance.integers(TASKS, size=trials), chance.random((trials, edits)) < 0.5)
 
 
-def score_model(chance, mixes, effects):
+def score_model(chance, mixes, effects, forks=None):
     levels = chance.uniform(0.3, 0.7, TASKS)
     scores = chance.random(len(mixes.task)) < levels[mixes.task] + (mixes.on - 0.5) @ effects
     nothing = np.zeros((TASKS, len(effects)))
-    return ScoreModel(mixes, scores.astype(float), Aims(nothing, nothing, np.ones(TASKS)), Mixes())
+    aims, none = Aims(nothing, nothing, np.ones(TASKS)), np.zeros(0, dtype=int)
+    forks = forks or Forks(none, none, none > 0, none * 1.0)
+    return ScoreModel(mixes, scores.astype(float), aims, Mixes(), forks)
+
+
+def test_forks_give_an_effect_of_its_firing_rate_times_its_difference_where_it_fires():
+    chance, task = np.random.default_rng(0), np.arange(2000) % TASKS
+    fired = chance.random(2000) < 0.2
+    change = np.where(
+        fired, (chance.random(2000) < 0.8) * 1.0 - (chance.random(2000) < 0.5), np.nan
+    )
+    never_on = Design(task[:400], np.zeros((400, 1), dtype=bool))
+
+    model = score_model(chance, never_on, np.zeros(1), Forks(task, 0 * task, fired, change))
+
+    effect, low, high = model.effect(np.ones(1))
+    assert effect == pytest.approx(0.2 * 0.3, abs=0.015) and 0.03 < low < 0.2 * 0.3 < high
 
 
 def test_with_a_flat_prior_and_no_luck_it_is_least_squares_within_tasks():

@@ -29,7 +29,7 @@ from git_evolve.records import (
     summarise,
 )
 from git_evolve.redaction import redact_json
-from git_evolve.store.journal.results import Results
+from git_evolve.store.journal.results import Results, measurement_key
 from git_evolve.store.state.history import history, tasks_in_mixes
 from git_evolve.store.state.run_state import RunState
 
@@ -124,12 +124,15 @@ class Briefing:
 
     def _standing(self, opened: RoundOpened) -> dict[str, Any]:
         guards = self.project.config.guards.items()
+        incumbent = self.project.harness_at(self.state.incumbent)
+        trials = self.results.trials(measurement_key(incumbent, opened.setup))
         return {
             "score": round(opened.score, 4),
             "guards": {name: guard.model_dump(exclude_defaults=True) for name, guard in guards},
             "max_cost_growth": self.policy.gate.max_token_growth,
             "cost_growth": round(self.state.growth(self.state.incumbent), 4),
             "budget_left": opened.budget_left,
+            "replay": any(trial.calls for trial in trials.values()),
         }
 
     @cached_property

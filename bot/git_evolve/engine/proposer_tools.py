@@ -11,11 +11,12 @@ from git_evolve.llm.client import Purpose
 from git_evolve.llm.tool_loop import ToolError
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.proposers.brief import Brief, EvidenceFiles, Example
-from git_evolve.records import Finding, counted, digest
+from git_evolve.records import Finding, Task, Trial, counted, digest
 from git_evolve.store.journal.results import measurement_key
 
 _TRIAL = 1_000_000
-"""Seeds follow from a trial's number, and no gate counts this far. So a try shares no luck."""
+"""Seeds follow from a trial's number, and no gate counts this far. So no verdict shares a try's
+luck, although the try itself replays a stored trial."""
 
 
 @dataclass
@@ -41,8 +42,11 @@ class DraftTools:
     def faults(self) -> list[Finding]:
         return self.critic.rules.check_intact(self.brief.parent, self._commit())
 
-    async def try_on(self, ids: Sequence[str]) -> tuple[list[Example], str]:
-        """The draft is screened first, as it is before any rollout."""
+    async def try_on(self, ids: Sequence[str]) -> tuple[list[tuple[Example, str]], str]:
+        """Each run, with where the draft has fired in it; and why any run is missing.
+
+        The draft is screened first, as it is before any rollout.
+        """
         brief, briefing, commit = self.brief, self.archive.briefing, self._commit()
         tasks = [task for task in self._project.suite.evolve if task.id in ids]
         self._require_room(len(tasks))
@@ -51,6 +55,7 @@ class DraftTools:
             said = "\n".join(str(finding.for_proposer()) for finding in findings)
             raise ToolError(f"Not run, because the critic objects:\n{said}")
         self._spent += len(tasks)
+        stored = self._worst_stored(tasks)
         name = f"the draft of candidate {brief.candidate}"
         evaluator, own = self._evaluator, self._project.harness_at(commit)
         # Under a key of their own, no verdict can rest on these trials.
@@ -58,9 +63,21 @@ class DraftTools:
         async with open_harness(
             evaluator, commit, name, candidate=brief.candidate, step="try", key=key
         ) as draft:
+            draft.also_replays = {task: [trial.number] for task, trial in stored.items()}
             found = await draft.measure(tasks, range(_TRIAL, _TRIAL + 1))
-        runs = [briefing.example(key, t, trial) for t in tasks for trial in found.trials[t.key]]
+        runs = [
+            (briefing.example(key, task, trial), _firing(stored.get(task), trial))
+            for task in tasks
+            for trial in found.trials[task.key]
+        ]
         return runs, briefing.without_private(found.problem, tasks)
+
+    def _worst_stored(self, tasks: Sequence[Task]) -> dict[Task, Trial]:
+        """For a try to replay. They are the parent's or, where it has none, the incumbent's."""
+        commits = (self.archive.briefing.state.incumbent, self.brief.parent)
+        history = {key: own for c in commits for key, own in self._evaluator.history(c).items()}
+        metered = ((t, [each for each in history.get(t.key, ()) if each.calls]) for t in tasks)
+        return {task: min(own, key=lambda trial: trial.score or 0) for task, own in metered if own}
 
     def _require_room(self, count: int) -> None:
         if count > (left := self.most_rollouts - self._spent):
@@ -73,3 +90,11 @@ class DraftTools:
     def _commit(self) -> str:
         objects = self._project.repo.objects
         return objects.add_commit(self.folder.tree(), [self.brief.parent], "A draft\n")
+
+
+def _firing(stored: Trial | None, tried: Trial) -> str:
+    if stored is None or tried.calls is None:
+        return ""
+    parting = tried.parting_from(stored)
+    found = f"first differs at model call {parting}" if parting else "makes the very same calls"
+    return f"Beside a stored run that scored {stored.score:g}, this one {found}.\n"

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count, groupby, islice, pairwise
+from itertools import count, groupby, islice
 
 from git_evolve.config.policy import Policy
 from git_evolve.engine.guarded_slices import check_slices
@@ -123,7 +123,14 @@ class SequentialTest:
                 except BudgetSpentError as spent:
                     if look is None or (spent.is_pause and terms.stake):
                         raise
-                    verdict = self._cite(look, look.inconclusive(), sides)
+                    verdict = look.inconclusive()
+                    if plan.for_new_tasks:  # its last look comes early, where rollouts were dearer
+                        looks = (*(n for n in plan.looks if n < schedule.done), schedule.done)
+                        look = Look(replace(plan, looks=looks), len(looks) - 1, list(sides.pairs))
+                        verdict = look.verdict() or verdict
+                    verdict = self._cite(look, verdict, sides)
+                    if verdict.outcome != "inconclusive":
+                        return verdict
                     return replace(verdict, reason=f"{verdict.reason}; {spent}")
                 look = Look(plan, index, list(sides.pairs)) if sides.pairs else None
                 if look and (found := look.verdict()):
@@ -149,12 +156,20 @@ class _Schedule:
     sides: Pairing
     _look: int = 0
     _queued: int = 0
+    done: int = 0
+    """How many of the trials have been waited for."""
 
     async def run_look(self, index: int) -> None:
-        self._look, (start, end) = index, list(pairwise((0, *self.plan.looks)))[index]
-        await self._queue(end)
-        for number, own in groupby(self.trials[start:end], lambda trial: trial[1]):
-            await self.sides.run([task for task, _ in own], number)
+        """A proof goes on in smaller steps near the end of its budget, since some may be free."""
+        self._look, ledger = index, self.sides.base.evaluator.ledger
+        while self.done < (end := self.plan.looks[index]):
+            if self.plan.for_new_tasks:
+                affordable = min(ledger.rollouts_left - ledger.planned, 2 * end) // 2
+                end = min(end, max(self._queued + int(affordable), self.done + 1))
+            await self._queue(end)
+            for number, own in groupby(self.trials[self.done : end], lambda trial: trial[1]):
+                await self.sides.run([task for task, _ in own], number)
+            self.done = end
 
     async def fill_free_slots(self) -> None:
         """While a look waits for its slowest pair, queue later ones unless it may end the test."""

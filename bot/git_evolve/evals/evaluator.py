@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -74,6 +75,8 @@ class Evaluator:
         self.zero_check = ZeroCheck(self.results, self._tasks, len(suite.evolve), self.abort)
         self._waiters: list[asyncio.Future[None]] = []
         self._reported = self.ledger.spent
+        self.counted_calls: dict[TrialId, set[str]] = defaultdict(set)
+        """The model calls of the rollouts that have counted against the budget."""
         self.gateway: Gateway | None = None
         self.has_probed, self.probing = False, asyncio.Lock()
         """Whether it is known yet if the agent calls the gateway."""

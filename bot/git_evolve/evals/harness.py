@@ -113,6 +113,10 @@ class MeasuredHarness:
     def details(self, trial: Trial) -> dict[str, Any]:
         return self.evaluator.results.details(self.key, trial)
 
+    def stopped_at(self, task: Task, number: int) -> int:
+        """The number of the model call at which a dry rollout was stopped, or else 0."""
+        return self._rollouts.stops.get((task, number), 0) if self._rollouts else 0
+
     def next_trial(self, tasks: Sequence[Task]) -> int:
         """The lowest trial number above all that these tasks have used."""
         keys = {task.key for task in tasks}
@@ -262,6 +266,8 @@ class MeasuredHarness:
             evaluator.results,
             evaluator.zero_check.watch,
             evaluator.file_check,
+            evaluator.counted_calls,
+            self.is_dry,
         )
         tool = tool_at(project, runner, overlay)
         gateway = await gateway_in_use(evaluator, self._book)

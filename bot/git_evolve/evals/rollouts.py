@@ -14,7 +14,7 @@ from git_evolve.evals.grading import FEEDBACK_CHARACTERS, graded, graded_by_rule
 from git_evolve.evals.outages.zeros import ScoreWatch
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
 from git_evolve.evals.pool.pool import Pool
-from git_evolve.evals.protocol import Answer, Failure, Request
+from git_evolve.evals.protocol import Answer, Failure, Metered, Request
 from git_evolve.evals.shared import SharedTrials
 from git_evolve.events import Spent
 from git_evolve.progress import Progress
@@ -59,6 +59,8 @@ class Rollouts:
     results: Results
     watch: ScoreWatch
     file_check: HarnessFileCheck
+    counted_calls: dict[TrialId, set[str]]
+    is_dry: bool
     shared: SharedTrials | None = None
     loads: LoadRecorder | None = None
     grading: Service | None = None
@@ -66,6 +68,8 @@ class Rollouts:
 
     def __post_init__(self) -> None:
         self._unfinished: dict[Job, None] = {}
+        self.stops: dict[TrialId, int] = {}
+        """The number of the model call at which each dry rollout was stopped."""
         self._reserved = 0
         self._grades: JobGroup | None = None
         self._ungraded: dict[Job, tuple[Trial, bool]] = {}
@@ -108,7 +112,7 @@ class Rollouts:
         usd = self.ledger.usd_per_rollout if outcome.usd is None else outcome.usd
         spend, metered = Spend.of(usd, rollouts=1, tokens=outcome.tokens), outcome.metered
         if metered:
-            spend = metered.spend(usd)
+            spend = self._metered_spend((task, job.request.trial), outcome, metered, usd)
             usd = metered.usd if usd is None and metered.is_whole_price else usd
         if isinstance(outcome, Failure):
             if outcome.was_run:
@@ -132,6 +136,24 @@ class Rollouts:
             job.grade = self._submit_grade(task, trial, outcome.output, is_reserved=True)
         else:
             self._release()
+
+    def _metered_spend(
+        self, trial: TrialId, outcome: Answer | Failure, metered: Metered, usd: float | None
+    ) -> Spend:
+        """A dry rollout saves nothing, since it would not have been run at a price.
+
+        Two sides that run at once pay for their common calls by turns. That is one rollout.
+        """
+        calls, spend = set(metered.calls or ()), metered.spend(usd)
+        if isinstance(outcome, Failure) and outcome.kind == "stopped":
+            self.stops[trial] = len(metered.calls or ()) + 1
+        if self.is_dry and not spend.rollouts:
+            return Spend()
+        if spend.rollouts and isinstance(outcome, Answer):
+            if metered.paid_share < 1 and calls and calls <= self.counted_calls[trial]:
+                return replace(spend, rollouts=0, unpriced=0, replayed=1)
+            self.counted_calls[trial] |= calls
+        return spend
 
     def finish(self, job: Job) -> None:
         if job.grade is None and self.shared:

@@ -12,7 +12,15 @@ from git_evolve.events.curriculum import (
     PatternTagged,
     Reflected,
 )
-from git_evolve.events.mixes import Clashed, Concluded, Mixed, Needs, Reapplied, TasksOpened
+from git_evolve.events.mixes import (
+    Clashed,
+    Concluded,
+    Mixed,
+    Needs,
+    Reapplied,
+    Replayed,
+    TasksOpened,
+)
 from git_evolve.events.people import (
     Approved,
     Discarded,
@@ -77,6 +85,7 @@ __all__ = [
     "Reapplied",
     "Reflected",
     "RegistryEvent",
+    "Replayed",
     "Reserved",
     "Restacked",
     "Reverted",
@@ -130,6 +139,7 @@ Event = (
     | TasksOpened
     | Concluded
     | Mixed
+    | Replayed
     | Clashed
     | Needs
     | Reapplied

@@ -40,6 +40,21 @@ class Mixed:
 
 
 @dataclass(frozen=True)
+class Replayed:
+    """Some trials under the measurement key `source` were run again with `candidate` added."""
+
+    candidate: int
+    setup: str
+    source: str
+    key: str
+    """Those that reached their end are stored under this key."""
+    trial: int
+    stops: dict[str, int]
+    """By task id, the number of the model call at which it was stopped, or else 0."""
+    kind: Literal["replayed"] = "replayed"
+
+
+@dataclass(frozen=True)
 class Clashed:
     """These candidates must never all be in one mix."""
 

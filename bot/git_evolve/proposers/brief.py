@@ -186,7 +186,7 @@ class ProposerTools(Protocol):
     def faults(self) -> list[Finding]:
         """What the draft now breaks, such as a file's syntax. It costs nothing."""
 
-    async def try_on(self, ids: Sequence[str]) -> tuple[list[Example], str]:
+    async def try_on(self, ids: Sequence[str]) -> tuple[list[tuple[Example, str]], str]:
         """Runs the draft on these tasks. The text says why one has no result."""
 
 

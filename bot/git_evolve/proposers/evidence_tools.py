@@ -115,7 +115,9 @@ class EvidenceTools:
         if unseen := [name for name in call.ids if name not in self.seen]:
             raise ToolError(f"You have not seen '{unseen[0]}', so you cannot try it.")
         runs, problem = await self._run_tools.try_on(list(dict.fromkeys(call.ids)))
-        said = [f"# {run.id}\n{shorten(_describe(run), _TRIED_TRACE)}" for run in runs]
+        said = [
+            f"# {run.id}\n{firing}{shorten(_describe(run), _TRIED_TRACE)}" for run, firing in runs
+        ]
         return "\n\n".join([*said, *([f"No result for {problem}"] if problem else [])])
 
     def _under(self, given: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Literal
 from git_evolve.records.values import counted, dollars
 
 Account = Literal["agent", "grader", "proposer", "analyst", "critic", "curriculum"]
-Step = Literal["try", "aim", "mix", "trace", "proof", "claim", "race", "harm", "prune"]
+Step = Literal["try", "aim", "mix", "trace", "replay", "proof", "claim", "race", "harm", "prune"]
 """What a rollout is spent on. The last four are only in older journals."""
 
 

@@ -59,6 +59,8 @@ class Comparison:
     metrics: tuple[Shift, ...] = ()
     slices: tuple[Slice, ...] = ()
     """The one that lost most comes first."""
+    firing: float | None = None
+    """The share of rollouts in which the edit changes a model call or the score, where known."""
 
     def shift_in(self, measure: CostMeasure) -> Shift | None:
         if measure == "tokens" and self.tokens is not None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from git_evolve.config.policy import Mixes
+from git_evolve.stats.firing import Forks, firing_rates
 from git_evolve.stats.regression import Design, Floats, Integers, Term, Variances, regress
 
 _TINY = 1e-6
@@ -41,9 +42,15 @@ class Change:
 
 
 class ScoreModel:
-    """Each candidate moves the tasks that it was aimed at, the unsteady tasks, and all alike."""
+    """Each candidate moves the tasks that it was aimed at, the unsteady tasks, and all alike.
 
-    def __init__(self, design: Design, scores: Floats, aims: Aims, settings: Mixes) -> None:
+    It moves a task only as often as it fires there. One that fires seldom is expected to do less
+    in all, but more where it does fire.
+    """
+
+    def __init__(
+        self, design: Design, scores: Floats, aims: Aims, settings: Mixes, forks: Forks
+    ) -> None:
         self._design, self._scores, self._aims = design, scores, aims
         tasks = len(aims.is_sorted)
         self._counts = np.bincount(design.task, minlength=tasks)
@@ -51,21 +58,35 @@ class ScoreModel:
         unsteady = unsteady + settings.noise_floor * unsteady.mean()
         self._noise = dispersion * unsteady
         self._luck = settings.luck * self._noise
-        aimed, everywhere = self._chance_of_aim(), np.ones_like(aims.aimed)
+        self.firing = firing_rates(forks, (tasks, design.on.shape[1]))
+        aimed, everywhere = self._chance_of_aim(), self.firing / np.sqrt(self.firing.mean(axis=0))
         terms = [
             Term(aimed, settings.aimed_effect, settings.aimed_spread, learns_mean=True),
             Term(everywhere * (unsteady / unsteady.mean())[:, None], 0, settings.broad_spread),
             Term(everywhere, 0, settings.broad_spread / 2),
         ]
         self._weights = np.array([term.weights for term in terms])
-        self._fit = regress(design, scores, terms, Variances(between, self._luck, self._noise))
+        variances = Variances(between, self._luck, self._noise)
+        self._fit = regress(design, scores, terms, variances, self._differences(forks))
+
+    def _differences(self, forks: Forks) -> Floats:
+        """A rollout that has forked from a stored one shows a candidate's effect where it fires."""
+        is_known = ~np.isnan(forks.change)
+        task, candidate = forks.task[is_known], forks.candidate[is_known]
+        terms, _, candidates = self._weights.shape
+        rows = np.zeros((len(task), terms * candidates + 2))
+        for term, weights in enumerate(self._weights / self.firing):
+            rows[np.arange(len(task)), term * candidates + candidate] = weights[task, candidate]
+        rows[:, -1] = forks.change[is_known]
+        rows /= np.sqrt(2 * self._noise + self._luck)[task, None]
+        return rows
 
     def _chance_of_aim(self) -> Floats:
         """An unsorted task shows a pattern as often as the sorted ones that fail as much do."""
         aims, failing = self._aims, 1 - self._level
         share = aims.is_sorted @ aims.aimed / max(float(aims.is_sorted @ failing), _TINY)
-        guessed = np.minimum(np.outer(failing, share), 1)
-        return np.where(aims.is_sorted[:, None] + aims.aimed > 0, aims.aimed, guessed)
+        guessed = np.minimum(np.outer(failing, share) / self.firing.mean(axis=0), 1)
+        return self.firing * np.where(aims.is_sorted[:, None] + aims.aimed > 0, aims.aimed, guessed)
 
     @cached_property
     def _worth_weights(self) -> Floats:
@@ -122,13 +143,14 @@ class ScoreModel:
         shift = np.bincount(task, moved, len(self._level)) / np.maximum(self._counts, 1)
         return np.clip(self._level + shift, 0, 1)
 
-    def information(self, stakes: Floats) -> Floats:
-        """By task, how much one more trial takes from the worths' variances, weighted by stakes."""
+    @cached_property
+    def information(self) -> Floats:
+        """By task and candidate, how much one more trial takes from the variance of its worth."""
         own = np.einsum("gehe->ghe", self._fit.covariance)
         shared = np.einsum("gte,ghe,he->te", self._weights, own, self._worth_weights, optimize=True)
         # A candidate is on in about half of the trials. Its luck on a task never averages out.
         worn = 1 + self._counts * self._luck / self._noise / 4
-        information: Floats = shared**2 @ stakes / self._noise / worn**2
+        information: Floats = shared**2 / (self._noise * worn**2)[:, None]
         return information
 
 

@@ -78,11 +78,20 @@ class Posterior:
 
 
 def regress(
-    design: Design, values: Floats, terms: Sequence[Term], variances: Variances
+    design: Design,
+    values: Floats,
+    terms: Sequence[Term],
+    variances: Variances,
+    direct: Floats | None = None,
 ) -> Posterior:
-    """The priors' sizes, and that of the noise, are set by marginal likelihood (MacKay, 1992)."""
+    """The priors' sizes, and that of the noise, are set by marginal likelihood (MacKay, 1992).
+
+    Each row of `direct` is a further observation, scaled to a variance of 1: the weight of each
+    term of each candidate, then a 0 for the intercept, and then the value.
+    """
     shape, size = (len(terms), design.on.shape[1]), len(terms) * design.on.shape[1]
     between, within, contrasts = _moments(design, values, terms, variances)
+    between += 0 if direct is None else direct.T @ direct
     guess = np.array([[term.mean] for term in terms])
     spread = np.array([[term.sd**2] for term in terms])
     learns = np.array([[term.learns_mean] for term in terms])

@@ -71,4 +71,9 @@ def describe_effect(effect: Comparison) -> str:
     return (
         f"its own effect is {effect.gain * 100:+.1f} points ({effect.low * 100:+.1f} to "
         f"{effect.high * 100:+.1f}), with {describe_cost(effect)}"
+        + (
+            f"; it fires in {effect.firing:.0%} of rollouts"
+            if effect.firing not in (None, 1)
+            else ""
+        )
     )

@@ -39,7 +39,18 @@ def with_shifts(comparison: Comparison, sides: Sides) -> Comparison:
     names = sorted({name for _, after in sides for trial in after for name in trial.metrics})
     found = ((name, _means(sides, partial(_metric, name=name))) for name in names[:MOST_METRICS])
     metrics = (Shift(name, means[1] - means[0], means=means) for name, means in found if means)
-    return replace(comparison, costs=tuple(costs), metrics=tuple(metrics))
+    return replace(comparison, costs=tuple(costs), metrics=tuple(metrics), firing=_firing(sides))
+
+
+def _firing(sides: Sides) -> float | None:
+    """Over the pairs with the same trial number, which get the same replies until they part."""
+    fired = [
+        after.parting_from(before) is not None or after.score != before.score
+        for own in sides
+        for before, after in zip(*own, strict=False)
+        if before.number == after.number and before.calls and after.calls is not None
+    ]
+    return round(fmean(fired), 3) if fired else None
 
 
 def _metric(trial: Trial, name: str) -> float | None:

@@ -64,7 +64,7 @@ def show_task(repo: Repository, name: str | None, given: str, task: str) -> dict
     """Both sides' trials of one task. `ID (dev)` names a dev task whose id is taken."""
     log, candidate = _find(repo, name, given)
     if candidate:
-        compared = _tasks_of(log, candidate)[0]
+        compared = _tasks_of(log, candidate)[0] + _in_replays(log, candidate.number)
     else:
         assert log.state.review is not None
         compared = compared_tasks(log.results, log.state.review.verdict.comparison)
@@ -127,6 +127,7 @@ def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
         "changed_tasks": [task.as_json() for task in _tasks_of(log, candidate)[1]],
         "evidence": _evidence(log, stages),
         "mixes": _mixes(state, candidate),
+        "firing": next((c.firing for c in (candidate.effect, found) if c), None),
         "audits": [candidate_entry(state, removal) for removal in audits if removal],
         "diff": _diff(log.repo, candidate.parent, candidate.commit),
     }
@@ -137,13 +138,17 @@ def _of_review(log: RunLog) -> dict[str, Any]:
     assert review is not None
     versions = versions_of(log.repo, review)
     changed = changed_tasks(log.results, review.verdict.comparison)
-    return reviewed_entry(log.state) | {
-        "changed_tasks": [task.as_json() for task in changed],
-        "evidence": _evidence(log, {"review": review.verdict}),
-        "mixes": None,
-        "audits": [],
-        "diff": _diff(log.repo, *versions) if versions else None,
-    }
+    return (
+        {"firing": None}
+        | reviewed_entry(log.state)
+        | {
+            "changed_tasks": [task.as_json() for task in changed],
+            "evidence": _evidence(log, {"review": review.verdict}),
+            "mixes": None,
+            "audits": [],
+            "diff": _diff(log.repo, *versions) if versions else None,
+        }
+    )
 
 
 def _mixes(state: RunState, candidate: Candidate) -> dict[str, int] | None:
@@ -176,6 +181,7 @@ def describe_shown(entry: dict[str, Any]) -> str:
         "built on": entry["parent"] and f"candidate {entry['parent']}",
         "origin": entry.get("origin"),
         "patterns": ", ".join(entry["patterns"]),
+        "fires": entry["firing"] is not None and f"in {entry['firing']:.0%} of rollouts",
     }
     stages = {stage["of"] for stage in entry["evidence"]}
     whose = "with the edits that it was tested with, " * ("stack" in stages)
@@ -229,6 +235,22 @@ def _in_mixes(log: RunLog, number: int) -> list[TaskChange]:
     for key, is_on in keys.items():
         for trials in log.results.history(key).values():
             sides[trials[0].task][is_on].extend((key, trial) for trial in trials)
+    return _named(log, sides)
+
+
+def _in_replays(log: RunLog, number: int) -> list[TaskChange]:
+    """The stored rollouts that it has been run on to their end."""
+    sides: dict[str, tuple[list[Keyed], list[Keyed]]] = defaultdict(lambda: ([], []))
+    own = {(r.source, r.key, r.trial): None for r in log.state.replays if r.candidate == number}
+    for source, key, trial in own:
+        for (task, each), after in log.results.trials(key).items():
+            if each == trial and (before := log.results.trials(source).get((task, trial))):
+                sides[task][0].append((source, before))
+                sides[task][1].append((key, after))
+    return _named(log, sides)
+
+
+def _named(log: RunLog, sides: dict[str, tuple[list[Keyed], list[Keyed]]]) -> list[TaskChange]:
     trial_index = TrialIndex.of_run(log)
     named = ((trial_index.task(task), two) for task, two in sides.items() if all(two))
     return [TaskChange(*task, *two) for task, two in named if task and task[1] != "heldout"]
@@ -248,6 +270,10 @@ def readable(value: object) -> str:
 
 def describe_sides(task: dict[str, Any]) -> str:
     parts = [f"Task {task['id']} ({task['split']})"]
+    if step := task.get("parted_at"):
+        parts.append(f"The two sides below got the same replies, and parted at model call {step}.")
+    elif "parted_at" in task:
+        parts.append("The two sides below made the very same model calls.")
     for name, title in (("base", "Without the change"), ("candidate", "With the change")):
         side = task[name]
         mean = f"{fmean(side['scores']):.2f} in {counted(len(side['scores']), 'trial')}"

@@ -62,6 +62,7 @@ def run_facts(state: RunState) -> dict[str, Any]:
         "run": state.name,
         "incumbent": state.incumbent,
         "spent": _spend(spent),
+        "replayed": {"usd": round(spent.saved, 6), "rollouts": spent.replayed},
         "branch": state.branch,
         "start": state.start,
         "policy": state.settings.policy_name,

@@ -213,5 +213,10 @@ class Funds:
         return min(position - self.used, self.spare)
 
 
+def with_replay(rollouts: float, firing: float) -> float:
+    """How many rollouts of a proof these pay for, where the edits fire in this share of them."""
+    return 2 * rollouts / (1 + firing)
+
+
 def _used_up(cap: str, what: str) -> BudgetSpentError:
     return BudgetSpentError(cap, f"the search has used its share of {what}")

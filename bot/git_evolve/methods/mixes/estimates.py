@@ -1,21 +1,23 @@
 """What the trials of mixes say of each candidate, in the terms that the search decides by."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from statistics import fmean
 
 import numpy as np
 
 from git_evolve.config.policy import Gate, Policy
 from git_evolve.config.schema import Guard
-from git_evolve.methods.mixes.observations import Observation, held_by
+from git_evolve.methods.mixes.observations import Fork, Observation, held_by
 from git_evolve.methods.mixes.sets import Links, Mix
 from git_evolve.methods.mixes.standings import Standings, Value
 from git_evolve.records import FROM_MIXES, Comparison, CostMeasure, Shift, Task, Trial
 from git_evolve.stats.costs import log_factors
 from git_evolve.stats.effects import Aims, Change, ScoreModel, change_in
+from git_evolve.stats.firing import Forks
 from git_evolve.stats.guard_effects import GuardFit, fit_guard
 from git_evolve.stats.limits import check_growth
 from git_evolve.stats.readings import is_deterministic
@@ -29,6 +31,9 @@ _MOST_BYSTANDERS = 30
 _ROOM_FOR_DOUBT = 1.0
 """The leaders keep so many standard errors under the cap on cost, as the proof measures it anew."""
 _DEAREST_PRICE = 4.0
+_SWITCH_VARIANCE = 0.2
+"""Of whether an undecided candidate is on in a mix."""
+_REPLAYS_TO_TELL = 20
 _CONFOUNDED = -0.7
 """Two effects whose errors are so strongly opposed are known only as a sum."""
 
@@ -46,6 +51,7 @@ class Estimates:
     """Those of other tasks tell only of costs and metrics."""
     entrants: Sequence[int]
     links: Links
+    forks: Sequence[Fork] = ()
 
     def __post_init__(self) -> None:
         counts = Counter(number for seen in self.seen for number in seen.on)
@@ -64,7 +70,9 @@ class Estimates:
         scores = self._values(lambda trial: trial.score) - self._settled_effects(lambda e: e.gain)
         counted = self._design.task < len(self.tasks)
         design = self._design.where(counted)
-        self._score = ScoreModel(design, scores[counted], self._aims(), self.policy.mixes)
+        self._score = ScoreModel(
+            design, scores[counted], self._aims(), self.policy.mixes, self._forks()
+        )
         self._cost, self._metric = cache(self._fit_cost), cache(self._fit_metric)
         self._growth = self.state.growth(self.state.incumbent)
         self._base = held_by(self.state, self.state.incumbent)
@@ -131,10 +139,74 @@ class Estimates:
     @cached_property
     def information(self) -> dict[Task, float]:
         """What one more trial of each task would tell of the undecided candidates."""
+        told = self._score.information @ self._stakes
+        return dict(zip(self.tasks, told.tolist(), strict=True))
+
+    @cached_property
+    def _stakes(self) -> Floats:
         stakes = np.zeros(len(self._column))
         for number in self.standings.undecided:
             stakes[self._column[number]] = self.standings.margin(number).stake
-        return dict(zip(self.tasks, self._score.information(stakes).tolist(), strict=True))
+        return stakes
+
+    def worth_a_replay(self, number: int, price: float) -> set[Task]:
+        """The tasks on which finishing a rollout where this candidate has fired tells more for its
+        `price`, in rollouts, than a mix tells of all the candidates."""
+        column, score = self._column[number], self._score
+        of_mixes = score.information @ self._stakes
+        usual = _SWITCH_VARIANCE * (of_mixes**2).sum() / of_mixes.sum()
+        # The difference between two rollouts has twice the noise of one.
+        told = (
+            self._stakes[column] * score.information[:, column] / score.firing[:, column] ** 2 / 2
+        )
+        return {task for task, own in zip(self.tasks, told, strict=True) if own > usual * price}
+
+    def firing(self, mix: Collection[int]) -> float:
+        """The share of rollouts in which one of these is expected to fire."""
+        rates = self._score.firing[:, self._switches(mix) > 0]
+        return float(1 - (1 - rates).prod(axis=1).mean())
+
+    def firing_by_task(self, number: int) -> dict[Task, float]:
+        rates = self._score.firing[:, self._column[number]]
+        return dict(zip(self.tasks, rates.tolist(), strict=True))
+
+    def is_inert(self, number: int) -> bool:
+        """Whether it has been run on many stored rollouts, and has fired in none."""
+        own = self._forks_of[number]
+        is_enough = len(own) >= min(_REPLAYS_TO_TELL, len(self.tasks) / 2)
+        return is_enough and not any(fork.has_fired for fork in own)
+
+    def first_fair_trial(self, number: int) -> int:
+        """Earlier trials have chosen what the candidate aims at, by their luck too."""
+        chosen = self.state.batches.get(self.state.versions(self.state.slots[number])[0].round)
+        return chosen.first_trial if chosen else 0
+
+    def _seen_firing(self, number: int) -> float | None:
+        """The mean over the tasks that it was replayed on."""
+        by_task = defaultdict(list)
+        for fork in self._forks_of[number]:
+            by_task[fork.task].append(fork.has_fired)
+        return round(fmean(map(fmean, by_task.values())), 3) if by_task else None
+
+    @cached_property
+    def _forks_of(self) -> dict[int, list[Fork]]:
+        found = defaultdict(list)
+        for fork in self.forks:
+            found[fork.candidate].append(fork)
+        return found
+
+    def _forks(self) -> Forks:
+        rows = []
+        for number in self._forks_of.keys() & self._column:
+            first = self.first_fair_trial(number)
+            for fork in self._forks_of[number]:
+                before, after, has_fired = fork.before, fork.after, fork.has_fired
+                change = math.nan
+                if after and has_fired and before.number >= first:
+                    change = (after.score or 0) - (before.score or 0)
+                rows.append((self._row[fork.task.id], self._column[number], has_fired, change))
+        task, candidate, fired, changes = np.array(rows, float).reshape(-1, 4).T
+        return Forks(task.astype(np.intp), candidate.astype(np.intp), fired > 0, changes)
 
     def expected(self, mix: Mix) -> dict[Task, float]:
         scores = self._score.expected(self._switches(self._base | mix))
@@ -161,6 +233,7 @@ class Estimates:
             tokens.change if tokens else None,
             token_interval=tokens.interval if tokens else None,
             basis=FROM_MIXES,
+            firing=self._seen_firing(min(mix)) if len(mix) == 1 else None,
             measure=measure,
             costs=tuple(filter(None, costs)),
             metrics=tuple(

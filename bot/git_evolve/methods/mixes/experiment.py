@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +19,8 @@ from git_evolve.methods.mixes.budget_plan import Funds
 from git_evolve.methods.mixes.estimates import Estimates
 from git_evolve.methods.mixes.faults import Tracer
 from git_evolve.methods.mixes.merging import Merger
-from git_evolve.methods.mixes.observations import Observation, observe
+from git_evolve.methods.mixes.observations import Observation, observe, observe_forks
+from git_evolve.methods.mixes.replays import Replay, Replayer
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.methods.mixes.standings import draw_tasks
 from git_evolve.records import Task, derive_seed
@@ -54,6 +56,7 @@ class Experiment:
         self._fitted: tuple[object, Estimates] | None = None
         self._elected: tuple[object, tuple[Mix, str]] | None = None
         self._running: list[Mix] = []
+        self._replayer = Replayer(self.engine)
         self._tracing = asyncio.Lock()
         self._tried: set[int] = set()
         """The candidates that have been in a mix which has ended."""
@@ -118,21 +121,29 @@ class Experiment:
         judged = self.engine.project.suite.judged
         return observe(self._state, self._evaluator, judged, range(self.first_trial, below))
 
-    def fit(self, below: int = sys.maxsize, *, with_proofs: bool = False) -> Estimates:
-        """Scores on the proof's tasks must choose nothing, so only `with_proofs` reads them."""
+    def fit(
+        self, below: int = sys.maxsize, replays: int | None = None, *, with_proofs: bool = False
+    ) -> Estimates:
+        """Scores on the proof's tasks must choose nothing, so only `with_proofs` reads them.
+
+        It reads the trials with numbers `below` the first limit, and the first so many `replays`.
+        """
+        trusted = [each for each in self._state.replays[:replays] if each.trial >= self.first_trial]
+        forks = observe_forks(trusted, self._evaluator, self.tasks)
         seen, guards = self.observations(below), self.engine.project.config.guards
         tasks = list(dict.fromkeys([*self.tasks, *(each.task for each in seen if with_proofs)]))
         entrants, links = self.entrants, self.merger.links
-        return Estimates(self._state, self.engine.policy, guards, tasks, seen, entrants, links)
+        return Estimates(
+            self._state, self.engine.policy, guards, tasks, seen, entrants, links, forks
+        )
 
     def latest(self) -> Estimates:
         """A recent fit. Which one follows from the journal, so a resumed run draws alike."""
-        trial = self.next_trial
-        step = 2 ** max((trial // _FITS_PER_DOUBLING).bit_length() - 1, 0)
-        below = max(trial - trial % step, self.first_trial + 1)
-        key = (below, self.entrants, self._state.incumbent)
+        below = max(_rounded_down(self.next_trial), self.first_trial + 1)
+        replays = _rounded_down(len(self._state.replays))
+        key = (below, replays, self.entrants, self._state.incumbent)
         if self._fitted is None or self._fitted[0] != key:
-            self._fitted = key, self.fit(below)
+            self._fitted = key, self.fit(below, replays)
         return self._fitted[1]
 
     def leaders(self, estimates: Estimates) -> tuple[Mix, str]:
@@ -199,7 +210,11 @@ class Experiment:
         candidate as it was drafted, unless mixes are so few that each must tell of others too.
         """
         now = (self._state.updated_at, len(self._running))
-        if room < 1 or now == self._found_nothing or not self.has_free_slots:
+        if not self.has_free_slots:
+            return False
+        if self._start_replay(tasks, room):
+            return True
+        if room < 1 or now == self._found_nothing:
             return False
         if entrants := self.entrants:
             links, estimates, chance = self.merger.links, self.latest(), Random(self._seed)
@@ -222,6 +237,25 @@ class Experiment:
                 first = []
         self._found_nothing = now
         return False
+
+    def _start_replay(self, tasks: Tasks, room: float) -> bool:
+        """Most replays are free, but the ledger admits only what it could pay for."""
+        if not (self._replayer.is_possible and self._tried and self.entrants):
+            return False
+        replay = self._replayer.next(self.latest(), self.merger, Mix(self._tried), room)
+        if replay is None or len(replay.trials) > self.funds.left:
+            return False
+        self._running.append(replay.mix)
+        self.funds.unqueued += len(replay.trials)
+        tasks.start(self._replay(replay))
+        return True
+
+    async def _replay(self, replay: Replay) -> None:
+        self.funds.unqueued -= len(replay.trials)
+        try:
+            await self._replayer.run(replay, self.merger)
+        finally:
+            self._running.remove(replay.mix)
 
     def _start(self, tasks: Tasks, wanted: list[int], size: int, chance: Random) -> bool:
         """False if this mix has nothing left to show."""
@@ -251,6 +285,7 @@ class Experiment:
             if (owner := self._owner(mix, tree))
             else engine.open(self._commit(mix, tree), "a mix of candidates", "mix", payer)
         )
+        start = time.monotonic()
         try:
             async with opening as harness:
                 try:
@@ -268,6 +303,7 @@ class Experiment:
         finally:
             self._running.remove(mix)
         self._tried.update(mix)
+        self._replayer.note_mix(time.monotonic() - start)
 
     def _commit(self, mix: Mix, tree: str) -> str:
         owner = self._owner(mix, tree)
@@ -282,3 +318,8 @@ class Experiment:
     @property
     def _seed(self) -> int:
         return derive_seed(self._evaluator.seed, "mix", self.next_trial)
+
+
+def _rounded_down(count: int) -> int:
+    """To one of a few values in each doubling, so that fits grow rarer as the trials mount."""
+    return count - count % (1 << max((count // _FITS_PER_DOUBLING).bit_length() - 1, 0))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from git_evolve import events
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.records import Task, Trial
@@ -51,6 +52,38 @@ def read_trials(
         if len(found) >= _MOST_TRIALS:
             break
     return sorted(found, key=lambda seen: (seen.trial.number, seen.trial.task, sorted(seen.on)))
+
+
+@dataclass(frozen=True)
+class Fork:
+    """One stored trial, and what became of it when it was replayed with a candidate added."""
+
+    candidate: int
+    task: Task
+    before: Trial
+    after: Trial | None
+    """None if it was stopped where the candidate first changed a model call."""
+
+    @property
+    def has_fired(self) -> bool:
+        after, before = self.after, self.before
+        is_same = after and (after.score, after.metrics) == (before.score, before.metrics)
+        return not (after and is_same and after.parting_from(before) is None)
+
+
+def observe_forks(
+    replays: Sequence[events.Replayed], evaluator: Evaluator, tasks: Sequence[Task]
+) -> list[Fork]:
+    """A replay that has crashed shows nothing here. The mixes find that out."""
+    by_id, found = {task.id: task for task in tasks}, {}
+    for each in (each for each in replays if each.setup == evaluator.setup_key):
+        sides = [evaluator.results.trials(evaluator.regraded(k)) for k in (each.source, each.key)]
+        for task in filter(None, map(by_id.get, each.stops)):
+            before, after = (side.get((task.key, each.trial)) for side in sides)
+            after = after if after and after.score is not None and not each.stops[task.id] else None
+            if before and (after or each.stops[task.id]):
+                found[each.candidate, task, each.trial] = Fork(each.candidate, task, before, after)
+    return list(found.values())
 
 
 def held_by(state: RunState, base: str) -> Mix:

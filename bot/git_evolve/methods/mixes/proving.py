@@ -13,7 +13,7 @@ from git_evolve.engine.background import background_in_run
 from git_evolve.engine.core import Method
 from git_evolve.engine.holds import hold, sensitive
 from git_evolve.methods.mixes.aiming import repairs
-from git_evolve.methods.mixes.budget_plan import SMALLEST_PROOF
+from git_evolve.methods.mixes.budget_plan import SMALLEST_PROOF, with_replay
 from git_evolve.methods.mixes.estimates import Estimates
 from git_evolve.methods.mixes.experiment import Experiment
 from git_evolve.methods.mixes.sets import Mix
@@ -97,10 +97,10 @@ class Prover:
         rollouts = min(self._funds.plan.proof / 2, self._funds.spare)
         estimates = experiment.fit()
         leaders, values = experiment.leaders(estimates)[0], estimates.standings.values
-        needed = 1.5 * self._critical_gain(estimates, rollouts, is_final=False)
         sure = Mix(number for number in leaders if values[number].chance > _SURE)
         for mix in filter(None, (self._untried_best_of(estimates, sure), leaders)):
             effect = estimates.effect(mix)
+            needed = 1.5 * self._critical_gain(estimates, mix, rollouts, is_final=False)
             if effect.low > 0 and effect.gain > needed:
                 if await self._passes_checks(mix):
                     await self._prove(estimates, mix, rollouts, is_final=False)
@@ -113,6 +113,7 @@ class Prover:
             estimates = experiment.fit()
             if not (chosen := self._next_set(estimates)):
                 break
+            chosen = self._most_promising(estimates, chosen)
             if await self._passes_checks(chosen):
                 await self._prove(estimates, chosen, funds.left, is_final=True)
         self.state_effects(self._left_to_offer(), is_final=True)
@@ -162,16 +163,38 @@ class Prover:
             return Mix()
         effect = estimates.effect(chosen)
         slack = allowance.margin_for(effect.cost, estimates.gate) if effect.saves else 0
-        needed = self._critical_gain(estimates, self._funds.left, is_final=True)
+        needed = self._critical_gain(estimates, chosen, self._funds.left, is_final=True)
         if any(self._is_forfeited(proof) for proof in self._last_proofs):
             return chosen if effect.gain > needed else Mix()
         may_save = slack and len(self._unseen) >= FEWEST_TASKS
         return chosen if may_save or effect.high > needed else Mix()
 
-    def _critical_gain(self, estimates: Estimates, rollouts: float, *, is_final: bool) -> float:
+    def _most_promising(self, estimates: Estimates, mix: Mix) -> Mix:
+        """The whole set, or only its edits that leave some rollouts alone.
+
+        Those share most of each pair with the base, so a smaller gain of theirs can be proved.
+        """
+
+        def expected_gain(own: Mix) -> float:
+            effect = estimates.effect(own)
+            needed = self._critical_gain(estimates, own, self._funds.left, is_final=True)
+            noise = needed / NormalDist().inv_cdf(1 - self._error_rate(is_final=True))
+            doubt = math.hypot(noise, (effect.high - effect.low) / 2 / Z_90)
+            return effect.gain * NormalDist(needed, doubt).cdf(effect.gain) if needed < 1 else 0
+
+        late = Mix(number for number in mix if estimates.firing([number]) < 1)
+        if late and late != mix and (part := self._untried_best_of(estimates, late)):
+            return max(mix, part, key=expected_gain)
+        return mix
+
+    def _critical_gain(
+        self, estimates: Estimates, mix: Mix, rollouts: float, *, is_final: bool
+    ) -> float:
         """The gain that a proof of this size would have to find. One that failed tells it best."""
         rate, tasks = self._error_rate(is_final=is_final), len(self._unseen)
-        needed = critical_gain(tasks, rollouts / 2, rate, estimates.noise)
+        firing = estimates.firing(mix)
+        rollouts = with_replay(rollouts, firing)
+        needed = critical_gain(tasks, rollouts / 2, rate, estimates.noise * firing)
         for proof in filter(self._is_forfeited, self._last_proofs):
             if proof.verdict and (found := proof.verdict.comparison):
                 had = min(
@@ -230,7 +253,7 @@ class Prover:
             commit=commit,
             suite=engine.suite,
             first_trial=max(unused, experiment.next_trial),
-            rollouts=int(min(rollouts, self._funds.left)),
+            rollouts=int(with_replay(min(rollouts, self._funds.left), estimates.firing(part))),
             error_rate=rate,
             stake=rate,
             funds=self._funds.name,

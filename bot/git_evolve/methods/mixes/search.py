@@ -299,8 +299,10 @@ class Search:
         if entrants > 1 and funds.spare >= 1:
             self._engine.progress.say(f"Running mixes of {counted(entrants, 'candidate')}.")
         first_mixes = min(experiment.untried * experiment.mix_size, funds.left - SMALLEST_PROOF)
-        await self._mix_until(
-            funds.used + max(funds.spare - funds.plan.search / entrants, first_mixes)
+        least = funds.used + first_mixes
+        # What is spare is asked anew each time, since the price of a rollout may change.
+        await experiment.run(
+            lambda: max(funds.spare - funds.plan.search / entrants, least - funds.used)
         )
         # Without leaders there is nothing to prove, and the evidence may yet turn.
         while not experiment.best():

@@ -66,6 +66,8 @@ class Statements:
 
     def _obstacle(self, number: int, effect: Comparison) -> tuple[Outcome, str]:
         estimates, links = self.estimates, self.experiment.merger.links
+        if estimates.is_inert(number):
+            return "rejected", "is inert, and changed no model call or score when it was replayed"
         if effect.high < 0:
             return "rejected", "does harm"
         if refusal := estimates.refusal([number], Z_90):

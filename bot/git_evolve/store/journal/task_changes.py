@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -40,13 +41,30 @@ class TaskChange:
         return {"id": self.id, "split": self.split} | means
 
     def with_trials(self, results: Results) -> dict[str, Any]:
-        """Describes each side by the trial that best shows the change."""
-        worse, better = (min, max) if self.change >= 0 else (max, min)
-        sides = {"base": (worse, self.before), "candidate": (better, self.after)}
-        return {"id": self.id, "split": self.split} | {
-            name: _side(results, trials, pick(trials, key=lambda each: each[1].score or 0))
-            for name, (pick, trials) in sides.items()
+        """Describes each side by the trial that best shows the change.
+
+        Two trials that got the same replies show it best, with the model call at which they parted.
+        """
+        sign = 1 if self.change >= 0 else -1
+
+        def clarity(pair: tuple[Keyed, Keyed]) -> tuple[bool, float, bool]:
+            (_, before), (_, after) = pair
+            change = sign * ((after.score or 0) - (before.score or 0))
+            return _is_shared(before, after), change, after.calls != before.calls
+
+        before, after = max(product(self.before, self.after), key=clarity)
+        is_shared = _is_shared(before[1], after[1])
+        return {
+            "id": self.id,
+            "split": self.split,
+            "base": _side(results, self.before, before),
+            "candidate": _side(results, self.after, after),
+            **({"parted_at": after[1].parting_from(before[1])} if is_shared else {}),
         }
+
+
+def _is_shared(before: Trial, after: Trial) -> bool:
+    return before.number == after.number and bool(before.calls) and after.calls is not None
 
 
 def compared_tasks(results: Results, comparison: Comparison | None) -> list[TaskChange]:

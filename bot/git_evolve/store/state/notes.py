@@ -107,7 +107,8 @@ def describe_shifts(comparison: Comparison) -> dict[str, Any]:
         "metrics": {shift.name: _describe_shift(shift) for shift in comparison.metrics},
         "slices": {each.name: _describe_slice(each) for each in comparison.slices},
     }
-    return {key: value for key, value in keys.items() if value}
+    firing = {} if comparison.firing is None else {"firing": comparison.firing}
+    return {key: value for key, value in keys.items() if value} | firing
 
 
 def _describe_slice(found: Slice) -> dict[str, float | None]:

@@ -35,6 +35,7 @@ _CAN_WAIT = (
     | events.PairsSplit
     | events.TasksOpened
     | events.Mixed
+    | events.Replayed
     | events.Clashed
     | events.Needs
     | events.ProofOpened

@@ -102,6 +102,7 @@ class RunState(Lineage):
     split_pairs: set[tuple[str, str, str, int]] = field(default_factory=set)
     """By the measurement keys of the two sides, the task's key and the trial's number."""
     mixes: list[events.Mixed] = field(default_factory=list)
+    replays: list[events.Replayed] = field(default_factory=list)
     clashes: list[events.Clashed] = field(default_factory=list)
     needs: dict[int, tuple[int, ...]] = field(default_factory=dict)
     proofs: list[Proof] = field(default_factory=list)
@@ -179,6 +180,8 @@ class RunState(Lineage):
                     self.bridges[event.tip] = self.incumbent
             case events.Mixed():
                 self.mixes.append(event)
+            case events.Replayed():
+                self.replays.append(event)
             case events.PatternTagged():
                 self.searched.add(event.sighting.task)
             case events.TasksOpened():

@@ -24,6 +24,7 @@ _STEPS = {
     "try": "trying drafts",
     "aim": "finding failures",
     "mix": "mixes",
+    "replay": "finishing replays",
     "trace": "tracing faults",
     "proof": "proofs",
     **RETIRED_STEPS,
