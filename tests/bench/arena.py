@@ -69,6 +69,7 @@ def play(airline, release, cell):
         "covered": [low - 1e-4 <= truth <= high + 1e-4 for low, truth, high in played.effects],
         "promotions": played.promotions,
         "refusals": played.refusals,
+        "front": played.front,
     }
 
 
@@ -148,12 +149,34 @@ def report_promotions(row):
     print_table(["Optimizer", "Stated gain", "True gain", "Covered", "Promoted nothing"], rows)
 
 
+def front_figures(results):
+    """How often its intervals hold the truth, and its cheapest is cheaper than its strongest."""
+    fronts = [result.get("front", ()) for result in results]
+    figures = {
+        name: [m[name]["low"] <= m[name]["true"] <= m[name]["high"] for f in fronts for m in f]
+        for name in ("score", "cost")
+    }
+    ends = ((f[0], min(f, key=lambda m: m["cost"]["change"])) for f in fronts if len(f) > 1)
+    figures["cheaper"] = [low["cost"]["true"] < top["cost"]["true"] for top, low in ends]
+    return figures
+
+
+def report_front(results):
+    members = [member for result in results for member in result.get("front", ())]
+    means = (fmean([m["score"][key] for m in members] or [0]) for key in ("change", "true"))
+    counts = (f"{sum(each)} of {len(each)}" for each in front_figures(results).values())
+    header = ["Stated gain", "True gain", "Score covered", "Cost covered", "Cheapest is cheaper"]
+    print_table(["", *header], [["front", *(f"{100 * mean:.1f}" for mean in means), *counts]])
+
+
 def missed_targets(table):
     """Of those whose optimizers and families have been played."""
     every, targets = table.get(ALL, {}), {}
     if ours := every.get("default"):
         targets["effects covered 80%"] = coverage(ours) >= 0.8
         targets["promotions covered 85%"] = promotions_covered(ours) >= 0.85
+        for (name, held), least in zip(front_figures(ours).items(), (0.8, 0.8, 0.95), strict=True):
+            targets[f"front: {name} {least:.0%}"] = fmean(held or [1]) >= least
         shares = {BASELINE: 1, **dict.fromkeys(RIVALS, 1), **dict.fromkeys(arena_gepa.SETTINGS, 2)}
         for name in every.keys() & shares:
             targets[f"{shares[name]} times {name}"] = gain(ours) >= shares[name] * gain(every[name])
@@ -228,6 +251,7 @@ def main():
     else:
         report(table)
         report_promotions(table.get(ALL, {}))
+        report_front(table.get(ALL, {}).get("default", []))
         panels = {
             family: {name: column(results, "gain") for name, results in row.items()}
             for family, row in table.items()

@@ -34,6 +34,8 @@ class Played:
     """The same for each promotion, and then the gain that it stated."""
     refusals: list
     """For each proof that promoted nothing, its rule, and the true and the stated gain."""
+    front: list = ()
+    """For each member, its entry with the `true` score and cost added."""
 
 
 def export_release(folder):
@@ -106,6 +108,8 @@ def run_policy(world, policy, source=None, cut=None, settings=None):
             if effect := (entry := json.loads(line)).get("effect"):
                 truth = true_gain(f"{entry['commit']}~", entry["commit"])
                 played.effects.append((effect["low"], truth, effect["high"]))
+        if not source:
+            played.front = judged_front(world, call(*evolve, "front", "--json"), edits_at)
         for terms, verdict in _proofs(root):
             found, truth = verdict["comparison"], true_gain(terms["base"], terms["commit"])
             stated = found and (found["low"], found["high"], found["candidate"] - found["base"])
@@ -114,6 +118,15 @@ def run_policy(world, policy, source=None, cut=None, settings=None):
             else:
                 played.refusals.append((verdict["rule"], truth, stated))
     return played
+
+
+def judged_front(world, printed, edits_at):
+    members = [json.loads(line) for line in printed.splitlines()]
+    for member in members:
+        edits = edits_at(member["commit"])
+        member["score"]["true"] = world.true_score(edits) - world.true_score([])
+        member["cost"]["true"] = world.growth(edits) - 1
+    return members
 
 
 def _proofs(root):

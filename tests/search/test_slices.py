@@ -90,7 +90,7 @@ def test_how_often_a_guard_on_ten_noisy_tasks_refuses(loss, least, most):
     assert least <= fmean(is_refused() for _ in range(400)) <= most
 
 
-def test_a_run_promotes_around_a_guarded_slice_and_its_proof_shows_the_slices(project):
+def test_a_run_promotes_around_a_guarded_slice_and_its_proof_and_test_show_the_slices(project):
     project.configure(guards=REFUNDS, budget={"rollouts": 400})
     unfair = patch("unfair", range(85, 100), breaks=range(0, 70, 10))
     project.will_propose(unfair, patch("fair", range(70, 85)))
@@ -103,6 +103,8 @@ def test_a_run_promotes_around_a_guarded_slice_and_its_proof_shows_the_slices(pr
     tasks = sum(part["tasks"] for part in accepted["slices"].values())
     assert f"on {tasks} tasks that no proposer saw" in accepted["reason"]
     assert "score on other (" in said
+    tested = project.json("test", "--trials", "1")["slices"]
+    assert (tested["refund"]["tasks"], tested["refund"]["change"]) == (10, 0.2)
 
 
 def test_a_guard_on_a_percentile_sees_a_tail_that_the_mean_hides(project):

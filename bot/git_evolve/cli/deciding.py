@@ -1,4 +1,4 @@
-"""Correcting the record: `revert`, `discard`, `waive`, `forget`, `gc` and `pattern`."""
+"""What a person decides: `front`, `revert`, `discard`, `waive`, `forget`, `gc` and `pattern`."""
 
 from typing import Any
 
@@ -14,9 +14,48 @@ from git_evolve.cli.options import (
     run_named,
 )
 from git_evolve.cli.terminal import Terminal
+from git_evolve.errors import ConfigError
 
 group = click.Group()
 _TIME = "a date, a local time such as 2026-12-01T14:30, an age such as 2h or 3d, or `now`"
+
+
+@command(group)
+@name_option
+@option("--branch ID", "Make a branch of the harness with this id.", "wanted")
+def front(terminal: Terminal, name: str, wanted: str | None) -> None:
+    """List the best trade-offs between score and cost.
+
+    These are the run's harnesses that no other beats on both. It costs nothing. Each id names a
+    commit, so `git evolve test ID` proves that harness on new trials.
+    """
+    from git_evolve.commands.front import make_branch, read_run, to_read
+    from git_evolve.store.state.run_log import advice_to_sync
+    from git_evolve.views.front import describe_front, front, front_note
+
+    repo = terminal.repo
+    members = front(repo, state := read_run(repo, name, terminal.progress))
+    repo.staging.publish()
+    if wanted:
+        if not (members := [member for member in members if member.commit.startswith(wanted)][:1]):
+            raise ConfigError(
+                f"--branch: '{wanted}' is not on the front. Take an id that it lists."
+            )
+        branch = make_branch(repo, state, members[0].commit)
+        for reason in to_read(repo, state, members[0].candidates):
+            terminal.progress.warn(reason)
+        terminal.report(members[0].as_json() | {"branch": branch}, branch)
+        terminal.advise(f"read it, and `git merge {branch}` takes it.")
+    elif not members:
+        why = "No measured edit looks better or cheaper than your branch"
+        terminal.echo(f"{why if state.start else 'The run has not started'}.", err=True)
+        flags = repo.config_file.flags_for(name)
+        terminal.advise(advice_to_sync(repo) or f"`git evolve run{flags}` searches.")
+    elif terminal.as_json:
+        terminal.report_each((member.as_json() for member in members), str)
+    else:
+        terminal.echo(describe_front(members))
+        terminal.conclude(front_note(state))
 
 
 @command(group)
