@@ -24,6 +24,16 @@ class OutageError(EvolveError):
     exit_status = 3
 
 
+class ConditionsChangedError(EvolveError):
+    """A rollout has shown that the stored trials no longer apply."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, starts_over: bool, job_usd_left: float) -> None:
+        super().__init__(message)
+        self.starts_over, self.job_usd_left = starts_over, job_usd_left
+
+
 def folder_deleted(folder: object) -> OutageError:
     return OutageError(
         f"{folder} was deleted while it was in use. Nothing was scored for this, and the same "

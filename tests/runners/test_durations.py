@@ -89,4 +89,4 @@ def test_pydantic_evals_times_a_case_and_knows_an_outage(project, monkeypatch, r
 
     assert (nap.score, nap.output, nap.metrics["EqualsExpected"]) == (1, "ox", 0)
     assert NAP <= nap.seconds < 10 * NAP
-    assert ask.kind == "error" and "402" in ask.message
+    assert "402" in ask.sign

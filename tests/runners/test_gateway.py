@@ -1,12 +1,14 @@
 """The gateway, through the real command: what it books, what it keeps back, and what it replays."""
 
 import json
+import sys
 from collections import Counter
 
 import pytest
 
 from support.agents_provider import KEY, AgentsProvider
 from support.calling import AGENT, booked, stored_traces, stored_trials, tools, use_provider
+from support.project import json_lines
 
 HINTS = tools("hint", "step == 2 and task['n'] % 2")
 """Fires before the last call of every other task."""
@@ -32,12 +34,10 @@ def review(project, files, name="mine"):
     return json.loads(done.stdout) | {"said": done.stderr}
 
 
-def agent_that(before="", result="{}"):
-    """`before` runs ahead of each task, and `result` is added to each result."""
-    return AGENT + (
-        "import os, sys\nplain = solve\n"
-        f"def solve(task, prompt):\n    {before}\n    return plain(task, prompt) | {result}\n"
-    )
+def agent_that(before):
+    """`before` runs ahead of each task."""
+    solve = f"def solve(task, prompt):\n    {before}\n    return plain(task, prompt)\n"
+    return AGENT.replace("def solve", "def plain") + solve
 
 
 @pytest.mark.parametrize("runner", [{"persistent": None}, {"jobs": 4}], ids=["batches", "jobs"])
@@ -55,9 +55,72 @@ def test_tokens_dollars_and_traces_come_from_the_calls(project, provider, runner
     assert [[turn["role"] for turn in trace] for trace in stored_traces(project)] == [roles] * 20
 
 
-def test_understated_tokens_gain_nothing(project):
-    review(project, {"agent/agent.py": agent_that(result="{'tokens': 1, 'usd': 0}")})
+SOLVING = """\
+import sys
+sys.path[:0] = ["evals", "agent"]
+import agent
+def solve(task):
+    return agent.solve(task, "Help.")["score"]
+"""
+KINDS = {
+    "function": {"function": "evals.solving:solve", "command": sys.executable},
+    "per_task": {"kind": "per_task", "command": [sys.executable, "-S", "-m", "evals.one"]},
+    "pytest": {"kind": "pytest", "command": f"'{sys.executable}' -m pytest evals/test_it.py"},
+}
 
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_runner_gets_them_with_no_code(project, provider, kind):
+    task = {"id": "evals/test_it.py::test_it", "n": 1, "question": "Why?"}
+    solving = f"from evals.solving import solve\ndef test_it():\n    assert solve({task})\n"
+    files = {"evals/test_it.py": solving, "evals/one.py": f"{solving}test_it()\n"}
+    project.write(files | {"evals/solving.py": SOLVING, "evals/one.jsonl": json_lines([task])})
+    env = [*project.config["runner"]["env"], "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
+    project.config |= {"tasks": {"evolve": "evals/one.jsonl"}, "runner": {}}
+    project.configure(runner=KINDS[kind] | {"env": env}, policy={"gate": {"noise_band": 0}})
+    provider.answer = lambda request: {"content": "0.9"}
+
+    review(project, {"agent/tools.py": HINTS})
+
+    spent, trials = booked(project), stored_trials(project)
+    assert sorted(trial["score"] for trial in trials) == [0, 0, 1, 1]
+    assert (len(provider.requests), spent["usd"]) == (2 * (3 + 1), pytest.approx(provider.bill))
+    assert sum(trial["usd"] for trial in trials) == pytest.approx(spent["usd"] + spent["saved"])
+    assert all(trial["tokens"] for trial in trials)
+    assert ["nothing found" in json.dumps(t) for t in stored_traces(project)] == [True] * 4
+
+
+SIDE_BY_SIDE = """\
+import json, sys
+from concurrent.futures import ThreadPoolExecutor
+sys.path[:0] = ["evals", "agent"]
+import agent
+def run(r):
+    return {"id": r["id"], "trial": r["trial"], **agent.solve(r["task"], "Help."), **USAGE}
+for result in ThreadPoolExecutor(5).map(run, map(json.loads, sys.stdin)):
+    print(json.dumps(result))
+"""
+
+
+@pytest.mark.parametrize("usage", [{"tokens": 7, "usd": 0.5}, {}], ids=["own", "none"])
+def test_a_tool_that_runs_tasks_side_by_side_keeps_any_usage_of_its_own(project, provider, usage):
+    project.write({"evals/run.py": SIDE_BY_SIDE.replace("USAGE", str(usage))})
+    project.configure(runner={"persistent": None, "batch_size": 5})
+
+    review(project, {"agent/tools.py": HINTS})
+
+    spent, trials = booked(project), stored_trials(project)
+    assert (spent["usd"], spent["tokens"]) == (pytest.approx(provider.bill), provider.tokens)
+    assert (len(provider.requests), len(trials)) == (10 * 3 + 5, 20)
+    assert {trial["tokens"] == 7 for trial in trials} == {bool(usage)}
+
+
+def test_understated_tokens_gain_nothing(project):
+    understating = AGENT.replace('return {"', 'return {"tokens": 1, "usd": 0, "')
+
+    entry = review(project, {"agent/agent.py": understating})
+
+    assert entry["score"] and entry["cost"]["tokens"] == 0, entry["reason"]
     assert len({(trial["task"], trial["tokens"]) for trial in stored_trials(project)}) == 10
 
 
@@ -108,6 +171,42 @@ def test_a_swallowed_rate_limit_stores_no_zero_and_its_retry_pays_only_for_the_r
 
     assert [trial["score"] for trial in stored_trials(project)] == [1] * 20
     assert (len(refused), len(provider.requests)) == (2, 30)
+
+
+@pytest.mark.parametrize(
+    ("error", "other_key", "is_failure"),
+    [
+        ("refund tool returned error 403", "OTHER_API_KEY=k", True),
+        ("RateLimitError: Error code: 429", "OTHER=1", True),
+        ("RateLimitError: Error code: 429", "OTHER_API_KEY=k", False),
+    ],
+)
+def test_an_errors_words_count_only_if_the_agent_has_a_key_that_the_gateway_does_not_hold(
+    project, error, other_key, is_failure
+):
+    raises = f"if task['n'] in (2, 5, 8): plain(task, prompt); raise RuntimeError({error!r})"
+    project.write({"agent/agent.py": agent_that(raises)})
+    project.configure(runner={"env": [*project.config["runner"]["env"], other_key], "retries": 0})
+    project.branch("mine", {"agent/tools.py": tools("hint")})
+
+    done = project.call("review", "mine", "--base", "main")
+
+    crashes = sum(bool(trial.get("crashed")) for trial in stored_trials(project))
+    assert (done.returncode == 3, crashes) == ((False, 6) if is_failure else (True, 0)), done.stderr
+
+
+def test_a_key_that_is_also_used_at_an_address_in_the_code_stops_with_the_fix(project, provider):
+    project.write(
+        {"agent/agent.py": agent_that(f"plain(task, prompt); chat([], {provider.url!r})")}
+    )
+    project.configure(runner={"retries": 0})
+    project.branch("mine", {"agent/tools.py": tools("hint")})
+
+    assert (
+        "`runner.gateway: false`"
+        in project.evolve("review", "mine", "--base", "main", status=3).stderr
+    )
+    assert stored_trials(project) == []
 
 
 @pytest.mark.confined

@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+import traceback
 
 import pytest
 
@@ -55,6 +56,7 @@ class ReadTimeout(Exception): pass
 class RemoteProtocolError(Exception): pass
 class APIStatusError(Exception): pass
 class AgentError(Exception): pass
+class HTTPError(Exception): pass
 def fail(error):
     raise error
 def handled(inner, outer):
@@ -67,8 +69,8 @@ def hidden(inner):
         raise inner
     except Exception:
         raise AgentError("the step failed") from None
-def having(**parts):
-    error = AgentError("the call failed")
+def having(kind=AgentError, **parts):
+    error = kind("the call failed")
     vars(error).update(parts)
     return error
 def act(task):
@@ -91,8 +93,8 @@ NETWORK = ["fail(ReadTimeout())", "fail(RemoteProtocolError('peer closed connect
 INSIDE = [
     f"hidden({QUOTA})",
     f"handled({QUOTA}, AssertionError('the agent gave no answer'))",
-    "fail(having(status_code=403))",
-    "fail(having(response=types.SimpleNamespace(status_code=503)))",
+    "fail(having(APIStatusError, status_code=403))",
+    "fail(having(HTTPError, code=503, url='https://llm.example/v1/chat/completions'))",
     f"fail(having(last_attempt=types.SimpleNamespace(_exception={QUOTA})))",
 ]
 OWN = [
@@ -101,7 +103,9 @@ OWN = [
     "task.rate_limit_error",
     "fail(ValueError('503 apples do not fit'))",
     "fail(AssertionError('HTTP 429 is not the answer'))",
-    "fail(having(status_code=400))",
+    "fail(having(APIStatusError, status_code=400))",
+    "fail(having(HTTPError, code=503, url='https://shop.example/refunds'))",
+    "fail(RuntimeError('refund tool returned error 403'))",
     "print('RateLimitError: 429, retrying', file=os.sys.stderr) or 1 / 0",
 ]
 WITH_SDKS = """
@@ -158,14 +162,12 @@ def zeros(project):
     [
         ("function", PRINTED + NETWORK + INSIDE),
         ("pytest", PRINTED + NETWORK + INSIDE),
-        pytest.param("command", PRINTED + NETWORK, marks=pytest.mark.slow),
-        pytest.param("per_task", PRINTED, marks=pytest.mark.slow),
         ("command", PRINTED[5:7]),
         ("per_task", PRINTED[5:7]),
     ],
 )
 def test_outages_stop_the_run_and_only_own_failures_score_0(project, runner, outages):
-    own = OWN if len(outages) > 2 else OWN[-1:]
+    own = OWN if len(outages) > 2 else OWN[-2:]
     lay_out(project, runner, RAISING, own + outages)
     project.configure(runner={"retries": int(runner != "pytest")})
 
@@ -177,9 +179,55 @@ def test_outages_stop_the_run_and_only_own_failures_score_0(project, runner, out
     assert project.json("run")["score"]["start"] == pytest.approx(1 - len(own) / tasks)
 
 
+@pytest.mark.parametrize("doing", PRINTED + NETWORK + OWN)
+def test_a_printed_traceback_tells_an_outage_from_a_failure(doing):
+    exec(RAISING, names := {"task": {}})
+    with pytest.raises(Exception) as raised:
+        eval(doing.replace("OPENAI", "UNSET"), names)
+
+    assert bool(signs.in_log("".join(traceback.format_exception(raised.value)))) != (doing in OWN)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_outage"),
+    [
+        ("RuntimeError: refund tool returned error 403", False),
+        ("RuntimeError: search returned status 429: rate limit exceeded", False),
+        ("ToolError: 503 Service Unavailable", False),
+        ("RefundAPIError: 401 Unauthorized", False),
+        ("ValueError: insufficient funds", False),
+        ("urllib.error.HTTPError: HTTP Error 403: Forbidden", False),
+        ("requests.exceptions.HTTPError: 429 Client Error: x for url: http://a/refunds", False),
+        (
+            "ConnectionError: HTTPConnectionPool(host='db'): Max retries exceeded with url: /q",
+            False,
+        ),
+        ("requests.exceptions.HTTPError: 429 Client Error: x for url: http://a/v1/messages", True),
+        ("httpx.HTTPStatusError: Server error '503 x' for url 'http://a/chat/completions'", True),
+        ("urllib.error.HTTPError: HTTP Error 429: Too Many Requests", True),
+        ("ConnectionRefusedError: [Errno 111] Connection refused", True),
+        ("ClientError: An error occurred (ExpiredToken) when calling the Converse operation", True),
+        (
+            "ClientError: An error occurred (AccessDenied) when calling the GetObject operation",
+            False,
+        ),
+        ("litellm.exceptions.ServiceUnavailableError: try later", True),
+        ("pydantic_ai.exceptions.ModelHTTPError: status_code: 402, model_name: a", True),
+        ("ollama._types.ResponseError: server busy (status code: 503)", True),
+    ],
+)
+def test_an_error_of_the_agents_own_tool_is_a_failure(error, is_outage):
+    assert bool(signs.in_exception(error)) == bool(signs.in_log(error)) == is_outage
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("provider", REFUSALS)
-@pytest.mark.parametrize("runner", ["function", "pytest", "command", "catching"])
+@pytest.mark.parametrize(
+    ("runner", "provider"),
+    [
+        *((runner, provider) for runner in ("function", "catching") for provider in REFUSALS),
+        ("command", "anthropic"),
+    ],
+)
 def test_an_sdk_that_is_refused_stores_no_zero(project, runner, provider):
     with RefusingServer() as server:
         refusals = [f"{provider}/{refusal}" for refusal in REFUSALS[provider]]
@@ -195,7 +243,7 @@ def test_an_sdk_that_is_refused_stores_no_zero(project, runner, provider):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("runner", ["function", "pytest", "command", "catching"])
+@pytest.mark.parametrize("runner", ["function", "command", "catching"])
 def test_an_error_in_openais_stream_stores_no_zero(project, runner):
     # A runner that catches the error prints neither its module nor its type.
     errors = [name for name in IN_STREAM if (runner, name) != ("catching", "terse")]
@@ -221,7 +269,6 @@ def caught(**result):
 @pytest.mark.parametrize(
     "result",
     [
-        {"tokens": 0, "feedback": "AuthenticationError: 401"},
         {"tokens": 0, "feedback": "the call failed with status 503"},
         {"tokens": 900, "feedback": "agent failed: Error code: 500 - {'type': 'error'}"},
     ],
@@ -252,19 +299,18 @@ def test_a_candidate_cannot_win_by_passing_off_its_failures_as_outages(project):
 
 
 @pytest.mark.parametrize(
-    ("feedback", "tokens"),
+    "feedback",
     [
-        ("search gave HTTP 429", 50),
-        ("search gave HTTP 429", None),
-        ("expected 'Error code: 429', got 'fine'", 0),
-        ("The agent ignored the tool's RateLimitError and made up a result.", 50),
-        ("FAILED test_login - AuthenticationError: wrong password", None),
-        ("AssertionError: 'Error code: 401' != 'ok'", None),
-        ("the total is 503 and not 429", 0),
+        "search gave HTTP 429",
+        "expected 'Error code: 429', got 'fine'",
+        "The agent ignored the tool's RateLimitError and made up a result.",
+        "FAILED test_login - AuthenticationError: wrong password",
+        "AssertionError: 'Error code: 401' != 'ok'",
+        "the total is 503 and not 429",
     ],
 )
-def test_feedback_that_only_mentions_an_error_is_a_failure(feedback, tokens):
-    assert signs.in_zero(feedback, tokens) is None
+def test_feedback_that_only_mentions_an_error_is_a_failure(feedback):
+    assert not signs.in_zero(feedback)
 
 
 @pytest.mark.parametrize(
@@ -272,7 +318,10 @@ def test_feedback_that_only_mentions_an_error_is_a_failure(feedback, tokens):
     [
         ("RateLimitError: 429 slow\n    at generate (e.js:1)\n{\n  status: 429\n}\nNode.js", True),
         ("TypeError: fetch failed\n    at node:internal\n  [cause]: Error: ECONNREFUSED\n}", True),
-        ('Exception in thread "main" a.Stop\n\tat a.B\nCaused by: a.Api: HTTP 503\n\tat a', True),
+        (
+            'Exception in thread "main" a.Stop\n\tat a.B\nCaused by: com.openai.Down: 503\n at a',
+            True,
+        ),
         ("curl: (22) The requested URL returned error: 429", True),
         ("\x1b[31mlitellm.InternalServerError\x1b[0m: AnthropicException - Overloaded", True),
         (

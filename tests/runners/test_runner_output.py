@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from git_evolve.budget.pricing import Usage, list_price
 from git_evolve.config.programs import Runner
-from git_evolve.evals.protocol import Answer, Failure, Request, read_result
+from git_evolve.evals.protocol import Answer, Failure, Request, as_outage, read_result
 from git_evolve.evals.runners import tool_for
 from git_evolve.records import Task
 
@@ -51,7 +51,8 @@ def outcomes(kind, text):
     }.get(kind, [f"{mark} record {text}", *ending])
     replies = [reply for line in lines for reply in exchange.read(line) or ()]
     results = (reply.result for reply in [*replies, *exchange.conclude("")])
-    return [r if isinstance(r, Failure) else read_result(r, "score", print) for r in results]
+    read = (r if isinstance(r, Failure) else read_result(r, "score", print) for r in results)
+    return [as_outage(outcome, outcome.sign) for outcome in read]
 
 
 values = st.recursive(

@@ -22,6 +22,7 @@ class AgentsProvider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.chance, self.lock = Random(seed), threading.Lock()
         self.answer = answer or (lambda request: {"content": f"{self.chance.random():.6f}"})
+        self.model_for = lambda request: request["model"]
         self.requests, self.tokens, self.bill = [], 0, 0
         """Of the calls that it has answered."""
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -55,7 +56,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             usage = self.server.charge(request, message)
             choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
-            self._send(200, {"model": request["model"], "choices": [choice], "usage": usage})
+            model = self.server.model_for(request)
+            self._send(200, {"model": model, "choices": [choice], "usage": usage})
 
     def _send(self, status, body):
         content = json.dumps(body).encode()

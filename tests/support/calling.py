@@ -48,6 +48,8 @@ def use_provider(project, provider, monkeypatch, agent=AGENT, **runner):
 
 
 def stored_trials(project):
+    if not project.git("ls-tree", "refs/evolve/journal", "trials"):
+        return []
     lines = project.git("grep", "-h", "", "refs/evolve/journal", "--", "trials").splitlines()
     return [json.loads(line) for line in lines]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation, reopen_run
+from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.concurrency import run_async
 from git_evolve.engine.core import Engine
 from git_evolve.engine.reapplying import reapply
@@ -19,6 +20,7 @@ from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_state import RunState
 
 
+@starting_over
 def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, list[Candidate]]:
     """Returns the removals that have a verdict. An interrupted audit resumes."""
     with reopen_run(repo, name, progress) as context:

@@ -10,6 +10,7 @@ from git_evolve.commands.checks.files_in_use import FilesInUse
 from git_evolve.commands.checks.grader import check_grader
 from git_evolve.commands.checks.headroom import check_headroom
 from git_evolve.commands.checks.models import check_models
+from git_evolve.commands.checks.replay import ReplayCheck
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.commands.common.readiness import missing_variables, require_agent
 from git_evolve.concurrency import run_async
@@ -20,6 +21,7 @@ from git_evolve.evals.backends.confined.confinement import built_in
 from git_evolve.evals.backends.environment import find_copies
 from git_evolve.evals.backends.visible_files import hidden_files
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.gateway.replies import Replies
 from git_evolve.evals.harness import MeasuredHarness, open_harness
 from git_evolve.events import Spent
 from git_evolve.events.search import PairsSplit
@@ -53,7 +55,8 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             require_mixes(project, policy)
         require_agent(project)
         models, of_models = check_models(config, ledger, progress)
-        trial, spend, identical, doubts = run_async(_try_a_task(project, workspace, progress))
+        tried = run_async(_try_a_task(project, workspace, progress))
+    trial, spend, identical, gateway, doubts = tried
     forecast = method_for(project, policy).forecast()
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
     candidates = _affordable(project, baseline + proof, per_candidate, spend.known_usd)
@@ -68,6 +71,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
             "usd": spend.known_usd,
         },
         "models": models,
+        "gateway": gateway,
         "expected": {
             "baseline": baseline,
             "proof": proof,
@@ -142,8 +146,8 @@ def _open_working_copy(workspace: Workspace, repo: Repository, progress: Progres
 
 async def _try_a_task(
     project: Project, workspace: Workspace, progress: Progress
-) -> tuple[Trial, Spend, int, list[str]]:
-    """Also says on how many tasks repeats were identical; 0 if any differed. And warns.
+) -> tuple[Trial, Spend, int, dict[str, Any] | None, list[str]]:
+    """Also says on how many tasks repeats were identical; 0 if any differed. And what is replayed.
 
     Really runs them every time, and stores nothing: the working copy is no commit.
     """
@@ -156,9 +160,11 @@ async def _try_a_task(
     evaluator = Evaluator(
         project, workspace, runner, key, log, ledger, progress, 0, 0, logs_denials=True
     )
+    evaluator.replies = Replies(workspace.new_folder())
     async with open_harness(evaluator, project.commit, "the working copy") as measured:
         once = runner.model_copy(update={"retries": 0})
         await measured.prepare()
+        replay, for_setup = ReplayCheck(evaluator), ledger.spent
         in_use = FilesInUse(replace(evaluator, runner=once), measured)
         for task in project.suite.evolve[:_FIRST_TRIES]:
             measurement = await measured.measure([task], range(1))
@@ -172,7 +178,8 @@ async def _try_a_task(
                 "`runner.copy`, and what `runner.setup` installs."
             )
         trial = measurement.all_trials[0]
-        price = Spend.of(ledger.spent.known_usd, rollouts=1)
+        price = Spend.of(ledger.spent.without(for_setup).known_usd, rollouts=1)
+        gateway, of_gateway = await replay.check(task)
         identical = await _identical_repeats(measured, project.suite.evolve)
         try:
             doubts = (
@@ -183,7 +190,7 @@ async def _try_a_task(
         except BudgetSpentError:
             doubts = ["The budget left no room to prove that the harness's files are what runs."]
         doubts += await check_headroom(measured)
-    return trial, price, identical, doubts + await check_grader(evaluator)
+    return trial, price, identical, gateway, of_gateway + doubts + await check_grader(evaluator)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import Any
 from git_evolve import redaction
 from git_evolve.commands.common.invocation import Invocation, reopen_run
 from git_evolve.commands.common.job import Job
+from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.engine.pairing import Pairing
@@ -56,6 +57,7 @@ class _Measured:
     comparison: Comparison
 
 
+@starting_over
 def test(
     repo: Repository, name: str, plan: TestPlan, progress: Progress, job: Job | None = None
 ) -> dict[str, Any]:

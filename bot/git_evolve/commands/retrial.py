@@ -13,6 +13,7 @@ from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.moving import keep_to_harness, move_branch, open_started
+from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.concurrency import run_async
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
@@ -36,6 +37,7 @@ from git_evolve.store.state.history import find_candidate
 from git_evolve.store.state.run_state import RunState
 
 
+@starting_over
 def approve(
     repo: Repository, name: str, given: str, reason: str, progress: Progress
 ) -> tuple[RunState, Candidate]:

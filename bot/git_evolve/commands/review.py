@@ -11,6 +11,7 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.commands.common.invocation import Invocation
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
+from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.config import schema
 from git_evolve.config.paths import PathSet
 from git_evolve.critic.rule_review import RuleReview
@@ -45,6 +46,7 @@ from git_evolve.store.state.run_state import RunState
 UNCHANGED = Verdict("inconclusive", "changes no harness file, so nothing was measured", "unchanged")
 
 
+@starting_over
 def review(
     repo: Repository,
     head: str,

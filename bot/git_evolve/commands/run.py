@@ -12,6 +12,7 @@ from git_evolve.commands.common.invocation import Invocation, open_run
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import load_project
 from git_evolve.commands.common.moving import keep_to_harness
+from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.config.policy import policy_name
 from git_evolve.critic.rule_review import RuleReview
 from git_evolve.critic.screening import Critic
@@ -37,6 +38,7 @@ from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import Ownership
 
 
+@starting_over
 def run(
     repo: Repository,
     name: str,

@@ -152,4 +152,8 @@ def _verdict(
     is_gain = verdict.outcome == "accepted" and verdict.comparison and verdict.comparison.gain > 0
     if is_gain and (flag := seen_only(pairs, background.shown)):
         verdict = replace(verdict, flags=(flag,))
+    before = {model for pair in pairs for model in pair.base.models}
+    if before and (new := {model for pair in pairs for model in pair.candidate.models} - before):
+        flag = f"it asks for {', '.join(sorted(new))}, and its base for {', '.join(sorted(before))}"
+        verdict = replace(verdict, flags=(*verdict.flags, flag))
     return replace(verdict, reason="; ".join(filter(None, (verdict.reason, found.caveat))))

@@ -14,8 +14,10 @@ from git_evolve.config.programs import Runner
 from git_evolve.errors import EvolveError
 from git_evolve.evals.backends.choice import RunnerBackend, runner_backend
 from git_evolve.evals.conditions.current import CurrentConditions
+from git_evolve.evals.conditions.observed import ObservedConditions
 from git_evolve.evals.file_check import HarnessFileCheck
 from git_evolve.evals.gateway.metering import Gateway
+from git_evolve.evals.gateway.replies import Replies
 from git_evolve.evals.grading import revision_of
 from git_evolve.evals.missing import SplitPair, restarted_pairs
 from git_evolve.evals.outages.zeros import ZeroCheck
@@ -66,6 +68,8 @@ class Evaluator:
     """Also tell of the files that the sandbox refuses to a runner which goes on without them."""
     unreported: dict[str, set[tuple[str, int]]] = field(default_factory=dict)
     """By measurement key, the trials of earlier commands whose reuse has not been told."""
+    replies: Replies | None = None
+    """Where the gateway keeps them, if not with the repository's."""
 
     def __post_init__(self) -> None:
         grader, suite = self.project.config.grader or self.runner, self.project.suite
@@ -89,6 +93,10 @@ class Evaluator:
     @cached_property
     def present(self) -> CurrentConditions:
         return CurrentConditions(self.project, self.runner, self.progress)
+
+    @cached_property
+    def observed(self) -> ObservedConditions:
+        return self.present.observed(self.setup_key, self.results, self.ledger)
 
     @cached_property
     def file_check(self) -> HarnessFileCheck:
@@ -149,11 +157,13 @@ class Evaluator:
     async def until(self, is_done: Callable[[], bool]) -> None:
         """Wait for something that the pools bring about, but not past the budget's minutes."""
         async with self.ledger.deadline():
-            while not is_done():
+            while not (self.observed.change or is_done()):
                 await self.next_change()
                 if crash := self.runners.crash or self.graders.crash:
                     raise crash
                 self._report()
+        if self.observed.change:
+            raise self.observed.change
 
     async def drain(self, services: Collection[Service]) -> None:
         """Start no more of their rollouts, and wait for those that are being paid for."""

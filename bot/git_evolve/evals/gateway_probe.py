@@ -8,6 +8,7 @@ from functools import partial
 
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.gateway.metering import Gateway, Metering
+from git_evolve.evals.outages import signs
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
 from git_evolve.evals.protocol import Answer, Failure, Wanted
 from git_evolve.evals.rollouts import request_for
@@ -26,7 +27,7 @@ _BYPASS = (
 async def gateway_in_use(evaluator: Evaluator, book: Callable[[Spend], None]) -> Gateway | None:
     """Only the user's own harness is asked, since an edit could skip the gateway to get the key.
 
-    It is stopped at its first call, which is not paid for. That it made one is remembered.
+    It is stopped at its first call, which is not paid for. A clear answer is remembered.
     """
     async with evaluator.probing:
         if not evaluator.has_probed:
@@ -38,22 +39,29 @@ async def _decide(evaluator: Evaluator, book: Callable[[Spend], None]) -> Gatewa
     project = evaluator.project
     if not (gateway := Gateway.of(project.repo, evaluator.runner, evaluator.ledger)):
         return None
-    memo = gateway.replies.folder / "routes" / digest(evaluator.key_of(project.commit))
+    gateway.replies = evaluator.replies or gateway.replies
+    names = [route.name for route in gateway.routes]
+    memo = gateway.replies.folder / "routes" / digest(evaluator.key_of(project.commit), names)
     route = memo.read_text() if memo.exists() else await _first_route(evaluator, gateway, book)
-    if not route:
+    if route is not None:
+        gateway.replies.folder.mkdir(0o700, parents=True, exist_ok=True)
+        memo.parent.mkdir(exist_ok=True)
+        memo.write_text(route)
+    by_gateway = evaluator.observed.is_by_gateway
+    if route:
+        gateway.routes = [each for each in gateway.routes if each.is_certain or each.name == route]
+    elif route == "" or not by_gateway:  # or one error would hand out the key
         variables = " or ".join(route.variables[0] for route in gateway.routes)
         evaluator.progress.warn(_BYPASS.format(variables=variables))
         return None
-    gateway.replies.folder.mkdir(0o700, parents=True, exist_ok=True)
-    memo.parent.mkdir(exist_ok=True)
-    memo.write_text(route)
-    gateway.routes = [each for each in gateway.routes if each.is_certain or each.name == route]
+    gateway.has_own_usage = True if by_gateway is False else None
     return gateway
 
 
 async def _first_route(
     evaluator: Evaluator, gateway: Gateway, book: Callable[[Spend], None]
 ) -> str | None:
+    """Empty if it has reached a model in another way, and None if it has shown neither."""
     project, ledger, outcomes = evaluator.project, evaluator.ledger, list[Answer | Failure]()
     metering = Metering(gateway, lambda request, is_tied: (), book, is_dry=True)
     tool = tool_at(project, evaluator.runner, project.commit)
@@ -81,9 +89,9 @@ async def _first_route(
             outcome = outcomes[-1]
             if isinstance(outcome, Failure) and outcome.kind == "stopped":
                 return outcome.message
-            if outcome.tokens or outcome.usd:  # it has reached a model in another way
+            if outcome.tokens or outcome.usd:
                 book(Spend.of(outcome.usd, rollouts=1, tokens=outcome.tokens))
-                break
+                return ""
             if isinstance(outcome, Failure) and outcome.kind == "error":
-                break
+                return "" if signs.is_wrong_key(outcome.message) else None
     return None

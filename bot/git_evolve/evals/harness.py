@@ -288,6 +288,10 @@ class MeasuredHarness:
             is_timed=project.config.needs_seconds and runner.kind in ("jsonl", "per_task"),
             metering=metering,
         )
+        if running.is_tied:  # known before a rollout is paid for
+            evaluator.observed.see_counting(is_by_gateway=True)
+        if evaluator.observed.change:
+            raise evaluator.observed.change
         rollouts.grading = await enter(
             open_grader(project, evaluator.workspace, rollouts.take_grade, rollouts.finish_grade)
         )
@@ -296,7 +300,7 @@ class MeasuredHarness:
         own = self.services if grader and grader.command else [running]
         launches = [service.launch for service in own]
         rollouts.loads = LoadRecorder(
-            evaluator.present, evaluator.setup_key, evaluator.results, launches
+            evaluator.present, evaluator.setup_key, evaluator.results, launches, evaluator.observed
         )
         self._resources.callback(rollouts.loads.finish)
         if self.is_shared:

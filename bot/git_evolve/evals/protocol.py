@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from git_evolve.config.bounded_yaml import MAX_DEPTH
@@ -12,6 +12,8 @@ from git_evolve.records import Spend, Task, as_text, depth_of, shorten
 from git_evolve.redaction import redact, redact_json
 
 Wanted = Literal["score", "output"]
+SIGN = "sign of an outage"
+"""The key under which a built-in runner gives a result's `sign`."""
 _TRACE_CHARACTERS, _SEAM = 8_000_000, 10_000
 
 
@@ -32,6 +34,16 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Served:
+    """The model that one call asked for, and the one that the provider answered with."""
+
+    asked: str
+    answered: str
+    started: float
+    """Unix time."""
+
+
+@dataclass(frozen=True)
 class Metered:
     """What the gateway has seen of a rollout's model calls. Those that were paid for are booked."""
 
@@ -44,6 +56,12 @@ class Metered:
     """Of their tokens."""
     is_whole_price: bool = False
     """The price that the runner reports adds nothing."""
+    served: tuple[Served, ...] = ()
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """As a `Trial` has them."""
+        return tuple(sorted({call.asked for call in self.served})) if self.calls else ()
 
     def spend(self, price: float | None) -> Spend:
         """What is left to book of a rollout that would have had this price without replay."""
@@ -73,6 +91,8 @@ class Answer:
     metrics: Mapping[str, float] = field(default_factory=dict)
     seconds: float | None = None
     metered: Metered | None = None
+    sign: str = ""
+    """A line of its errors that reads like an outage. The gateway may know better."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +111,10 @@ class Failure:
     tokens: float | None = None
     usd: float | None = None
     has_ended_process: bool = False
-    """For an `error`: the process died of it, and took its other requests with it."""
+    """The process died of it, and took its other requests with it."""
     metered: Metered | None = None
-
-    @classmethod
-    def outage(cls, said: str, tokens: float | None = None, usd: float | None = None) -> "Failure":
-        return cls("error", shorten(redact(said), 500), tokens, usd)
+    sign: str = ""
+    """As for an `Answer`."""
 
     @property
     def is_rate_limit(self) -> bool:
@@ -113,10 +131,19 @@ class Failure:
 def failure_of(
     cause: str, traceback: str = "", tokens: float | None = None, usd: float | None = None
 ) -> Failure:
-    """Classifies an exception: an outage if a provider or the network raised it, else a crash."""
-    if said := signs.in_exception(cause, traceback):
-        return Failure.outage(said, tokens, usd)
-    return Failure("crash", shorten(redact(traceback or cause), 2000), tokens, usd)
+    """What an exception makes of a rollout."""
+    message, sign = shorten(redact(traceback or cause), 2000), signs.in_exception(cause, traceback)
+    return Failure("crash", message, tokens, usd, sign=sign)
+
+
+def as_outage(outcome: Answer | Failure, said: str) -> Answer | Failure:
+    """The outcome is not scored if anything has been `said` of an outage. Its cost stands."""
+    if not said:
+        return outcome
+    message = shorten(redact(said), 500)
+    if isinstance(outcome, Failure):
+        return replace(outcome, kind="error", message=message, sign="")
+    return Failure("error", message, outcome.tokens, outcome.usd, metered=outcome.metered)
 
 
 def parse_line(line: str) -> dict[str, Any] | None:
@@ -146,15 +173,16 @@ def read_result(
     tokens, usd = amount("tokens"), amount("usd")
     if message.get("error"):
         return Failure("error", shorten(_clean(message["error"]), 500), tokens, usd)
+    sign = as_text(message.get(SIGN))
     if wanted not in message:
-        return Failure("malformed", f"the result has no `{wanted}`", tokens, usd)
+        return Failure("malformed", f"the result has no `{wanted}`", tokens, usd, sign=sign)
     score = message["score"] if wanted == "score" else None
     if wanted == "score" and not (_is_number(score) and 0 <= message["score"] <= 1):
         problem = f"`score` is {_quote(score)}; it must be a number from 0 to 1"
-        return Failure("malformed", problem, tokens, usd)
+        return Failure("malformed", problem, tokens, usd, sign=sign)
     feedback = _clean(message.get("feedback"))
-    if not score and (said := _caught_outage(feedback, message, tokens)):
-        return Failure.outage(f"the result only passes on an error: {said}", tokens, usd)
+    if not (score or sign):
+        sign = _caught_outage(feedback, message, tokens)
     metrics = message.get("metrics")
     named = metrics.items() if isinstance(metrics, dict) else ()
     numbers = {redact(name): float(value) for name, value in named if _is_number(value)}
@@ -168,14 +196,15 @@ def read_result(
         clean_trace(message.get("trace"), warn),
         numbers,
         None if seconds is None else float(f"{seconds:.4g}"),
+        sign=sign,
     )
 
 
-def _caught_outage(feedback: str, message: Mapping[str, Any], tokens: float | None) -> str | None:
+def _caught_outage(feedback: str, message: Mapping[str, Any], tokens: float | None) -> str:
     """Finds an outage in the feedback or, if no model wrote them, in the output or the trace."""
     texts = () if tokens else (message.get("output"), message.get("trace"))
-    found = (signs.in_zero(text, None) for text in texts if isinstance(text, str))
-    return signs.in_zero(feedback, tokens) or next(filter(None, found), None)
+    found = (signs.in_zero(text) for text in (feedback, *texts) if isinstance(text, str))
+    return next((f"the result only passes on an error: {said}" for said in found if said), "")
 
 
 def clean_trace(trace: object, warn: Callable[[str], None] = lambda problem: None) -> Any:

@@ -119,6 +119,10 @@ class Rollouts:
                 self._pay("agent", spend)
             self._release()
             return
+        if self.loads and not self.loads.observed.admits(outcome):
+            self._pay("agent", spend)
+            self._release()
+            return
         trial = self._trial(job.request, outcome)
         details = {} if outcome.trace is None else {"trace": outcome.trace}
         # A redacted output would be graded wrongly, so it is saved only for people to read.
@@ -231,6 +235,7 @@ class Rollouts:
             revision=revision_of(self.grader),
             seconds=answer.seconds,
             calls=answer.metered.calls if answer.metered else None,
+            models=answer.metered.models if answer.metered else (),
         )
         return self.results.dated_after_voids(self.key, trial)
 

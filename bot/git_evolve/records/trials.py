@@ -94,6 +94,8 @@ class Trial:
     seconds: float | None = None
     calls: tuple[str, ...] | None = None
     """A short hash of each request to a model, if the gateway has tied them to this trial."""
+    models: tuple[str, ...] = ()
+    """Those that these requests asked for."""
 
     def parting_from(self, other: "Trial") -> int | None:
         """The number, from 1, of the first model call that the `other` trial did not make too.

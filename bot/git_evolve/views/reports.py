@@ -37,6 +37,7 @@ def describe_check(result: dict[str, Any]) -> str:
             f"{result['config']} is valid: {counted(result['harness_files'], 'harness file')}; "
             f"tasks: {tasks}.",
             f"Tried task '{trial['id']}': score {trial['score']:g}{tokens}.",
+            *_describe_gateway(result["gateway"], has_tokens=bool(trial["tokens"])),
             f"Expected spend: {counted(expected['rollouts'], 'rollout')}, {dollars}.",
             f"  {expected['baseline']} to score the harness as it is{proof}, and {about}"
             f"{expected['per_candidate']} for each of up to "
@@ -46,6 +47,22 @@ def describe_check(result: dict[str, Any]) -> str:
             *(f"Warning: {warning}" for warning in result["warnings"]),
         ]
     )
+
+
+def _describe_gateway(seen: dict[str, Any] | None, *, has_tokens: bool) -> Iterator[str]:
+    if seen is None:
+        if has_tokens:
+            yield (
+                "The agent bypasses the gateway. So no call is replayed, edited code holds the "
+                "real key, costs are the runner's word, and outages are guessed from errors."
+            )
+    elif seen["replayed"] is None:
+        yield f"The gateway saw {counted(seen['calls'], 'model call')} for that task."
+    else:
+        calls = counted(seen["calls"], "model call")
+        yield f"In a second run of that task, the gateway replayed {seen['replayed']} of {calls}."
+        if seen["first_difference"]:
+            yield f"  The first difference: {seen['first_difference']}."
 
 
 def _describe_power(result: dict[str, Any]) -> list[str]:

@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from git_evolve import redaction
+from git_evolve.budget.ledger import Ledger
 from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.backends.children import Launch
@@ -27,6 +28,7 @@ from git_evolve.evals.backends.environment import (
     passed_on,
 )
 from git_evolve.evals.conditions.files import RepositoryFiles, fact_name
+from git_evolve.evals.conditions.observed import ENDED, SEEN, ObservedConditions
 from git_evolve.evals.listing import earlier_project
 from git_evolve.progress import Progress, Silent
 from git_evolve.project.base import Project
@@ -71,7 +73,15 @@ class CurrentConditions:
     def changed(self, recorded: Collection[Fact]) -> list[str]:
         """Returns the names of the recorded facts that no longer hold."""
         lapsed = upgrade.UNTIL_WATCHED if self.fact(WATCHED) in recorded else None
-        return sorted({f[0] for f in recorded if f[0] != lapsed and self.fact(f[0]) != f})
+        checked = (fact for fact in recorded if fact[0] != lapsed and not fact[0].startswith(SEEN))
+        return sorted({f[0] for f in checked if f[0].startswith(ENDED) or self.fact(f[0]) != f})
+
+    def observed(self, setup: str, results: Results, ledger: Ledger) -> ObservedConditions:
+        """Only a trial brings facts beyond those that are given."""
+        recorded = results.conditions(self.config_key).get(setup, ())
+        has_trials = any(name not in (VARIABLES, COPIES, IMAGE) for name, _ in recorded)
+        warn = self.progress.warn
+        return ObservedConditions(self.config_key, setup, results, ledger, warn, has_trials)
 
     def likely_loaded_at(self, commit: str) -> list[Fact]:
         """Returns facts about the files that the scripts named at a commit with these settings."""
@@ -100,6 +110,7 @@ class CurrentConditions:
             VARIABLES: f"a variable (now set: {names or 'none'})",
             COPIES: "a file under `copy`",
             IMAGE: "the sandbox's image",
+            ENDED.strip(): path,
             "file": path,
             "named": f"a file that {path} names",
             "listed": f"the list of {path}",
@@ -255,6 +266,7 @@ class LoadRecorder:
     setup: str
     results: Results
     launches: list[Launch]
+    observed: ObservedConditions
     _seen: dict[str, int] = field(default_factory=dict)
     _next_check: float = 0
 
@@ -274,7 +286,7 @@ class LoadRecorder:
     def _unrecorded(self) -> Conditions | None:
         config = self.current.config_key
         names = {name for launch in self.launches for name in self._facts_of(launch)}
-        new = set(map(self.current.fact, names))
+        new = set(map(self.current.fact, names)) | self.observed.facts
         new -= self.results.conditions(config).get(self.setup, set())
         return Conditions(config, self.setup, tuple(sorted(new))) if new else None
 

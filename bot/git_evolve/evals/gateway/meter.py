@@ -18,6 +18,7 @@ from git_evolve.evals.gateway.routes import Route
 from git_evolve.records import Spend
 
 _WAIT_SECONDS = 0.05
+_SILENCE_SECONDS = 30
 
 
 @dataclass(eq=False)
@@ -97,6 +98,8 @@ class Meter:
     scopes: Sequence[str] | None = None
     """Replies are stored under the first, and looked for under each. None between rollouts."""
     calls: list[Call] = field(default_factory=list)
+    has_other_requests: bool = False
+    """Some were no model calls that the gateway can read, and were only passed on."""
     unbooked: deque[Spend] = field(default_factory=deque)
     stopped_at: Route | None = None
     """Where the request went at which a dry rollout has stopped."""
@@ -106,6 +109,7 @@ class Meter:
 
     def begin(self, scopes: Sequence[str]) -> None:
         self.scopes, self.calls, self._turns = scopes, [], set()
+        self.has_other_requests = False
 
     def take_turn(self, question: Question) -> tuple[int, list[str]]:
         """How often this request has come before, and the names that its reply may have."""
@@ -123,14 +127,19 @@ class Meter:
         self.wake()
 
 
-def outage_in(calls: Sequence[Call]) -> str | None:
+def outage_in(calls: Sequence[Call]) -> str:
     """What the provider said to a request that it has failed, and has not answered since."""
+    slowest = max((c.response.seconds or 0 for c in calls if c.response.is_success), default=0)
     for at, call in enumerate(calls):
-        if said := call.response.outage:
+        said, seconds = call.response.outage, call.response.seconds or 0
+        # A rollout that ends for a reason of its own also leaves a call unanswered.
+        if call.response.is_abandoned and seconds > max(_SILENCE_SECONDS, 3 * slowest):
+            said = f"gave no answer in {seconds:.0f} seconds"
+        if said:
             answered = (later.question.gist for later in calls[at:] if later.response.is_success)
             if call.question.gist not in answered:
                 return f"the model's provider {said}"
-    return None
+    return ""
 
 
 def seconds_saved(calls: Iterable[Call]) -> float:

@@ -13,15 +13,29 @@ from git_evolve.evals.gateway import routes
 from git_evolve.evals.gateway.meter import Call, Meter, Till, outage_in, seconds_saved
 from git_evolve.evals.gateway.replies import Replies
 from git_evolve.evals.gateway.transcripts import transcript
-from git_evolve.evals.protocol import Answer, Failure, Metered, Request, clean_trace
-from git_evolve.records import Spend
+from git_evolve.evals.outages import signs
+from git_evolve.evals.protocol import (
+    Answer,
+    Failure,
+    Metered,
+    Request,
+    Served,
+    as_outage,
+    clean_trace,
+)
+from git_evolve.records import Spend, Task, clipped
+from git_evolve.redaction import redact_keys
 from git_evolve.store.git.repository import Repository
 
 if TYPE_CHECKING:
     from git_evolve.evals.gateway.server import Server
 
 _SIDE_BY_SIDE = ("harbor", "inspect", "promptfoo", "pydantic_evals")
-_NAME_LENGTH = 6
+_NAME_LENGTH, _MODEL_LENGTH = 6, 100
+_SENT_ELSEWHERE = (
+    "a key was refused outside the gateway. The agent has only a stand-in for its key, so if it "
+    "also uses that at an address in its own code, set `runner.gateway: false`"
+)
 _LOGS = {"stdout", "stderr", "output", "failure"}
 """What the bot itself keeps as the trace of a command or a test."""
 
@@ -36,8 +50,11 @@ class Gateway:
     routes: Sequence[routes.Route]
     replies: Replies
     till: Till
-    is_tied: bool
-    """Each process runs one rollout at a time, so that its calls are that rollout's."""
+    has_own_usage: bool | None = None
+    """Whether a runner that may run tasks side by side reports their tokens. Until that is known,
+    and if it does not, each of its processes gets one task."""
+    seen: dict[tuple[Task, int], tuple[Sequence[Call], float | None]] | None = None
+    """If given, it gets each trial's calls, and the tokens that the runner reported for it."""
 
     @classmethod
     def of(cls, repo: Repository, runner: Runner, ledger: Ledger) -> "Gateway | None":
@@ -49,8 +66,14 @@ class Gateway:
         given |= child_environment(runner.env)
         if not (runner.gateway and (found := routes.routes_in(given))):
             return None
-        is_tied = runner.batch_size == 1 or not (runner.batch_size or runner.kind in _SIDE_BY_SIDE)
-        return cls(runner, given, found, Replies.of(repo), Till(ledger), is_tied)
+        return cls(runner, given, found, Replies.of(repo), Till(ledger))
+
+    @property
+    def is_tied(self) -> bool:
+        """Each process runs one rollout at a time, so that its calls are that rollout's."""
+        size = self.runner.batch_size
+        is_side_by_side = size > 1 if size else self.runner.kind in _SIDE_BY_SIDE
+        return not is_side_by_side or self.has_own_usage is False
 
     @property
     def withheld(self) -> dict[str, str]:
@@ -119,11 +142,15 @@ class Tap:
     meter: Meter
     variables: Mapping[str, str]
     is_tied: bool
+    _request: Request | None = None
     _advanced: float = 0
     _read: set[Call] = field(default_factory=set)
 
     def begin(self, request: Request) -> None:
-        self.meter.begin(self.metering.scopes(request, self.is_tied))
+        # Such a runner's first process does not know yet that it is tied, and must share alike.
+        is_by_task = self.is_tied and self.metering.gateway.has_own_usage is not False
+        self.meter.begin(self.metering.scopes(request, is_by_task))
+        self._request = request
 
     def book(self) -> None:
         """Pay for the calls that have ended, so that a kill loses none of them."""
@@ -149,19 +176,40 @@ class Tap:
 
     def measured(self, outcome: Answer | Failure) -> Answer | Failure:
         """The outcome as the calls show it, whatever the runner has reported."""
+        gateway = self.metering.gateway
+        if not self.is_tied and isinstance(outcome, Answer):
+            self._learn_usage(outcome)
         if self.is_tied:
             self._settle(lingers=isinstance(outcome, Answer))
         self._conclude()
         calls = [call for call in list(self.meter.calls) if call.response.seconds is not None]
         if self.meter.stopped_at:
             return Failure("stopped", self.meter.stopped_at.name, metered=Metered(_names(calls)))
+        if gateway.seen is not None and self._request:
+            gateway.seen[self._request.task, self._request.trial] = calls, outcome.tokens
         outcome = self._tied(outcome, calls) if self.is_tied else self._shared(outcome, calls)
         has_passed = isinstance(outcome, Answer) and outcome.score == 1
         is_cut_short = isinstance(outcome, Failure) and outcome.kind == "unstarted"
-        if not (has_passed or is_cut_short) and (said := outage_in(calls)):
-            failure = Failure.outage(said, outcome.tokens, outcome.usd)
-            return replace(failure, metered=outcome.metered)
-        return outcome
+        said = "" if has_passed or is_cut_short else outage_in(calls)
+        return as_outage(outcome, said or self._unseen_outage(outcome.sign, calls))
+
+    def _learn_usage(self, answer: Answer) -> None:
+        gateway = self.metering.gateway
+        if gateway.has_own_usage is None and (answer.tokens or self.meter.calls):
+            gateway.has_own_usage = bool(answer.tokens)
+        self.is_tied = gateway.has_own_usage is False
+
+    def _unseen_outage(self, sign: str, calls: Sequence[Call]) -> str:
+        """An error's words count only if they may be of a call whose status is not known."""
+        if signs.is_wrong_key(sign):
+            return f"{_SENT_ELSEWHERE}: {sign}"
+        gateway = self.metering.gateway
+        has_seen_all = calls and not (
+            any(call.response.is_abandoned for call in calls)
+            or self.meter.has_other_requests
+            or routes.has_other_keys(gateway.routes, gateway.given)
+        )
+        return "" if has_seen_all else sign
 
     def _tied(self, outcome: Answer | Failure, calls: Sequence[Call]) -> Answer | Failure:
         """An agent with other keys may have paid for more than the gateway has seen."""
@@ -173,7 +221,8 @@ class Tap:
         if is_partial:
             usd = outcome.usd and max(outcome.usd, seen.usd)
         paid_share = 1 if is_partial else _paid_share(calls)
-        metered = Metered(_names(calls), seen.usd, _total(calls, is_paid=False).usd, paid_share)
+        saved = _total(calls, is_paid=False).usd
+        metered = Metered(_names(calls), seen.usd, saved, paid_share, served=_served(calls))
         tokens = outcome.tokens if is_partial else seen.tokens
         outcome = replace(outcome, tokens=tokens, usd=usd, metered=metered)
         if isinstance(outcome, Failure):
@@ -182,16 +231,13 @@ class Tap:
         return replace(outcome, trace=_with_messages(outcome, calls), seconds=seconds)
 
     def _shared(self, outcome: Answer | Failure, calls: Sequence[Call]) -> Answer | Failure:
-        """The tool's own usage stands. If it reports none, later processes get one task each."""
+        """The tool's own usage stands."""
         new = [call for call in calls if call not in self._read]
         self._read.update(new)
-        if calls and isinstance(outcome, Answer) and outcome.tokens is None:
-            self.metering.gateway.is_tied = True
         booked = None if _total(calls).unpriced else _total(new).usd
         saved, share = _total(new, is_paid=False).usd, _paid_share(calls)
-        return replace(
-            outcome, metered=Metered(None, booked or 0, saved, share, booked is not None)
-        )
+        metered = Metered(None, booked or 0, saved, share, booked is not None, _served(new))
+        return replace(outcome, metered=metered)
 
 
 def _server() -> "Server":
@@ -213,6 +259,18 @@ def _paid_share(calls: Sequence[Call]) -> float:
 def _names(calls: Sequence[Call]) -> tuple[str, ...]:
     answered = (call for call in calls if not call.response.outage)
     return tuple(call.question.name[:_NAME_LENGTH] for call in answered)
+
+
+def _served(calls: Sequence[Call]) -> tuple[Served, ...]:
+    def storable(name: object) -> str:
+        return clipped(redact_keys(str(name)), _MODEL_LENGTH)
+
+    answered = ((c.question.body.get("model", ""), c.response) for c in calls)
+    return tuple(
+        Served(storable(asked), storable(response.model), response.started)
+        for asked, response in answered
+        if response.is_success
+    )
 
 
 def _with_messages(answer: Answer, calls: Sequence[Call]) -> object:

@@ -56,6 +56,11 @@ class Question:
         """Also equal for a request that is tried again with another model."""
         return self._digest({*_BOOKKEEPING, "model"})
 
+    @property
+    def content(self) -> Json:
+        """The part of its body that reaches the model."""
+        return {key: value for key, value in self.body.items() if key not in _BOOKKEEPING}
+
     def _digest(self, but: set[str]) -> str:
         return digest(self.place, {k: json.dumps(v) for k, v in self.body.items() if k not in but})
 
@@ -91,6 +96,8 @@ class Response:
     """How long it took, once it has ended."""
     is_broken: bool = False
     """The connection was lost part of the way."""
+    is_abandoned: bool = False
+    """Nobody waited for the rest of it."""
 
     @property
     def is_stream(self) -> bool:
@@ -130,7 +137,7 @@ class Response:
     @property
     def outage(self) -> str | None:
         """What went wrong at the provider. A request that it finds fault with is no outage."""
-        if self.is_success:
+        if self.is_success or (self.is_abandoned and "error" not in self._summary):
             return None
         said = as_text(self._summary.get("error"))
         if self.status == 200:

@@ -136,7 +136,7 @@ class Server:
         if question := Question.parse(path.partition("?")[0], content, place):
             flight = await self._answer(meter, question, outgoing)
         else:
-            flight = self._launch(outgoing)
+            flight, meter.has_other_requests = self._launch(outgoing), True
         return await _relay(request, flight, hides_usage=bool(question and question.lacks_usage))
 
     async def _answer(self, meter: Meter, question: Question, outgoing: _Outgoing) -> _Flight:
@@ -184,7 +184,8 @@ class Server:
                 payer.fail(OutageError(f"A model's reply could not be stored: {error}."))
 
     def _launch(self, outgoing: _Outgoing, question: Question | None = None) -> _Flight:
-        def end(task: object) -> None:
+        def end(task: "asyncio.Task[None]") -> None:
+            flight.response.is_abandoned = task.cancelled()
             flight.response.seconds = time.time() - flight.response.started
             self._flights.remove(flight)
             flight.announce()

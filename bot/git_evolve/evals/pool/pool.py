@@ -209,6 +209,8 @@ class Pool:
         tool = service.tool
         if tool.is_persistent or tool.batch_size or service.is_tied:
             return tool.batch_size or 1
+        if service.metering and not service.metering.gateway.has_own_usage:
+            return 1
         share = math.ceil((len(self.queue) + self.under_way) / self.size)
         if self._settings.batch_size or service.takes_whole_share:
             return min(share, self._settings.batch_size or share)
@@ -230,10 +232,7 @@ class Pool:
     def _take(self, worker: Worker, outcomes: Iterable[Outcome]) -> None:
         unanswered = len(worker.open)
         for job, reported in outcomes:
-            now, outcome = (
-                time.monotonic(),
-                worker.tap.measured(reported) if worker.tap else reported,
-            )
+            now, outcome = time.monotonic(), worker.measured(reported)
             worker.service.take(job, outcome)
             if isinstance(outcome, Answer):
                 self.throttle.answered()

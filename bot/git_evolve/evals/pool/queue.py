@@ -107,8 +107,9 @@ class Queue:
                 return True
             case "stopped":
                 return False
-            case "error" if failure.has_ended_process:
-                job.largest_batch = 1  # or a task that always meets it would starve the others
+            case "error" if failure.has_ended_process or (failure.metered and job.retries):
+                # Or a task that always meets it would starve the others of its process.
+                job.largest_batch = 1
             case "denied":
                 self._warn(failure.message)
                 job.group.duds.add(job.request.task.key)

@@ -11,7 +11,7 @@ from git_evolve.evals.backends.children import FLOOD_BYTES, LOG_BYTES, describe_
 from git_evolve.evals.outages import signs
 from git_evolve.evals.pool.jobs import Job, Service
 from git_evolve.evals.pool.pacing import Timing
-from git_evolve.evals.protocol import Answer, Failure, read_result
+from git_evolve.evals.protocol import Answer, Failure, as_outage, read_result
 from git_evolve.evals.runners.exchange import Reply
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
@@ -79,6 +79,10 @@ class Worker:
             raise self.tap.meter.fault
         return self.tap.meter.stopped_at is not None
 
+    def measured(self, reported: Answer | Failure) -> Answer | Failure:
+        """The outcome as the gateway has seen it or, without one, as its errors read."""
+        return self.tap.measured(reported) if self.tap else as_outage(reported, reported.sign)
+
     def read(self, lines: Sequence[str]) -> Iterator[Outcome]:
         for line in lines:
             try:
@@ -122,10 +126,13 @@ class Worker:
         elif outcome.score:
             return None
         else:  # a trace or an output may quote any error if a model wrote it, as tokens would show
-            texts = () if outcome.tokens else (outcome.trace, outcome.output)
+            has_called = outcome.tokens or (self.tap and self.tap.meter.calls)
+            texts = () if has_called else (outcome.trace, outcome.output)
             said = "\n".join([*(text for text in texts if isinstance(text, str)), outcome.feedback])
-        denials = self.child.denials(said)
-        return Failure("denied", denials[0], outcome.tokens, outcome.usd) if denials else None
+        if not (denials := self.child.denials(said)):
+            return None
+        sign = outcome.sign and f"{outcome.sign} ({denials[0]})"
+        return Failure("denied", denials[0], outcome.tokens, outcome.usd, sign=sign)
 
     def is_over(self) -> bool:
         status, patience = self.child.status, self._timeout + self.service.tool.grace_seconds
@@ -179,15 +186,18 @@ class Worker:
         if has_left:  # it had chosen to exit before it read this line
             yield from self._fail(lambda position: Failure("unstarted", message))
         denial = next(iter(self.child.denials(signs.last_error(log))), None)
-        if status and (said := signs.in_log(self.child.long_log or log)):
-            said += f" ({denial})" if denial else ""
-            outage = replace(Failure.outage(f"the {role} {cause}: {said}"), has_ended_process=True)
-            yield from self._fail(lambda position: outage)
-        if denial:
-            refusal, unstarted = Failure("denied", denial), Failure("unstarted", message)
-            yield from self._fail(lambda position: unstarted if position else refusal)
+        said = signs.in_log(self.child.long_log or log) if status else ""
+        sign = said and f"the {role} {cause}: {said}" + (f" ({denial})" if denial else "")
         count = len(self.open)
-        yield from self._fail(lambda position: self._blame(position, count, status, message))
+
+        def failure(position: int) -> Failure:
+            if denial:
+                found = Failure("unstarted", message) if position else Failure("denied", denial)
+            else:
+                found = self._blame(position, count, status, message)
+            return replace(found, sign=sign, has_ended_process=bool(status))
+
+        yield from self._fail(failure)
 
     def _fail(self, failure: Callable[[int], Failure]) -> Iterator[Outcome]:
         for position, name in enumerate(list(self.open)):

@@ -14,7 +14,7 @@ from git_evolve.evals.backends.children import tail_of
 from git_evolve.evals.backends.confined.confinement import built_in
 from git_evolve.evals.backends.new_repositories import OWN_FOLDER, own_files
 from git_evolve.evals.outages import signs
-from git_evolve.evals.protocol import Failure, Request, failure_of
+from git_evolve.evals.protocol import SIGN, Request, failure_of
 from git_evolve.evals.runners.coding_agents import PRESETS, AgentCall
 from git_evolve.evals.runners.in_new_repository import InNewRepository
 from git_evolve.evals.runners.scripted import Call, Results, Transcript
@@ -76,14 +76,12 @@ class AgentTool(InNewRepository):
         call = self._agent_call(request)
         report = self._preset.report(call, transcript.printed, files.get(_TRAJECTORY, ""))
         tokens, usd, changes = report.tokens, report.usd or None, files.get(_CHANGES, "")
-        if report.problem and not report.is_cut_short:
-            if outage := signs.in_exception(report.problem) or signs.in_log(log):
-                yield request.task.id, Failure.outage(outage, tokens, usd)
-                return
-            if not tokens:  # one that has worked is graded, however it ended
-                failure = failure_of(f"the agent failed ({report.problem}):\n{tail_of(log)}")
-                yield request.task.id, replace(failure, usd=usd)
-                return
+        has_failed = report.problem and not report.is_cut_short
+        sign = (signs.in_exception(report.problem) or signs.in_log(log)) if has_failed else ""
+        if has_failed and not tokens:  # one that has worked is graded, however it ended
+            failure = failure_of(f"the agent failed ({report.problem}):\n{tail_of(log)}")
+            yield request.task.id, replace(failure, usd=usd, sign=sign or failure.sign)
+            return
         output = changes if self._is_tested else f"{report.reply}\n\n{changes}".strip()
         result = {
             "output": output,
@@ -91,6 +89,7 @@ class AgentTool(InNewRepository):
             "usd": usd,
             "feedback": report.problem and f"The agent ended with: {report.problem}",
             "trace": report.trace or {"reply": report.reply, "changes": changes},
+            SIGN: sign,
         }
         yield request.task.id, result
 

@@ -13,7 +13,7 @@ from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.backends.children import Launch, tail_of
 from git_evolve.evals.backends.confined.confinement import built_in
 from git_evolve.evals.backends.new_repositories import FOLDER, NewRepositories
-from git_evolve.evals.protocol import Failure, Request
+from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.in_new_repository import InNewRepository
 from git_evolve.evals.runners.junit import cases_in
 from git_evolve.evals.runners.pytest import Case
@@ -112,7 +112,7 @@ class CommitTests(InNewRepository):
     def concluded(self, requests: Sequence[Request], transcript: Transcript, log: str) -> Results:
         [request] = requests
         if transcript.status == _NOT_STARTED and not transcript.files:
-            yield request.task.id, Failure.outage(f"the tests did not start: {tail_of(log)}")
+            yield request.task.id, {"error": f"the tests did not start: {tail_of(log)}"}
         else:
             fault = solution_of(request).fault_in(self.cases(transcript))
             yield request.task.id, {"score": float(not fault), "feedback": fault}

@@ -12,7 +12,7 @@ from git_evolve.config.paths import as_shell, values_of
 from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.outages import signs
-from git_evolve.evals.protocol import Request
+from git_evolve.evals.protocol import SIGN, Request
 from git_evolve.evals.runners.scripted import (
     SCRATCH,
     Call,
@@ -117,12 +117,12 @@ class Harbor(ScriptedTool):
             result["error"] = problem or "the verifier wrote no reward"
         elif name not in rewards:
             raise ValueError(f"gave the rewards {', '.join(rewards)}; name one in runner.score")
-        elif rewards[name] != 1 and (outage := next(outages, None)):
-            result["error"] = outage  # Harbor grades any exception whose name it does not know
         else:
             said = ended.verifier_output if rewards[name] != 1 else ""
             result |= {
                 "score": rewards[name],
+                # Harbor grades any exception whose name it does not know.
+                SIGN: next(outages, "") if rewards[name] != 1 else "",
                 "feedback": f"{problem}\n{said}".strip(),
                 "trace": [turn for each in trajectories for turn in each.readable()] or None,
                 "metrics": {key: value for key, value in rewards.items() if key != name},

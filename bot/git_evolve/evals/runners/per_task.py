@@ -9,7 +9,7 @@ from typing import Any
 from git_evolve.config.paths import as_shell
 from git_evolve.evals.backends.children import tail_of
 from git_evolve.evals.outages import signs
-from git_evolve.evals.protocol import Failure, Request, failure_of
+from git_evolve.evals.protocol import SIGN, Failure, Request
 from git_evolve.evals.runners.exchange import Result
 from git_evolve.evals.runners.scripted import SCRATCH, Call, Results, ScriptedTool, Transcript
 from git_evolve.evals.runners.trajectories import MiniTrajectory, Trajectory, read_trajectory
@@ -57,11 +57,11 @@ class PerTask(ScriptedTool):
         if status == _TRY_LATER:
             return {"error": ending, **reported}
         by_status = not self.is_graded and self.runner.score != "printed"
-        if status and (outage := signs.in_log(long_log or printed, is_verdict=by_status)):
-            return {**reported, "error": outage}
+        sign = signs.in_log(long_log or printed, is_verdict=by_status) if status else ""
         if status >= _NOT_RUN_OR_KILLED or (status and not by_status and not reported):
-            return Failure("crash", f"the command {ending}")
+            return Failure("crash", f"the command {ending}", sign=sign)
         result = {"trace": {"stdout": printed, "stderr": log}, "feedback": ending if status else ""}
+        result[SIGN] = sign
         if self.is_graded:
             return {**result, "output": printed, **reported}
         if by_status:
@@ -71,11 +71,11 @@ class PerTask(ScriptedTool):
 
 def _with_trajectory(result: Result, saved: Trajectory | MiniTrajectory) -> Result:
     ending = saved.info.exit_status if isinstance(saved, MiniTrajectory) else ""
-    if (failure := failure_of(ending, "", saved.tokens, saved.usd)).kind == "error":
-        return failure
+    sign = signs.in_exception(ending)
     if isinstance(result, Failure):
-        return replace(result, tokens=saved.tokens, usd=saved.usd)
+        return replace(result, tokens=saved.tokens, usd=saved.usd, sign=sign or result.sign)
     result = {"tokens": saved.tokens, "usd": saved.usd, **result, "trace": saved.readable()}
+    result[SIGN] = sign or result.get(SIGN)
     if ending and result.get("feedback"):
         result["feedback"] = f"the agent ended with {ending}, and the task failed"
     return result

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from git_evolve.evals.outages import signs
-from git_evolve.evals.protocol import Failure, Request
+from git_evolve.evals.protocol import SIGN, Request
 from git_evolve.evals.runners.exchange import Result
 from git_evolve.evals.runners.scripted import Call, Reported, Results, ScriptedTool, shims
 
@@ -31,7 +31,7 @@ class Case(Reported):
 
     def result(self) -> Result:
         if self.outcome == "skipped":
-            return Failure.outage(f"the test was skipped: {self.message}")
+            return {"error": f"the test was skipped: {self.message}"}
         given = {name: _parsed(value) for name, value in self.properties.items()}
         trace = {"output": self.output, "failure": self.details}
         result: dict[str, Any] = {
@@ -42,11 +42,11 @@ class Case(Reported):
             "metrics": {name: value for name, value in given.items() if name not in _FIELDS},
             **{name: given[name] for name in _FIELDS if name in given},
         }
-        if self.outcome != "passed" and (outage := self._outage()):
-            return result | {"error": outage}
+        if self.outcome != "passed":
+            result[SIGN] = self._sign()
         return result | {"score": 0} if self.outcome == "raised" else result
 
-    def _outage(self) -> str | None:
+    def _sign(self) -> str:
         if self.outcome == "raised" and (said := signs.in_exception(self.causes or self.message)):
             return said
         if self.causes:

@@ -47,7 +47,10 @@ def _describe(error: BaseException) -> str:
         said = " ".join(str(error).split())
     except Exception:
         said = ""
-    return f"{name}: {status}{said}"
+    # The address tells a model's provider from a tool's server. Its query may hold a key.
+    url = _part(error, "url") or _part(_part(error, "request"), "url")
+    where = str(url).partition("?")[0] if url else ""
+    return f"{name}: {status}{said}" + (f" at {where}" if where not in said else "")
 
 
 def _part(value: object, name: str) -> Any:
