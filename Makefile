@@ -5,7 +5,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
 .PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric bench-evidence
-.PHONY: bench-replay bench-replay-review bench-proposer bench-merges record-release
+.PHONY: bench-replay bench-replay-review bench-proposer bench-merges bench-gateway bench-airline record-release
 
 test: .venv/dev.stamp
 	$(BIN)/pytest -n auto --dist worksteal -q
@@ -57,7 +57,8 @@ build/tools/llama:
 bench-throughput: .venv/dev.stamp .venv/ray.stamp
 	$(BIN)/python tests/bench/throughput.py $(ARGS)
 
-bench-overhead bench-scale bench-kills bench-numeric bench-evidence bench-merges: .venv/dev.stamp
+bench-overhead bench-scale bench-kills bench-numeric bench-evidence bench-merges \
+bench-gateway bench-airline: .venv/dev.stamp
 	$(BIN)/python tests/bench/$(@:bench-%=%).py $(ARGS)
 
 record-release: .venv/dev.stamp

@@ -18,7 +18,7 @@ class AgentsProvider(ThreadingHTTPServer):
     daemon_threads, request_queue_size = True, 512
 
     def __init__(self, answer=None, seed=0):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.chance, self.lock = Random(seed), threading.Lock()
         self.answer = answer or (lambda request: {"content": f"{self.chance.random():.6f}"})
@@ -40,7 +40,7 @@ class AgentsProvider(ThreadingHTTPServer):
         return {"prompt_tokens": prompt, "completion_tokens": output}
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     protocol_version, wbufsize, disable_nagle_algorithm = "HTTP/1.1", -1, True
 
     def handle(self):

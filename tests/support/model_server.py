@@ -160,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = protocol.stream(request, {"usage": usage} | reply, number, speaker)
             self._send(200, "application/json" if "whole" in reply else "text/event-stream", body)
             return
-        events = list(_events(reply, number, is_free))
+        events = list(message_events(reply, number, is_free))
         if role == "mini":  # it does not stream
             uses = [b | {"id": f"toolu_{number}"} for b in reply["content"] if "input" in b]
             whole = events[0]["message"] | {"content": uses, "stop_reason": reply["stop"]}
@@ -221,7 +221,7 @@ def _invalid(request):
     return None
 
 
-def _events(reply, number, is_free):
+def message_events(reply, number, is_free):
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "scripted"}
     usage = (
         dict.fromkeys(USAGE, 0) | {"output_tokens": 0} if is_free else USAGE | {"output_tokens": 1}

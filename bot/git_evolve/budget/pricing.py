@@ -1,8 +1,9 @@
 """What a model call costs. An unknown price is None, never zero."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 
 from git_evolve.budget.ledger import Ledger
 from git_evolve.config import programs
@@ -28,6 +29,10 @@ class Usage:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0
+    """Those of `cache_write` that are kept for an hour, which costs more."""
+    web_searches: int = 0
+    """How many the provider ran. They are no tokens."""
 
     @property
     def total(self) -> int:
@@ -82,23 +87,45 @@ def price_of_calls(
 
 
 def list_price(
-    provider: str, model: str, usage: Usage, *, is_one_call: bool = True
+    provider: str,
+    model: str,
+    usage: Usage,
+    *,
+    is_one_call: bool = True,
+    terms: Mapping[str, str] | None = None,
 ) -> float | None:
+    """`terms` are those that the provider has billed the call on, such as its `service_tier`."""
     import genai_prices
     from genai_prices.types import ModelPrice, TieredPrices
 
+    if not _is_listed(provider, model):
+        return None
     try:
         counted = genai_prices.Usage(
             input_tokens=usage.total - usage.output,
             output_tokens=usage.output,
             cache_read_tokens=usage.cache_read,
             cache_write_tokens=usage.cache_write,
+            cache_write_1h_tokens=usage.cache_write_1h,
+            web_searches=usage.web_searches,
         )
-        found = genai_prices.calc_price(counted, model, provider_id=provider)
+        found = genai_prices.calc_price(counted, model, provider_id=provider, price_context=terms)
         if is_one_call:
             return float(found.total_price)
         rates = vars(found.model_price).items()
         lowest = {k: v.base if isinstance(v, TieredPrices) else v for k, v in rates}
         return float(ModelPrice(**lowest).calc_price(counted)["total_price"])
-    except (LookupError, ValueError):
+    except ValueError:
         return None
+
+
+@lru_cache
+def _is_listed(provider: str, model: str) -> bool:
+    """The library remembers only what it has found, and searches again for what it has not."""
+    import genai_prices
+
+    try:
+        genai_prices.calc_price(genai_prices.Usage(), model, provider_id=provider)
+    except (LookupError, ValueError):
+        return False
+    return True

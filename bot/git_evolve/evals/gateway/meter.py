@@ -36,10 +36,13 @@ class Call:
     def spend(self) -> Spend:
         """As it was recorded. Read it only once the response has ended."""
         usage, usd = self.response.usage(self.question), self.response.stated_usd
+        if self.response.hides_price:
+            return Spend.of(None, tokens=usage.total)
+        terms = self.response.terms
         # Azure is asked for a deployment by its own name, and a proxy may serve others' models.
         for model in (self.response.model, str(self.question.body.get("model"))):
             for provider in dict.fromkeys((self.route.provider, "openai", "anthropic")):
-                usd = list_price(provider, model, usage) if usd is None else usd
+                usd = list_price(provider, model, usage, terms=terms) if usd is None else usd
         return Spend.of(usd if usage.total else 0, tokens=usage.total)
 
 

@@ -1,20 +1,29 @@
 """Reading a model call in Chat Completions, Responses or Anthropic's Messages, streamed or not."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha256
 from pathlib import PurePosixPath
 from typing import Any, Literal
 from urllib.parse import unquote
 
 from git_evolve.budget.pricing import Usage
 from git_evolve.evals.outages import signs
-from git_evolve.records import as_text, clipped, digest
+from git_evolve.records import as_text, clipped
 
-Protocol = Literal["completions", "responses", "messages", "embeddings"]
+Protocol = Literal["completions", "responses", "messages", "embeddings", "other"]
+"""`other` is any further request that costs money, such as for speech, an image or a batch."""
 _PROTOCOLS: tuple[Protocol, ...] = ("completions", "responses", "messages", "embeddings")
+_FREE = {"count_tokens", "input_tokens", "tokenize", "moderations", "assistants", "client_secrets"}
+"""Endpoints that name a model, and do not run it for money."""
+_PAID_LATER = {"batches", "runs"}
+_MODEL_IN_FORM = re.compile(rb'name="model"\r\n(?:.+\r\n)*?\r\n([ -~]+)')
+_PROMPT_TOKENS = ("prompt_tokens", "input_tokens")
+_TERMS = ("service_tier", "speed")
 _BOOKKEEPING = {"metadata", "user", "safety_identifier", "prompt_cache_key"}
 """Fields that do not reach the model, and that often hold a random id."""
 _KEPT_AT_PROVIDER = ("mcp_servers", "web_search_options", "container", "conversation", "background")
@@ -39,12 +48,16 @@ class Question:
 
     @classmethod
     def parse(cls, path: str, content: bytes, place: Sequence[str]) -> "Question | None":
-        """None for any other request."""
-        last = PurePosixPath(unquote(path).lower()).name
+        """None for a request that costs nothing, as far as can be told."""
+        last, body = PurePosixPath(unquote(path).lower()).name, _object(content)
         protocol = next((each for each in _PROTOCOLS if each == last), None)
-        body = _object(content) if protocol else {}
-        is_call = body.keys() & {"messages", "input", "prompt"}
-        return cls(protocol, body, place) if protocol and is_call else None
+        is_answered_later = body.get("background") and not body.get("stream")
+        if protocol and body.keys() & {"messages", "input", "prompt"} and not is_answered_later:
+            return cls(protocol, body, place)
+        if not body and (named := _MODEL_IN_FORM.search(content)):
+            body = {"model": named[1].decode()}
+        is_paid = body and (last in _PAID_LATER or ("model" in body and last not in _FREE))
+        return cls("other", body, place) if is_paid else None
 
     @cached_property
     def name(self) -> str:
@@ -62,7 +75,9 @@ class Question:
         return {key: value for key, value in self.body.items() if key not in _BOOKKEEPING}
 
     def _digest(self, but: set[str]) -> str:
-        return digest(self.place, {k: json.dumps(v) for k, v in self.body.items() if k not in but})
+        """Below the top, the order of keys counts, since a model follows that of a schema."""
+        fields = sorted(field for field in self.body.items() if field[0] not in but)
+        return sha256(json.dumps([self.place, fields]).encode()).hexdigest()[:16]
 
     @property
     def is_replayable(self) -> bool:
@@ -70,7 +85,8 @@ class Question:
         kinds = (tool.get("type") or "custom" for tool in objects_in(self.body.get("tools")))
         own = (*_CLIENT_TOOLS, *_CLIENT_TOOLS_OF_ANTHROPIC)
         is_stateful = any(self.body.get(key) not in (None, False, []) for key in _KEPT_AT_PROVIDER)
-        return not is_stateful and all(str(kind).startswith(own) for kind in kinds)
+        is_understood = self.protocol != "other" and not is_stateful
+        return is_understood and all(str(kind).startswith(own) for kind in kinds)
 
     @property
     def lacks_usage(self) -> bool:
@@ -98,6 +114,8 @@ class Response:
     """The connection was lost part of the way."""
     is_abandoned: bool = False
     """Nobody waited for the rest of it."""
+    is_opaque: bool = False
+    """It is in none of the known protocols, so only its status tells how the call went."""
 
     @property
     def is_stream(self) -> bool:
@@ -120,7 +138,7 @@ class Response:
         summary: dict[str, Any] = {"usage": {}}
         for part in parts:
             summary["usage"] |= {k: v for k, v in object_at(part, "usage").items() if v is not None}
-            summary |= {key: part[key] for key in ("model", "error") if part.get(key)}
+            summary |= {key: part[key] for key in ("model", "error", *_TERMS) if part.get(key)}
             summary |= {"error": part.get("error") or part} if part.get("type") == "error" else {}
         return summary
 
@@ -130,6 +148,8 @@ class Response:
 
     @property
     def is_success(self) -> bool:
+        if self.is_opaque:
+            return 200 <= self.status < 300 and not self.is_broken
         has_ended = not self.is_stream or any(map(is_last, self.events))
         is_whole = has_ended and any(self.events) and not self.is_broken
         return self.status == 200 and is_whole and "error" not in self._summary
@@ -151,24 +171,46 @@ class Response:
 
     @property
     def stated_usd(self) -> float | None:
-        """As OpenRouter gives it."""
-        cost = self._summary["usage"].get("cost")
-        return cost if isinstance(cost, int | float) else None
+        """As OpenRouter gives it. With the user's own key there, `cost` is only its fee."""
+        usage = self._summary["usage"]
+        if not isinstance(cost := usage.get("cost"), int | float):
+            return None
+        upstream = object_at(usage, "cost_details").get("upstream_inference_cost")
+        return cost + ((upstream or 0) if usage.get("is_byok", not cost) else 0)
+
+    @property
+    def hides_price(self) -> bool:
+        """Tokens cannot be estimated for speech or an image, as they can for text."""
+        found = self._summary["usage"]
+        return self.is_opaque and self.is_success and not _count(found, *_PROMPT_TOKENS)
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """What else decides its price."""
+        stated = self._summary | self._summary["usage"]
+        return {key: stated[key] for key in _TERMS if isinstance(stated.get(key), str)}
 
     def usage(self, question: Question) -> Usage:
         """Where a reply was cut off before its usage, or has none, that is estimated."""
         found = self._summary["usage"]
-        if self.status not in (0, 200) or ("error" in self._summary and not found):
+        if self.status >= 300 or ("error" in self._summary and not found):
             return Usage()
-        prompt = _count(found, "prompt_tokens", "input_tokens")
+        prompt = _count(found, *_PROMPT_TOKENS)
         output = _count(found, "completion_tokens", "output_tokens")
         if not found:
             prompt = len(json.dumps(question.body)) // _CHARACTERS_PER_TOKEN
         if not (found and self.is_success):
             output = max(output, len("".join(_written(self.events))) // _CHARACTERS_PER_TOKEN)
         if question.protocol == "messages":
-            read = _count(found, "cache_read_input_tokens")
-            return Usage(prompt, output, read, _count(found, "cache_creation_input_tokens"))
+            return Usage(
+                prompt,
+                output,
+                _count(found, "cache_read_input_tokens"),
+                _count(found, "cache_creation_input_tokens"),
+                _count(object_at(found, "cache_creation"), "ephemeral_1h_input_tokens"),
+                _count(object_at(found, "server_tool_use"), "web_search_requests"),
+            )
+        output = max(output, _count(found, "total_tokens") - prompt)  # with Gemini's thinking
         details = object_at(found, "prompt_tokens_details") or object_at(
             found, "input_tokens_details"
         )

@@ -37,6 +37,13 @@ _LARGEST_REQUEST = 1 << 30
 _LINGER_SECONDS = 1
 """How long a reply that the agent has stopped reading is still followed, to learn its usage."""
 _CONNECT_SECONDS = 60
+_IDLE_SECONDS = 4
+"""Many servers close an idle connection after 5, and a request sent just then would be lost."""
+_NO_UPGRADE = (
+    "WebSockets are not passed on, since their cost cannot be seen. Use HTTP, or set "
+    "`runner.gateway: false`."
+)
+_UNREACHED = "If only the agent can reach that address, set `runner.gateway: false`."
 
 
 @dataclass(eq=False)
@@ -94,7 +101,7 @@ class Server:
 
     async def _start(self, listener: socket.socket) -> None:
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=5),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             skip_auto_headers=("content-type", "user-agent", "accept"),
@@ -125,6 +132,8 @@ class Server:
         path = "".join(str(request.rel_url).split("/", 3)[3:])
         if ".." in unquote(path.partition("?")[0]).split("/"):
             return _refusal(404, "The path leads out of the provider's address.")
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            return _refusal(426, _NO_UPGRADE)
         headers = []
         for name, value in request.headers.items():
             sent = route.with_key(value, meter.token) if name.lower() in _KEY_HEADERS else value
@@ -190,7 +199,8 @@ class Server:
             self._flights.remove(flight)
             flight.announce()
 
-        self._flights.add(flight := _Flight(Response(time.time())))
+        is_opaque = not question or question.protocol == "other"
+        self._flights.add(flight := _Flight(Response(time.time(), is_opaque=is_opaque)))
         flight.task = asyncio.create_task(self._fetch(flight, outgoing, question))
         flight.task.add_done_callback(end)
         return flight
@@ -203,7 +213,9 @@ class Server:
                 response.headers = [(k, v) for k, v in headers if k.lower() not in _OF_ONE_HOP]
                 if upstream.status != 200 or not response.is_stream:
                     body = await upstream.read()
-                    response.chunks.append(body if upstream.ok else route.without_keys(body))
+                    response.chunks.append(
+                        body if upstream.status == 200 else route.without_keys(body)
+                    )
                 response.status = upstream.status
                 while response.is_stream and not upstream.content.at_eof():
                     flight.announce()
@@ -212,7 +224,8 @@ class Server:
             if response.status:
                 response.is_broken = True
             else:
-                said = _error(f"Connection error at {urlsplit(route.url).hostname}: {error}")
+                host = urlsplit(route.url).hostname
+                said = _error(f"Connection error at {host}: {error}. {_UNREACHED}")
                 response.status, response.chunks = 502, [route.without_keys(said)]
                 response.headers = [("Content-Type", "application/json")]
 

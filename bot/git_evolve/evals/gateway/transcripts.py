@@ -1,5 +1,6 @@
 """The trace of a rollout, made from its model calls."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from git_evolve.evals.gateway.protocols import (
@@ -11,27 +12,37 @@ from git_evolve.evals.gateway.protocols import (
     object_at,
     objects_in,
 )
-from git_evolve.records import as_text, digest
+from git_evolve.records import as_text
 
 
 def transcript(calls: Iterable[tuple[Question, Response]]) -> list[Json]:
-    """The messages of these calls, in one form. What a call repeats of earlier ones is left out."""
-    shown, said = set[str](), []
+    """The messages of these calls, in one form. What a call repeats of earlier ones is left out.
+
+    A message is known by the one before it, and not by all, since agents trim their history.
+    """
+    shown, said = Counter[object](), []
     for question, response in calls:
-        if question.protocol == "embeddings":
+        if question.protocol in ("embeddings", "other"):
             continue
-        history = ""
-        for message in filter(None, [*_messages(question.body), _reply(response)]):
-            history = digest(history, message["role"], message.get("content"), _names(message))
-            if history not in shown:
-                shown.add(history)
+        sent, reply = Counter[object](), _reply(response)
+        before: object = None
+        for message in filter(None, [*_messages(question.body), reply]):
+            key = before, (before := _gist(message))
+            sent[key] += 1
+            if message is reply or sent[key] > shown[key]:
+                shown[key] += 1
                 said.append(message)
+            if message["role"] == "system":  # the rest of the history may be at the provider
+                before = before, as_text(question.body.get("previous_response_id"))
     return said
 
 
-def _names(message: Json) -> list[str]:
-    """Arguments are left out, since agents reformat them when they send a reply back."""
-    return [call["name"] for call in message.get("tool_calls", ())]
+def _gist(message: Json) -> object:
+    """Agents reformat a reply's arguments and spaces when they send it back."""
+    text, calls = message.get("content", ""), message.get("tool_calls", ())
+    if message["role"] == "assistant":
+        return "".join(text.split()), *(call["name"] for call in calls)
+    return message["role"], text
 
 
 def _messages(body: Json) -> Iterator[Json]:
@@ -62,6 +73,8 @@ def _reply(response: Response) -> Json:
     calls: dict[object, dict[str, str]] = {}
     text = ""
     for event in response.events:
+        if event.get("type") == "response.output_text.delta":
+            text += as_text(event.get("delta"))
         for delta in [object_at(c, "delta") for c in choices_in(event)[:1]] or [
             object_at(event, "delta")
         ]:
