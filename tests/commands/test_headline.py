@@ -90,7 +90,8 @@ def test_three_weeks_each_have_the_figure_of_their_own_merge(project, github, mo
     project.configure(budget={"rollouts": 550, "proposals": 3})
     push(project)
     assert project.run()[-1]["verdict"] == "accepted"
-    assert "tasks that no proposer saw" in project.evolve("status").stdout
+    said = project.evolve("status").stdout
+    assert "tasks that no proposer saw" in said and "Next: `git evolve test`" in said
     assert tested()[2] < 0
     assert github.checks[-1]["conclusion"] == "failure"
     assert "It does worse than main" in github.pulls[1]["body"]

@@ -50,7 +50,7 @@ def test_the_page_is_readable_in_both_themes_and_on_a_phone_with_no_console_erro
             found = browser.execute_script(MEASURES)
 
             assert browser.get_log("browser") == []
-            assert found["charts"] == ["spend", "tokens", "graph", "priority", "yield", "money"]
+            assert found["charts"] == ["spend", "graph", "priority", "yield", "money"]
             assert (found["overflow"], found["requests"]) == (0, 0)
             assert found["smallest"] >= 8
             assert min(contrast(ink, found["paper"]) for ink in found["inks"]) >= 4.5
@@ -75,6 +75,25 @@ def test_a_run_that_has_measured_nothing_has_a_page(project):
 
     assert "Nothing has been measured yet" in page
     assert re.findall(r'<section id="(\w+)"', page) == ["headline"]
+
+
+@pytest.mark.slow
+def test_a_run_that_accepted_nothing_has_no_empty_panel_and_names_its_edits_in_full(project):
+    hypothesis = "Answering at once, without looking anything up first, saves a whole step. " * 3
+    project.run(behave(hypothesis.strip(), solves=1))
+    page = write_report(project)
+
+    with chromium() as browser:
+        for width in (1280, 360):
+            visit(browser, page, width, "light")
+            sections = browser.find_elements("css selector", "section")
+
+            assert [each.get_attribute("id") for each in sections[:2]] == ["headline", "effects"]
+            assert "nothing to merge" in sections[0].text
+            assert hypothesis.strip() in sections[1].text
+            shown = "svg, td, .row, details, article"
+            assert all(each.find_elements("css selector", shown) for each in sections[1:])
+            assert browser.execute_script(MEASURES)["overflow"] == 0
 
 
 @pytest.mark.slow

@@ -268,7 +268,7 @@ def test_each_edits_effect_is_shown_wherever_its_verdict_is(project):
     ):
         assert said in project.evolve(*command).stdout
     page = (project.root / "report.html").read_text()
-    assert "on the unseen tasks" in page
+    assert "tasks that no proposer saw" in page
     forest = page[page.index('id="effects"') : page.index('id="spend"')]
     assert said in page and all(f"Patch {name} helps" in forest for name in "abx")
     trials = [json.loads(line) for line in (project.root / "trials.jsonl").read_text().splitlines()]

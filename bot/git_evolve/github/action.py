@@ -75,17 +75,15 @@ def _test_merge(pulls: Pulls, job: Job, before: RunState, started: float) -> Non
     repo, progress = pulls.project.repo, pulls.client.progress
     state = RunLog(repo, pulls.run).state
     merge = pulls.headline(state)
-    has_better_tasks = pulls.project.suite.heldout and merge.get("suite") != "heldout"
-    if merge["state"] == "unmeasured" or (merge["state"] == "measured" and has_better_tasks):
-        try:
-            rest = job.after(
-                (time.monotonic() - started) / 60, _paid(state).usd - _paid(before).usd
-            )
-            test(repo, pulls.run, TestPlan(base=pulls.base), progress, rest)
-        except (BudgetSpentError, ConfigError, OutageError, OvertakenError) as error:
-            progress.warn(f"The merge was not tested: {error}")
-        else:
-            pulls.take_answers()
+    if "command" not in merge or merge["state"] == "conflict":
+        return
+    try:
+        rest = job.after((time.monotonic() - started) / 60, _paid(state).usd - _paid(before).usd)
+        test(repo, pulls.run, TestPlan(base=pulls.base), progress, rest)
+    except (BudgetSpentError, ConfigError, OutageError, OvertakenError) as error:
+        progress.warn(f"The merge was not tested: {error}")
+    else:
+        pulls.take_answers()
 
 
 def _paid(state: RunState) -> Spend:

@@ -38,12 +38,13 @@ def headline(
 ) -> dict[str, Any]:
     """What merging `commit`, by default the run's tip, adds to `branch`, by default the user's.
 
-    Its `state` is `measured`, `unmeasured`, `nothing`, `conflict` or `unknown`.
+    Its `state` is `measured`, `unmeasured`, `nothing`, `conflict` or `unknown`. It has a `command`
+    if that would give it a figure, or one from held-out tasks.
     """
     repo, commit = repo.for_config(state.config_file), commit or state.incumbent
     own = users_branch(repo, state)
     base = repo.resolve(branch := branch or own)
-    found = {"branch": branch, "base": base, "commit": commit, "score": None}
+    found: dict[str, Any] = {"branch": branch, "base": base, "commit": commit, "score": None}
     project = earlier_project(repo, base) if has_commits(repo, state) else None
     if project is None:
         return found | {"state": "unknown"}
@@ -52,18 +53,19 @@ def headline(
         return found | {"state": "conflict", "command": command}
     if project.same_harness(base, tree):
         return found | {"state": "nothing"}
-    results = Results(repo, Journal(repo))
-    if measured := _best_measurement(project, results, state, tree):
-        figures = {key: measured[key] for key in _FIGURES if key in measured}
-        guards = list(_guards(project, results, measured["basis"]))
-        return found | figures | {"state": "measured", "guards": guards}
+    results, has_heldout = Results(repo, Journal(repo)), _has_heldout(project)
     words = [
         f"git evolve test{state.flags}",
         *([commit[:7]] if commit != state.incumbent else []),
         *([f"--base {branch}"] if branch != own else []),
-        *([] if _has_unseen_tasks(project, state) else ["--tasks FILE"]),
+        *([] if has_heldout or any(p.terms.tasks for p in state.proofs) else ["--tasks FILE"]),
     ]
-    return found | {"state": "unmeasured", "command": " ".join(words)}
+    to_test = {"command": " ".join(words)}
+    if (measured := _best_measurement(project, results, state, tree)) is None:
+        return found | {"state": "unmeasured"} | to_test
+    found |= {key: measured[key] for key in _FIGURES if key in measured}
+    found |= to_test if has_heldout and measured["suite"] != "heldout" else {}
+    return found | {"state": "measured", "guards": list(_guards(project, results, measured["basis"]))}
 
 
 def _best_measurement(
@@ -115,9 +117,9 @@ def _rests_on(results: Results, name: str, keys: _Keys) -> bool:
     )
 
 
-def _has_unseen_tasks(project: Project, state: RunState) -> bool:
+def _has_heldout(project: Project) -> bool:
     with suppress(ConfigError):  # its tool has not listed its tasks in this clone
-        return any(proof.terms.tasks for proof in state.proofs) or bool(project.suite.heldout)
+        return bool(project.suite.heldout)
     return True
 
 

@@ -71,10 +71,11 @@ def next_for_run(state: RunState, merge: Entry) -> str:
     takes = f"`git merge {state.branch}` takes the accepted edits."
     if merge["state"] == "conflict":
         return f"`{merge['command']}` resolves the conflict."
-    if merge["state"] == "unmeasured":
-        return f"`{merge['command']}` measures this merge on unseen tasks, and {takes}"
     if is_harmful(merge):
         return _advice_on_harm(state)
+    if "command" in merge:
+        tasks = "the held-out" if merge["score"] else "unseen"
+        return f"`{merge['command']}` measures this merge on {tasks} tasks, and {takes}"
     if merge["state"] == "measured":
         return takes
     config = state.config_file.path

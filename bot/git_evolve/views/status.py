@@ -29,7 +29,7 @@ _REJECTIONS = {
     "within_noise": "gained no more than chance could explain",
     "greedy": "scored no higher",
     "batch": "did not improve on the tasks of their round",
-    "mixes": "were not shown to help",
+    "mixes": "did harm, or were not shown to be worth keeping",
     "harm": "lost more score than chance could explain",
     "harm_check": "broke other tasks",
     "no_variance": "changed too few tasks to tell from luck",
@@ -97,7 +97,7 @@ def run_facts(state: RunState) -> dict[str, Any]:
 def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows = {"Run": f"{state.name}, policy {facts['policy']}, {counted(facts['rounds'], 'round')}"}
     rows["Branch"] = f"{state.branch} at {state.incumbent[:7]}"
-    if (score := facts["score"]) and score["incumbent"] is not None:
+    if (score := facts["score"]) and score["incumbent"] is not None and not facts["headline"]["score"]:
         rows["Score"] = f"{score['incumbent']:.3f} on the {scored_tasks(state)} tasks"
     if stack := facts["stack"]:
         rows["Pending"] = f"{counted(len(stack['candidates']), 'candidate')} on {stack['branch']}"

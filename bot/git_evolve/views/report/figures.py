@@ -114,13 +114,17 @@ def scale(bounds: Iterable[float]) -> Callable[[float], str]:
 
 
 def grid(state: RunState, trial_index: TrialIndex) -> dict[str, Any]:
-    """Each task's mean score and number of trials, for the harness that each round started from."""
+    """Each task's mean score and number of trials, for the harness that each round started from.
+
+    It has no rows if the harness never changed.
+    """
     step = -(-len(state.rounds) // (GRID_COLUMNS - 1)) or 1
     columns = {str(each.round + 1): each.parent for each in state.rounds[::step]}
     columns["now"] = state.incumbent
     cells: dict[str, dict[str, tuple[float, int]]] = defaultdict(dict)
     keys = trial_index.keys_by_commit(state)
-    for commit in dict.fromkeys(columns.values()):
+    commits = dict.fromkeys(columns.values())
+    for commit in commits if len(commits) > 1 else ():
         by_task = defaultdict(list)
         for trial in (trial for key in keys.get(commit, ()) for trial in trial_index.trials(key)):
             by_task[trial.task].append(trial.score or 0)

@@ -8,6 +8,7 @@ import jinja2
 
 from git_evolve.evals.trial_index import TrialIndex
 from git_evolve.records import counted, shorten, without_controls
+from git_evolve.stats.rulings import describe_cost
 from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.locks import write_whole
 from git_evolve.store.state.candidate import Candidate
@@ -43,6 +44,7 @@ def write_page(log: RunLog, path: Path, *, with_traces: bool = True) -> Path:
     )
     templates.filters |= {"counted": counted, "interval": interval, "as_list": as_list}
     templates.filters |= {"effect": describe_effect, "costs": describe_costs, "excerpt": _excerpt}
+    templates.filters |= {"cost": describe_cost}
     page = templates.get_template("report.html").render(_contents(log), with_traces=with_traces)
     write_whole(path, without_controls(page).encode())
     return path.absolute()
@@ -56,9 +58,11 @@ def _contents(log: RunLog) -> dict[str, Any]:
     ranked_by, priorities = figures.priorities(state)
     patterns = [p for p in state.registry.patterns.values() if not p.merged_into]
     order = {name: place for place, name in enumerate(priorities)}
+    # Under the default policy only its few proofs have a score, and the front says more.
+    with_tokens = [] if is_by_proof(state) else [p for p in points if p.tokens is not None]
     drawn = {
         "spend": charts.score_by_spend(line if points else [], points, unit),
-        "tokens": charts.score_by_tokens([p for p in points if p.tokens is not None], line),
+        "tokens": charts.score_by_tokens(with_tokens, line),
         "graph": charts.candidate_graph(state.candidates[-_IN_GRAPH:], state),
         "priority": charts.priority_by_round(priorities, ranked_by),
         "yield": charts.yield_by_component(yields),
