@@ -56,6 +56,7 @@ def test_three_weeks_each_have_the_figure_of_their_own_merge(project, github, mo
     )
     push(project)
     use_pr(github, monkeypatch)
+    page = project.root / ".git/evolve/report-main.html"
     harmful = fixing("hasty", range(22, 31))
     harmful["write"]["agent/hasty.json"] = json.dumps(
         {"fixes_hasty": list(range(22, 31)), "breaks_hasty": list(range(100, 120))}
@@ -82,6 +83,10 @@ def test_three_weeks_each_have_the_figure_of_their_own_merge(project, github, mo
     assert tested()[1] > 0
     assert "| steps | 6 → 6 |" in github.pulls[0]["body"]
     assert "Guard: steps is within its guard" in github.pulls[0]["body"]
+    [best, *_] = project.lines("front")
+    assert best["is_proved"] and best["commit"] == project.incumbent()
+    for text in (github.pulls[0]["body"], page.read_text()):
+        assert f"{best['id']} (this merge)" in text
     github.merge(1, "squash")
     project.git("pull", "--quiet", "origin", "main")
     assert project.json("status")["headline"]["state"] == "nothing"
@@ -95,7 +100,7 @@ def test_three_weeks_each_have_the_figure_of_their_own_merge(project, github, mo
     assert tested()[2] < 0
     assert github.checks[-1]["conclusion"] == "failure"
     assert "It does worse than main" in github.pulls[1]["body"]
-    said, page = project.evolve("status").stdout, project.root / ".git/evolve/report-main.html"
+    said = project.evolve("status").stdout
     assert "git merge" not in said
     for text in (said, github.pulls[1]["body"], page.read_text()):
         assert re.search(r"(?i)score on rare \(20 tasks\).* -\d\d+\.\d \(", text.replace(">", " "))

@@ -10,6 +10,7 @@ from git_evolve.store.journal.task_changes import changed_tasks
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.front import Member, front_note, front_table
 from git_evolve.views.headline import describe_headline
 from git_evolve.views.log import Entry, candidate_entry, describe_effect, score_change
 
@@ -22,7 +23,9 @@ _ANSWERING = (
 )
 
 
-def run_description(log: RunLog, kept: Sequence[Candidate], merge: Entry) -> str:
+def run_description(
+    log: RunLog, kept: Sequence[Candidate], merge: Entry, front: Sequence[Member]
+) -> str:
     """Describe a pull request that would bring the candidates `kept`, with its headline `merge`."""
     state = log.state
     title = counted(len(kept), "kept change") if kept else "nothing to merge"
@@ -31,7 +34,9 @@ def run_description(log: RunLog, kept: Sequence[Candidate], merge: Entry) -> str
     return document(
         [
             markdown.heading(state.config_file, title),
-            *([*_headline(merge), *_evidence(log, kept)] if kept else ()),
+            *(_headline(merge) if kept else ()),
+            *(_evidence(log, kept) if kept else ()),
+            *(_front(state, front) if front else ()),
             markdown.bullets(f"Held until {code(f'git evolve approve N{state.flags}')}", waiting),
             f"**Spent** by the run `{state.name}` in all: {text(state.spent)}."
             + (f" It stopped: {text(state.stopped)}." if state.stopped else ""),
@@ -44,6 +49,16 @@ def run_description(log: RunLog, kept: Sequence[Candidate], merge: Entry) -> str
 def _headline(merge: Entry) -> list[str]:
     first, *rest = map(markdown.with_commands, describe_headline(merge))
     return [f"**{first}**", *rest, markdown.figures(merge)]
+
+
+def _front(state: RunState, front: Sequence[Member]) -> list[str]:
+    header, *rows = front_table(front)
+    note = markdown.with_commands(front_note(state))
+    return [
+        "#### The front: harnesses that no other beats on both score and cost",
+        table(header, rows),
+        note,
+    ]
 
 
 def _evidence(log: RunLog, kept: Sequence[Candidate]) -> list[str]:

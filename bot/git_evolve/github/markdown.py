@@ -37,8 +37,8 @@ def code(command: str) -> str:
 
 def with_commands(sentence: str) -> str:
     """Escape a sentence of the bot's own, and keep the commands that it has in backticks."""
-    parts = enumerate(re.split(r" ?`([^`]*)` ?", sentence))
-    return " ".join(code(part) if index % 2 else text(part) for index, part in parts if part)
+    spans = r"`([^`]*)`|[^`\s](?:[^`]*[^`\s])?"
+    return re.sub(spans, lambda found: code(found[1]) if found[1] else text(found[0]), sentence)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], most: int = 40) -> str:

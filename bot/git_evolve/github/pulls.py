@@ -24,6 +24,7 @@ from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.publishing import branch_of
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.front import Member, front
 from git_evolve.views.headline import headline, is_harmful
 
 _LEFT_ALONE = "This pull request improves another agent, and changes no file of this one's harness."
@@ -60,7 +61,8 @@ class Pulls:
         if self.run in synced.moved:
             return self.publish()
         synced.require(ref)
-        if pull := self._open_or_update(log, state.branch, state.incumbent):
+        members = front(self.project.repo, state, self.base)
+        if pull := self._open_or_update(log, state.branch, state.incumbent, members):
             self._record_offer(state, pull)
         pushed = (name for name in branches if f"refs/heads/{name}" not in synced.refused)
         singles = [self._open_or_update(log, name, branches[name]) for name in pushed]
@@ -72,7 +74,7 @@ class Pulls:
             "number": pull and pull["number"],
             "url": pull and pull["html_url"],
             "candidates": [single["html_url"] for single in singles if single],
-            "description": run_description(log, kept, merge),
+            "description": run_description(log, kept, merge, members),
             "headline": merge,
         }
 
@@ -84,7 +86,9 @@ class Pulls:
         held = state.held if "held" in self.each else []
         return {branch_of(self.run, c): c.number for c in (*accepted, *held)}
 
-    def _open_or_update(self, log: RunLog, branch: str, commit: str) -> Pull | None:
+    def _open_or_update(
+        self, log: RunLog, branch: str, commit: str, members: Sequence[Member] = ()
+    ) -> Pull | None:
         state = log.state
         kept = to_merge(self.project, state, commit)
         pull = next(self.client.pulls_from(branch, "open"), None)
@@ -92,7 +96,7 @@ class Pulls:
             return None
         title = f"Improve the harness: {counted(len(kept), 'change')} from {branch}"
         merge = self.headline(state, commit)
-        content = {"title": title[:250], "body": run_description(log, kept, merge)}
+        content = {"title": title[:250], "body": run_description(log, kept, merge, members)}
         if pull is None:
             branches = {"head": branch, "base": self.base}
             pull = self.client.write("POST", "/pulls", content | branches)

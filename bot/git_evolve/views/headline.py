@@ -65,7 +65,10 @@ def headline(
         return found | {"state": "unmeasured"} | to_test
     found |= {key: measured[key] for key in _FIGURES if key in measured}
     found |= to_test if has_heldout and measured["suite"] != "heldout" else {}
-    return found | {"state": "measured", "guards": list(_guards(project, results, measured["basis"]))}
+    return found | {
+        "state": "measured",
+        "guards": list(_guards(project, results, measured["basis"])),
+    }
 
 
 def _best_measurement(

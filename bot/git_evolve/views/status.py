@@ -97,7 +97,11 @@ def run_facts(state: RunState) -> dict[str, Any]:
 def describe_status(state: RunState, facts: dict[str, Any]) -> str:
     rows = {"Run": f"{state.name}, policy {facts['policy']}, {counted(facts['rounds'], 'round')}"}
     rows["Branch"] = f"{state.branch} at {state.incumbent[:7]}"
-    if (score := facts["score"]) and score["incumbent"] is not None and not facts["headline"]["score"]:
+    if (
+        (score := facts["score"])
+        and score["incumbent"] is not None
+        and not facts["headline"]["score"]
+    ):
         rows["Score"] = f"{score['incumbent']:.3f} on the {scored_tasks(state)} tasks"
     if stack := facts["stack"]:
         rows["Pending"] = f"{counted(len(stack['candidates']), 'candidate')} on {stack['branch']}"

@@ -14,6 +14,7 @@ from git_evolve.store.locks import write_whole
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
 from git_evolve.store.state.run_state import RunState
+from git_evolve.views.front import front, front_note, front_table
 from git_evolve.views.headline import describe_headline
 from git_evolve.views.log import (
     as_list,
@@ -77,6 +78,7 @@ def _contents(log: RunLog) -> dict[str, Any]:
         "headline": describe_headline(facts["headline"]),
         "costs": cost_rows(facts["headline"]) if facts["headline"]["score"] else [],
         "conclusion": conclusion(state, facts),
+        "front": _front(log),
         "effects": effects,
         "effect_at": figures.scale(end for *_, c in effects for end in (c.low, c.high)),
         "charts": drawn,
@@ -87,6 +89,20 @@ def _contents(log: RunLog) -> dict[str, Any]:
         "money": money,
         "changes": _changes(log),
         "candidates": [_candidate(state, c) for c in reversed(state.candidates[-_CANDIDATES:])],
+    }
+
+
+def _front(log: RunLog) -> dict[str, Any] | None:
+    if not (members := front(log.repo, log.state)):
+        return None
+    scores, costs = [m.point.score for m in members], [m.point.cost for m in members]
+    header, *rows = front_table(members)
+    return {
+        "header": header,
+        "rows": list(zip(members, rows, strict=True)),
+        "score_at": figures.scale(end for s in scores for end in (s.low, s.high)),
+        "cost_at": figures.scale(end for c in costs if c for end in (c.low, c.high)),
+        "note": front_note(log.state),
     }
 
 
