@@ -86,7 +86,7 @@ def test_three_weeks_each_have_the_figure_of_their_own_merge(project, github, mo
     [best, *_] = project.lines("front")
     assert best["is_proved"] and best["commit"] == project.incumbent()
     for text in (github.pulls[0]["body"], page.read_text()):
-        assert f"{best['id']} (this merge)" in text
+        assert f"{best['id']} (accepted)" in text
     github.merge(1, "squash")
     project.git("pull", "--quiet", "origin", "main")
     assert project.json("status")["headline"]["state"] == "nothing"
