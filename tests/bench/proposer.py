@@ -12,7 +12,7 @@ from local_model import converted, serving
 
 from git_evolve.commands.heldout import TestPlan, test
 from git_evolve.commands.run import run
-from git_evolve.demo.repository import DemoPlan, prepare
+from git_evolve.demo.repository import DemoPlan, prepare, serve_model
 from git_evolve.views.reports import describe_test
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -35,7 +35,8 @@ def play(root, url, proposals, tools):
     config["budget"] = {"rollouts": ROLLOUTS, "proposals": proposals}
     commit(root, {"evolve.yaml": yaml.safe_dump(config, sort_keys=False)})
     repo = prepare(root, plan, Quiet())
-    return run(repo, "main", Spoken()), test(repo, "main", TestPlan("evolve/main"), Spoken())
+    with serve_model(repo, Quiet()):
+        return run(repo, "main", Spoken()), test(repo, "main", TestPlan("evolve/main"), Spoken())
 
 
 def main():

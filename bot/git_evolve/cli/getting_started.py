@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,19 +38,26 @@ group.add_command(hook)
     "--rounds N", "How many rounds. Default: 12, or what suits the policy.", type=POSITIVE_COUNT
 )
 @option("--seed N", "The random seed for the tasks and the run.", default=0)
-def demo(terminal: Terminal, folder: Path | None, **options: Any) -> None:
+@option("--serve", "Only serve the model, so that you can run other commands in DIR.")
+def demo(terminal: Terminal, folder: Path | None, serve: bool, **options: Any) -> None:
     """Improve a sample agent that runs on a local model.
 
     The sample repository is made in DIR, or else in a new temporary folder. Give the same DIR
     again to resume.
     """
-    from git_evolve.demo.repository import DemoPlan, prepare
+    from git_evolve.demo.repository import DemoPlan, prepare, serve_model
     from git_evolve.demo.tour import tour
 
     plan = DemoPlan(**options)
     repo = prepare(folder, plan, terminal.progress)
-    terminal.how_to_resume = f"`git evolve demo {repo.root}` resumes."
-    terminal.report(*tour(repo, plan, terminal.progress))
+    if not serve:
+        terminal.how_to_resume = f"`git evolve demo {repo.root}` resumes."
+    with serve_model(repo, terminal.progress) as url:
+        if serve:
+            serving = {"folder": str(repo.root), "url": url}
+            terminal.report(serving, f"Serving the model at {url}. Press Ctrl-C to stop.")
+            threading.Event().wait()
+        terminal.report(*tour(repo, plan, terminal.progress))
 
 
 @command(group, json=False)

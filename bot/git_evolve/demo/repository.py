@@ -1,12 +1,12 @@
-"""Making the demo's repository, and fetching its model."""
+"""Making the demo's repository, and serving its model."""
 
 import importlib.util
 import json
-import os
-import subprocess
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -16,17 +16,17 @@ from string import Template
 from git_evolve.config.location import FILE_NAME
 from git_evolve.config.parsing import Document
 from git_evolve.config.policy import load_policy
-from git_evolve.demo import data
-from git_evolve.errors import ConfigError, OutageError
-from git_evolve.evals.backends.environment import child_environment
+from git_evolve.demo import data, server
+from git_evolve.errors import ConfigError
 from git_evolve.progress import Progress
 from git_evolve.store.git.objects import BOT_EMAIL, BOT_NAME
 from git_evolve.store.git.repository import Repository, run_git
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
-_ROUNDS, _MIX_ROUNDS, _BATCH_ROUNDS = 6, 20, 30
-_MIX_ROLLOUTS = 480
+_ROUNDS, _MIX_ROUNDS, _BATCH_ROUNDS = 6, 12, 30
+_MIX_ROLLOUTS = 400
 _MARK = ".git/evolve/demo"
+"""Holds the model's port, which must not change: stored trials apply only to the same address."""
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,33 @@ def prepare(folder: Path | None, plan: DemoPlan, progress: Progress) -> Reposito
     else:
         if folder and folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise ConfigError(f"{folder} is not empty. Name a new folder, or none.")
-        files = _files(plan)
-        if not all(map(importlib.util.find_spec, _LOCAL_EXTRA)):
-            raise ConfigError(
-                "The demo's model needs the extra `local`. "
-                "In git-evolve's folder, run `pip install '.[local]'` or `make demo`."
-            )
+        with socket.create_server((server.HOST, 0)) as free:
+            port = free.getsockname()[1]
+        files = _files(plan, port)
         folder = folder or Path(tempfile.mkdtemp(prefix="evolve-demo-"))
-        _create(folder, files)
+        _create(folder, files, port)
         progress.say(f"Made a sample repository in {folder}.")
-    _fetch_model(folder, progress)
     return Repository(folder)
 
 
-def _files(plan: DemoPlan) -> dict[str, str]:
+def port_of(repo: Repository) -> int:
+    return int((repo.root / _MARK).read_text() or 0)
+
+
+def serve_model(repo: Repository, progress: Progress) -> AbstractContextManager[str]:
+    """Loads the model, and serves it where the repository's agent looks for it."""
+    if not all(map(importlib.util.find_spec, _LOCAL_EXTRA)):
+        raise ConfigError(
+            "The demo's model needs the extra `local`. "
+            "In git-evolve's folder, run `pip install '.[local]'` or `make demo`."
+        )
+    from git_evolve.demo.model import Model
+
+    progress.doing("loading the model (a download of 270 MB, the first time)")
+    return server.serving(Model().complete, port_of(repo))
+
+
+def _files(plan: DemoPlan, port: int) -> dict[str, str]:
     policy = load_policy(Document("--policy", plan.policy, None), lambda path: None)
     in_batches = policy.gate.kind == "batch"
     rounds = {"batch": _BATCH_ROUNDS, "sequential": _MIX_ROUNDS}.get(policy.gate.kind, _ROUNDS)
@@ -73,7 +86,7 @@ def _files(plan: DemoPlan) -> dict[str, str]:
         proposer += f"\nbudget: {{rollouts: {_MIX_ROLLOUTS}}}"
     files[FILE_NAME] = Template(files[FILE_NAME]).substitute(
         python=json.dumps(sys.executable),
-        cache=json.dumps(f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/git-evolve"),
+        url=server.base_url(port),
         dev="evals/dev.jsonl" if in_batches or not plan.tasks else "null",
         proposer=proposer,
         policy=plan.policy,
@@ -105,7 +118,7 @@ def _json_lines(records: list[data.Message]) -> str:
     return "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in records)
 
 
-def _create(folder: Path, files: dict[str, str]) -> None:
+def _create(folder: Path, files: dict[str, str], port: int) -> None:
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text, "utf-8")
@@ -116,22 +129,4 @@ def _create(folder: Path, files: dict[str, str]) -> None:
     run_git(folder, "add", "--all", "--force")
     run_git(folder, "commit", "--quiet", "--message", "A tool-routing agent and its tasks")
     (folder / _MARK).parent.mkdir()
-    (folder / _MARK).touch()
-
-
-def _fetch_model(folder: Path, progress: Progress) -> None:
-    progress.doing("fetching the model (270 MB, the first time only)")
-    fetched = subprocess.run(
-        [sys.executable, "evals/model.py"],
-        cwd=folder,
-        env=child_environment(["HF_*"]),
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if fetched.returncode:
-        cause = fetched.stderr.strip().rpartition("\n")[2]
-        raise OutageError(
-            f"Could not fetch the demo's model from huggingface.co: {cause}\n"
-            f"Check the connection, then run `git evolve demo {folder}`."
-        )
+    (folder / _MARK).write_text(str(port))

@@ -1,5 +1,6 @@
 """The demo itself: screen a planted leak, evolve, test on held-out tasks, show the history."""
 
+import shlex
 from typing import Any
 
 from git_evolve.commands.common.loading import load_project
@@ -38,13 +39,16 @@ def tour(repo: Repository, plan: DemoPlan, progress: Progress) -> tuple[dict[str
     facts = status(repo, state := RunLog(repo, _RUN).state)
     patterns = use_registry(repo, _RUN, "list")
     history = ("log", "--notes=evolve", "--format=medium", state.branch)
+    folder = shlex.quote(str(repo.root))
     parts = [
         f"$ git log --notes=evolve {state.branch}\n{repo.git(*history)}",
         planted,
         *([f"$ git evolve pattern list\n{describe_patterns(patterns)}"] if patterns else []),
         describe_status(state, facts),
         describe_test(result),
-        f"To look around: cd {repo.root} && git evolve log --graph && git evolve report",
+        f"To look around: cd {folder} && git evolve log --graph && git evolve report\n"
+        "The model's server stops now. Before a command that runs the agent, such as `run`, "
+        f"`test` or `review`, start it in another terminal: git evolve demo --serve {folder}",
     ]
     outcome = {
         "folder": str(repo.root),

@@ -1,6 +1,6 @@
 about: >
   A 135M-parameter model routes each message to one tool. It follows examples far better than
-  instructions. The runner calls Router(model).route(messages) in agent/router.py.
+  instructions. The runner calls Router().route(message) in agent/router.py.
 harness: [agent/]
 tasks:
   evolve: evals/evolve.jsonl
@@ -8,10 +8,13 @@ tasks:
   heldout: evals/heldout.jsonl
   private: [label]
 runner:
-  command: [$python, evals/run.py]
-  depends: [evals/model.py]
-  env: ["HF_*"]
+  function: evals.run:solve
+  command: [$python]
   jobs: 2
-sandbox: {read: [$cache]}   # where the model is kept
+  usd_per_rollout: 0
+  persistent: true   # importing openai takes a second
+  env:   # `git evolve demo --serve .` serves the model here
+    - OPENAI_BASE_URL=$url
+    - OPENAI_API_KEY=dummy
 $proposer
 policy: {extends: $policy, rounds: $rounds}

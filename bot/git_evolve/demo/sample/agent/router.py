@@ -10,24 +10,26 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from openai import OpenAI
 
 HERE = Path(__file__).parent
+MODEL = "SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
 class Routing:
-    """The tool chosen for one message, with the tokens used and the conversation."""
+    """The tool chosen for one message, with the model's reply and the examples' tools."""
 
     tool: str | None
-    tokens: int
-    trace: list[dict[str, str]]
+    reply: str
+    shown: list[str]
 
 
 class Router:
     """The sample agent: asks a model which tool should handle a message."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    def __init__(self) -> None:
+        self.client = OpenAI()  # reads OPENAI_BASE_URL and OPENAI_API_KEY
         self.config = yaml.safe_load((HERE / "config.yaml").read_text("utf-8"))
         self.tools = (HERE / "tools.txt").read_text("utf-8").splitlines()
         prompt = (HERE / "system.md").read_text("utf-8")
@@ -38,28 +40,23 @@ class Router:
         counts = Counter(feature for features in self.features for feature in features)
         self.rarity = {f: math.log(1 + len(self.examples) / n) for f, n in counts.items()}
 
-    def route(self, messages: list[str]) -> list[Routing]:
-        conversations = [self.conversation(message) for message in messages]
-        completions = self.model.chat(
-            self.system,
-            conversations,
-            samples=self.config["voting"]["samples"],
-            temperature=self.config["sampling"]["temperature"],
-            max_tokens=self.config["sampling"]["max_tokens"],
-        )
-        routings = []
-        for turns, completion in zip(conversations, completions, strict=True):
-            replies = [("assistant", reply) for reply in completion.replies]
-            trace = [{"role": role, "content": text} for role, text in turns + replies]
-            shown = [text for role, text in turns if role == "assistant"]
-            routings.append(Routing(self.vote(completion.replies, shown), completion.tokens, trace))
-        return routings
-
-    def conversation(self, message: str) -> list[tuple[str, str]]:
-        turns = []
-        for example in self.recall(message):
+    def route(self, message: str) -> Routing:
+        examples = self.recall(message)
+        turns = [("system", self.system)]
+        for example in examples:
             turns += [("user", example["text"]), ("assistant", example["label"])]
-        return [*turns, ("user", message)]
+        messages: Any = [{"role": r, "content": text} for r, text in [*turns, ("user", message)]]
+        completion = self.client.chat.completions.create(
+            model=MODEL,
+            messages=messages,
+            n=self.config["voting"]["samples"],
+            temperature=self.config["sampling"]["temperature"],
+            max_completion_tokens=self.config["sampling"]["max_tokens"],
+            stop=[" "],  # a tool's name is one word
+        )
+        replies = [choice.message.content or "" for choice in completion.choices]
+        shown = [example["label"] for example in examples]
+        return Routing(self.vote(replies, shown), replies[0].strip(), shown)
 
     def recall(self, message: str) -> list[dict[str, str]]:
         """The examples to show, the best match last, where a small model heeds it most."""
