@@ -45,7 +45,7 @@ bench-replay: .venv/bench.stamp
 bench-replay-review: .venv/bench.stamp
 	$(BIN)/python tests/bench/replay_review.py $(ARGS)
 
-bench-banking: .venv/local.stamp
+bench-banking: .venv/bench.stamp .venv/local.stamp
 	$(BIN)/python tests/bench/banking.py $(ARGS)
 
 bench-proposer: .venv/bench.stamp .venv/local.stamp build/tools/llama
