@@ -52,6 +52,19 @@ def test_an_edit_to_a_tool_is_found_and_proved_on_few_calls_and_an_idle_one_is_c
     assert "eplay saved $" in (project.root / "report.html").read_text()
 
 
+def test_a_review_gets_no_reply_that_a_search_has_had(project, provider, monkeypatch):
+    use_provider(project, provider, monkeypatch)
+    project.configure(policy={"gate": {"trials": 1, "noise_band": 0}, "critic": {"smoke_tasks": 0}})
+    project.run(edit({"agent/system.md": "Be brief.\n"}))
+    project.commit({"agent/system.md": "Be brief.\n", "agent/tools.py": tools("other")})
+    project.branch("mine", {"agent/tools.py": tools("hint")})
+    before = len(provider.requests)
+
+    project.call("review", "mine", "--base", "main")
+
+    assert len(provider.requests) - before == 10 * 3
+
+
 def test_a_try_replays_a_stored_trial_and_no_verdict_shares_its_luck(
     project, provider, server, monkeypatch
 ):

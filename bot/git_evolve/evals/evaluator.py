@@ -64,6 +64,7 @@ class Evaluator:
     """Those that it is to run, if they are not the project's own."""
     is_aside: bool = False
     """Its rollouts are paid for outside the run's budget, as those of `test` and `audit` are."""
+    is_review: bool = False
     logs_denials: bool = False
     """Also tell of the files that the sandbox refuses to a runner which goes on without them."""
     unreported: dict[str, set[tuple[str, int]]] = field(default_factory=dict)
@@ -121,9 +122,10 @@ class Evaluator:
         """Rollouts with the same scope get the same reply to the same request.
 
         What has voided a trial, such as a change of model, makes the stored replies unfit too.
+        A review shares none with a search, whose edits were chosen for the luck in its replies.
         """
         voids = [void.at for void in self.results.voids]
-        return digest(self.setup_key, voids, task and task.key, trial)
+        return digest(self.setup_key, voids, self.is_review, task and task.key, trial)
 
     def history(self, commit: str) -> dict[str, list[Trial]]:
         return self.results.history(self.key_of(commit))

@@ -93,6 +93,7 @@ class Invocation:
             self.policy.gate.max_missing,
             tasks,
             is_aside=ledger is not self.ledger,
+            is_review=self.log.kind == "reviews",
         )
 
     def evaluator_aside(self, runner: Runner, heldout: Sequence[Task] = ()) -> Evaluator:

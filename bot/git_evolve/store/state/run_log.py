@@ -120,7 +120,7 @@ class RunLog:
         self, repo: Repository, name: str, log_kind: LogKind = "runs", *, tip: str | None = None
     ) -> None:
         self.repo = repo
-        self.name = name
+        self.name, self.kind = name, log_kind
         name, _, life = name.partition(DISCARDED)
         self._lasting_name = _checked(name)
         self.local = repo.local / log_kind / name
