@@ -6,11 +6,19 @@ import re
 from pathlib import Path
 from statistics import fmean
 
+import pytest
+
 from support.github.jobs import push, use_pr
 from support.project import PROMPT, behave, edit, fixing, json_lines, make_tasks
 
 UNMEASURED = "What this merge adds has not been measured."
 NOISE = 0.04
+
+
+@pytest.fixture
+def project(project):
+    project.configure(runner={"batch_size": 100})  # starting the runner takes most of the time
+    return project
 
 
 def said_everywhere(project, github):

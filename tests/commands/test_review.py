@@ -227,6 +227,7 @@ def test_included_data_is_screened_for_answers(project):
 
 def test_a_saving_is_not_called_better(project):
     project.world(noise=0)
+    project.configure(runner={"batch_size": 100})
     project.branch("cheap", {"agent/cheap.json": '{"tokens": 20}'})
 
     said = project.evolve("review", "cheap", "--base", "main").stdout

@@ -47,9 +47,9 @@ def blame(repo: Repository, revision: str | None, path: str) -> list[Entry]:
         picked = (c for c in here if message.startswith(repo.objects.message_of(c)))
         return known[source]() if (source := next(picked, None)) else said
 
-    removals = defaultdict[int, list[Entry]](list)
+    removals, committed = defaultdict[int, list[Entry]](list), revision or repo.resolve("HEAD")
     for commit, describe in known.items():
-        place = _place_of_removal(repo, commit, revision or repo.resolve("HEAD"), path)
+        place = _place_of_removal(repo, commit, committed, path)
         if place and (edit := describe())["verdict"] in _MAY_BE_MERGED:
             removals[min(place, len(lines))].append(edit)
     return [

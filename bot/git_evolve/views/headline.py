@@ -111,6 +111,8 @@ def _rests_on(results: Results, name: str, keys: _Keys) -> bool:
     """Whether this basis compares these keys, and none of its trials has been voided."""
     if (basis := results.basis(name)) is None or basis.keys not in keys:
         return False
+    if not results.voids:  # which spares reading the trials
+        return True
     before, after = (results.voided(key).keys() - results.trials(key).keys() for key in basis.keys)
     return not any(
         (row.task, number) in voided
@@ -122,7 +124,7 @@ def _rests_on(results: Results, name: str, keys: _Keys) -> bool:
 
 def _has_heldout(project: Project) -> bool:
     with suppress(ConfigError):  # its tool has not listed its tasks in this clone
-        return bool(project.suite.heldout)
+        return bool(project.config.tasks.heldout or project.suite.heldout)
     return True
 
 
