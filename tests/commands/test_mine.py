@@ -84,7 +84,7 @@ def test_commits_become_tasks_or_are_left_out_for_a_reason(shop):
     tasks = [tasks_of(shop)[each[:12]] for each in kept]
     assert [task["split"] for task in tasks] == ["evolve", "evolve", "dev", "heldout"]
     assert tasks[0]["prompt"].endswith(
-        "Sell pairs\n\nThe tests expect these new names or words: double"
+        "Sell pairs\n\nThe tests expect these new names: double"
     )
     assert tasks[0]["solution"]["fixes"] == ["tests/test_shop.py::test_double"]
     assert shop.git("status", "--porcelain").split() == ["??", "evals/", "??", "evolve.yaml"]

@@ -20,9 +20,11 @@ _RELEASE = re.compile(
     r"\W*v?\d+\.\d+\S*(?: \(#\d+\))?$|(?:chore\()?release\)?:"
 )
 _NOT_THE_TASK = re.compile(
-    r"(?im)^(?:Merge (?:pull request|branch|remote)\b|[\w-]+-by:|-{5,}).*\n?"
+    r"(?im)^(?:Merge (?:pull request|branch|remote)\b|[\w-]+-by:|-{5,}|# Conflicts:|#\t).*\n?"
 )
 _NAME = re.compile(r"[A-Za-z_]\w{2,}")
+_NAME_IN_CODE = re.compile(r"\b(?=\w*_|\w+[a-z][A-Z]|\w+ ?[(=]|\w+: )[A-Za-z_]\w{2,}|(?<=class )\w+")
+"""Unlike most words of a comment, it is compound, or is called, assigned or declared."""
 _LONGEST_MESSAGE, _LONGEST_DIFF, _MOST_NAMES = 4000, 40_000, 20
 
 
@@ -91,7 +93,7 @@ class Commit:
     def _with_names(self, asked: str) -> str:
         """Adds the names that the commit brings in and its tests use, which nobody could guess."""
         tests = _added([change for change in self._changes if is_test(change.path)])
-        names = set(_NAME.findall(self.added_code)) & set(_NAME.findall(tests))
+        names = set(_NAME_IN_CODE.findall(self.added_code)) & set(_NAME.findall(tests))
         if names := names - set(_NAME.findall(asked)):
             search = ("grep", "-ohwIE", "--no-color", "--no-line-number", "--no-column", "-f", "-")
             pattern = "|".join(names).encode()
@@ -99,7 +101,7 @@ class Commit:
                 self.repo.git(*search, self.start, stdin=pattern, allowed_status=1).split()
             )
         listed = ", ".join(sorted(names)[:_MOST_NAMES])
-        return f"{asked}\n\nThe tests expect these new names or words: {listed}" if names else asked
+        return f"{asked}\n\nThe tests expect these new names: {listed}" if names else asked
 
 
 def _added(changes: list[FileChange]) -> str:
