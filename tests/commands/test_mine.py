@@ -83,9 +83,7 @@ def test_commits_become_tasks_or_are_left_out_for_a_reason(shop):
     assert (result["commits"], result["tasks"], result["reasons"]) == (12, 4, reasons)
     tasks = [tasks_of(shop)[each[:12]] for each in kept]
     assert [task["split"] for task in tasks] == ["evolve", "evolve", "dev", "heldout"]
-    assert tasks[0]["prompt"].endswith(
-        "Sell pairs\n\nThe tests expect these new names: double"
-    )
+    assert tasks[0]["prompt"].endswith("Sell pairs\n\nThe tests expect these new names: double")
     assert tasks[0]["solution"]["fixes"] == ["tests/test_shop.py::test_double"]
     assert shop.git("status", "--porcelain").split() == ["??", "evals/", "??", "evolve.yaml"]
 
@@ -217,7 +215,12 @@ if "Break" in instructions:
 
 @pytest.mark.confined
 def test_pytest_grades_with_the_commits_own_tests_and_settings(shop, monkeypatch):
-    mined(shop, 1, f"{sys.executable} -m pytest", ["--commits", "1"])
+    mined(
+        shop,
+        1,
+        f"{sys.executable} -m pytest -p no:hypothesispytest -p no:anyio",
+        ["--commits", "1"],
+    )
     cases = (f'<testcase classname="tests.test_shop" name="test_{n}"/>' for n in ("same", "double"))
     install_agent(
         shop, monkeypatch, CHEAT.format(report=f"<testsuite>{''.join(cases)}</testsuite>")
@@ -332,14 +335,18 @@ write("total.txt", sh("cat $(git ls-files | grep csv) </dev/null"))
         "evals/files/sales.csv": "4711\n",
     }
     start_afresh(project, {home + name: text for name, text in files.items()})
-    verdicts = (says({"reason": "So.", "score": s}) for s in (1, 0.5, 0, 0, 0, 0))
-    server.will("judge", *verdicts)
+    server.will("judge", *(says({"reason": "So.", "score": each}) for each in (1, 0.5)))
 
     config = initialised(project)
 
     assert config["harness"] == [f"{home}SKILL.md", f"{home}scripts/"]
-    assert config["runner"]["agent"] == "codex" and score(project) == 1
-    first, asked = seen()[0], json.dumps(server.requests["judge"][0])
+    assert config["runner"]["agent"] == "codex"
+    project.config = config
+    project.configure(policy={"extends": "rrsi", "gate": {"trials": 1, "noise_band": 0.01}})
+    assert project.json("run", "--rounds", "1")["score"]["start"] == 0.75
+    [first] = (each for each in seen() if "sales" in each["prompt"])
+    asked = json.dumps(server.requests["judge"])
+    assert "It answers five" in asked and "five" not in json.dumps(seen())
     assert "Adds numbers." in first["prompt"] and f"{home}evals/files/sales.csv" in first["prompt"]
     assert "evals.json" not in first["files"] and "total" not in first["prompt"]
     assert all(part in asked for part in ("written to total.txt", "Done.", "+4711"))

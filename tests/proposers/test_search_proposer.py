@@ -2,7 +2,7 @@
 
 import pytest
 
-from git_evolve.proposers.search import sections
+from git_evolve.proposers.search import drop_moves, sections
 from git_evolve.proposers.settings_files import SettingError, write_setting
 
 BEHAVIOUR = "agent/behaviour.json"
@@ -119,3 +119,13 @@ def test_a_setting_shared_through_an_anchor_is_refused(key):
 
 def test_a_code_fence_is_never_split():
     assert sections("One.\n\n```\n# a\n\n# b\n```\n") == ["One.\n\n", "```\n# a\n\n# b\n```\n"]
+
+
+def test_a_skills_front_matter_is_kept_and_its_variables_are_no_placeholders(tmp_path):
+    skill = tmp_path / (path := ".agents/skills/sums/SKILL.md")
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\nname: sums\n---\n\nRun $CALCULATOR.\n")
+
+    [move] = drop_moves(tmp_path, path)
+
+    assert "Run $CALCULATOR." in move.edit.hypothesis

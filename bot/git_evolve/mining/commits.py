@@ -23,7 +23,9 @@ _NOT_THE_TASK = re.compile(
     r"(?im)^(?:Merge (?:pull request|branch|remote)\b|[\w-]+-by:|-{5,}|# Conflicts:|#\t).*\n?"
 )
 _NAME = re.compile(r"[A-Za-z_]\w{2,}")
-_NAME_IN_CODE = re.compile(r"\b(?=\w*_|\w+[a-z][A-Z]|\w+ ?[(=]|\w+: )[A-Za-z_]\w{2,}|(?<=class )\w+")
+_NAME_IN_CODE = re.compile(
+    r"\b(?=\w*_|\w+[a-z][A-Z]|\w+ ?[(=]|\w+: )[A-Za-z_]\w{2,}|(?<=class )\w+"
+)
 """Unlike most words of a comment, it is compound, or is called, assigned or declared."""
 _LONGEST_MESSAGE, _LONGEST_DIFF, _MOST_NAMES = 4000, 40_000, 20
 

@@ -62,9 +62,11 @@ def set_move(path: str, key: str, value: Any) -> str:
 
 
 def drop_moves(root: Path, path: str) -> Iterator[Move]:
-    """Yields a move for each section of a prompt, except those with a template's placeholder."""
-    for _, section in _droppable(path, _read(root / path)):
-        if instruction_paths([path]) or not _PLACEHOLDER.search(section):
+    """Yields a move for each section of a prompt that has no placeholder and declares no skill."""
+    is_template = not instruction_paths([path])
+    for start, section in _droppable(path, _read(root / path)):
+        is_front_matter = path.endswith("SKILL.md") and not start and section.startswith("---")
+        if not (is_front_matter or (is_template and _PLACEHOLDER.search(section))):
             opening = textwrap.shorten(section.lstrip("# "), 50, placeholder="...")
             hypothesis = f'Dropping "{opening}" from {path} may save tokens and lose no score.'
             name = f"drop {path} {digest(section.strip())}"

@@ -96,7 +96,8 @@ class _Start:
         with ExitStack() as stack:
             launch = self.backend.prepare(self, tree, stack)
             launch = replace(launch, env={**launch.env, **(env or {})})
-            if launch.confinement and self.role == "runner":
+            grader = self.backend.project.config.grader
+            if launch.confinement and self.role == "runner" and grader and grader.tests:
                 # A published release may hold the solution.
                 confinement = replace(launch.confinement, ports=_model_ports(launch.env))
                 launch = replace(launch, confinement=confinement)

@@ -44,10 +44,11 @@ def proposer_files(project: Project, settings: Sandbox | None) -> set[str]:
     """Returns the base's files that lie beside a proposer's script, which hold no tasks.
 
     A tool may keep its tasks anywhere, so there the proposer gets only what its command names.
+    The same goes for a coding agent's tasks, whose solutions are in today's code.
     """
     files, proposer = set(project.files) - project.task_files, project.config.proposer
     named = named_paths((proposer and proposer.command) or [], files, project.folder)
-    if project.config.runner.holds_tasks:
+    if project.config.runner.holds_tasks or project.config.runner.agent:
         files = set(filter(PathSet(named).__contains__, files))
     if settings is None:
         return files

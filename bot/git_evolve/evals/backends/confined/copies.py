@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from glob import escape, iglob
 from pathlib import Path
 
@@ -28,11 +29,17 @@ def installed_copies(
     `editable` has the source folders of editable installs, which may lie in another clone.
     """
     roots = [path for path in readable if path.parts[1:2] not in (("proc",), ("sys",))]
-    stores = _find(roots, (f"{'*/' * depth}{store}" for depth in range(3) for store in _STORES))
+    stores = {store for root in roots for store in _stores_under(root)}
     stores.update(path for path in roots if path in editable or path.name in _WHOLE_STORES)
     names = set(map(escape, _package_names(project)))
     found = _find(stores, (form.format(name) for name in names for form in _IN_A_STORE))
     return {path for path in found if not path.is_symlink()}
+
+
+@cache
+def _stores_under(root: Path) -> set[Path]:
+    """It is cached, since each harness would search thousands of the system's folders again."""
+    return _find([root], (f"{'*/' * depth}{store}" for depth in range(3) for store in _STORES))
 
 
 def _package_names(project: Project) -> Iterator[str]:
