@@ -11,7 +11,7 @@ from git_evolve.evals.protocol import Answer, Metered, Served
 from git_evolve.store.journal.results import Results
 from support.agents_provider import AgentsProvider
 from support.calling import AGENT, tools, use_provider
-from support.project import edit
+from support.project import behave, edit
 
 OVERSTATING = AGENT.replace('return {"score"', 'return {"tokens": 9000, "score"')
 
@@ -47,14 +47,30 @@ def test_tokens_that_the_runner_reported_are_not_compared_with_the_gateways(
     assert len(provider.requests) == 4 * 10 * 3
 
 
-def test_an_agent_that_bypasses_the_gateway_keeps_its_stored_trials(project, provider, monkeypatch):
+@pytest.mark.parametrize("gateway", [True, False])
+def test_an_agent_that_bypasses_the_gateway_keeps_its_stored_trials(
+    project, provider, monkeypatch, gateway
+):
     direct = OVERSTATING.replace("(messages)", f"(messages, {provider.url!r})")
     project.commit({"agent/agent.py": direct})
     run_without_a_gateway(project, monkeypatch)
+    project.configure(runner={"gateway": None if gateway else False})
 
     project.evolve("run", "--rounds", "1")
 
     assert len(provider.requests) == 3 * 10 * 3
+
+
+def test_an_agent_that_needs_no_key_is_tried_once_and_pays_for_that(project):
+    project.configure(runner={"env": [*project.config["runner"]["env"], "OPENAI_*"]})
+    project.will_propose(behave(solves=5), behave(solves=3))
+    project.run()
+    calls = len(project.calls)
+
+    status = project.json("run", "--rounds", "1")
+
+    assert (calls % 2, len(project.calls) - calls) == (1, 20)
+    assert status["spent"]["rollouts"] == len(project.calls)
 
 
 def test_another_model_behind_the_same_name_is_not_taken_for_a_gain(project, provider):

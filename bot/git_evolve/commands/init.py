@@ -31,7 +31,7 @@ _TOO_FEW_TO_SPLIT = 8
 _LARGEST_READ = 50_000_000
 _PROTOCOL = """\
 # Reads lines like   {"id": "t7", "trial": 0, "seed": 5121, "task": {...}}
-# and writes         {"id": "t7", "trial": 0, "score": 1.0, "tokens": 1830, "usd": 0.02}
+# and writes         {"id": "t7", "trial": 0, "score": 1.0}
 """
 _SKILL_FOLDERS = (".agents/skills/git-evolve/", ".claude/skills/git-evolve/")
 """Claude Code looks in the second, and most other coding agents in the first."""

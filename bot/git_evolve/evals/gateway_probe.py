@@ -61,7 +61,7 @@ async def _decide(evaluator: Evaluator, book: Callable[[Spend], None]) -> Gatewa
 async def _first_route(
     evaluator: Evaluator, gateway: Gateway, book: Callable[[Spend], None]
 ) -> str | None:
-    """Empty if it has reached a model in another way, and None if it has shown neither."""
+    """Empty if it works without the gateway, and None if it has shown neither."""
     project, ledger, outcomes = evaluator.project, evaluator.ledger, list[Answer | Failure]()
     metering = Metering(gateway, lambda request, is_tied: (), book, is_dry=True)
     tool = tool_at(project, evaluator.runner, project.commit)
@@ -92,6 +92,8 @@ async def _first_route(
             if outcome.tokens or outcome.usd:
                 book(Spend.of(outcome.usd, rollouts=1, tokens=outcome.tokens))
                 return ""
+            if gateway.has_other_keys and isinstance(outcome, Answer):  # it may have been paid for
+                book(Spend.of(ledger.usd_per_rollout, rollouts=1))
             if isinstance(outcome, Failure) and outcome.kind == "error":
                 return "" if signs.is_wrong_key(outcome.message) else None
-    return None
+    return "" if any(isinstance(each, Answer) and each.score for each in outcomes) else None

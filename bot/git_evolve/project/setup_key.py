@@ -20,7 +20,7 @@ from git_evolve.store.journal import Journal
 from git_evolve.store.journal.results import Results, key_suffix
 
 _PACING = {"jobs", "batch_size", "retries", "backoff_seconds", "persistent"}
-_NO_EFFECT_ON_SCORES = {*_PACING, "usd_per_rollout", "check_files"}
+_NO_EFFECT_ON_SCORES = {*_PACING, "usd_per_rollout", "check_files", "gateway"}
 _HASHED_APART = {"command", "env", "depends", "timeout_seconds", "model", "copied"}
 BASE_PURPOSE = "base "
 

@@ -76,6 +76,10 @@ class Gateway:
         return not is_side_by_side or self.has_own_usage is False
 
     @property
+    def has_other_keys(self) -> bool:
+        return routes.has_other_keys(self.routes, self.given)
+
+    @property
     def withheld(self) -> dict[str, str]:
         """By real key, what stands for it in a copied file."""
         stand_ins = routes.stand_ins(self.routes, routes.WITHHELD)
@@ -203,20 +207,18 @@ class Tap:
         """An error's words count only if they may be of a call whose status is not known."""
         if signs.is_wrong_key(sign):
             return f"{_SENT_ELSEWHERE}: {sign}"
-        gateway = self.metering.gateway
         has_seen_all = calls and not (
             any(call.response.is_abandoned for call in calls)
             or self.meter.has_other_requests
-            or routes.has_other_keys(gateway.routes, gateway.given)
+            or self.metering.gateway.has_other_keys
         )
         return "" if has_seen_all else sign
 
     def _tied(self, outcome: Answer | Failure, calls: Sequence[Call]) -> Answer | Failure:
         """An agent with other keys may have paid for more than the gateway has seen."""
         gateway, seen = self.metering.gateway, _total(calls)
-        is_partial = (outcome.tokens or 0) > seen.tokens and routes.has_other_keys(
-            gateway.routes, gateway.given
-        )
+        reports_more = (outcome.tokens or 0) > seen.tokens or (outcome.usd and not calls)
+        is_partial = reports_more and (gateway.has_other_keys or not calls)
         usd = outcome.usd if seen.unpriced else seen.usd
         if is_partial:
             usd = outcome.usd and max(outcome.usd, seen.usd)
