@@ -121,8 +121,11 @@ def waiting_candidates(state: RunState) -> list[Candidate]:
 def idle_removals(project: Project, candidate: Candidate, estimates: Estimates) -> tuple[str, ...]:
     """What it takes out of the user's text, unless it is shown to gain score."""
     found, number = removed_text(project, estimates.state, candidate), candidate.number
-    is_gain = found and number in estimates.entrants and estimates.effect([number]).low > 0
-    return () if is_gain else found
+    if not found or number not in estimates.entrants:
+        return found
+    # The prior, which is learnt from the other edits, can lift an interval just above zero.
+    effect = estimates.effect([number])
+    return () if effect.low > (effect.gain - effect.low) / 2 else found
 
 
 def _is_news(candidate: Candidate, verdict: Verdict, *, exactly: bool) -> bool:
