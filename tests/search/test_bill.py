@@ -110,7 +110,7 @@ def with_a_section_for_each_class(project):
 def test_dropping_text_that_no_task_needs_is_offered_and_not_promoted(project):
     with_a_section_for_each_class(project)
     project.config["proposer"] = {}
-    project.configure(proposer={"search": {}})
+    project.configure(proposer={"search": {}}, point_worth="5%", runner={"batch_size": 500})
 
     [offer] = [entry for entry in project.run() if entry["verdict"] in ("held", "accepted")]
 
