@@ -107,9 +107,10 @@ def main():
         for tool in edited:
             due = Counter(calls_after(recordings, lambda m, tool=tool: m.get("name") == tool))
             paid, bill = review(root, provider, tool)
-            row = [uses[tool], due.total(), paid.total(), f"{bill / whole:.1%}"]
+            # Each review takes a new trial, and so pays for the base's calls once.
+            row = [uses[tool], due.total(), (paid - every).total(), f"{bill / whole - 1:.1%}"]
             rows.append([f"Changes the results of `{tool}`", *row])
-            is_met &= paid == due
+            is_met &= paid == every + due
     print_table(["Edit", "Fires in", "Calls after that", "Calls paid for", "Dollars"], rows)
     sys.exit(0 if is_met else "Other calls were paid for than those after the edit's first effect.")
 
