@@ -11,7 +11,7 @@ from git_evolve.config.schema import Budget
 from git_evolve.events import Spent
 from git_evolve.records import Spend
 from git_evolve.store.state.run_state import RunState
-from support.project import behave, edit
+from support.project import behave, edit, fixing
 
 
 def test_an_evaluation_that_does_not_fit_is_not_started_until_the_budget_is_raised(project):
@@ -68,6 +68,17 @@ def test_the_dollar_cap_holds_when_a_candidate_is_far_dearer_than_the_baseline(p
     project.configure(budget={"usd": 45})
     assert project.json("run")["verdicts"] == {"accepted": 1}
     assert len(project.calls) == 40
+
+
+def test_a_search_in_dollars_keeps_the_proofs_share_however_many_rollouts_are_allowed(project):
+    project.use_default_policy(tasks=200, usd=1)
+    project.configure(runner={"persistent": True})
+    project.configure(budget={"usd": 130, "rollouts": 100_000, "proposals": 8})
+
+    project.run(*(fixing(f"e{n}", range(4 + 24 * n, 28 + 24 * n)) for n in range(8)))
+
+    steps = project.json("status")["rollouts_by_step"]
+    assert steps["aim"] == 24 and steps["proof"] >= 30
 
 
 def test_a_dollar_cap_needs_a_price(project):

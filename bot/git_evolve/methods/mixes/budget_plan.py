@@ -13,7 +13,7 @@ from git_evolve.stats.allowance import next_error_rate
 from git_evolve.stats.power import smallest_gain_on_new_tasks
 
 SMALLEST_PROOF = 16
-_SMALLEST_SURVEY = 24
+SMALLEST_SURVEY = 24
 _NEAR_ENOUGH = 0.8
 """The user's own split stands if its dev tasks are this share of those that the proof wants."""
 _PASSES = 8
@@ -58,7 +58,7 @@ class BudgetPlan:
         if _NEAR_ENOUGH * kept_back <= self.dev_tasks < kept_back:
             kept_back = self.dev_tasks
         usable = (self.total - self._proof_share) / mixes.rollouts_per_task
-        return int(max(min(self.tasks - kept_back, max(usable, _SMALLEST_SURVEY)), 1))
+        return int(max(min(self.tasks - kept_back, max(usable, SMALLEST_SURVEY)), 1))
 
     @property
     def _proof_share(self) -> float:
@@ -72,7 +72,7 @@ class BudgetPlan:
     @property
     def survey(self) -> int:
         share = int(self.total * self.policy.mixes.survey_share)
-        return min(max(share, _SMALLEST_SURVEY, self.slots), self.searched_tasks)
+        return min(max(share, SMALLEST_SURVEY, self.slots), self.searched_tasks)
 
     @property
     def search(self) -> float:
@@ -118,7 +118,7 @@ class Funds:
 
     def __post_init__(self) -> None:
         self._state, self._ledger = self.engine.state, self.engine.ledger
-        self.configured = BudgetPlan.of(self.engine.project, self.engine.policy)
+        self._configured = BudgetPlan.of(self.engine.project, self.engine.policy)
 
     @property
     def name(self) -> str:
@@ -136,14 +136,14 @@ class Funds:
         return self._booked > self._ledger.spent.rollouts
 
     @property
-    def _whole(self) -> BudgetPlan:
-        """The plan for a search that has the whole budget to itself."""
+    def whole(self) -> BudgetPlan:
+        """The plan for a search that has the whole budget to itself, at the prices seen so far."""
         total = self._ledger.spent.rollouts + self._ledger.rollouts_left
-        return self.configured if math.isinf(total) else replace(self.configured, total=total)
+        return self._configured if math.isinf(total) else replace(self._configured, total=total)
 
     @property
     def plan(self) -> BudgetPlan:
-        whole = self._whole
+        whole = self.whole
         return replace(whole, total=min(whole.total, self._booked + self._ledger.rollouts_left))
 
     @property
@@ -158,7 +158,7 @@ class Funds:
     @property
     def spare(self) -> float:
         """What is left beyond the proof's share."""
-        return self.left - self._whole.proof
+        return self.left - self.whole.proof
 
     def drafts(self, opening: int = 0) -> int:
         """How many this search has begun, counting `opening` rounds that are not yet journalled."""
@@ -185,11 +185,11 @@ class Funds:
             return _used_up("usd", f"budget.usd ({budget.usd:g})")
         if math.isinf(ledger.rollouts_left):
             return None
-        any_rounds = replace(self._whole, policy=plan.policy.model_copy(update={"rounds": None}))
+        any_rounds = replace(self.whole, policy=plan.policy.model_copy(update={"rounds": None}))
         needed = max(plan.tasks_per_mix, (1 - _LAST_DRAFT) * plan.search)
         if proposals < any_rounds.proposals and self.spare >= needed:
             return None
-        if budget.rollouts is not None and self._whole.total >= budget.rollouts:
+        if budget.rollouts is not None and self.whole.total >= budget.rollouts:
             return _used_up("rollouts", f"budget.rollouts ({budget.rollouts})")
         return _used_up("usd", f"budget.usd ({budget.usd:g})")
 

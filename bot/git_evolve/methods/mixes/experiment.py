@@ -90,8 +90,7 @@ class Experiment:
     def mix_size(self) -> int:
         runner = self._evaluator.runner
         is_slow = runner.setup or runner.persistent or runner.holds_tasks
-        largest = self.engine.policy.mixes.tasks_per_mix
-        size = _SLOW_START * largest if is_slow else self.funds.configured.tasks_per_mix
+        size = self.funds.whole.tasks_per_mix * (_SLOW_START if is_slow else 1)
         return max(size, runner.jobs // _MIXES_AT_ONCE)
 
     @property
@@ -226,7 +225,7 @@ class Experiment:
             size = int(min(self.mix_size, room if self.is_audit else max(room, self.funds.spare)))
             for _ in range(_DRAWS if first or set(estimates.standings.undecided) - new else 0):
                 wanted = [*first[:1], *estimates.standings.draw(leaders, chance)]
-                if first and not self.funds.configured.is_short_of_mixes:
+                if first and not self.funds.whole.is_short_of_mixes:
                     below = self.merger.below(self._state.slots[first[0]])
                     wanted = [first[0], *(number for number in below if number in entrants)]
                 held_back = new - Mix(first[:1])

@@ -12,7 +12,7 @@ from git_evolve.engine.drafting import Drafter
 from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.errors import BudgetSpentError
 from git_evolve.methods.mixes.aiming import Aimer
-from git_evolve.methods.mixes.budget_plan import SMALLEST_PROOF, Funds
+from git_evolve.methods.mixes.budget_plan import SMALLEST_PROOF, SMALLEST_SURVEY, Funds
 from git_evolve.methods.mixes.experiment import Experiment
 from git_evolve.methods.mixes.proving import Prover
 from git_evolve.methods.mixes.sets import Mix
@@ -42,7 +42,7 @@ class Search:
         )
         self._aimer = Aimer(keeper, self._experiment, proposer_aims=drafter.proposer.aims)
         self._prover = Prover(method, self._experiment, drafter.critic)
-        drafter.rollouts_kept_back = self._funds.configured.tasks_per_mix + 2 * SMALLEST_PROOF
+        drafter.rollouts_kept_back = self._funds.whole.tasks_per_mix + 2 * SMALLEST_PROOF
         drafter.separates_edits = True
         self._opening = 0
         """Rounds that have been decided on, and are not yet journalled."""
@@ -108,11 +108,13 @@ class Search:
 
     async def _survey(self) -> None:
         """Run some tasks once, unless this harness has a score on today's suite."""
-        engine, state, plan = self._engine, self._state, self._funds.configured
+        engine, state, funds = self._engine, self._state, self._funds
         suite, last = engine.project.suite, state.rounds[-1] if state.rounds else None
         self._score = state.score if last and last.suite == engine.suite else None
         if self._score is None or not state.round:
-            tasks = in_random_order(suite.evolve, "survey")[: plan.survey]
+            # How many tasks some dollars pay for is known only once a few have run.
+            order, is_priced = in_random_order(suite.evolve, "survey"), not engine.ledger.budget.usd
+            tasks = order[: funds.whole.survey if is_priced else SMALLEST_SURVEY]
             async with engine.open(state.incumbent, "the current harness", "aim") as incumbent:
                 if not state.round:
                     self._drafter.require_budget(state.next_number)
@@ -121,6 +123,8 @@ class Search:
                 )
                 if not state.rounds:
                     engine.progress.say(self._prover.introduction)
+                await incumbent.require(tasks, range(1))
+                tasks = order[: max(funds.whole.survey, len(tasks))]
                 self._score = (await incumbent.require(tasks, range(1))).score
                 if self._score == 1 and await engine.is_perfect(incumbent, suite.judged):
                     engine.record(self._round(noise=0))
@@ -240,7 +244,7 @@ class Search:
         """`noise` is the variance between repeats of a task."""
         engine, state, policy = self._engine, self._state, self._policy
         noise_sd = statistics.noise_sd(noise, len(engine.project.suite.judged))
-        rounds = policy.rounds or max(self._funds.configured.proposals // policy.candidates, 1)
+        rounds = policy.rounds or max(self._funds.whole.proposals // policy.candidates, 1)
         has_score = state.score is not None and state.rounds[-1].suite == engine.suite
         return events.RoundOpened(
             round=state.round,
