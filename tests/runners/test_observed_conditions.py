@@ -40,7 +40,7 @@ def test_tokens_that_the_runner_reported_are_not_compared_with_the_gateways(
     project.commit({"agent/agent.py": OVERSTATING, "agent/system.md": "Be kind.\n"})
     run_without_a_gateway(project, monkeypatch)
 
-    said = project.evolve("run", "--rounds", "1").stderr
+    said = project.evolve("run", "--rounds", "1", "--usd", "5").stderr
 
     assert "this has changed: who counts the tokens (now the gateway)" in said
     assert [e["cost"]["tokens"] for e in project.log() if e["score"]] == [0, 0]

@@ -250,7 +250,6 @@ class MeasuredHarness:
         evaluator, enter = self.evaluator, self._resources.enter_async_context
         project, runner, ledger = evaluator.project, evaluator.runner, evaluator.ledger
         prices = [ledger.usd_per_rollout if t.usd is None else t.usd for t in self._answers]
-        ledger.require_price(prices)
         evaluator.zero_check.watch.recall(self.key, self._trials.values())
         grader, overlay = project.config.grader, project.overlay(self.commit)
         rollouts = Rollouts(
@@ -292,6 +291,7 @@ class MeasuredHarness:
             evaluator.observed.see_counting(is_by_gateway=True)
         if evaluator.observed.change:
             raise evaluator.observed.change
+        ledger.require_price(prices)
         rollouts.grading = await enter(
             open_grader(project, evaluator.workspace, rollouts.take_grade, rollouts.finish_grade)
         )
