@@ -37,7 +37,7 @@ class Provider:
         self.prices = chance.choice([[0.25], [0.02, 2], [0.01] * 20 + [3], [0.1, 0.2, 0.4]])
         self.billed, self.in_flight, self.last_in_flight = [], [], 0
 
-    def start(self, stdin, keep_open):
+    def start(self, stdin, keep_open, env=None):
         return Process(self, stdin, keep_open)
 
     def bill(self):
@@ -94,7 +94,7 @@ async def run_waves(chance, provider, ledger, runner):
         for harness in range(chance.choice([1, 2, 3])):
             files, charge = HarnessFileCheck(None, runner, Silent().warn), Spent("agent", Spend())
             shared = (pool, pool, ledger, Silent(), 0, [], Results(None, None), ScoreWatch(), files)
-            own = Rollouts(f"{wave}{harness}", charge, None, *shared)
+            own = Rollouts(f"{wave}{harness}", charge, None, *shared, {}, False)
             groups.append(
                 JobGroup(Service(provider, tool, "score", own.take, own.finish, own.admit))
             )
