@@ -17,7 +17,7 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --no-namespace-packages bot/git_evolve/demo/sample/*/*.py
+	MYPYPATH=bot/git_evolve/demo/sample $(BIN)/mypy --explicit-package-bases bot/git_evolve/demo/sample/*/*.py
 	$(BIN)/mypy --no-namespace-packages --allow-untyped-decorators bot/git_evolve/evals/runners/shims/*.py
 	$(BIN)/lint-imports --no-logo
 
