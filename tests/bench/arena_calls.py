@@ -52,7 +52,7 @@ class CallingWorld(World):
             late_luck=chance.uniform(0.3, 1),
         )
         self.traits = replace(self.traits, rollouts=min(self.traits.rollouts, 1500))
-        for name in ("plan", "target", "_fires", "_paths"):
+        for name in ("plan", "target", "_fires", "_paths", "_true_score", "_score_with"):
             setattr(self, name, cache(getattr(self, name)))
 
     @property
@@ -84,9 +84,9 @@ class CallingWorld(World):
         stronger = {key: STRENGTH * getattr(edit, key) for key in ("shift", "spread", "breaks")}
         return replace(edit, **stronger)
 
-    def _fires(self, line, name, tool):
-        own, share = self.target(line)
-        return own == tool and Random(f"{self.name} fires {line} {name}").random() < share
+    def _fires(self, line, name):
+        """Whether it does when this task uses its tool."""
+        return Random(f"{self.name} fires {line} {name}").random() < self.target(line)[1]
 
     def _pick(self, name, step, chance):
         tool, other = self.plan(name)[step], chance.randrange(self.calling.tools)
@@ -97,18 +97,25 @@ class CallingWorld(World):
         return [[self._pick(name, step, chance) for step in steps] for _ in range(PATHS)]
 
     def _in_effect(self, lines, name, path):
-        return [
+        """In the order of `lines`."""
+        return tuple(
             line
             for line in lines
-            if not self.target(line) or any(self._fires(line, name, tool) for tool in path)
-        ]
+            if not (own := self.target(line)) or (own[0] in path and self._fires(line, name))
+        )
 
     def true_score(self, lines):
+        return self._true_score(tuple(lines))
+
+    def _true_score(self, lines):
         return fmean(
-            self._mean(self.log_odds(self._in_effect(lines, name, path), name))
+            self._score_with(self._in_effect(lines, name, path), name)
             for name in self.tasks("heldout")
             for path in self._paths(name)
         )
+
+    def _score_with(self, lines, name):
+        return self._mean(self.log_odds(lines, name))
 
     def growth(self, lines):
         names = self.tasks("heldout")
@@ -138,12 +145,12 @@ class CallingWorld(World):
                 break
             path.append(tool)
             lucks.append(luck)
-            fired = (line for line in lines if self.target(line) and self._fires(line, name, tool))
+            fired = filter(self.target, self._in_effect(lines, name, [tool]))
             messages.append({"role": "user", "content": "\n".join([f"Tool {tool} ran.", *fired])})
         late = self.calling.late_luck
         luck = math.sqrt(late) * luck + math.sqrt((1 - late) / len(lucks)) * sum(lucks)
         lines = self._in_effect(lines, name, path)
-        score = float(NormalDist().cdf(-luck) < self._mean(self.log_odds(lines, name)))
+        score = float(NormalDist().cdf(-luck) < self._score_with(lines, name))
         account = self._account(lines, name, score, Random(luck))
         return {"score": score, "tokens": tokens, "usd": tokens * USD_IN, **account}
 

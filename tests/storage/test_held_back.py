@@ -48,7 +48,12 @@ def test_a_run_on_a_private_branch_shares_only_its_records(project, remote):
     assert project.json("sync")["pushed"] == []
     teammate = synced_clone(project, remote)
     assert teammate.log() == project.log()
-    assert teammate.json("status") == project.json("status")
+    theirs, ours = teammate.json("status"), project.json("status")
+    assert (theirs.pop("headline")["state"], ours.pop("headline")["state"]) == (
+        "unknown",
+        "unmeasured",
+    )
+    assert theirs == ours
 
 
 @pytest.mark.slow
