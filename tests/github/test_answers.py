@@ -104,7 +104,7 @@ def test_one_edit_of_a_candidate_can_be_dropped_and_another_reworded(project, gi
     body = project.json("pr")["description"]
 
     kept, _, tried = body.partition("Tried and turned down")
-    assert "care helps." in kept and "Brevity helps." in kept and "reverted after" in kept
+    assert "care helps." in kept and "Brevity helps." in kept and "not been measured" in kept
     assert "tact helps." not in kept and "| tact helps. | reverted |" in tried
     assert project.git("show", "evolve/main:agent/system.md").endswith("Be very brief.")
     github.close_pull(1)

@@ -15,6 +15,6 @@ runner:
   persistent: true   # importing openai takes a second
   env:   # `git evolve demo --serve .` serves the model here
     - OPENAI_BASE_URL=$url
-    - OPENAI_API_KEY=dummy
+    - OPENAI_API_KEY=none
 $proposer
 policy: {extends: $policy, rounds: $rounds}
