@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One more than the cores, since the slow tests spend a third of their time waiting.
+# One more than the cores, since the tests spend a third of their time waiting.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
@@ -8,7 +8,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 .PHONY: bench-replay bench-replay-review bench-proposer bench-merges bench-gateway bench-airline record-release
 
 test: .venv/dev.stamp
-	$(BIN)/pytest -n auto --dist worksteal -q
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q
 
 test-slow: .venv/dev.stamp .venv/local.stamp .venv/ray.stamp
 	$(BIN)/pytest -m slow -n $(WORKERS) --dist loadgroup -q

@@ -14,10 +14,10 @@ from support.releases import open_bundle
 from support.reverser import Reverser
 
 CONFINED = {
-    "runners": "confined_projects confinement outages published_layouts ray real_tools "
-    "runner_setup sandbox stale_trials test_reports trials",
-    "proposers": "broken_edits coding_agents evidence",
-    "commands": "commands demo guidance init install month several_agents task_files",
+    "runners": "confined_projects confinement published_layouts ray real_tools runner_setup "
+    "sandbox stale_trials",
+    "proposers": "coding_agents evidence",
+    "commands": "commands demo init install",
     "critic": "hooks",
     "promises": "stored",
 }

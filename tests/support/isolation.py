@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+NO_MODEL = "http://127.0.0.1:9/v1"
 _CLEARED = ("ANTHROPIC", "CLAUDE", "AWS_", "GOOGLE_", "CLOUD_ML_", "GIT_", "XDG_", "PRE_COMMIT")
 _CLEARED += ("DOCKER_", "GITHUB_", "OPENAI_", "AZURE_", "GEMINI_", "DEEPSEEK_", "OPENROUTER_")
 _KEPT = ("GIT_SSL_CAINFO", "GIT_EVOLVE_")
@@ -46,7 +47,7 @@ def isolate(monkeypatch, folder):
         "ANTHROPIC_API_KEY": "dummy",
         "ANTHROPIC_BASE_URL": "http://127.0.0.1:9",
         "OPENAI_API_KEY": "dummy",
-        "OPENAI_BASE_URL": "http://127.0.0.1:9/v1",
+        "OPENAI_BASE_URL": NO_MODEL,
         "DOCKER_HOST": f"unix://{folder}/no-engine",
         "AWS_EC2_METADATA_DISABLED": "true",
         "NO_GCE_CHECK": "true",

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from support import in_process
+from support.isolation import NO_MODEL
 from support.needs import need
 from support.project import ROOT, json_lines
 
@@ -24,6 +25,10 @@ def use_tool(monkeypatch, name):
     """Puts the tool's own environment first on PATH."""
     folder = ROOT / "build" / "tools" / name / "bin"
     need(folder.is_dir(), f"needs {name}; see .ci/eval-tools")
+    if name in ("inspect", "promptfoo") and os.environ.get("OPENAI_BASE_URL") == NO_MODEL:
+        # Or the bot would start the tool once more, to see whether it calls the gateway.
+        monkeypatch.delenv("OPENAI_BASE_URL")
+        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     path = [folder, Path(sys.base_prefix, "bin"), os.environ["PATH"]]
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, path)))
     return folder
