@@ -1,11 +1,9 @@
 """How the work tells a person what it is doing."""
 
-from typing import Protocol
-
 from git_evolve.records import Spend
 
 
-class Progress(Protocol):
+class Progress:
     """How long-running work tells the user what it is doing, without knowing the display."""
 
     def say(self, text: str) -> None:
@@ -29,37 +27,12 @@ class Progress(Protocol):
     def paid(self, spend: Spend) -> None:
         """One payment of this command."""
 
-    def show_spend(self, spend: Spend) -> None: ...
-
-    def show_best(self, score: float) -> None: ...
-
-
-class Silent:
-    """Discards all progress, for work that nobody watches."""
-
-    def say(self, text: str) -> None:
-        pass
-
-    def warn(self, text: str) -> None:
-        pass
-
-    def doing(self, activity: str) -> None:
-        pass
-
-    def expect(self, rollouts: int) -> None:
-        pass
-
-    def advance(self) -> None:
-        pass
-
-    def show_slots(self, busy: int, slots: int, seconds_left: float) -> None:
-        pass
-
-    def paid(self, spend: Spend) -> None:
-        pass
-
     def show_spend(self, spend: Spend) -> None:
-        pass
+        """What the run has spent in all."""
 
     def show_best(self, score: float) -> None:
-        pass
+        """A harness's score, of which the best so far is shown."""
+
+
+class Silent(Progress):
+    """Discards all progress, for work that nobody watches."""

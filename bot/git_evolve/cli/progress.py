@@ -3,13 +3,11 @@
 import math
 import os
 import re
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import click
 
+from git_evolve.progress import Progress
 from git_evolve.records import Spend, counted, without_controls
 
 _HEARTBEAT_SECONDS = 30
@@ -25,7 +23,7 @@ def printable(text: str) -> str:
     return text
 
 
-class PlainProgress:
+class PlainProgress(Progress):
     """Prints progress as plain lines, for a log file or a pipe."""
 
     def __init__(self) -> None:
@@ -117,13 +115,3 @@ def _duration(seconds: float) -> str:
     if seconds < 90:
         return f"{math.ceil(seconds)} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-@contextmanager
-def show_progress() -> Iterator[PlainProgress]:
-    if sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
-        progress = LiveProgress()
-        with progress.live:
-            yield progress
-    else:
-        yield PlainProgress()

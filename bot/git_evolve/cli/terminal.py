@@ -1,6 +1,7 @@
 """What a command works with: its repository, its progress display and its output."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -35,9 +36,12 @@ class Terminal:
     @cached_property
     def progress(self) -> "PlainProgress":
         """The progress display. It starts when first used, and ends when the command prints."""
-        from git_evolve.cli.progress import show_progress
+        from git_evolve.cli.progress import LiveProgress, PlainProgress
 
-        return self._display.enter_context(show_progress())
+        if not sys.stderr.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+            return PlainProgress()
+        self._display.enter_context((progress := LiveProgress()).live)
+        return progress
 
     def end_progress(self) -> None:
         self._display.close()
