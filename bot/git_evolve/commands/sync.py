@@ -13,6 +13,7 @@ from pathlib import Path
 from git_evolve.config.schema import Retention, read_config
 from git_evolve.errors import GitError, OutageError
 from git_evolve.progress import Progress
+from git_evolve.records import join_first
 from git_evolve.redaction import redact
 from git_evolve.store import journal
 from git_evolve.store.git import refs
@@ -142,12 +143,11 @@ def _changes(remote: Remote, outgoing: Outgoing, probe: bool) -> Moves:
 
 
 def _describe_held_back(remote: Remote, outgoing: Outgoing) -> str:
-    named = ", ".join(commit[:7] for commit in outgoing.private[:_COMMITS_NAMED])
-    more = len(outgoing.private[_COMMITS_NAMED:])
+    named = join_first([commit[:7] for commit in outgoing.private], _COMMITS_NAMED)
     branches = ", ".join(ref.removeprefix("refs/heads/") for ref in outgoing.held_back)
     return (
         f"Held back {branches or 'some candidates'}: that work is built on commits of yours which "
-        f"'{remote.name}' lacks ({named}{f' and {more} more' if more else ''}). The records are "
+        f"'{remote.name}' lacks ({named}). The records are "
         "shared without them. Once you have pushed those commits, `git evolve sync` sends the rest."
     )
 

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from git_evolve.config.location import ConfigFile
-from git_evolve.records import Finding, shorten
+from git_evolve.records import Finding, join_first, shorten
 from git_evolve.views.log import (
     Entry,
     cost_rows,
     describe_spent,
     fixed_and_broken,
-    join_first,
     score_change,
 )
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from git_evolve.errors import ConfigError
 from git_evolve.events import AUDIT_ROUND
-from git_evolve.records import COST_NOUNS, Outcome, counted, dollars
+from git_evolve.records import COST_NOUNS, Outcome, counted, dollars, join_first
 from git_evolve.store.state import notes
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.history import patterns_of
@@ -141,9 +141,9 @@ def describe_changes(fixed: Sequence[str], broken: Sequence[str]) -> list[str]:
     ]
 
 
-def join_first(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def in_columns(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def as_list(value: str | list[str]) -> list[str]:

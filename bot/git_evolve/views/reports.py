@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from git_evolve.records import Finding, as_text, counted, shorten
+from git_evolve.records import Finding, as_text, counted, join_first, shorten
 from git_evolve.stats.power import describe_smallest_gain
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import Remote
@@ -17,7 +17,6 @@ from git_evolve.views.log import (
     describe_spent,
     fixed_and_broken,
     interval,
-    join_first,
     name_of,
     score_change,
 )
