@@ -1,1 +1,1 @@
-"""What `check` tries, beyond running a task."""
+"""What `check` tries: the runner, the grader and the models."""
