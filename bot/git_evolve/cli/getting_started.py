@@ -6,16 +6,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from git_evolve.cli.options import EXISTING_FILE, POSITIVE_COUNT, command, option
 from git_evolve.cli.terminal import Terminal
-
-if TYPE_CHECKING:
-    from git_evolve.commands.hook import Scope
-    from git_evolve.store.journal.waivers import Screening
 
 group = click.Group()
 hook = click.Group("hook", help="Run as a git hook.")
@@ -159,11 +155,11 @@ def schema(terminal: Terminal) -> None:
 @command(hook, json=False)
 def pre_commit(terminal: Terminal) -> None:
     """Check staged harness changes for leaked answers and cheating."""
-    from git_evolve.commands.hook import screen_staged
+    from git_evolve.commands.hook import staged
 
     index = os.environ.get("GIT_INDEX_FILE")  # opening the repository clears it
-    found = screen_staged(terminal.repo, _scope(terminal), Path(index).resolve() if index else None)
-    sys.exit(int(_show_findings(terminal, found)))
+    span = staged(terminal.repo, Path(index).resolve() if index else None)
+    sys.exit(1 if span and _has_findings(terminal, *span) else 0)
 
 
 @command(hook, json=False)
@@ -171,7 +167,7 @@ def pre_commit(terminal: Terminal) -> None:
 @click.argument("url", required=False)
 def pre_push(terminal: Terminal, remote: str | None, url: str | None) -> None:
     """Check pushed branches for leaked answers, and protect evolve/*."""
-    from git_evolve.commands.hook import refusal, screen_push
+    from git_evolve.commands.hook import pushed, refusal
 
     repo, is_refused = terminal.repo, False
     remote = remote or os.environ.get("PRE_COMMIT_REMOTE_NAME", "origin")
@@ -179,17 +175,9 @@ def pre_push(terminal: Terminal, remote: str | None, url: str | None) -> None:
         if problem := refusal(repo, ref, new, old):
             terminal.echo(f"{problem} `git push --no-verify` skips this check.", err=True)
             is_refused = True
-        if new:
-            found = screen_push(repo, _scope(terminal), remote, ref, new, old)
-            is_refused |= _show_findings(terminal, found)
+        if new and (span := pushed(repo, remote, ref, new, old)):
+            is_refused |= _has_findings(terminal, *span)
     sys.exit(int(is_refused))
-
-
-def _scope(terminal: Terminal) -> "Scope":
-    from git_evolve.commands.hook import Scope
-
-    only = terminal.repo.config_file if terminal.config else None
-    return Scope(only, lambda text: terminal.echo(f"warning: {text}", err=True))
 
 
 def _pushes(terminal: Terminal) -> Iterator[tuple[str, str | None, str | None]]:
@@ -205,9 +193,14 @@ def _pushes(terminal: Terminal) -> Iterator[tuple[str, str | None, str | None]]:
         yield ref, new if new.strip("0") else None, old if old.strip("0") else None
 
 
-def _show_findings(terminal: Terminal, screening: "Screening") -> bool:
+def _has_findings(terminal: Terminal, base: str, tree: str) -> bool:
+    """Screens a change, and prints what is found."""
+    from git_evolve.cli.progress import PlainProgress
+    from git_evolve.commands.hook import screen
     from git_evolve.views.reports import describe_screening
 
+    only = terminal.repo.config_file if terminal.config else None
+    screening = screen(terminal.repo, base, tree, only, PlainProgress().warn)
     if screening.findings:
         terminal.echo(describe_screening(screening), err=True)
     return bool(screening.findings)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from git_evolve import interrupts
-from git_evolve.cli import deciding, drafting, getting_started, measuring, reading, sharing
+from git_evolve.cli import deciding, getting_started, measuring, reading, sharing
 from git_evolve.cli.options import config_option
 from git_evolve.cli.terminal import Terminal
 from git_evolve.errors import EvolveError, OutageError
@@ -17,7 +17,7 @@ from git_evolve.errors import EvolveError, OutageError
 INTERRUPTED = 130
 _COMMANDS = {
     name: command
-    for module in (getting_started, measuring, drafting, reading, deciding, sharing)
+    for module in (getting_started, measuring, reading, deciding, sharing)
     for name, command in module.group.commands.items()
 }
 _HEADINGS = {

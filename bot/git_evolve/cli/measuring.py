@@ -1,4 +1,4 @@
-"""The commands that judge changes: `run`, `screen`, `review`, `test`, `audit` and their like."""
+"""Making and judging changes: `run`, `submit`, `screen`, `review`, `test` and their like."""
 
 import sys
 import time
@@ -61,6 +61,45 @@ def run(
     state = run(repo, name, terminal.progress, job=job, **options)
     terminal.report(facts := status.status(repo, state), status.describe_status(state, facts))
     terminal.conclude(next_steps.of_run(state, facts["headline"], started, terminal.progress.cost))
+
+
+@command(group)
+@name_option
+def brief(terminal: Terminal, name: str) -> None:
+    """Open a draft for you or your coding agent to edit.
+
+    It prints the failures to repair, and a folder with a copy of the harness. It needs
+    `proposer: external`. The first brief of a run also runs some tasks, to find failures.
+    """
+    from git_evolve.commands import submitting
+    from git_evolve.views import drafts, next_steps
+
+    state, facts = submitting.brief(terminal.repo, name, terminal.progress)
+    terminal.report(facts, drafts.describe_brief(facts))
+    happened, advice = "The draft stays until you submit it.", drafts.after_brief(state, facts)
+    terminal.conclude(next_steps.ending(happened, terminal.progress.cost, advice))
+
+
+@command(group)
+@click.argument("given", metavar="ID|BRANCH")
+@option("--hypothesis TEXT", "What the edit changes, and why that should help.", default="")
+@option("--component NAME", "The part of the harness that it changes, such as prompt.", default="")
+@name_option
+def submit(terminal: Terminal, given: str, hypothesis: str, component: str, name: str) -> None:
+    """Hand in a draft, or a branch, as a candidate.
+
+    It is checked for leaked answers and cheating, and the next `run` measures it. A draft that is
+    refused stays open for repair. For a branch, the two options default to what its commits say.
+    """
+    from git_evolve.commands import submitting
+    from git_evolve.views import drafts, next_steps
+
+    repo, progress = terminal.repo, terminal.progress
+    state, candidate = submitting.submit(repo, name, given, hypothesis, component, progress)
+    terminal.report(drafts.submission_entry(candidate), drafts.describe_submission(candidate))
+    happened, advice = drafts.after_submission(state, candidate)
+    terminal.conclude(next_steps.ending(happened, progress.cost, advice))
+    sys.exit(1 if candidate.findings else 0)
 
 
 @command(group)

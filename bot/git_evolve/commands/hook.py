@@ -1,7 +1,6 @@
 """The git hooks: the critic for people's own commits, and a guard on pushes of `evolve/<run>`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from git_evolve.commands.common.loading import load_project
@@ -15,45 +14,37 @@ from git_evolve.store.journal import waivers
 from git_evolve.store.journal.waivers import Screening
 from git_evolve.store.state.run_log import RunLog, run_names
 
-
-@dataclass(frozen=True)
-class Scope:
-    """Which configs a hook screens for: the one that `--config` names, or else all."""
-
-    only: ConfigFile | None
-    warn: Callable[[str], None]
+Span = tuple[str, str]
+"""A trusted commit, and the tree whose changes to it are screened."""
 
 
-def screen_staged(repo: Repository, scope: Scope, index: Path | None) -> Screening:
-    """Screens the `index` that git is about to commit, which `commit -a` keeps apart."""
+def staged(repo: Repository, index: Path | None) -> Span | None:
+    """The `index` that git is about to commit, which `commit -a` keeps apart."""
     if (head := repo.objects.head) is None:
-        return Screening()
+        return None
     with open_workspace(repo) as workspace:
-        return _screen(repo, scope, head, workspace.staged_tree(index))
+        return head, workspace.staged_tree(index)
 
 
-def screen_push(
-    repo: Repository, scope: Scope, remote: str, ref: str, new: str, old: str | None
-) -> Screening:
-    """Screens what a branch adds to the remote's default branch or, failing that, to the remote.
+def pushed(repo: Repository, remote: str, ref: str, new: str, old: str | None) -> Span | None:
+    """What a branch adds to the remote's default branch or, failing that, to the remote.
 
     The bot's own branches have been screened, and are pushed even if they failed.
     """
     branch = ref.removeprefix("refs/heads/")
     if branch == ref or branch.startswith(BOT_BRANCHES):
-        return Screening()
+        return None
     commit = repo.resolve(new)
     default = repo.objects.ref(f"refs/remotes/{remote}/HEAD")
     known = old if old and repo.objects.exists(old) else None
     if (trusted := default or known or _pushed_ancestor(repo, commit)) is None:
-        return Screening()
+        return None
     try:
-        fork = repo.merge_base(trusted, commit)
+        return repo.merge_base(trusted, commit), commit
     except GitError:
         if repo.is_shallow():
             raise
-        return Screening()  # a branch of its own, such as one of web pages
-    return _screen(repo, scope, fork, commit)
+        return None  # a branch of its own, such as one of web pages
 
 
 def _pushed_ancestor(repo: Repository, commit: str) -> str | None:
@@ -61,20 +52,22 @@ def _pushed_ancestor(repo: Repository, commit: str) -> str | None:
     return next((line[1:] for line in listed.splitlines() if line.startswith("-")), None)
 
 
-def _screen(repo: Repository, scope: Scope, base: str, tree: str) -> Screening:
-    """Screens the changes to each harness, and ignores all other files."""
+def screen(
+    repo: Repository, base: str, tree: str, only: ConfigFile | None, warn: Callable[[str], None]
+) -> Screening:
+    """Screens the changes to the harness of each config, or of `only`, and ignores other files."""
     screening, changed = Screening(), repo.objects.differences(base, tree)
-    for file in [scope.only] if scope.only else repo.configs_at(base):
+    for file in [only] if only else repo.configs_at(base):
         if not repo.objects.entry(base, file.path):
             continue
         try:
             project = load_project(repo.for_config(file), base)
         except ConfigError as error:
-            if file.is_root or scope.only:
+            if file.is_root or only:
                 raise
             # It may be a sample or a template, and must not stop work on the other agents.
             if any(path.startswith(f"{file.folder}/") for path in changed):
-                scope.warn(f"Changes in {file.folder}/ were not checked. {error}")
+                warn(f"Changes in {file.folder}/ were not checked. {error}")
             continue
         if any(path in project.harness for path in changed):
             changes = repo.objects.changes(base, project.with_harness_of(base, tree))
