@@ -5,7 +5,7 @@ from dataclasses import replace
 from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation, reopen_run
-from git_evolve.commands.common.starting_over import starting_over
+from git_evolve.commands.common.job import starting_over
 from git_evolve.concurrency import run_async
 from git_evolve.engine.core import Engine
 from git_evolve.engine.reapplying import reapply
@@ -25,8 +25,7 @@ def audit(repo: Repository, name: str, progress: Progress) -> tuple[RunState, li
     """Returns the removals that have a verdict. An interrupted audit resumes."""
     with reopen_run(repo, name, progress) as context:
         follow_own_branch(context)  # the model may be named in a harness file that has changed
-        project = context.project
-        state, evaluator = context.log.state, context.evaluator_aside(project.config.runner)
+        state, evaluator = context.log.state, context.evaluator()
         removals = _interrupted(state) or _make_removals(context, evaluator)
         try:
             run_async(Auditor(Engine(context.log, evaluator, context.policy), removals).run())

@@ -8,8 +8,7 @@ from typing import Any
 
 from git_evolve import redaction
 from git_evolve.commands.common.invocation import Invocation, reopen_run
-from git_evolve.commands.common.job import Job
-from git_evolve.commands.common.starting_over import starting_over
+from git_evolve.commands.common.job import Job, starting_over
 from git_evolve.config.parsing import Document
 from git_evolve.config.programs import Runner
 from git_evolve.engine.pairing import Pairing
@@ -45,18 +44,6 @@ class TestPlan:
     fresh: bool = False
 
 
-@dataclass(frozen=True)
-class _Measured:
-    """Both sides' trials, and what they show."""
-
-    name: str
-    before: Measurement
-    after: Measurement
-    runs: list[Measurement]
-    """The base's first two passes."""
-    comparison: Comparison
-
-
 @starting_over
 def test(
     repo: Repository, name: str, plan: TestPlan, progress: Progress, job: Job | None = None
@@ -74,18 +61,17 @@ def test(
             result["reason"] = f"{why}, so its harness is that of {branch}"
             if plan == TestPlan():  # any option asks for a measurement all the same
                 return result | _unmeasured(tasks)
-        evaluator = context.evaluator_aside(runner, tasks)
-        comparing = _compare(context, evaluator, plan, (base, merged), tasks)
-        found = context.job.run(comparing, context.log, progress)
-        result |= _result(found)
-        earlier = (
-            test for state in read_logs(repo, "runs", with_discarded=True) for test in state.tests
-        )
-        is_known = any(test.comparison == found.name for test in state.tests)
-        is_new = evaluator.ledger.spent != Spend() or not is_known
-        result["looks"] = is_new + sum(test.result["suite"] == suite for test in earlier)
+        context.ledger = context.new_ledger(rollouts=None)
+        comparing = _compare(context, context.evaluator(runner, tasks), plan, (base, merged))
+        compared, basis, figures = context.job.run(comparing, context.log, progress)
+        result |= figures
+        runs = read_logs(repo, "runs", with_discarded=True)
+        is_known = any(test.comparison == compared for test in state.tests)
+        is_new = context.ledger.spent != Spend() or not is_known
+        earlier = sum(test.result["suite"] == suite for run in runs for test in run.tests)
+        result["looks"] = is_new + earlier
         if is_new:
-            context.log.record(Tested(found.name, result, found.comparison.basis))
+            context.log.record(Tested(compared, result, basis))
         return result
 
 
@@ -107,13 +93,10 @@ def _to_measure(context: Invocation, plan: TestPlan, base: str, commit: str) -> 
 
 
 async def _compare(
-    context: Invocation,
-    evaluator: Evaluator,
-    plan: TestPlan,
-    commits: tuple[str, str],
-    tasks: Sequence[Task],
-) -> _Measured:
-    state = context.log.state
+    context: Invocation, evaluator: Evaluator, plan: TestPlan, commits: tuple[str, str]
+) -> tuple[str, str, dict[str, Any]]:
+    """Returns the test's name, the name of its basis, and its figures."""
+    state, tasks = context.log.state, evaluator.other_tasks
     async with (
         open_harness(evaluator, commits[0], "the base") as base,
         open_harness(evaluator, commits[1], "the merge") as evolved,
@@ -137,7 +120,7 @@ async def _compare(
         found = Verdict("inconclusive", "", comparison=_comparison(context, before, after))
         cited = Pairing(base, evolved).cite(found, of_measurements(before, after, None)).comparison
     assert cited is not None
-    return _Measured(name, before, after, runs, cited)
+    return name, cited.basis, _figures(before, after, runs, cited)
 
 
 def _comparison(context: Invocation, before: Measurement, after: Measurement) -> Comparison:
@@ -169,7 +152,7 @@ async def _measure(
     needed = sum(side.stored(tasks, numbers).missing for side, numbers in sides)
     if needed:
         context.progress.say(f"Testing on {len(tasks)} tasks, which takes {needed} rollouts.")
-    ledger, agent = sides[0][0].evaluator.ledger, context.log.state.accounts().get("agent")
+    ledger, agent = context.ledger, context.log.state.accounts().get("agent")
     ledger.require_rollouts(needed, "the test")
     if context.job.usd is not None and agent and agent.rollouts:  # half a test is of no use
         ledger.require_usd(needed * agent.usd / agent.rollouts, "the test")
@@ -198,8 +181,10 @@ def _base_twice(runs: Sequence[Measurement], after: Measurement) -> dict[str, An
     }
 
 
-def _result(found: _Measured) -> dict[str, Any]:
-    before, after, comparison = found.before, found.after, found.comparison
+def _figures(
+    before: Measurement, after: Measurement, runs: Sequence[Measurement], comparison: Comparison
+) -> dict[str, Any]:
+    """`runs` are the base's first two passes."""
     low, high = comparison.low, comparison.high
     trials = before.all_trials + (after.all_trials if after != before else [])
     spend = sum((Spend.of(trial.usd, rollouts=1) for trial in trials), Spend())
@@ -207,14 +192,10 @@ def _result(found: _Measured) -> dict[str, Any]:
         "tasks": len(before.tasks),
         "trials": before.repeats,
         "score": {"base": before.score, "candidate": after.score, "low": low, "high": high},
-        "cost": {
-            "tokens": comparison.tokens,
-            "rollouts": spend.rollouts,
-            "usd": spend.known_usd,
-        },
+        "cost": {"tokens": comparison.tokens, "rollouts": spend.rollouts, "usd": spend.known_usd},
         "base": _side(before),
         "candidate": _side(after),
-        "base_twice": _base_twice(found.runs, after) if len(found.runs) == 2 else None,
+        "base_twice": _base_twice(runs, after) if len(runs) == 2 else None,
     } | notes.describe_shifts(comparison)
 
 

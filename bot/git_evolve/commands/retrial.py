@@ -12,11 +12,10 @@ from functools import cached_property
 from git_evolve import events
 from git_evolve.commands.common.following import follow_own_branch
 from git_evolve.commands.common.invocation import Invocation
+from git_evolve.commands.common.job import starting_over
 from git_evolve.commands.common.moving import keep_to_harness, move_branch, open_started
-from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.concurrency import run_async
 from git_evolve.critic.rule_review import RuleReview
-from git_evolve.critic.screening import Critic
 from git_evolve.engine.background import background_in_run
 from git_evolve.engine.holds import hold
 from git_evolve.engine.pairing import Pairing
@@ -117,7 +116,7 @@ class _Retrial:
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        return self.context.evaluator_aside(self.project.config.runner)
+        return self.context.evaluator()
 
     def approve(self, held: Candidate, approval: events.Approved) -> Candidate:
         """Returns `held`, or its copy if the branch has moved or its trials no longer apply."""
@@ -174,11 +173,10 @@ class _Retrial:
 
     def passes_critic(self, candidate: Candidate) -> bool:
         """Screens it under today's rules and waivers, and records a refusal."""
-        context, project, ledger = self.context, self.project, self._evaluator.ledger
-        settings = project.config.model
-        model = Model(settings, ledger, context.progress) if settings else None
-        rules = RuleReview(project, self.state)
-        critic = Critic(project, context.policy, context.workspace, ledger, model, rules)
+        context, settings = self.context, self.project.config.model
+        # Without the saved replies, which would only repeat what the model said before.
+        model = Model(settings, self._evaluator.ledger, context.progress) if settings else None
+        critic = context.critic(RuleReview(self.project, self.state), model)
         purpose, seen = Purpose("critic", candidate.number), self.state.shown([candidate])
         ends = candidate.parent, str(candidate.commit)
         screening = run_async(critic.screen(*ends, purpose, candidate.edits, seen=seen))

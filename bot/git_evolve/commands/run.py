@@ -1,21 +1,15 @@
 """Starting or resuming a run."""
 
+from collections.abc import Iterator
+
 from git_evolve.commands.checks.models import check_new_models
-from git_evolve.commands.common.following import (
-    branch_to_follow,
-    follow,
-    follow_own_branch,
-    follow_pushed,
-    what_still_applies,
-)
+from git_evolve.commands.common import following
 from git_evolve.commands.common.invocation import Invocation, open_run
-from git_evolve.commands.common.job import Job
+from git_evolve.commands.common.job import Job, starting_over
 from git_evolve.commands.common.loading import load_project
 from git_evolve.commands.common.moving import keep_to_harness
-from git_evolve.commands.common.starting_over import starting_over
 from git_evolve.config.policy import policy_name
 from git_evolve.critic.rule_review import RuleReview
-from git_evolve.critic.screening import Critic
 from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.core import Engine
 from git_evolve.engine.drafting import Drafter
@@ -23,11 +17,14 @@ from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.gateway.replies import Replies
+from git_evolve.evals.listing import earlier_project
 from git_evolve.events import Configured, TasksOpened
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
+from git_evolve.project.setup_key import known_keys
 from git_evolve.proposers.brief import Proposer
 from git_evolve.proposers.choice import make_proposer, require_mixes
+from git_evolve.records import counted
 from git_evolve.store.git import refs
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import expire_traces
@@ -56,25 +53,19 @@ def run(
     try:
         with (
             job.synced(progress, name),
-            open_run(project, name, progress, policy, seed, job) as context,
+            open_run(project, name, progress, job, policy, seed) as context,
         ):
-            _play(context, policy, rounds, finish=finish)
+            engine, drafter, theirs = start(context, policy, rounds)
+            drafter.exhausted = int(finish)
+            job.run(engine.run(context.method, drafter), context.log, progress)
+            if job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
+                following.follow_pushed(context, job.remote)
+                if theirs:
+                    following.follow(context, theirs)
     except OvertakenError:
         progress.say(f"Another clone has continued the run '{name}', so this one stops.")
     repo.tidy()
     return RunLog(repo, name).state if job.remote else context.log.state
-
-
-def _play(
-    context: Invocation, policy_flag: str | None, rounds: int | None, *, finish: bool
-) -> None:
-    engine, drafter, theirs = start(context, policy_flag, rounds)
-    drafter.exhausted = int(finish)
-    context.job.run(engine.run(context.method, drafter), context.log, context.progress)
-    if context.job.remote:  # reviewers may have pushed meanwhile, and a move may have waited
-        follow_pushed(context, context.job.remote)
-        if theirs:
-            follow(context, theirs)
 
 
 def start(
@@ -86,7 +77,8 @@ def start(
     if project.config.has_external_proposer:
         require_mixes(project, context.policy)
     forecast = method.forecast()  # before any task is kept back, as in `check`
-    searched = _keep_tasks_back(context)
+    searched = [task.id for task in method.tasks_to_search(state)]
+    project.suite = project.suite.showing_only(searched)  # the others are dev tasks from here on
     proposer = make_proposer(project, context.workspace, context.ledger, progress, context.replies)
     evaluator = context.evaluator()
     drafter = _drafter(context, proposer, evaluator)
@@ -107,9 +99,9 @@ def start(
         context.log.record(TasksOpened(new))
     publishing.publish(context.log, state.candidates)
     before = state.incumbent
-    theirs = follow_own_branch(context)
+    theirs = following.follow_own_branch(context)
     if earlier:
-        for line in what_still_applies(context, earlier.base, before):
+        for line in _what_still_applies(evaluator, state, earlier.base, before):
             progress.say(line)
     expire_traces(repo, project.config.retention.days, Ownership(repo).owns)
     context.replies.expire(project.config.retention.days)
@@ -119,19 +111,12 @@ def start(
     return engine, drafter, theirs
 
 
-def _keep_tasks_back(context: Invocation) -> list[str]:
-    """Returns the ids that the search may use. Other evolve tasks are dev tasks from here on."""
-    searched = [task.id for task in context.method.tasks_to_search(context.log.state)]
-    context.project.suite = context.project.suite.showing_only(searched)
-    return searched
-
-
 def _drafter(context: Invocation, proposer: Proposer, evaluator: Evaluator) -> Drafter:
     project, policy, log = context.project, context.policy, context.log
     runs = read_logs(project.repo, "runs", but=log.name)
     others = [run for run in runs if has_commits(project.repo, run)]
-    model, rules = context.model(project.config.model), RuleReview(project, log.state, others)
-    critic = Critic(project, policy, context.workspace, context.ledger, model, rules)
+    model = context.model
+    critic = context.critic(RuleReview(project, log.state, others), model)
     analyst = model if proposer.reads_analysis else None
     briefing = Briefing(
         project,
@@ -160,7 +145,7 @@ def _record_settings(context: Invocation, policy_flag: str | None, smallest_gain
         budget=context.ledger.budget.model_dump(exclude_defaults=True),
         config=context.project.repo.config_file.path,
         cost=config.cost,
-        follows=branch_to_follow(context, earlier),
+        follows=following.branch_to_follow(context),
         smallest_gain=smallest_gain,
     )
     if settings != earlier:
@@ -182,3 +167,50 @@ def _refuse_foreign_branch(project: Project, state: RunState) -> None:
                 f"The branch '{name}' is in the way of the bot's {name}/... branches. "
                 f"Rename it with `git branch -m {name} NAME`."
             )
+
+
+def _what_still_applies(
+    evaluator: Evaluator, state: RunState, base: str, incumbent: str
+) -> Iterator[str]:
+    """Says what changed since the run had this `base` and `incumbent`, and which trials apply."""
+    project = evaluator.project
+    is_edited = not project.same_harness(incumbent, state.incumbent)
+    if base == project.commit and not is_edited:
+        return
+    if not (earlier := earlier_project(project.repo, base)):
+        return
+    if evaluator.setup_key not in known_keys(earlier, earlier.config.runner):
+        yield (
+            "The runner, the grader or a file that they depend on has changed since this run last "
+            "went on, so the trials from before do not apply."
+        )
+        if state.applied(state.incumbent):
+            yield f"Its accepted edits stay. `git evolve audit{state.flags}` measures them again."
+        return
+    changes = [*["your edits to the harness"] * is_edited, *_changed_tasks(earlier, project)]
+    if not changes:
+        return
+    tasks = {task.key for task in project.suite.judged}
+    own = sum(len(t) for key, t in evaluator.history(state.incumbent).items() if key in tasks)
+    keys = {mixed.key for mixed in state.mixes if mixed.setup == evaluator.setup_key}
+    keys.discard(evaluator.key_of(state.incumbent))
+    mixed = sum(task in tasks for key in keys for task, _ in evaluator.results.trials(key))
+    effects = f", and {mixed:,} of other versions for each edit's own effect" if mixed else ""
+    yield (
+        f"New since this run last went on: {', '.join(changes)}. Still in use: "
+        f"{counted(own, 'stored trial')} of the current harness{effects}. Whatever else is needed "
+        "is measured anew."
+    )
+
+
+def _changed_tasks(earlier: Project, project: Project) -> list[str]:
+    try:
+        before, now = ({t.id: t.key for t in each.suite.judged} for each in (earlier, project))
+    except ConfigError:  # its tool has not listed the earlier tasks in this clone
+        return []
+    counts = {
+        "added": len(now.keys() - before.keys()),
+        "edited": sum(before.get(name, key) != key for name, key in now.items()),
+        "removed": len(before.keys() - now.keys()),
+    }
+    return [f"{counted(count, 'task')} {what}" for what, count in counts.items() if count]

@@ -186,7 +186,7 @@ def _open_desk(
                 f"The run '{name}' is busy with another command, such as `git evolve run`. Your "
                 "drafts are kept. Give this command again when that one has stopped."
             ) from None
-        context = stack.enter_context(open_run(project, name, progress, None, None))
+        context = stack.enter_context(open_run(project, name, progress))
         require_mixes(project, context.policy)
         # Asking for a brief is like `--rounds 1`: if every task passes, it may be for a saving.
         engine, drafter, _ = start(context, None, rounds=1)

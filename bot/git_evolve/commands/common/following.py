@@ -14,9 +14,7 @@ from git_evolve.commands.common.rebuilding import rebuild, replay, rewritten_com
 from git_evolve.commands.common.reverting import dropped_from, last_shown, withdraw
 from git_evolve.commands.sync import is_changed_by_people
 from git_evolve.engine.reapplying import lost
-from git_evolve.errors import ConfigError, GitError
-from git_evolve.evals.listing import earlier_project
-from git_evolve.project.base import Project
+from git_evolve.errors import GitError
 from git_evolve.project.merged_commits import (
     contained,
     has_change,
@@ -24,8 +22,6 @@ from git_evolve.project.merged_commits import (
     squashed_commits,
     unmerged_commits,
 )
-from git_evolve.project.setup_key import known_keys
-from git_evolve.records import counted
 from git_evolve.store import upgrade
 from git_evolve.store.git import refs
 from git_evolve.store.git.refs import BOT_BRANCHES
@@ -179,9 +175,10 @@ def _last_squashed(state: RunState, rest: Collection[str], taken: Collection[str
     return last
 
 
-def branch_to_follow(context: Invocation, earlier: events.Configured | None) -> str | None:
+def branch_to_follow(context: Invocation) -> str | None:
     """The user's branch that the run started on or, once that is deleted, the one they are on."""
     current = context.project.repo.git("branch", "--show-current")
+    earlier = context.log.state.settings
     known = upgrade.followed_branches(earlier) if earlier else []
     standing = (branch for branch in known if _branch_exists(context, branch))
     return next(standing, None if not current or current.startswith(BOT_BRANCHES) else current)
@@ -190,7 +187,7 @@ def branch_to_follow(context: Invocation, earlier: events.Configured | None) -> 
 def commit_to_follow(context: Invocation) -> str | None:
     """HEAD if it is the followed branch's tip, or else None, with a warning."""
     project, state, warn = context.project, context.log.state, context.progress.warn
-    branch = branch_to_follow(context, state.settings)
+    branch = branch_to_follow(context)
     if not _is_at_tip(context, branch):
         known = (*state.tips, *(c.commit for c in state.candidates if c.is_kept and c.commit))
         if not any(project.same_harness(project.commit, commit) for commit in known):
@@ -257,49 +254,3 @@ def _pushed_tip(remote: Remote, branch: str | None) -> str | None:
     ref = f"refs/heads/{branch}" if branch else "HEAD"
     rows = remote.repo.git("ls-remote", remote.name, ref, env=remote.env).splitlines()
     return next((row.split("\t")[0] for row in rows if row.endswith(f"\t{ref}")), None)
-
-
-def what_still_applies(context: Invocation, base: str, incumbent: str) -> Iterator[str]:
-    """Says what changed since the run had this `base` and `incumbent`, and which trials apply."""
-    project, state = context.project, context.log.state
-    is_edited = not project.same_harness(incumbent, state.incumbent)
-    if base == project.commit and not is_edited:
-        return
-    if not (earlier := earlier_project(project.repo, base)):
-        return
-    evaluator = context.evaluator()
-    if evaluator.setup_key not in known_keys(earlier, earlier.config.runner):
-        yield (
-            "The runner, the grader or a file that they depend on has changed since this run last "
-            "went on, so the trials from before do not apply."
-        )
-        if state.applied(state.incumbent):
-            yield f"Its accepted edits stay. `git evolve audit{state.flags}` measures them again."
-        return
-    changes = [*["your edits to the harness"] * is_edited, *_changed_tasks(earlier, project)]
-    if not changes:
-        return
-    tasks = {task.key for task in project.suite.judged}
-    own = sum(len(t) for key, t in evaluator.history(state.incumbent).items() if key in tasks)
-    keys = {mixed.key for mixed in state.mixes if mixed.setup == evaluator.setup_key}
-    keys.discard(evaluator.key_of(state.incumbent))
-    mixed = sum(task in tasks for key in keys for task, _ in evaluator.results.trials(key))
-    effects = f", and {mixed:,} of other versions for each edit's own effect" if mixed else ""
-    yield (
-        f"New since this run last went on: {', '.join(changes)}. Still in use: "
-        f"{counted(own, 'stored trial')} of the current harness{effects}. Whatever else is needed "
-        "is measured anew."
-    )
-
-
-def _changed_tasks(earlier: Project, project: Project) -> list[str]:
-    try:
-        before, now = ({t.id: t.key for t in each.suite.judged} for each in (earlier, project))
-    except ConfigError:  # its tool has not listed the earlier tasks in this clone
-        return []
-    counts = {
-        "added": len(now.keys() - before.keys()),
-        "edited": sum(before.get(name, key) != key for name, key in now.items()),
-        "removed": len(before.keys() - now.keys()),
-    }
-    return [f"{counted(count, 'task')} {what}" for what, count in counts.items() if count]

@@ -1,17 +1,19 @@
 """What one invocation works with, put together from the trusted base."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from git_evolve.budget.ledger import Ledger, period_start
 from git_evolve.budget.pricing import require_price
 from git_evolve.commands.common.job import Job
 from git_evolve.commands.common.loading import choose_policy, load_project
-from git_evolve.config import programs, schema
 from git_evolve.config.policy import Policy
 from git_evolve.config.programs import Runner
+from git_evolve.config.schema import Budget
+from git_evolve.critic.rule_review import RuleReview
+from git_evolve.critic.screening import Critic
 from git_evolve.engine.core import Method
 from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.evaluator import Evaluator
@@ -20,10 +22,12 @@ from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.methods import method_for
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.records import Task
+from git_evolve.records import Account, Spend, Task
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.git.workspace import Workspace, open_workspace
 from git_evolve.store.state.run_log import RunLog
+
+_Paid = Mapping[Account, Spend] | None
 
 
 @dataclass
@@ -36,7 +40,9 @@ class Invocation:
     log: RunLog
     workspace: Workspace
     progress: Progress
-    job: Job = field(default_factory=Job)
+    job: Job
+    is_aside: bool = False
+    """It comes after the run, which ends with its budget spent, so it has the caps to itself."""
 
     def __post_init__(self) -> None:
         self.log.at_payment = self.progress.paid
@@ -45,67 +51,49 @@ class Invocation:
 
     @cached_property
     def ledger(self) -> Ledger:
-        config = self.project.config
-        accounts = self.log.state.accounts(since=period_start(config.budget))
-        return Ledger(
-            self.job.within(self.project.budget(self.policy)),
-            accounts,
-            self.log.book,
-            config.runner.usd_per_rollout,
-            self.job.usd,
-        )
+        budget = self.project.config.budget
+        if self.is_aside:
+            return self.new_ledger(budget.rollouts)
+        accounts = self.log.state.accounts(since=period_start(budget))
+        return self._ledger(self.project.budget(self.policy), accounts)
 
-    def evaluator(self, setup_key: str | None = None) -> Evaluator:
-        """With the config's runner, and within the budget."""
-        return self._evaluator(
-            self.project.config.runner, setup_key or self._own_setup_key, self.ledger
-        )
+    def new_ledger(self, rollouts: int | None, paid: _Paid = None) -> Ledger:
+        """For work that is no part of a search: the config's dollars and minutes, in full."""
+        own = self.project.config.budget
+        return self._ledger(Budget(rollouts=rollouts, usd=own.usd, minutes=own.minutes), paid)
 
-    @cached_property
-    def _own_setup_key(self) -> str:
-        return self._setup_key(self.project.config.runner)
+    def _ledger(self, budget: Budget, paid: _Paid) -> Ledger:
+        price = self.project.config.runner.usd_per_rollout
+        return Ledger(self.job.within(budget), paid, self.log.book, price, self.job.usd)
 
-    def _setup_key(self, runner: Runner, tasks: Sequence[Task] = ()) -> str:
-        commits, tasks = (
-            self.log.state.tips[::-1] or [self.project.commit],
-            tasks or self.project.suite.judged,
-        )
-        present = CurrentConditions(self.project, runner, self.progress)
-        key = key_in_use(present, self.log.results, commits, tasks)
-        self.log.commit()  # a new key must be on record before its first trial
-        return key
-
-    def _evaluator(
-        self, runner: Runner, setup_key: str, ledger: Ledger, tasks: Sequence[Task] = ()
+    def evaluator(
+        self, runner: Runner | None = None, tasks: Sequence[Task] = (), *, setup_key: str = ""
     ) -> Evaluator:
-        if judge := self.project.config.judge:
-            require_price(judge, ledger)
-        self.project.remember_splits()
+        """By default with the config's runner and tasks, and the setup key in use for them."""
+        project, runner = self.project, runner or self.project.config.runner
+        if not setup_key:
+            commits = self.log.state.tips[::-1] or [project.commit]
+            present = CurrentConditions(project, runner, self.progress)
+            wanted = tasks or project.suite.judged
+            setup_key = key_in_use(present, self.log.results, commits, wanted)
+            self.log.commit()  # a new key must be on record before its first trial
+        if judge := project.config.judge:
+            require_price(judge, self.ledger)
+        project.remember_splits()
         return Evaluator(
-            self.project,
+            project,
             self.workspace,
             runner,
             setup_key,
             self.log,
-            ledger,
+            self.ledger,
             self.progress,
             self.seed,
             self.policy.gate.max_missing,
             tasks,
-            is_aside=ledger is not self.ledger,
+            is_aside=self.is_aside,
             is_review=self.log.kind == "reviews",
         )
-
-    def evaluator_aside(self, runner: Runner, heldout: Sequence[Task] = ()) -> Evaluator:
-        """A run ends with its budget spent, so what comes after it has the caps to itself.
-
-        A test on `heldout` tasks is not held to the cap on rollouts.
-        """
-        caps = {"usd", "minutes", *(["rollouts"] if not heldout else [])}
-        budget = schema.Budget(**self.project.config.budget.model_dump(include=caps))
-        price, job = runner.usd_per_rollout, self.job
-        ledger = Ledger(job.within(budget), None, self.log.book, price, job.usd)
-        return self._evaluator(runner, self._setup_key(runner, heldout), ledger, heldout)
 
     @cached_property
     def method(self) -> Method:
@@ -115,8 +103,14 @@ class Invocation:
     def replies(self) -> SavedReplies:
         return SavedReplies.of(self.log.local)
 
-    def model(self, settings: programs.Model | None) -> Model | None:
+    @cached_property
+    def model(self) -> Model | None:
+        """The one that analyses failures and checks drafts."""
+        settings = self.project.config.model
         return Model(settings, self.ledger, self.progress, self.replies) if settings else None
+
+    def critic(self, rules: RuleReview, model: Model | None) -> Critic:
+        return Critic(self.project, self.policy, self.workspace, self.ledger, model, rules)
 
 
 @contextmanager
@@ -124,9 +118,9 @@ def open_run(
     project: Project,
     name: str,
     progress: Progress,
-    policy: str | None,
-    seed: int | None,
     job: Job | None = None,
+    policy: str | None = None,
+    seed: int | None = None,
 ) -> Iterator[Invocation]:
     """Holds the run's lock. A `--policy` or `--seed` that the run was given earlier still holds."""
     with (
@@ -145,10 +139,11 @@ def open_run(
 def reopen_run(
     repo: Repository, name: str, progress: Progress, job: Job | None = None
 ) -> Iterator[Invocation]:
-    """A run that has started, under today's config."""
+    """A run that has started, under today's config, for work outside its budget."""
     RunLog(repo, name).require_started()
     project = load_project(repo, repo.resolve("HEAD"), progress)
-    with open_run(project, name, progress, None, None, job) as context:
+    with open_run(project, name, progress, job) as context:
+        context.is_aside = True
         if context.method.unseen(context.log.state):
             project.suite = project.suite.showing_only(context.log.state.searched)
         yield context

@@ -2,17 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from git_evolve.commands.sync import Synced, sync
 from git_evolve.concurrency import run_async
 from git_evolve.config.schema import Budget
-from git_evolve.errors import BudgetSpentError, ConfigError, EvolveError, OutageError
+from git_evolve.errors import (
+    BudgetSpentError,
+    ConditionsChangedError,
+    ConfigError,
+    EvolveError,
+    OutageError,
+)
 from git_evolve.progress import Progress
 from git_evolve.store.git.refs import EVOLUTION
 from git_evolve.store.git.remote import RefusalError, Remote
@@ -20,6 +26,7 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.outgoing import has_unpushed
 from git_evolve.store.state.run_log import RunLog
 
+P = ParamSpec("P")
 T = TypeVar("T")
 _SHORTEST_PAUSE_SECONDS = 0.2
 
@@ -124,3 +131,28 @@ def _report_refusals(synced: Synced, run: str | None, progress: Progress) -> Non
         synced.require(f"refs/heads/{EVOLUTION}{run}")
     for reason in synced.refused.values():
         progress.warn(reason)
+
+
+def starting_over(command: Callable[P, T]) -> Callable[P, T]:
+    """Repeats a command that finds, as it starts its first rollout, that no stored trial applies.
+
+    The second go resumes under a new setup key, with what is left of the job's dollars.
+    """
+
+    @wraps(command)
+    def repeated(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return command(*arguments, **options)
+        except ConditionsChangedError as change:
+            if not change.starts_over:
+                raise
+            left = max(change.job_usd_left, 0)
+
+        def rest(given: Any) -> Any:
+            is_capped = isinstance(given, Job) and given.usd is not None
+            return replace(given, usd=min(given.usd, left)) if is_capped else given
+
+        again: Callable[..., T] = command
+        return again(*map(rest, arguments), **{name: rest(v) for name, v in options.items()})
+
+    return repeated
