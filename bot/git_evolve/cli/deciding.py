@@ -31,10 +31,12 @@ def front(terminal: Terminal, name: str, wanted: str | None) -> None:
     """
     from git_evolve.commands.front import make_branch, read_run, to_read
     from git_evolve.store.state.run_log import advice_to_sync
-    from git_evolve.views.front import describe_front, front, front_note
+    from git_evolve.views.front import front, front_note, front_table
+    from git_evolve.views.log import in_columns
 
     repo = terminal.repo
-    members = front(repo, state := read_run(repo, name, terminal.progress))
+    project, state = read_run(repo, name, terminal.progress)
+    members = front(repo, state)
     repo.staging.publish()
     if wanted:
         if not (members := [member for member in members if member.commit.startswith(wanted)][:1]):
@@ -42,7 +44,7 @@ def front(terminal: Terminal, name: str, wanted: str | None) -> None:
                 f"--branch: '{wanted}' is not on the front. Take an id that it lists."
             )
         branch = make_branch(repo, state, members[0].commit)
-        for reason in to_read(repo, state, members[0].candidates):
+        for reason in to_read(project, state, members[0].candidates):
             terminal.progress.warn(reason)
         terminal.report(members[0].as_json() | {"branch": branch}, branch)
         terminal.advise(f"read it, and `git merge {branch}` takes it.")
@@ -54,7 +56,7 @@ def front(terminal: Terminal, name: str, wanted: str | None) -> None:
     elif terminal.as_json:
         terminal.report_each((member.as_json() for member in members), str)
     else:
-        terminal.echo(describe_front(members))
+        terminal.echo(in_columns(front_table(members)))
         terminal.conclude(front_note(state))
 
 

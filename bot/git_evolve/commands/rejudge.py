@@ -5,15 +5,13 @@ from typing import Any
 
 from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.engine.background import background_in_run
-from git_evolve.engine.judging import Background
+from git_evolve.engine.judging import Judge
 from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.regrading import regrade
-from git_evolve.events import ProofOpened
 from git_evolve.methods import method_for
 from git_evolve.progress import Silent
-from git_evolve.records import Task, Trial, Verdict
+from git_evolve.records import Verdict
 from git_evolve.stats import paired
-from git_evolve.stats.paired import Pair
 from git_evolve.store.git.repository import Repository
 from git_evolve.store.journal.results import measurement_key
 from git_evolve.store.state import notes
@@ -34,12 +32,7 @@ def rejudge(
     present = CurrentConditions(project, project.config.runner, Silent())
     for candidate in log.state.candidates:
         if candidate.verdict and candidate.comparison:
-            pairs, safety, background, proof = _evidence(present, log, candidate)
-            verdict = _NO_TRIALS
-            if candidate.comparison.is_effect:
-                pairs, verdict = [], _ONLY_MIXED
-            if pairs:
-                verdict = judge.on_stored_trials(pairs, safety, background, proof)
+            verdict, pairs = _judge_again(judge, present, log, candidate)
             yield {
                 "candidate": candidate.number,
                 "commit": candidate.commit,
@@ -47,17 +40,19 @@ def rejudge(
                 "verdict": verdict.outcome,
                 "reason": verdict.reason,
                 "score": notes.describe_score(verdict.comparison),
-                "pairs": len(pairs),
+                "pairs": pairs,
             }
 
 
-def _evidence(
-    present: CurrentConditions, log: RunLog, candidate: Candidate
-) -> tuple[list[Pair], list[tuple[Task, Trial]], Background, ProofOpened | None]:
-    """The trials of the proof that its verdict came from, or else its own beside its parent's.
+def _judge_again(
+    judge: Judge, present: CurrentConditions, log: RunLog, candidate: Candidate
+) -> tuple[Verdict, int]:
+    """The verdict, and from how many pairs.
 
-    The last value has that proof's terms.
+    These are the trials of the proof that its verdict came from, or else its own and its parent's.
     """
+    if candidate.comparison and candidate.comparison.is_effect:
+        return _ONLY_MIXED, 0
     state, base, commit, first = log.state, candidate.parent, str(candidate.commit), 0
     terms = None
     for proof in state.proofs:
@@ -72,14 +67,11 @@ def _evidence(
     before, after = map(log.results.history, keys)
     unseen = terms.tasks if terms else ()
     tasks = [task for task in project.suite.judged if task.id in unseen or not unseen]
-    pairs = paired.from_history(tasks, before, after)
-    safety = (
-        (task, trial) for task in project.suite.must_pass for trial in after.get(task.key, ())
-    )
+    pairs = [p for p in paired.from_history(tasks, before, after) if p.candidate.number >= first]
     pairs = [p for p in pairs if (*keys, p.task.key, p.candidate.number) not in log.split_pairs]
-    return (
-        [pair for pair in pairs if pair.candidate.number >= first],
-        [(task, trial) for task, trial in safety if trial.number >= first],
-        background_in_run(state, base, state.ahead(commit, of=base) or [candidate]),
-        terms,
-    )
+    if not pairs:
+        return _NO_TRIALS, 0
+    must_pass = project.suite.must_pass
+    safety = [(task, t) for task in must_pass for t in after.get(task.key, ()) if t.number >= first]
+    background = background_in_run(state, base, state.ahead(commit, of=base) or [candidate])
+    return judge.on_stored_trials(pairs, safety, background, terms), len(pairs)

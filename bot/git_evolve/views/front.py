@@ -156,9 +156,3 @@ def front_note(state: RunState) -> str:
         f"`git evolve test HARNESS{state.flags}` proves one, and "
         f"`git evolve front --branch HARNESS{state.flags}` gives it a branch."
     )
-
-
-def describe_front(members: Sequence[Member]) -> str:
-    rows = front_table(members)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

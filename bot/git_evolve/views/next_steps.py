@@ -1,8 +1,7 @@
 """The last lines of a command: what happened, what it cost, and what to type next."""
 
 import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from git_evolve.config.location import own_name
 from git_evolve.events import Stopped
@@ -11,8 +10,8 @@ from git_evolve.store.git.repository import Repository
 from git_evolve.store.state.candidate import Stage
 from git_evolve.store.state.run_state import RunState
 from git_evolve.views.headline import headline, is_harmful
+from git_evolve.views.log import Entry
 
-Entry = Mapping[str, Any]
 _MEANINGS = {
     "rejected": "is rejected",
     "inconclusive": "is not shown to be better or worse",

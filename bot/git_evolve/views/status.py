@@ -17,6 +17,7 @@ from git_evolve.store.state.run_log import read_logs
 from git_evolve.store.state.run_state import RunState
 from git_evolve.store.upgrade import RETIRED_RULES
 from git_evolve.views.headline import describe_headline, headline, headline_details
+from git_evolve.views.log import in_columns
 
 COMMITS_ARE_ELSEWHERE = (
     "this clone has only the run's records, because it is built on commits that were not pushed. "
@@ -183,7 +184,7 @@ def _describe_pending(state: RunState, facts: dict[str, Any]) -> str:
     if stack["score"] is None:
         return (
             f"The edits on {stack['branch']} have not had their final test yet. "
-            "`git evolve run` continues with them."
+            f"`git evolve run{state.flags}` continues with them."
         )
     return (
         f"The pending edits are not shown to help: {stack['reason']}.\n"
@@ -325,5 +326,4 @@ def describe_runs(states: list[RunState]) -> str:
                 "waits for approval" if state.held and not state.discard else standing,
             ]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return in_columns(rows)
