@@ -10,7 +10,7 @@ from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.evals.missing import UnmeasurableError, outage
 from git_evolve.evals.pool.jobs import Job
 from git_evolve.evals.rollouts import TrialId
-from git_evolve.events.search import PairsSplit
+from git_evolve.events import PairsSplit
 from git_evolve.records import Measurement, Slice, Task, Trial, Verdict, derive_seed
 from git_evolve.stats import paired
 from git_evolve.stats.basis import Basis, sides_of

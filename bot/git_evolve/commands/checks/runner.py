@@ -16,8 +16,7 @@ from git_evolve.evals.file_check import FIX
 from git_evolve.evals.gateway.meter import Call
 from git_evolve.evals.gateway.replies import Replies
 from git_evolve.evals.harness import MeasuredHarness, open_harness
-from git_evolve.events import Spent
-from git_evolve.events.search import PairsSplit
+from git_evolve.events import PairsSplit, Spent
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.project.setup_key import setup_key

@@ -4,11 +4,13 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import takewhile
+from operator import or_
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, GetPydanticSchema, TypeAdapter, ValidationError
 
 from git_evolve import events
 from git_evolve.errors import GitError
@@ -16,7 +18,9 @@ from git_evolve.records import Spend
 from git_evolve.store.journal.results import Result
 from git_evolve.store.locks import append_whole, force_to_disk
 
-AnyEvent = Annotated[events.Event, Field(discriminator="kind")]
+_BY_KIND: Any = Annotated[(reduce(or_, events.Event.KINDS), Field(discriminator="kind"))]
+AnyEvent = Annotated[events.Event, GetPydanticSchema(lambda _, get: get.generate_schema(_BY_KIND))]
+"""An event that is read as the class which its `kind` names."""
 Stamped = tuple[int, events.Event]
 """With its time in microseconds."""
 

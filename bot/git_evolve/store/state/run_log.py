@@ -23,24 +23,6 @@ from git_evolve.store.state.run_state import DISCARDED, RunState
 from git_evolve.store.state.snapshots import Snapshot
 
 _EVENT: TypeAdapter[events.Event] = TypeAdapter(AnyEvent, config={"defer_build": True})
-_CAN_WAIT = (
-    events.RegistryEvent
-    | events.Chosen
-    | events.Examined
-    | events.Reflected
-    | events.RoundOpened
-    | events.Screened
-    | events.Judged
-    | events.Reserved
-    | events.PairsSplit
-    | events.TasksOpened
-    | events.Mixed
-    | events.Replayed
-    | events.Clashed
-    | events.Needs
-    | events.ProofOpened
-)
-"""These move no branch and keep no commit alive. A commit takes the room of 30 trials."""
 _GIVEN = {"configured": "base", "followed": "theirs"}
 """By the kind of event, the field that names a commit of the user's."""
 _BUILT = {"proposed": "commit", "reapplied": "commit", "restacked": "tip"}
@@ -183,7 +165,7 @@ class RunLog:
         """Save events together: after a crash, either all of them happened or none."""
         with interrupts.deferred():
             stamped = [(self._tick(), event) for event in new]
-            if all(isinstance(event, _CAN_WAIT) for event in new):
+            if all(isinstance(event, events.Deferrable) for event in new):
                 self._ahead.add(Line(self._clock, noted=tuple(stamped)))
             else:
                 message = f"{self.name}: {', '.join(event.kind for event in new)}"

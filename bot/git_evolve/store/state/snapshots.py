@@ -18,7 +18,7 @@ from git_evolve.records import digest
 from git_evolve.store.locks import write_whole
 from git_evolve.store.state.run_state import RunState
 
-_SOURCES = ("records/*.py", "events/*.py", "store/state/*.py")
+_SOURCES = ("records/*.py", "events.py", "store/state/*.py")
 
 
 @dataclass
