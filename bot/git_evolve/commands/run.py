@@ -10,10 +10,8 @@ from git_evolve.commands.common.loading import load_project
 from git_evolve.commands.common.moving import keep_to_harness
 from git_evolve.config.policy import policy_name
 from git_evolve.critic.rule_review import RuleReview
-from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.core import Engine
 from git_evolve.engine.drafting import Drafter
-from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.gateway.replies import Replies
@@ -112,25 +110,11 @@ def start(
 
 
 def _drafter(context: Invocation, proposer: Proposer, evaluator: Evaluator) -> Drafter:
-    project, policy, log = context.project, context.policy, context.log
+    project, log = context.project, context.log
     runs = read_logs(project.repo, "runs", but=log.name)
     others = [run for run in runs if has_commits(project.repo, run)]
-    model = context.model
-    critic = context.critic(RuleReview(project, log.state, others), model)
-    analyst = model if proposer.reads_analysis else None
-    briefing = Briefing(
-        project,
-        policy,
-        log.state,
-        context.seed,
-        context.progress,
-        analyst,
-        others,
-        log.results,
-        context.ledger,
-    )
-    folder = EvidenceFolder(briefing, evaluator)
-    return Drafter(log, proposer, critic, briefing, folder, model, context.replies)
+    critic = context.critic(RuleReview(project, log.state, others), context.model)
+    return Drafter(log, proposer, critic, evaluator, others, context.replies)
 
 
 def _record_settings(context: Invocation, policy_flag: str | None, smallest_gain: float) -> None:

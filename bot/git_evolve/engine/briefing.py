@@ -7,29 +7,19 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Any
 
-from git_evolve.budget.ledger import Ledger
 from git_evolve.config.policy import Policy
 from git_evolve.critic.leaks.corpus import label_fields
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.events import RoundOpened
 from git_evolve.llm.client import Model
-from git_evolve.progress import Progress
-from git_evolve.project.base import Project
 from git_evolve.proposers import exploration
 from git_evolve.proposers.analyst import analyse_by_rule, analyse_with_model
 from git_evolve.proposers.brief import Brief, Evidence, Example
 from git_evolve.proposers.evidence import hide_private, pick_trials
-from git_evolve.records import (
-    Edit,
-    Measurement,
-    PastEdit,
-    Task,
-    Trial,
-    derive_seed,
-    summarise,
-)
+from git_evolve.records import Edit, Measurement, PastEdit, Task, Trial, derive_seed, summarise
 from git_evolve.redaction import redact_json
-from git_evolve.store.journal.results import Results, measurement_key
+from git_evolve.store.journal.results import measurement_key
 from git_evolve.store.state.history import history, tasks_in_mixes
 from git_evolve.store.state.run_state import RunState
 
@@ -40,18 +30,17 @@ _FEEDBACK = 10
 class Briefing:
     """Decides what the proposer is told."""
 
-    project: Project
+    evaluator: Evaluator
     policy: Policy
     state: RunState
-    seed: int
-    progress: Progress
     analyst: Model | None
     other_runs: Sequence[RunState]
-    results: Results
-    ledger: Ledger
     _started: float = field(default_factory=time.time)
     _counted: dict[str, Counter[str]] = field(default_factory=dict)
     _diffs: dict[tuple[str, tuple[str, ...]], str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.project, self.results = self.evaluator.project, self.evaluator.results
 
     def example(self, key: str, task: Task, trial: Trial) -> Example:
         """A trial that is stored under this measurement key, as a proposer may see it."""
@@ -83,12 +72,12 @@ class Briefing:
         for earlier in self.state.rounds[-1:]:
             if (earlier.parent, earlier.suite) == (opened.parent, opened.suite):
                 return replace(opened, analysis=earlier.analysis)
-        self.progress.doing("analysing traces")
+        self.evaluator.progress.doing("analysing traces")
         analysis = await analyse_with_model(self.analyst, evidence, self.project.config.about)
         return replace(opened, analysis=analysis)
 
     def _budget_left(self) -> dict[str, float]:
-        budget, spent = self.ledger.budget, self.ledger.spent
+        budget, spent = self.evaluator.ledger.budget, self.evaluator.ledger.spent
         caps = budget.model_dump(include={"rollouts", "proposals", "usd"}, exclude_none=True)
         return {name: max(round(cap - getattr(spent, name), 2), 0) for name, cap in caps.items()}
 
@@ -104,7 +93,7 @@ class Briefing:
         return Brief(
             candidate=number,
             parent=opened.parent,
-            seed=derive_seed(self.seed, "proposal", number),
+            seed=derive_seed(self.evaluator.seed, "proposal", number),
             max_edits=opened.max_edits,
             max_changed_lines=policy.edits.max_changed_lines,
             noise_band=band,

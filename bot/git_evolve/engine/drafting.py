@@ -12,8 +12,9 @@ from git_evolve.engine.briefing import Briefing
 from git_evolve.engine.evidence_folder import EvidenceFolder
 from git_evolve.engine.proposer_tools import DraftTools
 from git_evolve.errors import BudgetSpentError, OutageError
+from git_evolve.evals.evaluator import Evaluator
 from git_evolve.events import Event, Judged, Proposed, RoundOpened, Screened, Spent
-from git_evolve.llm.client import Model, Purpose
+from git_evolve.llm.client import Purpose
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.project.drafts import commit_edits, draft_folder
 from git_evolve.proposers.brief import Brief, Proposal, Proposer
@@ -22,6 +23,7 @@ from git_evolve.redaction import check_secrets, redact_secrets
 from git_evolve.store.state import publishing
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.run_log import RunLog
+from git_evolve.store.state.run_state import RunState
 
 _FAILURES_IN_A_ROW = 4
 _PASSED = Verdict("pending", "passed the critic, and is not measured yet")
@@ -34,10 +36,8 @@ class Drafter:
     log: RunLog
     proposer: Proposer
     critic: Critic
-    briefing: Briefing
-    archive: EvidenceFolder
-    model: Model | None
-    """The config's `model`, which serves the roles other than the proposer."""
+    evaluator: Evaluator
+    other_runs: Sequence[RunState]
     replies: SavedReplies
     rollouts_kept_back: int = 0
     """Those that a candidate needs, and that trying its draft must leave."""
@@ -49,7 +49,11 @@ class Drafter:
 
     def __post_init__(self) -> None:
         self.project, self.ledger = self.critic.project, self.critic.ledger
-        self.progress = self.briefing.progress
+        self.progress, self.model = self.evaluator.progress, self.critic.model
+        """The config's `model`, which serves the roles other than the proposer."""
+        policy, analyst = self.critic.policy, self.model if self.proposer.aims else None
+        self.briefing = Briefing(self.evaluator, policy, self.log.state, analyst, self.other_runs)
+        self.archive = EvidenceFolder(self.briefing)
 
     @property
     def jobs(self) -> int:
@@ -196,12 +200,10 @@ class Drafter:
             self.ledger.book(Spent("proposer", Spend(proposals=1), number))
         self.progress.doing(f"{'repairing' if draft else 'drafting'} candidate {number}")
         with draft_folder(self.project, self.critic.workspace, opened.parent, draft) as folder:
-            run_tools = DraftTools(
-                self.archive, self.critic, self.rollouts_kept_back, brief, folder
-            )
+            tools = DraftTools(self.archive, self.critic, self.rollouts_kept_back, brief, folder)
             self.archive.readers += 1
             try:
-                proposal = await self.proposer.propose(brief, folder, run_tools)
+                proposal = await self.proposer.propose(tools)
             finally:
                 self.archive.readers -= 1
             event = Proposed(

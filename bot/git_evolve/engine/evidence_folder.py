@@ -11,7 +11,6 @@ from pathlib import Path
 
 from git_evolve.critic.example_pool import shareable_examples
 from git_evolve.engine.briefing import Briefing
-from git_evolve.evals.evaluator import Evaluator
 from git_evolve.llm.prompting import prompt
 from git_evolve.proposers.brief import Brief, EvidenceFiles
 from git_evolve.records import Task, Trial, clipped, digest
@@ -21,6 +20,7 @@ _OF_ONE_KIND = 10
 """So many of a task's passes are kept, and as many of its failures."""
 _HARNESSES = 2000
 _FEEDBACK_CHARACTERS = 200
+_OF_A_PATTERN = ("id", "label", "status", "tasks", "causes")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,6 @@ class EvidenceFolder:
     """Keeps one folder for a whole invocation, and writes to it only what is new."""
 
     briefing: Briefing
-    evaluator: Evaluator
     _files: dict[str, str | None] = field(default_factory=dict)
     """By path, the task that each file shows."""
     _index: dict[str, str] = field(default_factory=dict)
@@ -51,6 +50,7 @@ class EvidenceFolder:
 
     def __post_init__(self) -> None:
         self._state, self._project = self.briefing.state, self.briefing.project
+        self.evaluator = self.briefing.evaluator
         self._key_of = cache(self.evaluator.key_of)
 
     def prepare(self, brief: Brief) -> EvidenceFiles:
@@ -109,11 +109,8 @@ class EvidenceFolder:
 
     def _patterns(self) -> Iterator[dict[str, object]]:
         for pattern in self._state.registry.patterns.values():
-            if (sightings := pattern.sightings) and pattern.status != "merged":
-                yield {"id": pattern.id, "label": pattern.label, "status": pattern.status} | {
-                    "tasks": list(dict.fromkeys(each.task for each in sightings)),
-                    "causes": list(dict.fromkeys(each.cause for each in sightings if each.cause)),
-                }
+            if pattern.sightings and pattern.status != "merged":
+                yield {key: getattr(pattern, key) for key in _OF_A_PATTERN}
 
     def _edits(self, brief: Brief) -> Iterator[dict[str, object]]:
         for run, past in brief.inherited:

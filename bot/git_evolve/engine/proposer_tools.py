@@ -21,7 +21,7 @@ luck, although the try itself replays a stored trial."""
 
 @dataclass
 class DraftTools:
-    """Serves one call of the proposer."""
+    """The `Assignment` for one call of the proposer."""
 
     archive: EvidenceFolder
     critic: Critic

@@ -35,7 +35,6 @@ Query = Annotated[
     str, Field(description="Only those whose label shares a word with this, best first.")
 ]
 Row = dict[str, Any]
-_SHAPES: dict[str, type[BaseModel]] = {}
 
 
 class PatternError(ConfigError):
@@ -68,10 +67,8 @@ class PatternCommands:
 
     def shape(self, command: str) -> type[BaseModel]:
         """The schema of a command's arguments, which are those of the method of that name."""
-        method = getattr(self, f"_{command}")
-        if command not in _SHAPES:
-            _SHAPES[command] = arguments_of(method, extra="forbid", coerce_numbers_to_str=True)
-        return _SHAPES[command]
+        method = getattr(type(self), f"_{command}")
+        return arguments_of(method, extra="forbid", coerce_numbers_to_str=True)
 
     def run(self, command: str, /, **arguments: Any) -> Any:
         if command not in self.manifest:

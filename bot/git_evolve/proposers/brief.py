@@ -1,5 +1,6 @@
 """What a proposer is told, and what it answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -176,9 +177,11 @@ class EvidenceFiles:
     """By path, the id of the task whose trace it is."""
 
 
-class ProposerTools(Protocol):
-    """What a proposer may ask of the run while it drafts."""
+class Assignment(Protocol):
+    """One call of a proposer: its brief, its folder, and what it may ask of the run."""
 
+    brief: Brief
+    folder: DraftFolder
     most_rollouts: int
 
     def evidence(self) -> EvidenceFiles: ...
@@ -190,22 +193,24 @@ class ProposerTools(Protocol):
         """Runs the draft on these tasks. The text says why one has no result."""
 
 
-class Proposer(Protocol):
+class Proposer(ABC):
     """Anything that can draft a candidate by editing the harness files in a folder."""
 
-    reads_analysis: bool
-    aims: bool
-    """Whether its edits target the failures in the brief. If not, it has a fixed list of ideas."""
-    must_explore: bool
+    aims = True
+    """Whether it reads the failures and their analysis. If not, it has a fixed list of ideas."""
+    must_explore = False
     """Whether a draft that ignores `explore` is sent back."""
-    replays: bool
+    replays = False
     """Whether an interrupted call carries on, at no new cost, when it is made again."""
 
     @property
     def price(self) -> float | None:
-        """The dollars to set aside for a call, or None if that is not known yet."""
+        """The dollars to set aside for a call, or None if that is not known yet.
 
-    async def propose(
-        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
-    ) -> Proposal:
-        """Edit the files in `folder`, and declare the edits."""
+        A proposer that calls a model needs none, since each such call sets its own aside.
+        """
+        return 0
+
+    @abstractmethod
+    async def propose(self, assignment: Assignment) -> Proposal:
+        """Edit the files in the assignment's folder, and declare the edits."""

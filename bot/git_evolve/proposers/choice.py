@@ -8,13 +8,19 @@ from git_evolve.llm.client import Model
 from git_evolve.llm.saved_replies import SavedReplies
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
-from git_evolve.proposers.brief import Proposer
+from git_evolve.proposers.brief import Assignment, Proposal, Proposer
 from git_evolve.proposers.coding_agent import CodingAgentProposer
 from git_evolve.proposers.command import CommandProposer
-from git_evolve.proposers.external import ExternalProposer
 from git_evolve.proposers.model import ModelProposer
 from git_evolve.proposers.search import SearchProposer
 from git_evolve.store.git.workspace import Workspace
+
+
+class ExternalProposer(Proposer):
+    """Has no idea of its own: a person or their coding agent drafts, with `brief` and `submit`."""
+
+    async def propose(self, assignment: Assignment) -> Proposal:
+        return Proposal("no_edits", detail="drafts come from `submit`", exhausted=True)
 
 
 def require_mixes(project: Project, policy: Policy) -> None:
@@ -42,17 +48,12 @@ def make_proposer(
     if settings.external:
         return ExternalProposer()
     if settings.command or settings.agent:
-        parts = (
-            settings,
-            proposer_backend(project, workspace, progress),
-            ledger,
-            progress,
-        )
+        parts = (settings, proposer_backend(project, workspace, progress), ledger, progress)
         if settings.agent:
             editable = tuple(map(project.repo.config_file.local, project.config.harness))
-            return CodingAgentProposer(*parts, about=project.config.about, editable=editable)
+            return CodingAgentProposer(*parts, editable)
         return CommandProposer(*parts)
     if settings.model:
         model = Model(settings.model, ledger, progress, replies)
-        return ModelProposer(model, project.config, settings.max_turns)
+        return ModelProposer(model, project.config.harness, settings.max_turns)
     return SearchProposer(settings.search or schema.Search(), project)

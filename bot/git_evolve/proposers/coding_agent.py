@@ -14,8 +14,7 @@ from typing import Any
 from git_evolve.evals.runners.coding_agents import PRESETS, AgentCall
 from git_evolve.llm.client import tagged
 from git_evolve.llm.prompting import prompt
-from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
+from git_evolve.proposers.brief import Assignment, Brief, Proposal
 from git_evolve.proposers.command import CommandProposer
 from git_evolve.records import shorten
 from git_evolve.records.values import objects_in
@@ -31,15 +30,13 @@ _TRAJECTORY = "trajectory.json"
 class CodingAgentProposer(CommandProposer):
     """Drafts edits by running a coding agent, such as Codex, on the harness files."""
 
-    about: str = ""
-    editable: tuple[str, ...] = ()
+    editable: tuple[str, ...]
 
-    async def propose(
-        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
-    ) -> Proposal:
+    async def propose(self, assignment: Assignment) -> Proposal:
+        brief, folder = assignment.brief, assignment.folder
         preset = PRESETS[str(self.settings.agent)]
         brief_folder = folder.root / folder.start / _BRIEF_FOLDER
-        evidence = run_tools.evidence().root
+        evidence = assignment.evidence().root
         seen_at = self.backend.evidence_mount or str(evidence)
         aliases = {name: f"dot-{name[1:]}" for name in preset.read_only}
         tools = Template(prompt("coding_agent")).substitute(desk=_BRIEF_FOLDER)
@@ -83,7 +80,7 @@ class CodingAgentProposer(CommandProposer):
 
     def _write_brief(self, brief: Brief, brief_folder: Path, places: Mapping[str, object]) -> None:
         facts: dict[str, Any] = {
-            "about_the_agent": self.about,
+            "about_the_agent": brief.about,
             "editable_paths": self.editable,
             **places,
         }

@@ -18,24 +18,20 @@ from git_evolve.events import Spent
 from git_evolve.llm.tool_loop import first_problem
 from git_evolve.progress import Progress
 from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
+from git_evolve.proposers.brief import Assignment, Proposal, Proposer
 from git_evolve.proposers.declaration import Declaration
 from git_evolve.records import Spend, shorten
 from git_evolve.records.values import amount, objects_in
 
 
 @dataclass
-class CommandProposer:
+class CommandProposer(Proposer):
     """Drafts edits by running the user's own program on the harness files."""
 
     settings: schema.Proposer
     backend: ProposerBackend
     ledger: Ledger
     progress: Progress
-    reads_analysis: bool = True
-    aims: bool = True
-    must_explore: bool = False
-    replays: bool = False
 
     @property
     def price(self) -> float | None:
@@ -44,11 +40,10 @@ class CommandProposer:
             return None
         return max(paid.dearest, self.settings.usd_per_call or 0)
 
-    async def propose(
-        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
-    ) -> Proposal:
+    async def propose(self, assignment: Assignment) -> Proposal:
+        brief, folder = assignment.brief, assignment.folder
         assert self.settings.command is not None
-        evidence = run_tools.evidence().root
+        evidence = assignment.evidence().root
         facts = brief.as_json() | {"evidence": self.backend.evidence_mount or str(evidence)}
         stdin = f"{json.dumps(facts)}\n"
         finished = await self._run(

@@ -3,6 +3,7 @@
 import inspect
 import posixpath
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, Unpack
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
@@ -44,11 +45,12 @@ class Declaration(BaseModel):
     usd: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
-def arguments_of(function: Callable[..., Any], **config: Unpack[ConfigDict]) -> type[BaseModel]:
-    """A schema of the function's parameters, which its docstring describes to a model."""
+@cache
+def arguments_of(method: Callable[..., Any], **config: Unpack[ConfigDict]) -> type[BaseModel]:
+    """A schema of an unbound method's parameters, which its docstring describes to a model."""
     fields: dict[str, Any] = {
         name: (each.annotation, ... if each.default is each.empty else each.default)
-        for name, each in inspect.signature(function).parameters.items()
+        for name, each in list(inspect.signature(method).parameters.items())[1:]
     }
-    title = to_pascal(function.__name__.strip("_"))
-    return create_model(title, __doc__=function.__doc__, __config__=config, **fields)
+    title = to_pascal(method.__name__.strip("_"))
+    return create_model(title, __doc__=method.__doc__, __config__=config, **fields)

@@ -1,15 +1,13 @@
 """The model proposer: a language model that reads traces and edits the harness."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from git_evolve.config.schema import Config
 from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.prompting import prompt
 from git_evolve.llm.tool_loop import work
-from git_evolve.project.drafts import DraftFolder
 from git_evolve.proposers.analyst import render_example
-from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
-from git_evolve.proposers.evidence_tools import EvidenceTools
+from git_evolve.proposers.brief import Assignment, Brief, Proposal, Proposer
 from git_evolve.proposers.one_reply import OneReplyDrafter
 from git_evolve.proposers.tools import Toolbox
 
@@ -17,50 +15,46 @@ _HISTORY_EDITS = 100
 
 
 @dataclass
-class ModelProposer:
+class ModelProposer(Proposer):
     """Drafts edits by giving a language model tools to read traces and change the harness."""
 
     model: Model
-    config: Config
+    editable: Sequence[str]
     max_turns: int
-    reads_analysis: bool = True
-    aims: bool = True
-    must_explore: bool = True
-    replays: bool = True
-    price: float | None = 0
-    """Each of its model calls sets its own dollars aside."""
+    must_explore = True
+    replays = True
 
-    async def propose(
-        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
-    ) -> Proposal:
-        toolbox, reader = Toolbox(brief, folder, run_tools), EvidenceTools(brief, run_tools)
+    async def propose(self, assignment: Assignment) -> Proposal:
+        brief, folder = assignment.brief, assignment.folder
+        toolbox = Toolbox(assignment)
         purpose = Purpose("proposer", brief.candidate, brief.attempt)
         before = folder.tree()
         fault = await work(
             self.model,
             purpose,
             "\n".join(map(prompt, ("proposer", "proposer_tools", "evidence"))),
-            [self._evidence(brief), self._assignment(brief, folder, run_tools)],
-            {**toolbox.tools, **reader.tools, **brief.pattern_tools},
+            [self._evidence(brief), self._request(assignment)],
+            {**toolbox.tools, **brief.pattern_tools},
             lambda: toolbox.submitted is not None,
             self.max_turns,
         )
         if fault and fault.outcome == "unfinished" and folder.tree() == before:
-            drafter = OneReplyDrafter(self.model, self.config.about, brief, folder, run_tools)
-            return replace(await drafter.draft(purpose), seen=reader.seen)
+            drafter = OneReplyDrafter(self.model, assignment)
+            return replace(await drafter.draft(purpose), seen=toolbox.seen)
         if fault:
             return Proposal(fault.outcome, detail=fault.detail)
         edits = toolbox.submitted or ()
-        return Proposal("drafted" if edits else "no_edits", edits, seen=reader.seen)
+        return Proposal("drafted" if edits else "no_edits", edits, seen=toolbox.seen)
 
     def _evidence(self, brief: Brief) -> str:
         """The part that all drafts of a round share, and so read from the cache."""
-        parts = [tagged("about_the_agent", self.config.about)] if self.config.about else []
+        parts = [tagged("about_the_agent", brief.about)] if brief.about else []
         parts += [render_example("failure", example) for example in brief.evidence.failures]
         parts += [render_example("success", example) for example in brief.evidence.successes]
         return "\n\n".join([*parts, tagged("analysis", brief.as_json()["analysis"])])
 
-    def _assignment(self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools) -> str:
+    def _request(self, assignment: Assignment) -> str:
+        brief, folder = assignment.brief, assignment.folder
         facts = brief.as_json()
         files = (f"{p} ({(folder.root / p).lstat().st_size:,} bytes)" for p in folder.files())
         limits = {
@@ -69,7 +63,7 @@ class ModelProposer:
         parts = {
             "instructions": brief.instructions,
             "harness_files": "\n".join(files),
-            "editable_paths": self.config.harness,
+            "editable_paths": self.editable,
             "history": facts["history"][-_HISTORY_EDITS:],
             "prune": facts["prune"],
             "explore": facts["explore"],
@@ -78,7 +72,7 @@ class ModelProposer:
             "lessons": facts["lessons"],
             "feedback": facts["feedback"],
             "standing": brief.standing,
-            "limits": limits | {"runs_for_try_draft": run_tools.most_rollouts},
+            "limits": limits | {"runs_for_try_draft": assignment.most_rollouts},
             "your_draft": [
                 {"component": e.component, "hypothesis": e.hypothesis, "files": e.files}
                 for e in brief.declared

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, cast
@@ -14,8 +13,7 @@ from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.messages import Unusable
 from git_evolve.llm.prompting import prompt
 from git_evolve.llm.tool_loop import ToolError
-from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Brief, Example, Proposal, ProposerTools
+from git_evolve.proposers.brief import Assignment, Example, Proposal
 from git_evolve.proposers.declaration import DeclaredEdit, OneLine
 from git_evolve.records import COMPONENTS, as_text, clipped, shorten
 from git_evolve.redaction import redact_secrets
@@ -39,15 +37,12 @@ class _Change(BaseModel):
     hypothesis: OneLine
 
 
-@dataclass
 class OneReplyDrafter:
     """Shows a model the harness and a few failures, and applies the one change that it names."""
 
-    model: Model
-    about: str
-    brief: Brief
-    folder: DraftFolder
-    run_tools: ProposerTools
+    def __init__(self, model: Model, assignment: Assignment) -> None:
+        self.model, self.assignment = model, assignment
+        self.brief, self.folder = assignment.brief, assignment.folder
 
     async def draft(self, purpose: Purpose) -> Proposal:
         """A repair starts afresh, since one reply could not both undo and mend."""
@@ -107,7 +102,7 @@ class OneReplyDrafter:
         }
         return "\n\n".join(
             [
-                *([tagged("about_the_agent", self.about)] if self.about else []),
+                *([tagged("about_the_agent", brief.about)] if brief.about else []),
                 *(tagged("file", shorten(t, _FILE_CHARACTERS), path=p) for p, t in files.items()),
                 *map(_failure, brief.evidence.failures[:_FAILURES]),
                 *(tagged(tag, part) for tag, part in parts.items() if part),
@@ -121,7 +116,7 @@ class OneReplyDrafter:
         if changed.split() == text.split():
             raise ToolError("your change left the file as it was")
         (self.folder.root / change.path).write_bytes(changed.encode(errors="replace"))
-        if faults := self.run_tools.faults():
+        if faults := self.assignment.faults():
             raise ToolError(faults[0].message)
         if _changed_lines("".join(each.patch for each in self.folder.changes())) in self._tried:
             raise ToolError("that very change has been tried")
@@ -131,9 +126,8 @@ class OneReplyDrafter:
     async def _crash(self) -> str:
         """One rollout here saves several later, and leaves time for another idea."""
         with suppress(ToolError):  # no rollout is left, or the critic is yet to object
-            return (
-                await self.run_tools.try_on([each.id for each in self.brief.evidence.failures[:1]])
-            )[1]
+            first = [each.id for each in self.brief.evidence.failures[:1]]
+            return (await self.assignment.try_on(first))[1]
         return ""
 
 

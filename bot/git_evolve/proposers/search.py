@@ -17,7 +17,7 @@ from git_evolve.errors import GitError
 from git_evolve.project.base import Project
 from git_evolve.project.drafts import DraftFolder
 from git_evolve.project.file_roles import instruction_paths
-from git_evolve.proposers.brief import Brief, Proposal, ProposerTools
+from git_evolve.proposers.brief import Assignment, Brief, Proposal, Proposer
 from git_evolve.proposers.exploration import kept_edits
 from git_evolve.proposers.settings_files import SettingError, read_setting, write_setting
 from git_evolve.records import STEERING_COMPONENTS, Edit, PastEdit, digest
@@ -156,16 +156,13 @@ def _write(file: Path, text: str) -> None:
 
 
 @dataclass
-class SearchProposer:
+class SearchProposer(Proposer):
     """Drafts edits without a model, by varying settings and dropping prompt sections."""
 
     settings: Search
     project: Project
-    reads_analysis: bool = False
-    aims: bool = False
-    must_explore: bool = False
-    price: float | None = 0
-    replays: bool = True
+    aims = False
+    replays = True
 
     def __post_init__(self) -> None:
         texts = self.project.harness_texts(self.project.commit)
@@ -186,9 +183,8 @@ class SearchProposer:
                     location = (*where, "settings", path, key)
                     raise self.project.document.error(location, str(error)) from None
 
-    async def propose(
-        self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools
-    ) -> Proposal:
+    async def propose(self, assignment: Assignment) -> Proposal:
+        brief, folder = assignment.brief, assignment.folder
         if brief.objections:
             return Proposal("no_edits", detail="the search cannot reword an edit")
         moves = list(self._moves(brief, folder))

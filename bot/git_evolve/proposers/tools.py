@@ -1,7 +1,10 @@
-"""The model proposer's tools for editing. They reach the draft's harness files only."""
+"""The model proposer's tools. They edit the draft's harness files, and read the evidence."""
 
 import posixpath
-from collections.abc import Callable
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -9,14 +12,27 @@ from pydantic import Field
 
 from git_evolve.diffs.edit_rules import check_declared, check_size
 from git_evolve.llm.tool_loop import Tool, ToolError, tool
-from git_evolve.project.drafts import DraftFolder
-from git_evolve.proposers.brief import Brief, ProposerTools
+from git_evolve.proposers.brief import Assignment, EvidenceFiles, Example
 from git_evolve.proposers.declaration import DeclaredEdit, arguments_of
-from git_evolve.proposers.evidence_tools import Paged, page
-from git_evolve.records import COMPONENTS, Edit
+from git_evolve.records import COMPONENTS, Edit, as_text, shorten
+
+_EDITING = ("read_file", "edit_file", "write_file", "delete_file", "restore_file", "submit")
+_READING = ("read_trace", "list_evidence", "read_evidence", "search_evidence")
+_PAGE = 30_000
+_MATCHES, _EXCERPT = 30, 150
+_TRIED_TRACE = 8_000
 
 FilePath = Annotated[str, Field(description="From the repository's root.")]
-Offset = Annotated[int, Paged.model_fields["offset"]]
+EvidencePath = Annotated[str, Field(description="From the evidence folder.")]
+Listed = Annotated[
+    str, Field(description="From the evidence folder; empty for that folder itself.")
+]
+Searched = Annotated[str, Field(description="The folder or file to search.")]
+Sought = Annotated[str, Field(min_length=1, description="Plain text, not a pattern.")]
+Offset = Annotated[int, Field(ge=0, description="The character to start at, for a long text.")]
+Tried = Annotated[
+    list[str], Field(min_length=1, description="Tasks that you have been shown or have read.")
+]
 
 
 class Toolbox:
@@ -25,21 +41,27 @@ class Toolbox:
     A tool's docstring is also what the model is told about it.
     """
 
-    def __init__(self, brief: Brief, folder: DraftFolder, run_tools: ProposerTools) -> None:
-        self._brief, self._folder, self._run_tools = brief, folder, run_tools
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment, self._brief, self._folder = (
+            assignment,
+            assignment.brief,
+            assignment.folder,
+        )
+        self._listed = [*self._brief.evidence.failures, *self._brief.evidence.successes]
+        self.seen = {example.id for example in self._listed}
+        """The tasks that the model was shown, or has read through its tools."""
         self.submitted: list[Edit] | None = None
-        self.tools = {
-            "read_file": _tool(self._read_file),
-            "edit_file": _tool(self._edit_file),
-            "write_file": _tool(self._write_file),
-            "delete_file": _tool(self._delete_file),
-            "restore_file": _tool(self._restore_file),
-            "submit": _tool(self._submit, concludes=True),
-        }
+        names = [*_EDITING, *_READING, *(["try_draft"] if assignment.most_rollouts else [])]
+        self.tools = {name: self._tool(name) for name in names}
+
+    def _tool(self, name: str) -> Tool:
+        method = getattr(self, f"_{name}")
+        shape = arguments_of(method.__func__)
+        return tool(shape, lambda call: method(**dict(call)), concludes=name == "submit")
 
     def _read_file(self, path: FilePath, offset: Offset = 0) -> str:
         """Read a harness file as it is now, with your changes."""
-        return page(self._locate(path).read_bytes().decode(), offset)
+        return _page(self._locate(path).read_bytes().decode(), offset)
 
     def _edit_file(self, path: FilePath, old: Annotated[str, Field(min_length=1)], new: str) -> str:
         """Replace text in a harness file. `old` must occur exactly once, white space included."""
@@ -93,7 +115,7 @@ class Toolbox:
 
     def _checked(self, done: str) -> str:
         """Adds what is now broken to an answer. It is no error, as a later call may mend it."""
-        faults = [f"{fault.path} {fault.message}" for fault in self._run_tools.faults()]
+        faults = [f"{fault.path} {fault.message}" for fault in self._assignment.faults()]
         return "\n".join([f"{done} Mend this before you submit:", *faults]) if faults else done
 
     def _locate(self, path: str) -> Path:
@@ -107,6 +129,88 @@ class Toolbox:
             raise ToolError(f"{path} is a link, which may lead outside the harness.")
         return file
 
+    @cached_property
+    def _archive(self) -> EvidenceFiles:
+        return self._assignment.evidence()
 
-def _tool(method: Callable[..., str], *, concludes: bool = False) -> Tool:
-    return tool(arguments_of(method), lambda call: method(**dict(call)), concludes=concludes)
+    def _read_trace(self, id: str, offset: Offset = 0) -> str:
+        """Read the full task and trace of one of the listed failures or successes."""
+        if not (runs := [_describe(each) for each in self._listed if each.id == id]):
+            raise ToolError(
+                f"'{id}' is not among the listed failures and successes. "
+                "The evidence folder has other traces."
+            )
+        return _page("\n\n".join(dict.fromkeys(runs)), offset)
+
+    def _list_evidence(self, path: Listed = "", offset: Offset = 0) -> str:
+        """List a folder of the evidence."""
+        folder = _folder(path)
+        below = (each.removeprefix(folder).partition("/") for each in self._under(path))
+        return _page("\n".join(dict.fromkeys(name + slash for name, slash, _ in below)), offset)
+
+    def _read_evidence(self, path: EvidencePath, offset: Offset = 0) -> str:
+        """Read a file of the evidence."""
+        if (file := posixpath.normpath(path)) not in self._archive.files:
+            raise ToolError(f"The evidence has no file {path}. `list_evidence` names them.")
+        self._note(file)
+        return _page(self._text(file), offset)
+
+    def _search_evidence(self, text: Sought, path: Searched = "traces") -> str:
+        """Find evidence files that hold a text, in any case. Counts them and quotes the first."""
+        paths = self._under(path)
+        matches, lines = self._matches(text, paths), []
+        for file, excerpt in islice(matches, _MATCHES):
+            self._note(file)
+            lines.append(f"{file}: {excerpt}")
+        count = len(lines) + sum(1 for _ in matches)
+        return "\n".join([f"{count:,} of {len(paths):,} files hold it.", *lines])
+
+    def _matches(self, sought: str, paths: list[str]) -> Iterator[tuple[str, str]]:
+        """Traces are JSON, in which a quotation mark or a line break is escaped."""
+        spellings = {sought, as_text([sought])[2:-2]}
+        wanted = re.compile("|".join(map(re.escape, sorted(spellings))), re.IGNORECASE)
+        for path in paths:
+            if found := wanted.search(text := self._text(path)):
+                around = text[max(found.start() - _EXCERPT, 0) : found.end() + _EXCERPT]
+                yield path, " ".join(around.split())
+
+    async def _try_draft(self, ids: Tried) -> str:
+        """Run the harness as it is now, once on each of these tasks, and read what it did."""
+        if unseen := [name for name in ids if name not in self.seen]:
+            raise ToolError(f"You have not seen '{unseen[0]}', so you cannot try it.")
+        runs, problem = await self._assignment.try_on(list(dict.fromkeys(ids)))
+        said = [
+            f"# {run.id}\n{firing}{shorten(_describe(run), _TRIED_TRACE)}" for run, firing in runs
+        ]
+        return "\n\n".join([*said, *([f"No result for {problem}"] if problem else [])])
+
+    def _under(self, given: str) -> list[str]:
+        folder = _folder(given)
+        if not (found := [path for path in self._archive.files if f"{path}/".startswith(folder)]):
+            raise ToolError(
+                f"The evidence has nothing at {given}. `list_evidence` shows what it has."
+            )
+        return sorted(found)
+
+    def _text(self, path: str) -> str:
+        return (self._archive.root / path).read_text("utf-8")
+
+    def _note(self, path: str) -> None:
+        self.seen.update(filter(None, [self._archive.files[path]]))
+
+
+def _page(text: str, offset: int) -> str:
+    end = offset + _PAGE
+    more = f"\n[{len(text) - end:,} characters follow; read on with offset {end}]"
+    return (text[offset:end] or "(empty)") + (more if end < len(text) else "")
+
+
+def _folder(given: str) -> str:
+    return f"{posixpath.normpath(given)}/".removeprefix("./")
+
+
+def _describe(run: Example) -> str:
+    return (
+        f"Score: {run.score}\nTask: {as_text(run.task)}\nFeedback: {run.feedback}\n"
+        f"Trace: {as_text(run.trace) or '(none was kept)'}"
+    )
