@@ -10,7 +10,6 @@ from git_evolve.evals.harness import MeasuredHarness
 from git_evolve.patterns import extractor
 from git_evolve.patterns.labels import particular_words
 from git_evolve.patterns.pattern_commands import PatternCommands
-from git_evolve.patterns.tools import pattern_tools
 from git_evolve.proposers.brief import Brief, Example
 from git_evolve.records import Measurement, Sighting, Task, Trial, as_text
 
@@ -45,8 +44,9 @@ class PatternKeeper:
     def category(self, task: str) -> str:
         return as_text(self.tasks[task].value(self.settings.category_field))
 
-    def commands(self, role: str) -> PatternCommands:
-        return PatternCommands(self._state.registry, role, self.settings, self._state.round)
+    def commands(self, role: str, failures: dict[str, Sighting] | None = None) -> PatternCommands:
+        state = self._state
+        return PatternCommands(state.registry, role, self.settings, state.round, failures)
 
     def reopen_lost_repairs(self) -> None:
         """A repair that was reverted, or left behind on another line, repairs nothing here."""
@@ -69,7 +69,7 @@ class PatternKeeper:
         if chosen.pattern:
             attempts = commands.run("history", pattern=chosen.pattern)["rows"]
             pattern = commands.run("show", pattern=chosen.pattern) | {"attempts": attempts}
-        return replace(brief, pattern=pattern, pattern_tools=pattern_tools(commands))
+        return replace(brief, pattern=pattern, pattern_tools=commands.tools)
 
     async def extract(self, measured: MeasuredHarness, seen: Measurement) -> PatternCommands:
         sightings, failures = self.sightings(measured, seen), self.failures(measured, seen)
@@ -79,8 +79,7 @@ class PatternKeeper:
         self, sightings: dict[str, Sighting], failures: list[Example], beside: str
     ) -> PatternCommands:
         """The failures are told apart from each other, and from the trials of commit `beside`."""
-        index, settings = self._state.round, self.settings
-        commands = PatternCommands(self._state.registry, "extractor", settings, index, sightings)
+        commands, settings = self.commands("extractor", sightings), self.settings
         if not self.keeps_patterns or not sightings:
             return commands
         if settings.arms != "pattern":
@@ -89,7 +88,7 @@ class PatternKeeper:
             return commands
         if model := self.model:
             self.engine.progress.doing("extracting failure patterns")
-            failures = await extractor.extract_with_model(model, commands, failures, index)
+            failures = await extractor.extract_with_model(model, commands, failures)
         context = self._latest_trials(beside) if failures else []
         extractor.extract_by_rule(commands, failures, self._own_words, context, settings.pass_score)
         return commands

@@ -12,6 +12,7 @@ from git_evolve.records import Rating, Task, derive_seed
 from git_evolve.stats.rulings import exceeds
 from git_evolve.store.state.registry import Pattern
 
+Action = Literal["continue", "switch", "revert", "cherry_pick"]
 _HALF_LIFE_ROUNDS = 10
 _WORTHWHILE_ACTIVITY = 0.3
 _REPAIRS_WORTH_TRYING = 3
@@ -139,7 +140,7 @@ class Node:
 class Step:
     """The decision on what the next round builds on."""
 
-    action: Literal["continue", "switch", "revert", "cherry_pick"]
+    action: Action
     candidate: int | None = None
     """What to switch to (None for the incumbent), revert, or pick onto the incumbent."""
 

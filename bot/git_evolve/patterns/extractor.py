@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from statistics import mode
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from git_evolve.events import PatternTagged
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.client import Model, tagged
 from git_evolve.llm.messages import Unusable
 from git_evolve.llm.prompting import prompt
 from git_evolve.patterns.pattern_commands import PatternCommands
 from git_evolve.patterns.statements import gist
 from git_evolve.patterns.symptoms import Outcome, symptoms
-from git_evolve.patterns.tools import consult
 from git_evolve.proposers.analyst import render_example
 from git_evolve.proposers.brief import Example
 from git_evolve.records import as_text, shorten
@@ -22,17 +21,13 @@ _TRACE_CHARACTERS = 40_000
 _CAUSE_CHARACTERS = 300
 
 
-class _Symptom(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Symptom(BaseModel, extra="forbid"):
     task: str
     symptom: str
     cause: str
 
 
-class _Symptoms(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Symptoms(BaseModel, extra="forbid"):
     symptoms: list[_Symptom]
 
 
@@ -77,7 +72,7 @@ def extract_by_name(commands: PatternCommands, names: Mapping[str, str]) -> None
 
 
 async def extract_with_model(
-    model: Model, commands: PatternCommands, failures: Sequence[Example], round_index: int
+    model: Model, commands: PatternCommands, failures: Sequence[Example]
 ) -> list[Example]:
     """Returns the failures that are left to the rules.
 
@@ -87,15 +82,14 @@ async def extract_with_model(
         render_example("failure", failure, shorten(as_text(failure.trace), _TRACE_CHARACTERS))
         for failure in failures
     ]
-    purpose = Purpose("curriculum", attempt=round_index)
-    worded = await model.ask_for(_Symptoms, purpose, prompt("symptoms"), "\n\n".join(runs))
+    worded = await model.ask_for(_Symptoms, commands.purpose, prompt("symptoms"), "\n\n".join(runs))
     if isinstance(worded, Unusable):
         model.progress.warn(
             f"The model did not describe the failures: {worded.detail}. Built-in rules are used."
         )
         return list(failures)
     assignment = tagged("symptoms", worded.model_dump()["symptoms"])
-    if not worded.symptoms or await consult(model, "extractor", round_index, assignment, commands):
+    if not worded.symptoms or await commands.consult(model, assignment):
         return []
     done = {event.sighting.task for event in commands.events if isinstance(event, PatternTagged)}
     return [failure for failure in failures if failure.id not in done]

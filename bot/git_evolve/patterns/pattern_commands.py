@@ -1,6 +1,8 @@
 """The registry's commands. People and model roles reach it through these and nothing else."""
 
+import json
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -9,10 +11,13 @@ from git_evolve import events
 from git_evolve.config.parsing import suggest
 from git_evolve.config.policy import Curriculum
 from git_evolve.errors import ConfigError
-from git_evolve.llm.tool_loop import first_problem
+from git_evolve.llm.client import Model, Purpose
+from git_evolve.llm.prompting import prompt
+from git_evolve.llm.tool_loop import Tool, first_problem, work
 from git_evolve.patterns import curriculum
 from git_evolve.proposers.declaration import OneLine, arguments_of
 from git_evolve.records import Rating, Sighting, shorten
+from git_evolve.redaction import map_strings, redact_secrets
 from git_evolve.store.state.registry import Pattern, Registry
 
 READING = ("list", "show", "score", "scenarios", "history")
@@ -23,6 +28,7 @@ MANIFESTS: dict[str, tuple[str, ...]] = {
     "controller": (*READING, "decide"),
     "person": (*READING, "register", "tag", "rate", "decide", "merge", "retire"),
 }
+_TURNS = 12
 PAGE = 15
 """How many rows a model gets at once, so that its context does not grow with the registry."""
 
@@ -39,6 +45,10 @@ Row = dict[str, Any]
 
 class PatternError(ConfigError):
     """The command was refused, and changed nothing."""
+
+
+class Finish(BaseModel):
+    """Call this when your work is recorded."""
 
 
 class PatternCommands:
@@ -60,6 +70,7 @@ class PatternCommands:
         self.registry = registry.copy()
         self.events: list[events.RegistryEvent] = []
         self.manifest = MANIFESTS[role]
+        self.purpose = Purpose("curriculum", attempt=round_index)
         self._role = role
         self._settings = settings
         self._round = round_index
@@ -79,6 +90,36 @@ class PatternCommands:
         except ValidationError as invalid:
             raise PatternError(f"pattern {command}: {first_problem(invalid)}.") from None
         return getattr(self, f"_{command}")(**dict(parsed))
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """The role's commands, as a model's tools."""
+
+        def call(command: str, arguments: Mapping[str, Any]) -> str:
+            answer = self.run(command, **map_strings(dict(arguments), redact_secrets))
+            return json.dumps(answer, ensure_ascii=False)
+
+        return {f"pattern_{c}": Tool(self.shape(c), partial(call, c)) for c in self.manifest}
+
+    async def consult(self, model: Model, assignment: str) -> bool:
+        """Let a model play the role. False if it did not finish, so that the rules fill in."""
+        if not model.calls_tools:
+            return False
+        role, finished = self._role, []
+
+        def finish(arguments: Mapping[str, Any]) -> str:
+            finished.append(True)
+            return "Finished."
+
+        tools = self.tools | {"finish": Tool(Finish, finish, concludes=True)}
+        fault = await work(
+            model, self.purpose, prompt(role), [assignment], tools, lambda: bool(finished), _TURNS
+        )
+        if fault:
+            model.progress.warn(
+                f"The {role}'s model gave up: {fault.detail}. Built-in rules are used."
+            )
+        return fault is None
 
     def chances(self, among: Collection[str] | None = None) -> dict[str, float]:
         """Each open pattern's chance of being pulled next (the paper's q)."""

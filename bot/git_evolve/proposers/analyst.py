@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from git_evolve.llm.client import Model, Purpose, tagged
 from git_evolve.llm.messages import Request, Unusable, user_turn
@@ -20,9 +20,7 @@ _OTHER_HARNESS = "This ran on another version of the harness than the one to edi
 _PURPOSE = Purpose("analyst")
 
 
-class _Report(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Report(BaseModel, extra="forbid"):
     failure_modes: list[str]
     capability_gaps: list[str]
     habits: list[str]

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, cast
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, Field, create_model
 
 from git_evolve.config.paths import is_prose
 from git_evolve.llm.client import Model, Purpose, tagged
@@ -24,10 +24,8 @@ _DATA = (".jsonl", ".ndjson", ".csv", ".tsv", ".lock")
 _LIKENESS = 0.8
 
 
-class _Change(BaseModel):
+class _Change(BaseModel, extra="forbid"):
     """In the order in which a model should think of them."""
-
-    model_config = ConfigDict(extra="forbid")
 
     cause: str
     path: str

@@ -1,28 +1,22 @@
 """Choosing a round's batch: a fixed order, or a bandit over failure patterns (ActiveSaddler)."""
 
 import random
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from git_evolve import events
-from git_evolve.engine.core import Engine
 from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.evals.harness import MeasuredHarness
-from git_evolve.llm.client import Model, tagged
+from git_evolve.llm.client import tagged
 from git_evolve.patterns import curriculum
-from git_evolve.patterns.tools import consult
 from git_evolve.records import derive_seed
 
 
-@dataclass
 class BatchChooser:
     """Picks each round's tasks, and journals the choice."""
 
-    keeper: PatternKeeper
-    engine: Engine
-    model: Model | None
-
-    def __post_init__(self) -> None:
-        self._settings, self._state = self.keeper.settings, self.engine.state
+    def __init__(self, keeper: PatternKeeper) -> None:
+        self.keeper, self.engine, self.model = keeper, keeper.engine, keeper.model
+        self._settings, self._state = keeper.settings, keeper.engine.state
         self.tasks, self.suite = self.keeper.tasks, self.engine.suite
         self.seed = self.engine.evaluator.seed
 
@@ -84,7 +78,7 @@ class BatchChooser:
         commands = self.keeper.commands("prioritizer")
         if self.model and self._settings.priority == "rated" and len(backing) > 1:
             facts = {"round": blank.round, "open_patterns": len(backing)}
-            await consult(self.model, "prioritizer", blank.round, tagged("run", facts), commands)
+            await commands.consult(self.model, tagged("run", facts))
         ratings = {arm: commands.rating(commands.registry.patterns[arm]) for arm in backing}
         chances = commands.chances(backing)
         chance = random.Random(derive_seed(self.seed, "pull", blank.round))
@@ -106,7 +100,7 @@ class BatchChooser:
         if self.model:
             commands = self.keeper.commands("controller")
             facts = {"round": index, "open_patterns": len(open_arms), "unseen_tasks": unseen}
-            await consult(self.model, "controller", index, tagged("run", facts), commands)
+            await commands.consult(self.model, tagged("run", facts))
             if index in commands.registry.decisions:
                 return commands.registry.decisions[index]
         if any(curriculum.is_worthwhile(registry.patterns[arm]) for arm in open_arms):

@@ -2,16 +2,24 @@
 
 from dataclasses import asdict, dataclass
 
+from pydantic import BaseModel
+
 from git_evolve import events
 from git_evolve.engine.core import Engine
 from git_evolve.engine.reapplying import reapply
-from git_evolve.llm.client import Model
-from git_evolve.patterns.curriculum import Node, Step, next_step
-from git_evolve.patterns.reflector import step_with_model
+from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.messages import Unusable
+from git_evolve.llm.prompting import prompt
+from git_evolve.patterns.curriculum import Action, Node, Step, next_step
 from git_evolve.stats.rulings import exceeds
 from git_evolve.store.state.candidate import Candidate
 
 _SHOWN_NODES = 30
+
+
+class _Step(BaseModel, extra="forbid"):
+    action: Action
+    candidate: int | None
 
 
 @dataclass
@@ -65,15 +73,18 @@ class Evolver:
                     for number, node in list(nodes.items())[-_SHOWN_NODES:]
                 ],
             }
-            step = await step_with_model(self.model, head.candidate, graph)
+            purpose = Purpose("curriculum", head.candidate)
+            step = await self.model.ask_for(
+                _Step, purpose, prompt("evolver"), tagged("graph", graph)
+            )
             possible: dict[str, list[int | None]] = {
                 "continue": [None],
                 "switch": [None, *nodes],
                 "revert": [number for number in head.applied if number in nodes],
                 "cherry_pick": [number for number in nodes if number not in in_best],
             }
-            if step and step.candidate in possible[step.action]:
-                return step
+            if not isinstance(step, Unusable) and step.candidate in possible[step.action]:
+                return Step(step.action, step.candidate)
         return next_step(head, best, in_best, nodes)
 
     def _carry(

@@ -1,15 +1,29 @@
 """What a round's patch fixed and broke, as lessons and as observations of the failure patterns."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+
+from pydantic import BaseModel
 
 from git_evolve import events
 from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.evals.harness import MeasuredHarness
+from git_evolve.llm.client import Purpose, tagged
+from git_evolve.llm.messages import Unusable
+from git_evolve.llm.prompting import prompt
 from git_evolve.methods.rounds import Focus
-from git_evolve.patterns import curriculum, reflector
-from git_evolve.records import Measurement, Sighting
+from git_evolve.patterns import curriculum
+from git_evolve.proposers.analyst import render_example
+from git_evolve.proposers.brief import Example
+from git_evolve.records import Edit, Measurement, Sighting, as_text, counted, shorten
 from git_evolve.store.state.candidate import Candidate
 from git_evolve.store.state.registry import Pattern
+
+_TRACE_CHARACTERS = 20_000
+
+
+class _Lessons(BaseModel, extra="forbid"):
+    lessons: list[str]
 
 
 async def learn_from_round(keeper: PatternKeeper, parent: MeasuredHarness, focus: Focus) -> None:
@@ -51,12 +65,39 @@ async def _reflect(
         still_failing=tuple(task for task in exam.failed if task not in passed),
         still_passing=tuple(task for task in exam.passed if task in passed),
     )
-    if (model := keeper.model) is None:
-        return replace(reflection, lessons=reflector.lessons_by_rule(reflection, patch.edits))
-    diff = "".join(dict.fromkeys(map(keeper.briefing.diff_of, patch.edits)))
-    failures = keeper.failures(child, seen)
-    lessons = await reflector.lessons_with_model(model, reflection, patch.edits, diff, failures)
-    return replace(reflection, lessons=lessons)
+    if model := keeper.model:
+        diff = "".join(dict.fromkeys(map(keeper.briefing.diff_of, patch.edits)))
+        question = _question(reflection, patch.edits, diff, keeper.failures(child, seen))
+        purpose = Purpose("curriculum", patch.number)
+        answer = await model.ask_for(_Lessons, purpose, prompt("reflector"), question)
+        if not isinstance(answer, Unusable):
+            lessons = tuple(shorten(lesson, 500) for lesson in answer.lessons[:3])
+            return replace(reflection, lessons=lessons)
+    return replace(reflection, lessons=_lessons_by_rule(reflection, patch.edits))
+
+
+def _question(
+    reflection: events.Reflected, edits: Sequence[Edit], diff: str, runs: Sequence[Example]
+) -> str:
+    keys = ("fixed", "regressed", "still_failing", "still_passing")
+    parts = [
+        tagged("hypotheses", [edit.hypothesis for edit in edits]),
+        tagged("diff", diff),
+        tagged("outcome", {key: getattr(reflection, key) for key in keys}),
+        *(render_example("failure", r, shorten(as_text(r.trace), _TRACE_CHARACTERS)) for r in runs),
+    ]
+    return "\n\n".join(parts)
+
+
+def _lessons_by_rule(reflection: events.Reflected, edits: Sequence[Edit]) -> tuple[str, ...]:
+    effects = {
+        "fixed": reflection.fixed,
+        "broke": reflection.regressed,
+        "did not fix": reflection.still_failing,
+    }
+    told = " and ".join(f"{verb} {counted(len(t), 'task')}" for verb, t in effects.items() if t)
+    tried = " ".join(edit.hypothesis for edit in edits)
+    return (f"Candidate {reflection.candidate} {told or 'changed nothing'}: {tried}",)
 
 
 def _observe(

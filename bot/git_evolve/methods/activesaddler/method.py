@@ -51,7 +51,7 @@ class _BatchRounds(Rounds):
         self._keeper = PatternKeeper(engine, drafter, keeps_patterns=settings.kind == "patterns")
         if settings.kind == "easy_to_hard" and settings.order_by == "category":
             self._keeper.require_categories()
-        self._chooser = BatchChooser(self._keeper, engine, drafter.model)
+        self._chooser = BatchChooser(self._keeper)
 
     async def choose(self, parent: MeasuredHarness) -> Focus:
         chosen = await self._chooser.choose(parent)
