@@ -18,6 +18,7 @@ _PYTEST_SETTINGS = re.compile(r"(^|/)(conftest\.py|pytest\.ini)$")
 _PYDANTIC_SUITE = re.compile(rb"\b(?:Dataset|Case|\w*Evaluator\w*)\b")
 _CASES = re.compile(rb"(?i)\b(?:cases|inputs?|expected\w*|answer|question)\b[\"']?[:,]")
 """What tells a file of cases from the agent's settings, which a script may load too."""
+STATIC = (".yaml", ".yml", ".json")
 _PROMPTFOO_CONFIG = re.compile(r"promptfooconfig\.\w+")
 
 
@@ -106,17 +107,11 @@ def promptfoo_configs(runner: Runner, files: Collection[str], folder: str) -> se
     return _given(runner, files, folder, "-c", "--config") or set(usual)
 
 
-def _promptfoo_section(path: str, content: bytes | None, key: str) -> bytes:
-    """Returns one key of a promptfoo config as text, or nothing if the config is a program."""
-    if not path.endswith((".yaml", ".yml", ".json")):
-        return b""
-    data = Document.parse(path, content or b"").data
-    return str(data.get(key, "") if isinstance(data, dict) else "").encode()
-
-
 def _promptfoo_tests(path: str, content: bytes | None, files: Collection[str]) -> set[str]:
-    sections = (_promptfoo_section(path, content, key) for key in ("tests", "defaultTest"))
-    return mentioned(path, b" ".join(sections), files)
+    """The files that a promptfoo config's tests name. One that is a program gives none."""
+    data = Document.parse(path, content or b"").data if path.endswith(STATIC) else None
+    sections = [data.get("tests"), data.get("defaultTest")] if isinstance(data, dict) else []
+    return mentioned(path, str(sections).encode(), files)
 
 
 def mentioned(path: str, content: bytes | None, files: Collection[str]) -> set[str]:

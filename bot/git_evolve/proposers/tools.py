@@ -42,11 +42,8 @@ class Toolbox:
     """
 
     def __init__(self, assignment: Assignment) -> None:
-        self._assignment, self._brief, self._folder = (
-            assignment,
-            assignment.brief,
-            assignment.folder,
-        )
+        self._assignment = assignment
+        self._brief, self._folder = assignment.brief, assignment.folder
         self._listed = [*self._brief.evidence.failures, *self._brief.evidence.successes]
         self.seen = {example.id for example in self._listed}
         """The tasks that the model was shown, or has read through its tools."""

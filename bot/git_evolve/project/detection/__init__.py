@@ -21,7 +21,7 @@ from git_evolve.project.detection.own_runner import own_runner
 from git_evolve.project.inline.files import has_prompts
 from git_evolve.project.python_source import last_name, parse_or_empty
 from git_evolve.project.task_files import is_task_file
-from git_evolve.project.tool_files import mentioned
+from git_evolve.project.tool_files import STATIC, mentioned
 
 _MODEL = "INSPECT_EVAL_MODEL"
 _USUAL = ("anthropic", "openai", "gemini")
@@ -40,7 +40,6 @@ _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".yaml", ".yml", ".json")
 _EVAL_TESTS = re.compile(r"(^|[/_])(evals?|evaluations?|benchmarks?)[/_.]")
 _TEST = r"^\s*(?:async )?def (test)_"
 _REFERENCE = re.compile(r"(?:file://|exec:).*|\S+\.\w+(?::[\w.]+)?")
-_STATIC = (".yaml", ".yml", ".json")
 
 
 def detect(folder: Folder, tasks: str, environment: Mapping[str, str]) -> Found:
@@ -84,13 +83,13 @@ def promptfoo(folder: Folder) -> Found | None:
         has_own = any(posixpath.basename(each) == "package.json" for each in folder.files)
         command = f"{'npx ' * has_own}promptfoo eval -c {shlex.quote(path)}"
         found = Found(runner={"kind": "promptfoo", "command": command}, programs=[path])
-        config = Document.parse(path, content).data if path.endswith(_STATIC) else None
+        config = Document.parse(path, content).data if path.endswith(STATIC) else None
         if not isinstance(config, dict):
             return found
-        files = tool_files.mentioned(path, str(config.get("prompts")).encode(), folder.files)
-        for listed in [file for file in files if file.endswith(_STATIC)]:
+        files = mentioned(path, str(config.get("prompts")).encode(), folder.files)
+        for listed in [file for file in files if file.endswith(STATIC)]:
             for start in (path, listed):
-                files |= tool_files.mentioned(start, folder.read(listed), folder.files)
+                files |= mentioned(start, folder.read(listed), folder.files)
         suite = _suite(folder, found)
         inline = [path] if _has_text(config.get("prompts")) and has_prompts(path, content) else []
         found.harness = outermost([*inline, *(sorted(files - suite) or folder.usual_harness)])

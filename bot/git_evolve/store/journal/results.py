@@ -4,7 +4,6 @@ Trials are filed under a measurement key, which names a harness and how it was r
 journal. Their traces are kept apart, and expire.
 """
 
-import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
@@ -190,11 +189,11 @@ class Results:
             trial = replace(trial, at=max(ends) + 1)
         return trial
 
-    def history(self, key: str, below: float = math.inf) -> dict[str, list[Trial]]:
-        """The scored trials with lower numbers, by task key, oldest first."""
+    def history(self, key: str) -> dict[str, list[Trial]]:
+        """The scored trials, by task key, oldest first."""
         found: dict[str, list[Trial]] = {}
-        for (task, number), trial in sorted(self.trials(key).items()):
-            if trial.score is not None and number < below:
+        for (task, _), trial in sorted(self.trials(key).items()):
+            if trial.score is not None:
                 found.setdefault(task, []).append(trial)
         return found
 

@@ -18,7 +18,7 @@ from git_evolve.records import Spend
 from git_evolve.store.journal.results import Result
 from git_evolve.store.locks import append_whole, force_to_disk
 
-_BY_KIND: Any = Annotated[(reduce(or_, events.Event.KINDS), Field(discriminator="kind"))]
+_BY_KIND: Any = Annotated[reduce(or_, events.Event.KINDS), Field(discriminator="kind")]
 AnyEvent = Annotated[events.Event, GetPydanticSchema(lambda _, get: get.generate_schema(_BY_KIND))]
 """An event that is read as the class which its `kind` names."""
 Stamped = tuple[int, events.Event]
