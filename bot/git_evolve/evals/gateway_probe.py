@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
+from git_evolve.evals.backends.environment import Deployment
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.gateway.metering import Gateway, Metering
 from git_evolve.evals.outages import signs
@@ -67,10 +68,8 @@ async def _first_route(
     tool = tool_at(project, evaluator.runner, project.commit)
     async with AsyncExitStack() as stack:
         with metering.setting_up() as runner:
-            opening = evaluator.backend.open(
-                "runner", runner, tool.command, project.commit, gateway=metering
-            )
-            launch = await stack.enter_async_context(opening)
+            deployment = Deployment(runner, tool.command, project.commit, gateway=metering)
+            launch = await stack.enter_async_context(evaluator.backend.open(deployment))
         wanted: Wanted = "output" if project.config.grader else "score"
         service = Service(launch, tool, wanted, lambda job, outcome: outcomes.append(outcome))
         service = replace(service, metering=metering)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from git_evolve.config.programs import Grader
-from git_evolve.evals.backends.environment import child_environment
+from git_evolve.evals.backends.environment import Deployment, child_environment
 from git_evolve.evals.backends.local import LocalBackend, OnHost
 from git_evolve.evals.pool.jobs import Job, Service
 from git_evolve.evals.protocol import Answer, Failure, Request
@@ -86,7 +86,7 @@ async def open_grader(
     if grader and grader.command:
         # It gets a checkout of its own, which the harness has not run in.
         host = LocalBackend(project, workspace)
-        async with host.open("grader", grader, grader.command, project.commit) as launch:
+        async with host.open(Deployment(grader, grader.command, project.commit)) as launch:
             yield Service(launch, JsonLines(grader.command), "score", take, finish)
     elif grader and grader.tests:
         tests = CommitTests(project)

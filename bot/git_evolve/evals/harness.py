@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from git_evolve.errors import BudgetSpentError, EvolveError
-from git_evolve.evals.backends.environment import SetupError
+from git_evolve.evals.backends.environment import Deployment, SetupError
 from git_evolve.evals.conditions.current import LoadRecorder
 from git_evolve.evals.evaluator import Evaluator
 from git_evolve.evals.gateway.metering import Metering
@@ -272,10 +272,8 @@ class MeasuredHarness:
         gateway = await gateway_in_use(evaluator, self._book)
         metering = Metering(gateway, self._scopes, self._book, self.is_dry) if gateway else None
         with metering.setting_up() if metering else nullcontext(runner) as program:
-            opening = evaluator.backend.open(
-                "runner", program, tool.command, overlay, self.branch, metering
-            )
-            launch = await enter(opening)
+            deployment = Deployment(program, tool.command, overlay, self.branch, metering)
+            launch = await enter(evaluator.backend.open(deployment))
         running = Service(
             launch,
             tool,

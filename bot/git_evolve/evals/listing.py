@@ -9,6 +9,7 @@ from git_evolve.concurrency import run_async
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.backends.children import run_to_end
 from git_evolve.evals.backends.choice import runner_backend
+from git_evolve.evals.backends.environment import Deployment
 from git_evolve.evals.runners import tool_at
 from git_evolve.evals.runners.scripted import ScriptedTool, Transcript
 from git_evolve.progress import Progress, Silent
@@ -86,7 +87,7 @@ async def _ask(project: Project, progress: Progress) -> Listing | None:
     transcript = Transcript(call)
     with open_workspace(project.repo) as workspace:
         backend = runner_backend(project, workspace, progress)
-        async with backend.open("runner", runner, tool.command, project.commit) as launch:
+        async with backend.open(Deployment(runner, tool.command, project.commit)) as launch:
             finished = await run_to_end(launch, transcript.script, runner.timeout_seconds)
     try:
         lines = finished.output.split("\n")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from git_evolve import interrupts
-from git_evolve.errors import ConfigError, OutageError
+from git_evolve.errors import ConfigError, EvolveError, OutageError
 from git_evolve.evals.backends.reads import ReadWatch
 from git_evolve.redaction import redact
 
@@ -61,6 +61,10 @@ class Child(ABC):
     """Where the program is looked for, as an error message puts it."""
     not_started: tuple[int, ...] = (126, 127)
     """The exit statuses by which a shell says that it found nothing to run."""
+    fault: EvolveError | None = None
+    """What has ended it, if that was not its own doing."""
+    lost = ""
+    """How its machine was lost, if that is what ended it."""
 
     def __init__(self, role: str, output: int, writer: InputWriter | None = None) -> None:
         self._role, self._descriptor, self._writer = role, output, writer
@@ -84,11 +88,6 @@ class Child(ABC):
     def is_waiting(self) -> bool:
         """Whether it is still in a cluster's queue, where the timeout does not count."""
         return False
-
-    @property
-    def lost(self) -> str:
-        """How its machine was lost, if that is what ended it."""
-        return ""
 
     def send(self, more: bytes | None) -> None:
         """Adds to the input of a child that was started with `keep_open`. None ends the input."""
@@ -137,9 +136,10 @@ class Child(ABC):
         if self.status in self.not_started:
             raise cannot_start(self._role, self.log, self.where, self.denials(self.log))
 
-    @abstractmethod
     def require_intact(self) -> None:
         """Call after `end`. Raises if it was ended by a fault that was not its own."""
+        if self.fault:
+            raise self.fault
 
     @abstractmethod
     def stop(self) -> bytes:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Protocol
 
 from git_evolve.config.fields import Command
-from git_evolve.config.programs import Program
 from git_evolve.evals.backends.children import Launch
 from git_evolve.evals.backends.confined.confinement import built_in
+from git_evolve.evals.backends.environment import Deployment
 from git_evolve.evals.backends.local import LocalBackend
 from git_evolve.evals.backends.new_repositories import NewRepositories
-from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.progress import Progress
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -20,19 +19,8 @@ from git_evolve.store.git.workspace import Workspace
 class RunnerBackend(Protocol):
     """A place where a runner or grader can run: this machine, Docker or a Ray cluster."""
 
-    def open(
-        self,
-        role: str,
-        program: Program,
-        command: Command,
-        commit: str,
-        branch: str | None = None,
-        gateway: GatewayAccess | None = None,
-    ) -> AbstractAsyncContextManager[Launch]:
-        """Prepares the files of `commit`, with `copy` and `setup`, to run `command` in.
-
-        With a `gateway`, the copied files hold no real key, and the command can reach its port.
-        """
+    def open(self, deployment: Deployment) -> AbstractAsyncContextManager[Launch]:
+        """Prepares the files of its commit, for its command to run in."""
 
 
 class ProposerBackend(Protocol):

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Self
 
 from git_evolve import redaction
+from git_evolve.config.fields import Command
+from git_evolve.config.programs import Program, Runner
 from git_evolve.errors import ConfigError, OutageError
 from git_evolve.evals.backends.children import Launch, run_to_end
 from git_evolve.evals.backends.tunnels import GatewayAccess
@@ -32,6 +34,26 @@ LARGEST_SETTINGS_FILE = 256 * 1024
 """A larger file is taken for data, and is not searched for secrets."""
 _OF_THE_JOB = re.compile(r"GITHUB_(?:ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)|ACTIONS_\w+")
 """These would let a child steer a workflow's later steps, so no glob passes them on."""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A runner or a grader that a backend is to prepare, with its `copy` and `setup`."""
+
+    program: Program
+    command: Command
+    commit: str
+    branch: str | None = None
+    gateway: GatewayAccess | None = None
+    """With one, the copied files hold no real key, and the command can reach its port."""
+
+    @property
+    def role(self) -> str:
+        return "runner" if isinstance(self.program, Runner) else "grader"
+
+    @property
+    def port(self) -> int | None:
+        return self.gateway.port if self.gateway else None
 
 
 @dataclass(frozen=True)

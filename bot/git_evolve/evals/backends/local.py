@@ -38,6 +38,7 @@ from git_evolve.evals.backends.confined.confinement import (
 )
 from git_evolve.evals.backends.confined.kernel import require_support
 from git_evolve.evals.backends.environment import (
+    Deployment,
     Layout,
     child_environment,
     copy_in,
@@ -45,7 +46,6 @@ from git_evolve.evals.backends.environment import (
     with_python_path,
 )
 from git_evolve.evals.backends.reads import ReadWatch
-from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.evals.backends.visible_files import proposer_files, remove_files, with_trusted_paths
 from git_evolve.project.base import Project
 from git_evolve.store.git.workspace import Workspace
@@ -220,21 +220,13 @@ class LocalBackend:
         return self.settings is not None
 
     @asynccontextmanager
-    async def open(
-        self,
-        role: str,
-        program: Program,
-        command: Command,
-        commit: str,
-        branch: str | None = None,
-        gateway: GatewayAccess | None = None,
-    ) -> AsyncIterator[Launch]:
-        project = self.project
-        with self.workspace.worktree(commit, branch) as checkout, ExitStack() as stack:
-            copy_in(project.repo.root, program.copied, checkout, gateway)
+    async def open(self, deployment: Deployment) -> AsyncIterator[Launch]:
+        project, program, commit = self.project, deployment.program, deployment.commit
+        with self.workspace.worktree(commit, deployment.branch) as checkout, ExitStack() as stack:
+            copy_in(project.repo.root, program.copied, checkout, deployment.gateway)
             env = Layout.of(project).environment(checkout, program.env)
-            launch = unconfined = OnHost(role, command, checkout / project.folder, env)
-            git_steps, setup = list[str](), program.setup
+            unconfined = OnHost(deployment.role, deployment.command, checkout / project.folder, env)
+            launch, git_steps, setup = unconfined, list[str](), program.setup
             if self.settings:
                 launch = stack.enter_context(self._confined(launch, program, checkout))
                 git_steps, setup = self._split_setup(setup)

@@ -11,15 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from git_evolve.config.fields import Command
 from git_evolve.config.paths import named_paths
-from git_evolve.config.programs import Program
 from git_evolve.evals.backends.children import Child, Launch
 from git_evolve.evals.backends.confined.copies import installed_copies
 from git_evolve.evals.backends.confined.installed import LOCAL_ENVIRONMENTS
-from git_evolve.evals.backends.environment import Layout, copy_in
+from git_evolve.evals.backends.environment import Deployment, Layout, copy_in
 from git_evolve.evals.backends.local import LocalBackend, OnHost
-from git_evolve.evals.backends.tunnels import GatewayAccess
 from git_evolve.project.base import Project
 from git_evolve.project.python_source import import_folders
 
@@ -39,20 +36,12 @@ class NewRepositories(LocalBackend):
     _copies: set[Path] | None = None
 
     @asynccontextmanager
-    async def open(
-        self,
-        role: str,
-        program: Program,
-        command: Command,
-        commit: str,
-        branch: str | None = None,
-        gateway: GatewayAccess | None = None,
-    ) -> AsyncIterator[Launch]:
-        yield _Start(role, command, program, gateway, self)
+    async def open(self, deployment: Deployment) -> AsyncIterator[Launch]:
+        yield _Start(self, deployment, deployment.role)
 
-    def prepare(self, start: "_Start", tree: str, stack: ExitStack) -> OnHost:
+    def prepare(self, deployment: Deployment, tree: str, stack: ExitStack) -> OnHost:
         """Writes the tree's files to a folder that lasts until `stack` is closed."""
-        project, runner, program = self.project, self.project.config.runner, start.program
+        project, runner, program = self.project, self.project.config.runner, deployment.program
         outer = stack.enter_context(self.workspace.folder())
         checkout, files = outer / FOLDER, project.repo.objects.files(tree)
         self.workspace.export(tree, files, checkout)
@@ -60,12 +49,12 @@ class NewRepositories(LocalBackend):
             self.workspace.export(project.commit, own, outer / OWN_FOLDER)
         imports = import_folders(files, (), project.folder)
         env = Layout(imports=imports).environment(checkout, program.env)
-        launch = OnHost(start.role, start.command, outer, env)
+        launch = OnHost(deployment.role, deployment.command, outer, env)
         if self.settings:
             tests = project.config.grader and project.config.grader.tests
             rules = runner.model_copy(update={"env": program.env, "setup": tests})
             launch = stack.enter_context(self._confined(launch, rules, checkout))
-        copy_in(project.repo.root, runner.copied, checkout, start.gateway)
+        copy_in(project.repo.root, runner.copied, checkout, deployment.gateway)
         for name in (project.repo.config_file.rooted(name) for name in LOCAL_ENVIRONMENTS):
             if (project.repo.root / name).is_dir() and not (checkout / name).exists():
                 (checkout / name).parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +62,7 @@ class NewRepositories(LocalBackend):
         if not (confinement := launch.confinement):
             return launch
         if self._copies is None:
-            editable = self._sandboxes[start.role].editable
+            editable = self._sandboxes[launch.role].editable
             self._copies = installed_copies(project, confinement.readable, editable)
         writable = confinement.writable | {outer}
         confinement = replace(confinement, writable=writable, masked=self._copies)
@@ -82,11 +71,9 @@ class NewRepositories(LocalBackend):
 
 @dataclass(frozen=True)
 class _Start:
-    role: str
-    command: Command
-    program: Program
-    gateway: GatewayAccess | None
     backend: NewRepositories
+    deployment: Deployment
+    role: str
     reads: None = None
 
     def start(
@@ -94,7 +81,7 @@ class _Start:
     ) -> Child:
         tree = stdin.partition(b"\n")[0].removeprefix(b"# ").decode()
         with ExitStack() as stack:
-            launch = self.backend.prepare(self, tree, stack)
+            launch = self.backend.prepare(self.deployment, tree, stack)
             launch = replace(launch, env={**launch.env, **(env or {})})
             grader = self.backend.project.config.grader
             if launch.confinement and self.role == "runner" and grader and grader.tests:

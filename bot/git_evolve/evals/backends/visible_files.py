@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,8 +12,7 @@ from git_evolve.config.location import rooted
 from git_evolve.config.paths import CODE, PathSet, as_shell, named_paths, resolve_against, script_of
 from git_evolve.config.programs import Runner
 from git_evolve.config.schema import Sandbox
-from git_evolve.evals.backends.environment import copy_in
-from git_evolve.evals.backends.tunnels import GatewayAccess
+from git_evolve.evals.backends.environment import Deployment, copy_in
 from git_evolve.project import tool_files
 from git_evolve.project.base import Project
 from git_evolve.project.python_source import imported_files
@@ -68,17 +67,14 @@ def with_trusted_paths(command: Command, project: Project, trusted: Path) -> Com
 
 @contextmanager
 def exported(
-    project: Project,
-    workspace: Workspace,
-    commit: str,
-    paths: Collection[str],
-    copied: Iterable[str] = (),
-    gateway: GatewayAccess | None = None,
+    project: Project, workspace: Workspace, paths: Set[str], deployment: Deployment | None = None
 ) -> Iterator[Path]:
-    """Yields a folder with these files of the commit, and the user's files that `copied` names."""
+    """Yields a folder with these files of the base, or of a deployment with its `copy`."""
+    commit = deployment.commit if deployment else project.commit
     with workspace.folder() as private:
         workspace.export(commit, paths, folder := private / "files")
-        copy_in(project.repo.root, copied, folder, gateway)
+        if deployment:
+            copy_in(project.repo.root, deployment.program.copied, folder, deployment.gateway)
         # A folder under `copy` may hold committed files that were left out on purpose.
         remove_files(folder, project.repo.objects.files(commit).keys() - paths)
         yield folder

@@ -12,6 +12,7 @@ from git_evolve.config.paths import as_shell, named_paths
 from git_evolve.errors import ConfigError, GitError
 from git_evolve.evals.backends.children import Launch, tail_of
 from git_evolve.evals.backends.confined.confinement import built_in
+from git_evolve.evals.backends.environment import Deployment
 from git_evolve.evals.backends.new_repositories import FOLDER, NewRepositories
 from git_evolve.evals.protocol import Request
 from git_evolve.evals.runners.in_new_repository import InNewRepository
@@ -76,7 +77,7 @@ class CommitTests(InNewRepository):
     def open(self, workspace: Workspace) -> AbstractAsyncContextManager[Launch]:
         project = self.project
         backend = NewRepositories(project, workspace, built_in(project.config.sandbox))
-        return backend.open("grader", self.grader, self.command, project.commit)
+        return backend.open(Deployment(self.grader, self.command, project.commit))
 
     def tree(self, request: Request) -> str:
         objects = self.project.repo.objects

@@ -7,13 +7,7 @@ import socket
 import sys
 import threading
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    asynccontextmanager,
-    contextmanager,
-    suppress,
-)
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,21 +17,13 @@ from typing import Any, Self
 from docker.errors import NotFound
 from docker.types import LogConfig, Mount
 
-from git_evolve.config import schema
 from git_evolve.config.fields import Command
-from git_evolve.config.programs import Program
+from git_evolve.config.schema import Sandbox
 from git_evolve.errors import OutageError
-from git_evolve.evals.backends.children import (
-    LOG_BYTES,
-    POLL_SECONDS,
-    Child,
-    InputWriter,
-    Launch,
-)
+from git_evolve.evals.backends.children import LOG_BYTES, POLL_SECONDS, Child, InputWriter, Launch
 from git_evolve.evals.backends.docker import engine, gateway_port
-from git_evolve.evals.backends.docker.engine import build_context, get_image, image_name
-from git_evolve.evals.backends.environment import Layout, named_environment, set_up
-from git_evolve.evals.backends.tunnels import GatewayAccess, readdressed
+from git_evolve.evals.backends.environment import Deployment, Layout, named_environment, set_up
+from git_evolve.evals.backends.tunnels import readdressed
 from git_evolve.evals.backends.visible_files import (
     container_files,
     exported,
@@ -61,19 +47,17 @@ class DockerSandbox:
     """Makes containers with the image and limits that the user's `sandbox` setting asks for."""
 
     def __init__(
-        self,
-        settings: schema.Sandbox,
-        image: str,
-        context: AbstractContextManager[Path],
-        scratch: Path,
-        progress: Progress,
+        self, settings: Sandbox, image: str, context: Path | None, scratch: Path, progress: Progress
     ) -> None:
-        """`context` is entered only if the image has to be built."""
+        """`context` holds the files that the image is built from, if it has a Dockerfile."""
         self.settings = settings
         self.scratch = scratch
         self.client = engine.connect()
         engine.remove_leftovers(self.client)
-        self.image = get_image(self.client, settings, image, context, progress)
+        dockerfile = str(settings.dockerfile)
+        self.image = engine.get_image(
+            self.client, image, dockerfile, context, progress
+        )
 
     @cached_property
     def python(self) -> Path:
@@ -118,7 +102,6 @@ class _Container(Child):
     def __init__(self, launch: InContainer, stdin: bytes, keep_open: bool) -> None:
         self._launch, self._api = launch, launch.sandbox.client.api
         self._status: int | None = None
-        self._fault: OutageError | None = None
         self._is_removed = False
         self._errors = bytearray()
         with ExitStack() as stack, engine.engine_errors("start a container"):
@@ -156,10 +139,6 @@ class _Container(Child):
     def status(self) -> int | None:
         return self._status
 
-    def require_intact(self) -> None:
-        if self._fault:
-            raise self._fault
-
     def _pump(self, frames: Iterable[Any], pipe: int) -> None:
         with os.fdopen(pipe, "wb") as output:
             try:
@@ -176,7 +155,7 @@ class _Container(Child):
             except OutageError as fault:
                 # The engine may refuse a question about a container that we are removing.
                 if not self._is_removed:
-                    self._fault, self._status = fault, _KILLED
+                    self.fault, self._status = fault, _KILLED
 
     def _explain_kill(self) -> None:
         if self._api.inspect_container(self._id)["State"]["OOMKilled"]:
@@ -187,8 +166,8 @@ class _Container(Child):
         try:
             self._cleanup.close()
         except OutageError as fault:
-            self._fault = fault
-        while not self.output_closed and not self._fault:
+            self.fault = fault
+        while not self.output_closed and not self.fault:
             select.select([self], [], [], POLL_SECONDS)
             self._drain()
         self._drain()
@@ -277,29 +256,21 @@ class DockerBackend:
     is_confining = True
 
     def __init__(
-        self, settings: schema.Sandbox, project: Project, workspace: Workspace, progress: Progress
+        self, settings: Sandbox, project: Project, workspace: Workspace, progress: Progress
     ) -> None:
         self._project, self._workspace = project, workspace
-        context = build_context(project, settings, workspace)
-        name = image_name(project, settings)
-        self._sandbox = DockerSandbox(settings, name, context, workspace.root, progress)
+        name = engine.image_name(project, settings)
+        with engine.build_context(project, settings, workspace) as context:
+            self._sandbox = DockerSandbox(settings, name, context, workspace.root, progress)
 
     @asynccontextmanager
-    async def open(
-        self,
-        role: str,
-        program: Program,
-        command: Command,
-        commit: str,
-        branch: str | None = None,
-        gateway: GatewayAccess | None = None,
-    ) -> AsyncIterator[Launch]:
-        project, sandbox = self._project, self._sandbox
-        paths = container_files(project, sandbox.settings, commit)
-        with exported(project, self._workspace, commit, paths, program.copied, gateway) as files:
+    async def open(self, deployment: Deployment) -> AsyncIterator[Launch]:
+        project, sandbox, program = self._project, self._sandbox, deployment.program
+        paths = container_files(project, sandbox.settings, deployment.commit)
+        with exported(project, self._workspace, paths, deployment) as files:
             grant_access(files, 0o004)
-            launch = InContainer(role, command, sandbox, files, program.env, Layout.of(project))
-            launch = replace(launch, port=gateway.port if gateway else None)
+            command, layout, port = deployment.command, Layout.of(project), deployment.port
+            launch = InContainer("runner", command, sandbox, files, program.env, layout, port=port)
             if program.setup:
                 await set_up(launch.for_setup(program.setup), program.timeout_seconds)
             yield launch
@@ -313,7 +284,7 @@ class DockerBackend:
         paths &= proposer_files(project, sandbox.settings)
         command, layout = with_trusted_paths(command, project, FILES), Layout(project.folder)
         env = [f"PYTHONPATH={FILES / project.folder}", *env]
-        with exported(project, self._workspace, project.commit, paths) as files:
+        with exported(project, self._workspace, paths) as files:
             grant_access(files, 0o004)
             grant_access(evidence, 0o004)
             yield InContainer("proposer", command, sandbox, files, env, layout, draft, evidence)

@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import docker
@@ -90,33 +90,29 @@ def image_name(project: Project, settings: Sandbox) -> str:
 
 def build_context(
     project: Project, settings: Sandbox, workspace: Workspace
-) -> AbstractContextManager[Path]:
-    """Exports the build context without the hidden files, so `COPY . .` copies no answers."""
-    paths = {*container_files(project, settings, project.commit), str(settings.dockerfile)}
-    return exported(project, workspace, project.commit, paths)
+) -> AbstractContextManager[Path | None]:
+    """Exports any build context without the hidden files, so `COPY . .` copies no answers."""
+    if not settings.dockerfile:
+        return nullcontext()
+    paths = {*container_files(project, settings, project.commit), settings.dockerfile}
+    return exported(project, workspace, paths)
 
 
 def get_image(
-    client: docker.DockerClient,
-    settings: Sandbox,
-    name: str,
-    context: AbstractContextManager[Path],
-    progress: Progress,
+    client: docker.DockerClient, name: str, dockerfile: str, folder: Path | None, progress: Progress
 ) -> str:
-    """Pulls or builds the image. Returns its id, so that a tag which moves changes nothing."""
-    if settings.image:
+    """Pulls the image, or builds it in `folder`. Returns its id, since a tag may move."""
+    if folder is None:
         return str(_pulled(client, name, progress).id)
-    with context as folder:
-        dockerfile = str(settings.dockerfile)
-        # BuildKit pulls only through Docker's own client. A base that has moved needs a new build.
-        names = base_images((folder / dockerfile).read_bytes())
-        bases = [_pulled(client, base, progress).id for base in names]
-        name = f"{name}-{digest(bases)}"
-        with engine_errors(f"build {dockerfile}", "Correct it and commit"):
-            if not client.images.list(name):
-                progress.say(f"Building the sandbox from {dockerfile}.")
-                _build(folder, dockerfile, name)
-            return str(client.images.get(name).id)
+    # BuildKit pulls only through Docker's own client. A base that has moved needs a new build.
+    names = base_images((folder / dockerfile).read_bytes())
+    bases = [_pulled(client, base, progress).id for base in names]
+    name = f"{name}-{digest(bases)}"
+    with engine_errors(f"build {dockerfile}", "Correct it and commit"):
+        if not client.images.list(name):
+            progress.say(f"Building the sandbox from {dockerfile}.")
+            _build(folder, dockerfile, name)
+        return str(client.images.get(name).id)
 
 
 def image_versions(names: Iterable[str], progress: Progress) -> list[str]:

@@ -14,22 +14,14 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from git_evolve.config.fields import Command
-from git_evolve.config.programs import Program, Runner
+from git_evolve.config.programs import Runner
 from git_evolve.errors import OutageError
 from git_evolve.evals.backends.children import POLL_SECONDS, Child, Launch
 from git_evolve.evals.backends.confined.confinement import Confinement, built_in, runner_rules
 from git_evolve.evals.backends.docker.engine import build_context, image_name
-from git_evolve.evals.backends.environment import Layout, named_environment
+from git_evolve.evals.backends.environment import Deployment, Layout, named_environment
 from git_evolve.evals.backends.ray.connection import Cluster, connect
-from git_evolve.evals.backends.ray.worker import (
-    Arrived,
-    Batch,
-    Connected,
-    Deployment,
-    Ending,
-    Message,
-)
+from git_evolve.evals.backends.ray.worker import Arrived, Batch, Connected, Ending, Message, Parcel
 from git_evolve.evals.backends.tunnels import GatewayAccess, SocketEnd, join
 from git_evolve.evals.backends.visible_files import container_files, exported
 from git_evolve.progress import Progress
@@ -48,35 +40,27 @@ class RayBackend:
         self._cluster = connect(str(project.config.ray))
 
     @asynccontextmanager
-    async def open(
-        self,
-        role: str,
-        program: Program,
-        command: Command,
-        commit: str,
-        branch: str | None = None,
-        gateway: GatewayAccess | None = None,
-    ) -> AsyncIterator[Launch]:
+    async def open(self, deployment: Deployment) -> AsyncIterator[Launch]:
         project, cluster, sandbox = self._project, self._cluster, self._project.config.docker
+        program, commit = deployment.program, deployment.commit
         rules, paths = None, set(project.repo.objects.files(commit))
         if sandbox:
             paths = container_files(project, sandbox, commit)
         elif isinstance(program, Runner) and (settings := built_in(project.config.sandbox)):
-            rules = runner_rules(project, settings, program, command)
+            rules = runner_rules(project, settings, program, deployment.command)
             paths -= set(rules.hidden)
-        with exported(project, self._workspace, commit, paths, program.copied, gateway) as folder:
+        with exported(project, self._workspace, paths, deployment) as folder:
             tree = cluster.ship(_packed(folder))
         context = None
-        if sandbox and sandbox.dockerfile:
-            with build_context(project, sandbox, self._workspace) as folder:
-                context = cluster.ship(_packed(folder))
-        spec = Deployment(
+        if sandbox:
+            with build_context(project, sandbox, self._workspace) as sources:
+                context = cluster.ship(_packed(sources)) if sources else None
+        spec = Parcel(
             owner=cluster.owner,
             name=secrets.token_hex(8),
             version=version("git-evolve"),
             tree=tree,
-            role=role,
-            command=command,
+            command=deployment.command,
             setup=program.setup,
             timeout_seconds=program.timeout_seconds,
             env=tuple(map("=".join, named_environment(program.env).items())),
@@ -85,10 +69,10 @@ class RayBackend:
             context=context,
             layout=Layout.of(project),
             rules=rules,
-            port=gateway.port if gateway else None,
+            port=deployment.port,
         )
         try:
-            yield _OnWorkers(role, spec, cluster, self._progress, gateway)
+            yield _OnWorkers(spec, cluster, self._progress, deployment.gateway)
         finally:
             cluster.clear(spec.name)
 
@@ -110,14 +94,14 @@ def _packed(folder: Path) -> bytes:
 
 @dataclass
 class _OnWorkers:
-    role: str
-    spec: Deployment
+    spec: Parcel
     cluster: Cluster
     progress: Progress
     gateway: GatewayAccess | None
     heard_at: float = 0
     """When a worker last sent a message, or when the first batch was queued."""
     open_batches: int = 0
+    role: str = "runner"
     reads: None = None
 
     def start(
@@ -167,8 +151,8 @@ class _Remote(Child):
         elif isinstance(message, Connected):
             assert self._launch.spec.port
             join(SocketEnd.to(self._launch.spec.port), self._cluster.end_of(message))
-        else:
-            self._ending = self._ending or message
+        elif self._ending is None:
+            self.fault, self.lost, self._ending = message.fault, message.lost, message
         with self._lock, suppress(BlockingIOError):
             if self._wakeup >= 0:
                 os.write(self._wakeup, b".")
@@ -193,20 +177,8 @@ class _Remote(Child):
             self._launch.progress.warn("Waiting for a Ray worker with a free CPU.")
         return True
 
-    @property
-    def lost(self) -> str:
-        return self._ending.lost if self._ending else ""
-
     def denials(self, said: str) -> list[str]:
         return self._confinement.explain_denials(said, is_here=False) if self._confinement else []
-
-    def require_intact(self) -> None:
-        if self._ending and self._ending.fault:
-            raise self._ending.fault
-        if self._ending and self._ending.is_unready:
-            raise OutageError(
-                f"A Ray worker cannot run git-evolve ({self.lost}). Install it on every worker."
-            )
 
     def withdraw(self) -> None:
         if self._ending is None and not self._has_started:

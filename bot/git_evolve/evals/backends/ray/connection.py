@@ -31,6 +31,7 @@ except ImportError:
     ) from None
 
 from git_evolve.evals.backends.ray import worker
+from git_evolve.evals.backends.ray.worker import Batch, Ending, Parcel
 
 _ANSWER_SECONDS, _PULL_SECONDS = 60, 1800
 _MOST_WAITING = 100_000
@@ -93,7 +94,7 @@ class Cluster:
         self._archives: dict[str, worker.Archive] = {}
         self._listeners: dict[int, Listener] = {}
         self._numbers = count()
-        self._lost: deque[tuple[int, worker.Ending]] = deque()
+        self._lost: deque[tuple[int, Ending]] = deque()
         self._run = ray.remote(num_cpus=1, max_retries=0)(worker.run_batch)
         self._clear = ray.remote(num_cpus=0, max_retries=0)(worker.clear)
         self._fault: OutageError | None = None
@@ -119,9 +120,7 @@ class Cluster:
             self._archives[name] = worker.Archive(name, ray.put(packed))
         return self._archives[name]
 
-    def submit(
-        self, spec: worker.Deployment, batch: worker.Batch, listener: Listener
-    ) -> tuple[int, Any]:
+    def submit(self, spec: Parcel, batch: Batch, listener: Listener) -> tuple[int, Any]:
         if self._fault:
             raise self._fault
         number = next(self._numbers)
@@ -168,8 +167,9 @@ class Cluster:
         if not done.cancelled() and (error := done.exception()):
             cause = getattr(error, "cause", None) or error
             said = f"{type(cause).__name__}: {shorten(redact(str(cause).strip()), 300)}"
-            is_unready = "No module named" in str(error)
-            self._lost.append((number, worker.Ending(lost=said, is_unready=is_unready)))
+            unready = f"A Ray worker cannot run git-evolve ({said}). Install it on every worker."
+            fault = OutageError(unready) if "No module named" in str(error) else None
+            self._lost.append((number, Ending(fault=fault, lost=said)))
 
     def _deliver(self) -> None:
         try:
@@ -183,7 +183,7 @@ class Cluster:
         except Exception as error:
             self._fault = _outage("hear from Ray's head node", error)
             for listener in list(self._listeners.values()):
-                listener(worker.Ending(fault=self._fault))
+                listener(Ending(fault=self._fault))
 
     def _close(self) -> None:
         """Cleans up before Ray's shutdown, which kills the process if a thread still uses Ray."""

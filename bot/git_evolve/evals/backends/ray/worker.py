@@ -8,8 +8,8 @@ import socket
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -47,7 +47,7 @@ class Archive:
 
 
 @dataclass(frozen=True)
-class Deployment:
+class Parcel:
     """What a worker needs to set up one harness and run it. A node's batches share one folder."""
 
     owner: str
@@ -55,7 +55,6 @@ class Deployment:
     name: str
     version: str
     tree: Archive
-    role: str
     command: str | list[str]
     setup: str | list[str] | None
     timeout_seconds: float
@@ -73,12 +72,12 @@ class Deployment:
 
 @dataclass(frozen=True)
 class Batch:
-    """One start of a deployment's command."""
+    """One start of a parcel's command."""
 
     stdin: bytes
     keep_open: bool
     env: Mapping[str, str]
-    """These replace some of the deployment's variables."""
+    """These replace some of the parcel's variables."""
     setup_env: Mapping[str, str] = field(default_factory=dict)
     """The same for `setup`, if this batch is the first on its node."""
 
@@ -92,8 +91,6 @@ class Ending:
     fault: EvolveError | None = None
     lost: str = ""
     """What Ray says, if the worker or its node has died."""
-    is_unready: bool = False
-    """The worker lacks git-evolve."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +136,7 @@ Message = Arrived | Confinement | Connected | bytes | Ending
 """What a worker posts about a batch. The bytes are its output."""
 
 
-def run_batch(spec: Deployment, batch: Batch, mailbox: Any, number: int) -> None:
+def run_batch(spec: Parcel, batch: Batch, mailbox: Any, number: int) -> None:
     """Runs one batch and posts its messages. The mailbox's reply says whether to go on."""
 
     def post(message: Message) -> bool:
@@ -184,7 +181,7 @@ def run_batch(spec: Deployment, batch: Batch, mailbox: Any, number: int) -> None
         tunnel.close()
 
 
-def _through(port: int, spec: Deployment, batch: Batch) -> tuple[Deployment, Batch]:
+def _through(port: int, spec: Parcel, batch: Batch) -> tuple[Parcel, Batch]:
     """The same work, with this port of the worker in place of the gateway's."""
     assert spec.port
     moved = partial(readdressed, port=spec.port, address=f"{LOOPBACK}:{port}")
@@ -232,7 +229,7 @@ def _home(owner: str) -> Path:
     return Path(tempfile.gettempdir(), f"git-evolve-ray-{owner}")
 
 
-def _launch(spec: Deployment, setup_env: Mapping[str, str]) -> Launch:
+def _launch(spec: Parcel, setup_env: Mapping[str, str]) -> Launch:
     """The first batch on a node unpacks the files and runs `setup`. The others wait for that."""
     home = _home(spec.owner)
     home.mkdir(mode=0o700, exist_ok=True)
@@ -253,33 +250,25 @@ def _launch(spec: Deployment, setup_env: Mapping[str, str]) -> Launch:
     return launch
 
 
-def _on_host(spec: Deployment, files: Path) -> OnHost:
+def _on_host(spec: Parcel, files: Path) -> OnHost:
     env, confinement = spec.layout.environment(files, spec.env), None
     if spec.rules and not is_switched_off():
         sandbox = _built_in_sandbox(spec.rules, spec.env, _home(spec.owner))
         confinement = sandbox.confine(files.with_name("own"), files)
-    return OnHost(spec.role, spec.command, files / spec.layout.folder, env, None, confinement)
+    return OnHost("runner", spec.command, files / spec.layout.folder, env, None, confinement)
 
 
-def _in_container(spec: Deployment, settings: Sandbox, files: Path) -> InContainer:
+def _in_container(spec: Parcel, settings: Sandbox, files: Path) -> InContainer:
     home = _home(spec.owner)
-
-    @contextmanager
-    def context() -> Iterator[Path]:
-        assert spec.context is not None
-        _unpack(spec.context, home, home / "context")
-        yield home / "context"
-
     with locked(home / "image.lock"):
         if (key := (spec.owner, spec.image, settings.model_dump_json())) not in _docker_sandboxes:
-            _docker_sandboxes[key] = DockerSandbox(settings, spec.image, context(), home, Silent())
-    sandbox = _docker_sandboxes[key]
-    return InContainer(
-        spec.role, spec.command, sandbox, files, spec.env, spec.layout, port=spec.port
-    )
+            context = _unpack(spec.context, home, home / "context") if spec.context else None
+            _docker_sandboxes[key] = DockerSandbox(settings, spec.image, context, home, Silent())
+    box = _docker_sandboxes[key]
+    return InContainer("runner", spec.command, box, files, spec.env, spec.layout, port=spec.port)
 
 
-def _unpack(archive: Archive, home: Path, target: Path) -> None:
+def _unpack(archive: Archive, home: Path, target: Path) -> Path:
     packed = home / "trees" / f"{archive.hash}.tar"
     with locked(packed.with_suffix(".lock")):
         if not packed.exists():
@@ -287,3 +276,4 @@ def _unpack(archive: Archive, home: Path, target: Path) -> None:
     shutil.rmtree(target, ignore_errors=True)
     with tarfile.open(packed) as tar:
         tar.extractall(target, filter="tar")
+    return target
