@@ -7,7 +7,7 @@ from git_evolve.commands.common.loading import choose_policy, load_project
 from git_evolve.engine.background import background_in_run
 from git_evolve.engine.judging import Judge
 from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
-from git_evolve.evals.regrading import regrade
+from git_evolve.evals.grading import regrade
 from git_evolve.methods import method_for
 from git_evolve.progress import Silent
 from git_evolve.records import Verdict

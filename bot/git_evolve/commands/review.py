@@ -18,8 +18,8 @@ from git_evolve.engine.holds import sensitive
 from git_evolve.errors import BudgetSpentError, ConfigError
 from git_evolve.evals.conditions.current import CurrentConditions, key_in_use
 from git_evolve.evals.evaluator import Evaluator
+from git_evolve.evals.grading import regrade
 from git_evolve.evals.harness import open_harness
-from git_evolve.evals.regrading import regrade
 from git_evolve.evals.shared import is_shared
 from git_evolve.llm.client import Purpose
 from git_evolve.progress import Progress

@@ -7,9 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from git_evolve.critic.diff_checks import split_diff
 from git_evolve.errors import ConfigError, OutageError
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.messages import TOO_LONG, Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.project.base import Project
 from git_evolve.records import Edit, FileChange, Finding, Task, as_text, shorten
 from git_evolve.redaction import redact_json

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from git_evolve.critic.example_pool import shareable_examples
 from git_evolve.engine.briefing import Briefing
-from git_evolve.llm.prompting import prompt
+from git_evolve.llm.client import prompt
 from git_evolve.proposers.brief import Brief, EvidenceFiles
 from git_evolve.records import Task, Trial, clipped, digest
 from git_evolve.redaction import redact

@@ -18,12 +18,11 @@ from git_evolve.evals.conditions.observed import ObservedConditions
 from git_evolve.evals.file_check import HarnessFileCheck
 from git_evolve.evals.gateway.metering import Gateway
 from git_evolve.evals.gateway.replies import Replies
-from git_evolve.evals.grading import revision_of
+from git_evolve.evals.grading import regrade, revision_of
 from git_evolve.evals.missing import SplitPair, restarted_pairs
 from git_evolve.evals.outages.zeros import ZeroCheck
 from git_evolve.evals.pool.jobs import Service
 from git_evolve.evals.pool.pool import Pool
-from git_evolve.evals.regrading import regrade
 from git_evolve.evals.rollouts import TrialId
 from git_evolve.events import PairsSplit
 from git_evolve.progress import Progress

@@ -14,6 +14,8 @@ from git_evolve.redaction import redact, redact_json
 Wanted = Literal["score", "output"]
 SIGN = "sign of an outage"
 """The key under which a built-in runner gives a result's `sign`."""
+UNUSABLE = "why it has no score"
+"""The key under which the model judge says that it could not grade an output. That is no outage."""
 _TRACE_CHARACTERS, _SEAM = 8_000_000, 10_000
 
 
@@ -175,7 +177,8 @@ def read_result(
         return Failure("error", shorten(_clean(message["error"]), 500), tokens, usd)
     sign = as_text(message.get(SIGN))
     if wanted not in message:
-        return Failure("malformed", f"the result has no `{wanted}`", tokens, usd, sign=sign)
+        problem = _clean(message.get(UNUSABLE)) or f"the result has no `{wanted}`"
+        return Failure("malformed", problem, tokens, usd, sign=sign)
     score = message["score"] if wanted == "score" else None
     if wanted == "score" and not (_is_number(score) and 0 <= message["score"] <= 1):
         problem = f"`score` is {_quote(score)}; it must be a number from 0 to 1"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
+from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
@@ -32,6 +33,11 @@ _Test = Callable[[Reply], bool]
 _SHAPES_THE_REPLY = {"name", "provider", "base_url", "max_tokens", "effort"}
 _LONGEST_WAIT_SECONDS = 120
 _NOT_JSON = Unusable("unreadable", "the reply was not the JSON that was asked for")
+
+
+def prompt(name: str) -> str:
+    """A role's system prompt, from its file in `prompts/`."""
+    return resources.files("git_evolve.llm").joinpath(f"prompts/{name}.md").read_text("utf-8")
 
 
 def tagged(name: str, content: object, **attributes: object) -> str:

@@ -10,9 +10,9 @@ from git_evolve.budget.ledger import Ledger
 from git_evolve.concurrency import run_async
 from git_evolve.config import programs, schema
 from git_evolve.errors import EvolveError
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.evals.protocol import UNUSABLE
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.messages import Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.progress import Silent
 
 
@@ -27,9 +27,13 @@ async def judge(model: Model, rubric: str, request: dict[str, Any]) -> dict[str,
     model.ledger = ledger = Ledger(schema.Budget())
     parts = {"rubric": rubric, "task": request["task"], "output": request["output"]}
     question = "\n\n".join(tagged(name, part) for name, part in parts.items())
+    said: dict[str, Any]
     try:
         grade = await model.ask_for(_Grade, Purpose("grader"), prompt("judge"), question)
-        said = {"no_grade": grade.detail} if isinstance(grade, Unusable) else grade.model_dump()
+        if isinstance(grade, Unusable):
+            said = {UNUSABLE: f"the judge gave no grade: {grade.detail}"}
+        else:
+            said = {"score": grade.score, "feedback": grade.reason}
     except EvolveError as error:
         said = {"error": str(error)}
     return said | {"tokens": ledger.spent.tokens, "usd": ledger.spent.known_usd}

@@ -6,9 +6,8 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.messages import Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.project.file_roles import is_code, is_test
 from git_evolve.records import FileChange, shorten
 from git_evolve.store.git.repository import Repository

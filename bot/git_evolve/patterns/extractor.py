@@ -7,9 +7,8 @@ from statistics import mode
 from pydantic import BaseModel
 
 from git_evolve.events import PatternTagged
-from git_evolve.llm.client import Model, tagged
+from git_evolve.llm.client import Model, prompt, tagged
 from git_evolve.llm.messages import Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.patterns.pattern_commands import PatternCommands
 from git_evolve.patterns.statements import gist
 from git_evolve.patterns.symptoms import Outcome, symptoms

@@ -11,8 +11,7 @@ from git_evolve import events
 from git_evolve.config.parsing import suggest
 from git_evolve.config.policy import Curriculum
 from git_evolve.errors import ConfigError
-from git_evolve.llm.client import Model, Purpose
-from git_evolve.llm.prompting import prompt
+from git_evolve.llm.client import Model, Purpose, prompt
 from git_evolve.llm.tool_loop import Tool, first_problem, work
 from git_evolve.patterns import curriculum
 from git_evolve.proposers.declaration import OneLine, arguments_of

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.messages import Request, Unusable, user_turn
-from git_evolve.llm.prompting import prompt
 from git_evolve.proposers.brief import Evidence, Example
 from git_evolve.records import Analysis, as_text, counted, shorten
 from git_evolve.redaction import redact

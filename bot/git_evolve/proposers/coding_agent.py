@@ -12,8 +12,7 @@ from string import Template
 from typing import Any
 
 from git_evolve.evals.runners.coding_agents import PRESETS, AgentCall
-from git_evolve.llm.client import tagged
-from git_evolve.llm.prompting import prompt
+from git_evolve.llm.client import prompt, tagged
 from git_evolve.proposers.brief import Assignment, Brief, Proposal
 from git_evolve.proposers.command import CommandProposer
 from git_evolve.records import shorten

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from git_evolve.llm.client import Model, Purpose, tagged
-from git_evolve.llm.prompting import prompt
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.tool_loop import work
 from git_evolve.proposers.analyst import render_example
 from git_evolve.proposers.brief import Assignment, Brief, Proposal, Proposer

@@ -9,9 +9,8 @@ from typing import Any, Literal, cast
 from pydantic import BaseModel, Field, create_model
 
 from git_evolve.config.paths import is_prose
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.messages import Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.llm.tool_loop import ToolError
 from git_evolve.proposers.brief import Assignment, Example, Proposal
 from git_evolve.proposers.declaration import DeclaredEdit, OneLine

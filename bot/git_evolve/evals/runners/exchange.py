@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from git_evolve.evals.protocol import Failure, Request, parse_line
 from git_evolve.records import as_text
@@ -21,24 +21,27 @@ class Reply:
     result: Result
 
 
-class Exchange(Protocol):
-    """One process's input, and the reading of its output."""
+@dataclass
+class Exchange:
+    """One process's input, and the reading of its output. This one speaks JSON Lines."""
 
-    @property
-    def stdin(self) -> bytes: ...
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether all output has arrived, although the process may still be running."""
+    stdin: bytes
+    is_complete: bool = False
+    """Whether all output has arrived, although the process may still be running."""
 
     def further(self, request: Request) -> bytes:
         """The input that gives a persistent process its next request."""
+        return request.line()
 
     def read(self, line: str) -> Iterable[Reply] | None:
         """Returns a line's results, or None for a log line. Raises ValueError for a bad result."""
+        if (message := parse_line(line)) is None:
+            return None
+        return [Reply(as_text(message["id"]), as_text(message.get("trial")), message)]
 
     def conclude(self, log: str) -> Iterable[Reply]:
         """Returns the results that are known only when the process ends. Raises like `read`."""
+        return ()
 
 
 class Tool(ABC):
@@ -71,22 +74,5 @@ class JsonLines(Tool):
     def name_of(self, request: Request) -> Hashable:
         return request.task.id, request.trial
 
-    def begin(self, requests: Sequence[Request]) -> "_Lines":
-        return _Lines(b"".join(request.line() for request in requests))
-
-
-@dataclass(frozen=True)
-class _Lines:
-    stdin: bytes
-    is_complete: bool = False
-
-    def further(self, request: Request) -> bytes:
-        return request.line()
-
-    def read(self, line: str) -> list[Reply] | None:
-        if (message := parse_line(line)) is None:
-            return None
-        return [Reply(as_text(message["id"]), as_text(message.get("trial")), message)]
-
-    def conclude(self, log: str) -> list[Reply]:
-        return []
+    def begin(self, requests: Sequence[Request]) -> Exchange:
+        return Exchange(b"".join(request.line() for request in requests))

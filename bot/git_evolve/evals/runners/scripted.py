@@ -18,7 +18,7 @@ from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
 from git_evolve.config.paths import as_shell
 from git_evolve.config.programs import Runner
 from git_evolve.evals.protocol import Request
-from git_evolve.evals.runners.exchange import Reply, Result, Tool
+from git_evolve.evals.runners.exchange import Exchange, Reply, Result, Tool
 from git_evolve.project.suite import Listing
 from git_evolve.records import shorten
 from git_evolve.redaction import redact
@@ -186,20 +186,17 @@ class ScriptedTool(Tool):
         transcript = Transcript(self.call(requests))
         return transcript, transcript.script
 
-    def begin(self, requests: Sequence[Request]) -> "_Exchange":
+    def begin(self, requests: Sequence[Request]) -> Exchange:
         return _Exchange(self, requests)
 
 
-class _Exchange:
+class _Exchange(Exchange):
     def __init__(self, tool: ScriptedTool, requests: Sequence[Request]) -> None:
         self._tool = tool
         self._requests = requests
         self._trials = {request.task.id: str(request.trial) for request in requests}
-        self._transcript, self.stdin = tool.transcript(requests)
-
-    @property
-    def is_complete(self) -> bool:
-        return self._transcript.is_complete
+        self._transcript, script = tool.transcript(requests)
+        super().__init__(script)
 
     def further(self, request: Request) -> bytes:
         self._trials[request.task.id] = str(request.trial)
@@ -209,6 +206,7 @@ class _Exchange:
         was_printing = self._transcript.status is None
         if (record := self._transcript.take(line)) is not None:
             return self._replies(self._tool.streamed(record))
+        self.is_complete = self._transcript.is_complete
         return None if line and was_printing and self._transcript.status is None else iter(())
 
     def conclude(self, log: str) -> Iterator[Reply]:

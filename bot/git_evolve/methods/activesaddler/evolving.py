@@ -7,9 +7,8 @@ from pydantic import BaseModel
 from git_evolve import events
 from git_evolve.engine.core import Engine
 from git_evolve.engine.reapplying import reapply
-from git_evolve.llm.client import Model, Purpose, tagged
+from git_evolve.llm.client import Model, Purpose, prompt, tagged
 from git_evolve.llm.messages import Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.patterns.curriculum import Action, Node, Step, next_step
 from git_evolve.stats.rulings import exceeds
 from git_evolve.store.state.candidate import Candidate

@@ -8,9 +8,8 @@ from pydantic import BaseModel
 from git_evolve import events
 from git_evolve.engine.failure_patterns import PatternKeeper
 from git_evolve.evals.harness import MeasuredHarness
-from git_evolve.llm.client import Purpose, tagged
+from git_evolve.llm.client import Purpose, prompt, tagged
 from git_evolve.llm.messages import Unusable
-from git_evolve.llm.prompting import prompt
 from git_evolve.methods.rounds import Focus
 from git_evolve.patterns import curriculum
 from git_evolve.proposers.analyst import render_example
