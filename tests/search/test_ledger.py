@@ -16,7 +16,6 @@ from git_evolve.config.schema import Budget
 from git_evolve.errors import BudgetSpentError
 from git_evolve.evals.backends.children import Child
 from git_evolve.evals.file_check import HarnessFileCheck
-from git_evolve.evals.outages.zeros import ScoreWatch
 from git_evolve.evals.pool.jobs import JobGroup, Service
 from git_evolve.evals.pool.pool import Pool
 from git_evolve.evals.rollouts import Rollouts
@@ -93,8 +92,8 @@ async def run_waves(chance, provider, ledger, runner):
         jobs = []
         for harness in range(chance.choice([1, 2, 3])):
             files, charge = HarnessFileCheck(None, runner, Silent().warn), Spent("agent", Spend())
-            shared = (pool, pool, ledger, Silent(), 0, [], Results(None, None), ScoreWatch(), files)
-            own = Rollouts(f"{wave}{harness}", charge, None, *shared, {}, False)
+            shared = (pool, pool, ledger, Silent(), 0, [], Results(None, None), lambda *trial: None)
+            own = Rollouts(f"{wave}{harness}", charge, None, *shared, files, {}, False)
             groups.append(
                 JobGroup(Service(provider, tool, "score", own.take, own.finish, own.admit))
             )

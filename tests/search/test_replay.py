@@ -52,6 +52,22 @@ def test_an_edit_to_a_tool_is_found_and_proved_on_few_calls_and_an_idle_one_is_c
     assert "eplay saved $" in (project.root / "report.html").read_text()
 
 
+@pytest.mark.parametrize("when", ["True", "task['n'] != 12"])
+def test_an_edit_that_gives_up_before_its_first_call_is_no_outage(
+    project, provider, monkeypatch, when
+):
+    provider.answer = lambda request: {"content": "0.9" if "task9a" in str(request) else "0.1"}
+    project.write({"evals/evolve.jsonl": json_lines(make_tasks("task", 36))})
+    use_provider(project, provider, monkeypatch)
+    project.configure(policy="default", budget={"rollouts": 90, "proposals": 1})
+    giving_up = f"    if {when}:\n        return {{'score': 0}}\n    messages = ["
+
+    [entry] = project.run(edit({"agent/agent.py": AGENT.replace("    messages = [", giving_up)}))
+
+    assert entry["verdict"] == "rejected"
+    assert project.lines("forget") == []
+
+
 def test_a_review_gets_no_reply_that_a_search_has_had(project, provider, monkeypatch):
     use_provider(project, provider, monkeypatch)
     project.configure(policy={"gate": {"trials": 1, "noise_band": 0}, "critic": {"smoke_tasks": 0}})

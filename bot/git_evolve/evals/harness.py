@@ -48,7 +48,7 @@ async def open_harness(
     charge = Spent("agent", Spend(), candidate, evaluator.is_aside, step)
     key = evaluator.regraded(key) if key else evaluator.key_of(commit)
     harness = MeasuredHarness(evaluator, commit, key, name, charge, branch, is_shared)
-    evaluator.zero_check.open.append(harness)
+    evaluator.zero_check.watch(harness)
     ending: BaseException | None = None
     try:
         yield harness
@@ -232,10 +232,11 @@ class MeasuredHarness:
             zeros.cut_short(self)
         async with self._resources:
             try:
+                if is_orderly:
+                    await zeros.settled()
+                    zeros.open.remove(self)
                 if is_orderly and self.services:
                     with suppress(BudgetSpentError):  # the minutes may end first
-                        await zeros.settled()
-                        zeros.open.remove(self)
                         await evaluator.drain(self.services)
             finally:
                 zeros.open[:] = [each for each in zeros.open if each is not self]
@@ -250,7 +251,6 @@ class MeasuredHarness:
         evaluator, enter = self.evaluator, self._resources.enter_async_context
         project, runner, ledger = evaluator.project, evaluator.runner, evaluator.ledger
         prices = [ledger.usd_per_rollout if t.usd is None else t.usd for t in self._answers]
-        evaluator.zero_check.watch.recall(self.key, self._trials.values())
         grader, overlay = project.config.grader, project.overlay(self.commit)
         rollouts = Rollouts(
             self.key,
@@ -263,7 +263,7 @@ class MeasuredHarness:
             evaluator.seed,
             prices,
             evaluator.results,
-            evaluator.zero_check.watch,
+            evaluator.zero_check.see,
             evaluator.file_check,
             evaluator.counted_calls,
             self.is_dry,
@@ -328,7 +328,7 @@ class MeasuredHarness:
         for trial in trials:
             self._queued.pop(trial, None)
         if zeros.has_collapse or zeros.has_voided:
-            await zeros.check(self)
+            await self._check_zeros()
         if files.has_failed:
             evaluator.abort()
             zeros.has_voided = True
@@ -343,7 +343,7 @@ class MeasuredHarness:
         ):
             for job in crashed:
                 rollouts.score_crash(job)
-        await zeros.check(self)
+        await self._check_zeros()
         if fault:
             raise fault
         evaluator.ledger.require_price(rollouts.prices)
@@ -352,6 +352,13 @@ class MeasuredHarness:
         return dict(
             sorted(failed.items(), key=lambda item: item[1].kind in ("suspect", "bystander"))
         )
+
+    async def _check_zeros(self) -> None:
+        """The user's own harness tells an edit that never reaches its model from an outage."""
+        evaluator, zeros = self.evaluator, self.evaluator.zero_check
+        own = open_harness(evaluator, evaluator.project.commit, "your agent", step=self.charge.step)
+        async with own if zeros.lacks_control(self) else nullcontext():
+            await zeros.check(self)
 
     def _require_cost(self) -> None:
         """Raises if the runner does not report the chosen cost, since edits would then look free.

@@ -1,7 +1,7 @@
 """What happens to each of one harness's rollouts: it is admitted, graded, paid for and stored."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -11,7 +11,6 @@ from git_evolve.config.programs import Grader
 from git_evolve.evals.conditions.current import LoadRecorder
 from git_evolve.evals.file_check import HarnessFileCheck
 from git_evolve.evals.grading import FEEDBACK_CHARACTERS, graded, graded_by_rule, revision_of
-from git_evolve.evals.outages.zeros import ScoreWatch
 from git_evolve.evals.pool.jobs import Job, JobGroup, Service
 from git_evolve.evals.pool.pool import Pool
 from git_evolve.evals.protocol import Answer, Failure, Metered, Request
@@ -57,7 +56,7 @@ class Rollouts:
     prices: list[float | None]
     """What each answered rollout of this harness has cost."""
     results: Results
-    watch: ScoreWatch
+    on_score: Callable[[str, Trial], None]
     file_check: HarnessFileCheck
     counted_calls: dict[TrialId, set[str]]
     is_dry: bool
@@ -214,7 +213,7 @@ class Rollouts:
         conditions = self.loads.new_facts() if self.loads else None
         self._pay(account, spend, replace(result, conditions=conditions))
         if result.trial.score is not None:
-            self.watch.see(self.key, result.trial)
+            self.on_score(self.key, result.trial)
             if self.shared:
                 self.shared.publish(result.trial)
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn, Protocol
@@ -20,7 +20,8 @@ _FALSE_STOP, _MIN_CHECKS, _MAX_CHECKS = 0.01, 3, 20
 _NEVER_WORKED = 20
 """A new harness that has neither a score nor a token on this many tasks does not run at all."""
 _IDLE = 3
-"""This many zeros in a row without a token, from any harnesses, trigger a check."""
+"""This many zeros in a row without a token, from any harnesses, trigger a check. They come of a
+runner that swallows every error, or of an edit that fails before its first model call."""
 _IF_LASTING = (
     "If it really has got worse, as with another model, void its earlier trials with "
     "`git evolve forget --before now`."
@@ -56,6 +57,9 @@ class ScoreHistory:
 
     def accept_streak(self) -> None:
         self.zeros.update(trial.task for trial in self.streak)
+        self.drop_streak()
+
+    def drop_streak(self) -> None:
         self.streak, self._chance, self._checks = [], 1, 0
 
     @property
@@ -69,6 +73,13 @@ class ScoreHistory:
             return False
         needed = math.log(_FALSE_STOP) / math.log(self._zero_rate)
         return self._checks >= min(max(needed, _MIN_CHECKS), _MAX_CHECKS)
+
+    def has_never_worked(self, suite_size: int) -> bool:
+        """Whether it has only ever failed, alike on many tasks and without a token."""
+        if self.passes or self.zeros or self.has_used_tokens:
+            return False
+        is_alike = len({trial.feedback for trial in self.streak}) == 1
+        return is_alike and len({t.task for t in self.streak}) >= min(suite_size, _NEVER_WORKED)
 
     def best_probe(self, tasks: Iterable[str]) -> str | None:
         """Picks the task to check it with: one that it usually passes, and has not just failed."""
@@ -85,91 +96,60 @@ class ScoreHistory:
         return (self.zeros[task] + _PRIOR_TRIALS * self._zero_rate) / trials
 
 
-class ScoreWatch:
-    """Follows the scores that one command gets, in the order of their arrival."""
-
-    def __init__(self) -> None:
-        self.records: dict[str, ScoreHistory] = defaultdict(ScoreHistory)
-        """By measurement key."""
-        self._streak: list[tuple[str, Trial]] = []
-        """The zeros since any harness scored above 0."""
-        self._idle = 0
-        self._recalled: set[str] = set()
-
-    def recall(self, key: str, stored: Iterable[Trial]) -> None:
-        if key in self._recalled:
-            return
-        self._recalled.add(key)
-        for trial in stored:
-            if trial.score is not None:
-                self.records[key].add(trial)
-                self.records[key].accept_streak()
-
-    def see(self, key: str, trial: Trial) -> None:
-        self.records[key].add(trial)
-        if trial.score:
-            self._streak = []
-        else:
-            self._streak.append((key, trial))
-        self._idle = self._idle + 1 if not trial.score and trial.tokens == 0 else 0
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether the last rollouts reached no model, as when a runner swallows every error."""
-        return self._idle >= _IDLE
-
-    def has_never_worked(self, key: str, suite_size: int) -> bool:
-        """Whether the harness has only ever failed, alike on many tasks and without a token."""
-        record = self.records[key]
-        if not self.is_idle or record.passes or record.zeros or record.has_used_tokens:
-            return False
-        is_alike = len({trial.feedback for trial in record.streak}) == 1
-        return is_alike and len({t.task for t in record.streak}) >= min(suite_size, _NEVER_WORKED)
-
-    def take_suspects(self, key: str) -> list[tuple[str, Trial]]:
-        """Removes and returns this harness's streak, and all other zeros since anything passed."""
-        own = [(key, trial) for trial in self.records[key].streak]
-        suspects = own + [(other, trial) for other, trial in self._streak if other != key]
-        for other in {other for other, _ in suspects}:
-            self.records[other].streak = []
-            self.records[other].accept_streak()
-        self._streak, self._idle = [], 0
-        return suspects
-
-
 class Probed(Protocol):
     """A harness that is open for measuring."""
 
     name: str
-
-    @property
-    def key(self) -> str: ...
+    key: str
+    is_dry: bool
+    """It only replays stored calls, so a new trial of it would show nothing."""
 
     async def probe(self, task: Task) -> Trial | None: ...
 
 
 class ZeroCheck:
-    """Checks a streak of zeros by running again the tasks that the harness used to pass."""
+    """Follows one command's scores, and checks a streak of zeros on tasks that used to pass."""
 
     def __init__(
-        self,
-        results: Results,
-        tasks: Sequence[Task],
-        evolve_tasks: int,
-        abort: Callable[[], None],
+        self, results: Results, tasks: Sequence[Task], evolve_tasks: int, abort: Callable[[], None]
     ) -> None:
         """`abort` ends the rollouts that are under way."""
-        self.watch = ScoreWatch()
         self.open: list[Probed] = []
         self.has_voided = False
         self._results, self._evolve_tasks, self._abort = results, evolve_tasks, abort
         self._tasks = {task.key: task for task in tasks}
         self._checking = asyncio.Lock()
         self._outage: OutageError | None = None
+        self._histories: dict[str, ScoreHistory] = {}
+        """By measurement key."""
+        self._streak: list[tuple[str, Trial]] = []
+        """The zeros since any harness scored above 0."""
+
+    def watch(self, harness: Probed) -> None:
+        """Call when it is opened. Even if all its trials are stored, it can check another's."""
+        self.open.append(harness)
+        if harness.key not in self._histories:
+            history = self._histories[harness.key] = ScoreHistory()
+            for trial in self._results.trials(harness.key).values():
+                if trial.score is not None:
+                    history.add(trial)
+                    history.accept_streak()
+
+    def see(self, key: str, trial: Trial) -> None:
+        self._histories[key].add(trial)
+        if trial.score:
+            self._streak.clear()
+        else:
+            self._streak.append((key, trial))
 
     @property
     def has_collapse(self) -> bool:
-        return any(self.watch.records[each.key].has_collapsed for each in self.open)
+        return any(self._histories[each.key].has_collapsed for each in self.open)
+
+    def lacks_control(self, awaited: Probed) -> bool:
+        """Whether it seems not to run at all, and no open harness can show if others still do."""
+        has_never_worked = self._histories[awaited.key].has_never_worked(self._evolve_tasks)
+        return self._is_idle and has_never_worked and not any(map(self._is_control, self.open))
 
     async def check(self, awaited: Probed) -> None:
         """Checks any doubtful zeros. If they are an outage, voids them and raises OutageError."""
@@ -185,31 +165,35 @@ class ZeroCheck:
 
     async def _check(self, awaited: Probed) -> None:
         for harness in list(self.open):
-            record = self.watch.records[harness.key]
-            while record.has_collapsed or (harness is awaited and record.is_in_doubt):
-                if record.has_collapsed or await self._probe(harness) is None:
+            history = self._histories[harness.key]
+            may_probe = harness is awaited and not harness.is_dry
+            while history.has_collapsed or (may_probe and history.is_in_doubt):
+                if history.has_collapsed or await self._probe(harness) is None:
                     self._stop(harness, "used to pass, and now scores only 0", _IF_LASTING)
-        if not self.watch.is_idle:
-            return
-        if control := next(filter(self._needs_tokens, self.open), None):
+        if self._is_idle and (control := next(filter(self._is_control, self.open), None)):
             trial = await self._probe(control)
             if trial is None or not (trial.score or trial.tokens):
                 self._stop(control, "used to pass, and now scores 0 without a token", _IF_LASTING)
-        elif self.watch.has_never_worked(awaited.key, self._evolve_tasks):
+        elif self.lacks_control(awaited):
             self._stop(awaited, "scores 0 on every task without using a token", _IF_FREE)
 
     def cut_short(self, harness: Probed) -> None:
         """Voids the doubtful zeros, when the command ends before they can be checked."""
-        if self.watch.records[harness.key].is_in_doubt:
+        if self._histories[harness.key].is_in_doubt:
             self._void(harness, "scored only 0, and the command ended before that was checked")
 
-    def _needs_tokens(self, harness: Probed) -> bool:
-        record = self.watch.records[harness.key]
-        is_paid = record.has_used_tokens and not record.has_passed_for_free
-        return is_paid and record.best_probe(self._tasks) is not None
+    @property
+    def _is_idle(self) -> bool:
+        return [trial.tokens for _, trial in self._streak[-_IDLE:]] == [0] * _IDLE
+
+    def _is_control(self, harness: Probed) -> bool:
+        """Whether a rollout of it would reach a model, and is likely to pass."""
+        history = self._histories[harness.key]
+        is_paid = history.has_used_tokens and not history.has_passed_for_free
+        return is_paid and not harness.is_dry and history.best_probe(self._tasks) is not None
 
     async def _probe(self, harness: Probed) -> Trial | None:
-        task = self.watch.records[harness.key].best_probe(self._tasks)
+        task = self._histories[harness.key].best_probe(self._tasks)
         try:
             return await harness.probe(self._tasks[task]) if task else None
         except BudgetSpentError as spent:
@@ -230,9 +214,14 @@ class ZeroCheck:
         raise self._outage
 
     def _void(self, harness: Probed, what: str) -> list[Trial]:
+        """Voids its streak, and all other zeros since anything passed."""
         self._abort()  # first, since the answers that it saves are no better
         self.has_voided = True
-        suspects = self.watch.take_suspects(harness.key)
+        suspects = [(harness.key, trial) for trial in self._histories[harness.key].streak]
+        suspects += [(key, trial) for key, trial in self._streak if key != harness.key]
+        self._streak.clear()
+        for key, _ in suspects:
+            self._histories[key].drop_streak()
         if times := [trial.at for _, trial in suspects]:
             slots = tuple((key, trial.task, trial.number) for key, trial in suspects)
             at, reason = time.time_ns() // 1000, f"{harness.name} {what}"
