@@ -74,6 +74,8 @@ class Child(ABC):
         """Bytes of output and of log so far."""
         self.long_log = ""
         """Once it has ended, the end of its standard error, with room for chained tracebacks."""
+        self.folders = ExitStack()
+        """Those that were made for it alone, and are removed when it has ended."""
         os.set_blocking(output, False)
 
     def fileno(self) -> int:
@@ -127,7 +129,8 @@ class Child(ABC):
 
     def end(self) -> list[str]:
         """Kills whatever still runs, and returns the rest of the output."""
-        self.long_log = redact(self.stop().decode(errors="replace"))
+        with self.folders:
+            self.long_log = redact(self.stop().decode(errors="replace"))
         rest = self.take_output().decode(errors="replace")
         return rest.removesuffix("\n").split("\n") if rest else []
 

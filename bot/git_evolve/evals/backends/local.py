@@ -68,8 +68,6 @@ class OnHost:
     reads: ReadWatch | None = None
     confinement: Confinement | None = None
     """Without a confinement, the process has the bot's own permissions."""
-    tidy_up: Callable[[], None] | None = None
-    """Removes the folders of a launch that is started only once, when its process has ended."""
 
     def for_setup(self, setup: str | list[str], package_cache: Path) -> Self:
         """Returns a launch that starts `setup` in place of the command."""
@@ -84,7 +82,7 @@ class OnHost:
 
 class _Process(Child):
     def __init__(self, launch: OnHost, stdin: bytes, keep_open: bool) -> None:
-        self._folder, self._tidy_up, self._is_tidied = launch.folder, launch.tidy_up, False
+        self._folder = launch.folder
         self._confinement = confinement = launch.confinement
         env, scratch, restrict = launch.env, None, None
         if confinement:
@@ -115,7 +113,8 @@ class _Process(Child):
                 )
             except OSError as error:
                 self._errors.close()
-                self.require_intact()
+                if not launch.folder.is_dir():
+                    raise folder_deleted(launch.folder) from None
                 cause = f"{error.filename}: {error.strerror}"
                 raise cannot_start(launch.role, cause, self.where, self.denials(cause)) from None
             except subprocess.SubprocessError:
@@ -148,10 +147,6 @@ class _Process(Child):
     def denials(self, said: str) -> list[str]:
         return self._confinement.explain_denials(said) if self._confinement else []
 
-    def require_intact(self) -> None:
-        if not (self._is_tidied or self._folder.is_dir()):
-            raise folder_deleted(self._folder)
-
     def _read(self) -> bytes:
         """Discards output once the checkout has been deleted, since it ran without the harness."""
         chunk = super()._read()
@@ -170,9 +165,8 @@ class _Process(Child):
         self._output.close()
         if self._writer:
             self._writer.close()
-        if self._tidy_up:
-            self._is_tidied = self._folder.is_dir()
-            self._tidy_up()
+        if not self._folder.is_dir():
+            self.fault = folder_deleted(self._folder)
         with self._errors:
             self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - LOG_BYTES, 0))
             return self._errors.read()

@@ -88,9 +88,8 @@ class _Start:
                 # A published release may hold the solution.
                 confinement = replace(launch.confinement, ports=_model_ports(launch.env))
                 launch = replace(launch, confinement=confinement)
-            folders = ExitStack()
-            child = replace(launch, tidy_up=folders.close).start(stdin)
-            folders.push(stack.pop_all())
+            child = launch.start(stdin)
+            child.folders = stack.pop_all()
         return child
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from git_evolve.budget.pricing import Usage, price_of, price_of_calls
 from git_evolve.config.programs import AGENT_PROGRAMS, Runner
 from git_evolve.config.schema import Proposer
-from git_evolve.evals.runners.trajectories import MiniTrajectory, read_trajectory, text_of
+from git_evolve.evals.runners.reports import MiniTrajectory, read_trajectory, text_of
 from git_evolve.records.values import amount, objects_in
 
 

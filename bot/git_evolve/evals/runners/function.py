@@ -7,10 +7,10 @@ from typing import Any
 from git_evolve.config.paths import words_of
 from git_evolve.config.programs import Runner
 from git_evolve.evals.protocol import Request, failure_of
+from git_evolve.evals.runners.reports import Reported
 from git_evolve.evals.runners.scripted import (
     SCRATCH,
     Call,
-    Reported,
     Results,
     ScriptedTool,
     Transcript,

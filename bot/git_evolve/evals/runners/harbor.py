@@ -13,18 +13,15 @@ from git_evolve.config.programs import Runner
 from git_evolve.errors import ConfigError
 from git_evolve.evals.outages import signs
 from git_evolve.evals.protocol import SIGN, Request
+from git_evolve.evals.runners.reports import Reported, at, read_trajectory, total
 from git_evolve.evals.runners.scripted import (
     SCRATCH,
     Call,
-    Reported,
     Results,
     ScriptedTool,
     Transcript,
-    at,
     shims,
-    total,
 )
-from git_evolve.evals.runners.trajectories import read_trajectory
 from git_evolve.project.suite import Listing
 
 _QUIET = {"HARBOR_TELEMETRY": "0"}

@@ -8,16 +8,8 @@ from typing import Any
 from git_evolve.budget.pricing import Usage, price_of_calls
 from git_evolve.evals.backends.environment import named_environment
 from git_evolve.evals.protocol import Request, failure_of
-from git_evolve.evals.runners.scripted import (
-    SCRATCH,
-    Call,
-    Reported,
-    Results,
-    ScriptedTool,
-    shims,
-    total,
-)
-from git_evolve.evals.runners.trajectories import turn
+from git_evolve.evals.runners.reports import Reported, total, turn
+from git_evolve.evals.runners.scripted import SCRATCH, Call, Results, ScriptedTool, shims
 
 _WORDS = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 _PRICE_LISTS = {

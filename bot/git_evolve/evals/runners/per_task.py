@@ -11,8 +11,8 @@ from git_evolve.evals.backends.children import tail_of
 from git_evolve.evals.outages import signs
 from git_evolve.evals.protocol import SIGN, Failure, Request
 from git_evolve.evals.runners.exchange import Result
+from git_evolve.evals.runners.reports import MiniTrajectory, Trajectory, read_trajectory
 from git_evolve.evals.runners.scripted import SCRATCH, Call, Results, ScriptedTool, Transcript
-from git_evolve.evals.runners.trajectories import MiniTrajectory, Trajectory, read_trajectory
 from git_evolve.records import COST_MEASURES, as_text, shorten
 from git_evolve.redaction import redact
 

@@ -10,16 +10,14 @@ from pydantic import AliasPath, Field
 from git_evolve.diffs.words import strings
 from git_evolve.evals.protocol import Request, failure_of
 from git_evolve.evals.runners.exchange import Result
+from git_evolve.evals.runners.reports import Reported, at, total
 from git_evolve.evals.runners.scripted import (
     SCRATCH,
     Call,
-    Reported,
     Results,
     ScriptedTool,
     Transcript,
-    at,
     shims,
-    total,
 )
 from git_evolve.project.suite import Listing
 from git_evolve.records import as_text

@@ -6,7 +6,8 @@ from typing import Any
 
 from git_evolve.evals.protocol import Request, failure_of
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.scripted import Call, Reported, Results, ScriptedTool, shims, total
+from git_evolve.evals.runners.reports import Reported, total
+from git_evolve.evals.runners.scripted import Call, Results, ScriptedTool, shims
 
 _AGENT_TOKENS, _AGENT_USD = "git_evolve_tokens", "git_evolve_usd"
 """The metrics in which the shim counts what Pydantic AI's agents use."""

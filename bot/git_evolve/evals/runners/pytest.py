@@ -8,7 +8,8 @@ from typing import Any, Literal
 from git_evolve.evals.outages import signs
 from git_evolve.evals.protocol import SIGN, Request
 from git_evolve.evals.runners.exchange import Result
-from git_evolve.evals.runners.scripted import Call, Reported, Results, ScriptedTool, shims
+from git_evolve.evals.runners.reports import Reported
+from git_evolve.evals.runners.scripted import Call, Results, ScriptedTool, shims
 
 # A long traceback prints a test's decorators, and with them every other task and its answer.
 _FLAGS = ("-p", "git_evolve_pytest", "--tb=short", "--maxfail=0", "--color=no")

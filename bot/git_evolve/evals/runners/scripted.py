@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from git_evolve.config.paths import as_shell
 from git_evolve.config.programs import Runner
@@ -129,22 +129,6 @@ class Transcript:
 def _quote(text: str) -> str:
     parts = (shlex.quote(part.replace("\0", "")) for part in text.split(SCRATCH))
     return '"$scratch"'.join(parts)
-
-
-class Reported(BaseModel):
-    """A part of a tool's output. Keys that are not named are ignored."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
-
-
-def at(*path: str, default: Any = None) -> Any:
-    """A field of a `Reported` whose value lies under these nested keys."""
-    return Field(default, validation_alias=AliasPath(*path))
-
-
-def total(amounts: Iterable[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
 
 
 class ScriptedTool(Tool):

@@ -55,9 +55,7 @@ class DockerSandbox:
         self.client = engine.connect()
         engine.remove_leftovers(self.client)
         dockerfile = str(settings.dockerfile)
-        self.image = engine.get_image(
-            self.client, image, dockerfile, context, progress
-        )
+        self.image = engine.get_image(self.client, image, dockerfile, context, progress)
 
     @cached_property
     def python(self) -> Path:

@@ -1,11 +1,26 @@
-"""Agents' trajectories, cut down to what a reader needs."""
+"""Reading the JSON that tools and agents report, and cutting a trajectory down for its reader."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
 
-from git_evolve.evals.runners.scripted import Reported, at, total
+
+class Reported(BaseModel):
+    """A part of a tool's output. Keys that are not named are ignored."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+
+def at(*path: str, default: Any = None) -> Any:
+    """A field of a `Reported` whose value lies under these nested keys."""
+    return Field(default, validation_alias=AliasPath(*path))
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
 
 
 class _ToolCall(Reported):
