@@ -121,7 +121,7 @@ def speed(worlds, folder):
         "1,000 GSM8K problems and 9,000 shuffled from them": (maths, maths.tasks[:1000] + mixed),
         "10,000 BANKING77 training messages": (bank, bank.pool[:10_000]),
     }
-    code = "".join(path.read_text() for path in sorted(ROOT.glob("bot/git_evolve/search/**/*.py")))
+    code = "".join(path.read_text() for path in sorted(ROOT.glob("bot/git_evolve/engine/*.py")))
     docs = "".join(path.read_text() for path in sorted(ROOT.glob("docs/*.md")))
     rows = []
     for name, (world, tasks) in suites.items():

@@ -24,7 +24,7 @@ from git_evolve.store.git.repository import Repository, run_git
 
 _LOCAL_EXTRA = ("ctranslate2", "huggingface_hub", "ml_dtypes", "safetensors", "tokenizers")
 _ROUNDS, _MIX_ROUNDS, _BATCH_ROUNDS = 6, 12, 30
-_MIX_ROLLOUTS = 400
+_MIX_ROLLOUTS = 300
 _MARK = ".git/evolve/demo"
 """Holds the model's port, which must not change: stored trials apply only to the same address."""
 

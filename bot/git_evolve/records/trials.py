@@ -109,6 +109,10 @@ class Trial:
             theirs[call] -= 1
         return len(own) + 1 if theirs.total() else None
 
+    def has_fired(self, base: "Trial") -> bool:
+        """Whether an edit has changed a model call or the score, on the same trial of a task."""
+        return self.parting_from(base) is not None or self.score != base.score
+
     def cost(self, measure: CostMeasure) -> float | None:
         return {"tokens": self.tokens, "usd": self.usd, "seconds": self.seconds}[measure]
 

@@ -45,7 +45,7 @@ def with_shifts(comparison: Comparison, sides: Sides) -> Comparison:
 def _firing(sides: Sides) -> float | None:
     """Over the pairs with the same trial number, which get the same replies until they part."""
     fired = [
-        after.parting_from(before) is not None or after.score != before.score
+        after.has_fired(before)
         for own in sides
         for before, after in zip(*own, strict=False)
         if before.number == after.number and before.calls and after.calls is not None

@@ -66,9 +66,7 @@ class Fork:
 
     @property
     def has_fired(self) -> bool:
-        after, before = self.after, self.before
-        is_same = after and (after.score, after.metrics) == (before.score, before.metrics)
-        return not (after and is_same and after.parting_from(before) is None)
+        return self.after is None or self.after.has_fired(self.before)
 
 
 def observe_forks(

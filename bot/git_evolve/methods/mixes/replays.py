@@ -20,15 +20,18 @@ from git_evolve.methods.mixes.sets import Mix
 from git_evolve.records import Task, digest
 from git_evolve.store.journal.results import suffix_of
 
-_FIRST_LOOK = 5
-"""An edit that fires in each of so many rollouts is taken to fire in all, like a new prompt."""
-_WORTH_A_CHECKOUT = 3
-"""The fewest new tasks that a mix is replayed for."""
+_FIRST_LOOK = 3
+"""An edit that changes the first request of so many rollouts is taken to change that of all."""
+_WORTH_A_CHECKOUT = 0.25
+"""A further mix is replayed only if it adds so large a share to the tasks that are known."""
 _FINISHES_PER_FIT = 4
 _PAID_SHARE = 0.6
 """Of a rollout's price, to finish it from where an edit has fired. Later calls are the dearer."""
 _FREE_SECONDS, _SHARE_OF_TIME = 300, 0.5
 """Replays may take the first, and beyond it this share of the time that the mixes take."""
+
+_Source = tuple[Mix, Sequence[Observation]]
+"""A mix with a candidate added, and the stored trials of that mix without it."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,7 @@ class Replayer:
 
     @property
     def is_possible(self) -> bool:
-        gateway = self._evaluator.gateway
-        return gateway is not None and gateway.is_tied and self._seconds_in_hand > 0
+        return self._evaluator.gateway is not None and self._seconds_in_hand > 0
 
     def note_mix(self, seconds: float) -> None:
         self._seconds_in_hand += _SHARE_OF_TIME * seconds
@@ -93,7 +95,7 @@ class Replayer:
         sources, standings = self._sources(estimates), estimates.standings
         for number in sorted(tried.intersection(standings.values)):
             if not self._always_fires(number):
-                yield from self._to_survey(number, self._usable(number, sources, merger))
+                yield from self._to_survey(number, self._usable(number, sources, merger), estimates)
         for number in standings.undecided:
             if number in tried and estimates.firing([number]) < 1:
                 yield from self._to_finish(number, self._usable(number, sources, merger), estimates)
@@ -115,7 +117,7 @@ class Replayer:
 
     def _usable(
         self, number: int, sources: Sequence[Sequence[Observation]], merger: Merger
-    ) -> list[tuple[Mix, Sequence[Observation]]]:
+    ) -> list[_Source]:
         """Those whose mix lacks the candidate and nothing that it needs, each with it added."""
         links, base = merger.links, held_by(self._state, self._state.incumbent)
         added = ((own[0].on - base | {number}, own) for own in sources if number not in own[0].on)
@@ -133,15 +135,17 @@ class Replayer:
 
     def _always_fires(self, number: int) -> bool:
         stops = self._stops(number)
-        return len(stops) >= _FIRST_LOOK and all(stop for *_, stop in stops)
+        return len(stops) >= _FIRST_LOOK and all(stop == 1 for *_, stop in stops)
 
     def _to_survey(
-        self, number: int, usable: Sequence[tuple[Mix, Sequence[Observation]]]
+        self, number: int, usable: Sequence[_Source], estimates: Estimates
     ) -> Iterator[Replay]:
-        """One dry replay of each task."""
+        """At most one dry replay of each task. An edit that has yet to fire is tried on all."""
         met = {task for task, *_ in self._stops(number)} | {t.id for t, _ in self._begun[number]}
-        for mix, own in usable:
-            while len(new := [s for s in own if s.task.id not in met]) >= _WORTH_A_CHECKOUT:
+        for mix, own in sorted(usable, key=lambda each: -len(each[1])):
+            while new := [seen for seen in own if seen.task.id not in met]:
+                if len(new) < _WORTH_A_CHECKOUT * len(met) and not estimates.is_inert(number):
+                    break
                 if self._always_fires(number):
                     return
                 new = new if len(met) >= _FIRST_LOOK else new[:_FIRST_LOOK]
@@ -149,7 +153,7 @@ class Replayer:
                 yield Replay(number, mix, new, is_dry=True)
 
     def _to_finish(
-        self, number: int, usable: Sequence[tuple[Mix, Sequence[Observation]]], estimates: Estimates
+        self, number: int, usable: Sequence[_Source], estimates: Estimates
     ) -> Iterator[Replay]:
         """Those that would tell more for their price than a mix, whatever they have scored."""
         first, begun = estimates.first_fair_trial(number), self._begun[number]
