@@ -419,7 +419,9 @@ def test_a_first_measurement_that_never_reaches_a_model_is_not_kept(project):
     assert stored_trials(project) == []
 
     project.world(tokens=0)
+    project.will_propose(behave(solves=0, also={"feedback": "no reply"}))
     assert project.json("run")["score"]["start"] == 0.4
+    assert [entry["verdict"] for entry in project.log()] == ["rejected"]
 
 
 def false_stops(rates, runs):

@@ -147,7 +147,7 @@ class ZeroCheck:
         return any(self._histories[each.key].has_collapsed for each in self.open)
 
     def lacks_control(self, awaited: Probed) -> bool:
-        """Whether it seems not to run at all, and no open harness can show if others still do."""
+        """Whether it seems not to run at all, and no open harness is known to pass with tokens."""
         has_never_worked = self._histories[awaited.key].has_never_worked(self._evolve_tasks)
         return self._is_idle and has_never_worked and not any(map(self._is_control, self.open))
 
@@ -171,11 +171,13 @@ class ZeroCheck:
                 if history.has_collapsed or await self._probe(harness) is None:
                     self._stop(harness, "used to pass, and now scores only 0", _IF_LASTING)
         if self._is_idle and (control := next(filter(self._is_control, self.open), None)):
-            trial = await self._probe(control)
-            if trial is None or not (trial.score or trial.tokens):
+            if not await self._runs(control):
                 self._stop(control, "used to pass, and now scores 0 without a token", _IF_LASTING)
         elif self.lacks_control(awaited):
-            self._stop(awaited, "scores 0 on every task without using a token", _IF_FREE)
+            # Any other will do, even one without trials. The user's own is opened last.
+            others = [each for each in self.open if each.key != awaited.key and not each.is_dry]
+            if not (others and await self._runs(others[-1])):
+                self._stop(awaited, "scores 0 on every task without using a token", _IF_FREE)
 
     def cut_short(self, harness: Probed) -> None:
         """Voids the doubtful zeros, when the command ends before they can be checked."""
@@ -192,8 +194,13 @@ class ZeroCheck:
         is_paid = history.has_used_tokens and not history.has_passed_for_free
         return is_paid and not harness.is_dry and history.best_probe(self._tasks) is not None
 
-    async def _probe(self, harness: Probed) -> Trial | None:
-        task = self._histories[harness.key].best_probe(self._tasks)
+    async def _runs(self, harness: Probed) -> bool:
+        """Whether a new rollout of it gets a score, or at least reaches a model."""
+        trial = await self._probe(harness, or_task=self._streak[-1][1].task)
+        return bool(trial and (trial.score or trial.tokens))
+
+    async def _probe(self, harness: Probed, or_task: str | None = None) -> Trial | None:
+        task = self._histories[harness.key].best_probe(self._tasks) or or_task
         try:
             return await harness.probe(self._tasks[task]) if task else None
         except BudgetSpentError as spent:
