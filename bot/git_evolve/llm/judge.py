@@ -1,5 +1,7 @@
 """The model judge: a grader that speaks the JSON Lines protocol, in a process of its own."""
 
+import atexit
+import gc
 import json
 import sys
 from typing import Any
@@ -40,6 +42,8 @@ async def judge(model: Model, rubric: str, request: dict[str, Any]) -> dict[str,
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # as `git-evolve` does, or importing an SDK takes a third longer
+    atexit.register(gc.freeze)
     settings, rubric = programs.Model.model_validate_json(sys.argv[1]), sys.argv[2]
     model = Model(settings, Ledger(schema.Budget()), Silent())
     for request in map(json.loads, sys.stdin):
