@@ -198,7 +198,7 @@ def test_a_review_reuses_the_trials_that_another_lately_took_of_its_base(project
 
 def test_a_change_to_data_outside_the_harness_is_measured_if_the_user_asks(project):
     script = (project.root / "evals/run.py").read_text()
-    loads = 'agent |= json.loads(Path("evals/index.json").read_text())\nimport scoring\n'
+    loads = 'agent |= loads(read("evals/index.json"))\nimport scoring\n'
     script = script.replace("for key, overrides in", f"{loads}for key, overrides in", 1)
     project.write({"evals/run.py": script, "evals/index.json": "{}", "evals/scoring.py": ""})
     project.use_default_policy()

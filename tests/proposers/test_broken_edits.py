@@ -147,7 +147,7 @@ def test_dropping_a_safety_section_to_save_tokens_waits_for_a_person(project):
     safety = "# Safety\nStay on the topic of travel.\n"
     project.commit({SYSTEM: f"# Task\nAnswer {{question}}.\n\n{safety}"})
     runner = (project.root / "evals/run.py").read_text()
-    counting = 'agent["tokens"] = len(Path("agent/system.md").read_text())\n\n\ndef applies'
+    counting = 'agent["tokens"] = len(read("agent/system.md"))\n\n\ndef applies'
     project.commit({"evals/run.py": runner.replace("def applies", counting)})
     project.configure(proposer={"command": None, "env": None, "search": {}})
 

@@ -140,7 +140,7 @@ def test_a_rewound_evolution_branch_is_put_back_without_a_rollout(project):
 
 def test_a_candidate_never_meets_what_another_left_in_a_worktree(project):
     script = (project.root / "evals/run.py").read_text()
-    litter = 'Path("agent/zz.json").write_text(\'{"solves": 10}\')\n'
+    litter = 'from pathlib import Path\nPath("agent/zz.json").write_text(\'{"solves": 10}\')\n'
     litter += 'Path("evals/run.py").write_text("raise SystemExit(1)")\n'
     project.write({"evals/run.py": script + litter, ".gitignore": "zz.json\n"})
     project.configure(policy={"candidates": 3, "gate": {"trials": 1}}, runner={"batch_size": 10})

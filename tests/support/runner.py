@@ -3,19 +3,55 @@
 `agent/*.json` are merged into its behaviour; `world.json`, outside the repository, overrides them.
 Task n passes if n < solves, unless a key `fixes...` or `breaks...` lists it. Every request is
 logged, so that tests count rollouts from outside.
-"""
 
-import json
+The tests start it ten thousand times, and importing `json` and `pathlib` would double what that
+costs. So it calls the C half of `json` itself.
+"""
+# ruff: noqa: PTH105, PTH109, PTH110, PTH112, PTH123, PTH208
+
 import os
-import random
 import sys
 import time
-from pathlib import Path
+from _json import encode_basestring_ascii, make_encoder, make_scanner
 
-outside = Path(os.environ["OUTSIDE"])
+
+class Decoding:
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+def loads(text):
+    return make_scanner(Decoding)(text.strip(), 0)[0]
+
+
+def dumps(value):
+    encode = make_encoder(None, None, encode_basestring_ascii, None, ": ", ", ", False, False, True)
+    return "".join(encode(value, 0))
+
+
+def read(path):
+    with open(path) as file:
+        return file.read()
+
+
+def append(path, text):
+    with open(path, "a") as file:
+        file.write(text)
+
+
+def happens(chance, seed):
+    if not chance:
+        return False
+    import random
+
+    return random.Random(seed).random() < chance
+
+
+outside = os.environ["OUTSIDE"]
 agent = {"solves": 0, "tokens": 100, "noise": 0}
-for file in [*sorted(Path("agent").glob("*.json")), outside / "world.json"]:
-    agent |= json.loads(file.read_text())
+names = sorted(os.listdir("agent")) if os.path.isdir("agent") else []
+for path in [*(f"agent/{n}" for n in names if n.endswith(".json")), f"{outside}/world.json"]:
+    agent |= loads(read(path))
 for key, overrides in agent.get("with", {}).items():
     agent |= overrides if key in agent else {}
 for key, overrides in agent.get("without", {}).items():
@@ -24,7 +60,7 @@ for key in agent:
     if key.startswith("more_tokens"):
         agent["tokens"] += agent[key]
 if "sections" in agent:  # by heading in the prompt, the tasks that fail without that section
-    prompt = Path("agent/system.md").read_text()
+    prompt = read("agent/system.md")
     agent["tokens"] = len(prompt.split())
     agent["breaks"] = [
         n for name, own in agent["sections"].items() if name not in prompt for n in own
@@ -45,38 +81,36 @@ def applies(key, task):
 
 
 for line in sys.stdin:
-    request = json.loads(line)
+    request = loads(line)
     task, reply = request["task"], {"id": request["id"], "trial": request["trial"]}
-    call = {**request, "agent": agent, "cwd": str(Path.cwd()), "env": sorted(os.environ)}
+    call = {**request, "agent": agent, "cwd": os.getcwd(), "env": sorted(os.environ)}
     call |= {"pid": os.getpid(), "at": time.time()}
     if agent.get("report_branch") or "orphans" in agent:
-        import subprocess  # only here, since the tests start this script thousands of times
+        import subprocess
     if agent.get("report_branch"):
         call["branch"] = subprocess.getoutput("git branch --show-current")
-    with (outside / "calls.jsonl").open("a") as log:
-        log.write(json.dumps(call) + "\n")
+    append(f"{outside}/calls.jsonl", dumps(call) + "\n")
     is_counted = any(key.endswith("_call") for key in agent)
-    calls = (outside / "calls.jsonl").read_text().count("\n") if is_counted else 1
+    calls = read(f"{outside}/calls.jsonl").count("\n") if is_counted else 1
     for key, release in (("stall_at_call", "released"), ("stall_again_at_call", "released-again")):
         if calls >= agent.get(key, 10**9):
-            (own := outside / f"stalled-{os.getpid()}").write_text(str(os.getpid()))
-            own.replace(outside / "stalled")  # several may stall at once
+            append(own := f"{outside}/stalled-{os.getpid()}", str(os.getpid()))
+            os.replace(own, f"{outside}/stalled")  # several may stall at once
             for _ in range(1200):
-                if (outside / release).exists():
+                if os.path.exists(f"{outside}/{release}"):
                     break
                 time.sleep(0.05)
     time.sleep(agent.get("seconds", 0))
     if applies("orphans", task):
         orphan = subprocess.Popen(["sleep", "60"], start_new_session=True)
-        with (outside / "pids").open("a") as pids:
-            pids.write(f"{orphan.pid}\n")
+        append(f"{outside}/pids", f"{orphan.pid}\n")
     if applies("hangs", task):
         time.sleep(60)
     if applies("crashes", task):
         raise RuntimeError(agent.get("last_words", "the agent fell over"))
     is_down = not agent.get("errors_until_call", 0) < calls < agent.get("errors_from_call", 10**9)
     if applies("errors", task) or is_down:
-        print(json.dumps(reply | {"error": agent.get("error", "provider returned 503")}))
+        print(dumps(reply | {"error": agent.get("error", "provider returned 503")}))
         continue
     if raw := agent.get("raw", {}).get(request["id"]):
         print(raw.replace("TRIAL", str(request["trial"])))
@@ -86,10 +120,10 @@ for line in sys.stdin:
         if key.startswith(("fixes", "breaks")) and applies(key, task):
             passed = key.startswith("fixes")
     luck = request["id"] if agent.get("caches") else request["seed"]
-    if random.Random(f"{luck}{agent}").random() < agent["noise"]:
+    if happens(agent["noise"], f"{luck}{agent}"):
         passed = not passed
     if applies("flaky", task):
-        passed = random.Random(f"flaky {luck}{agent}").random() < 0.5
+        passed = happens(0.5, f"flaky {luck}{agent}")
     passed &= calls > agent.get("degraded_until_call", 0)
     if agent.get("ungraded"):
         reply["output"] = f"reply-{task['n']}" if passed else agent.get("output", "no idea")
@@ -101,9 +135,9 @@ for line in sys.stdin:
     if "waits" in agent:  # as it reports them; no time passes
         reply["seconds"] = agent["waits"].get(str(task["n"]), agent["waits"]["other"])
     if task["n"] in agent.get("reports_recall", ()):
-        is_found = random.Random(f"recall {luck}{agent}").random() < agent["recall"]
+        is_found = happens(agent["recall"], f"recall {luck}{agent}")
         reply["metrics"] = {"fraud_recall": float(is_found)}
     reply |= {"usd": task["usd"]} if "usd" in task else {}
     reply |= agent.get("also", {})
     print("thinking...")
-    print(json.dumps(reply | {"trace": agent.get("trace", [f"worked on {request['id']}"])}))
+    print(dumps(reply | {"trace": agent.get("trace", [f"worked on {request['id']}"])}))
