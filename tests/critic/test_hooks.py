@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.project import PIP_ENV, ROOT, behave, source_repository
+from support.project import BORROWED, PIP_ENV, ROOT, behave, source_repository
 
 LEAK = {"agent/system.md": "For task-3, guess."}
 QUIET = """
@@ -164,7 +164,10 @@ def test_the_push_guard_passes_only_what_the_journal_accounts_for(project, monke
 
 
 @pytest.mark.slow
-def test_the_published_hooks_install_with_pre_commit_and_block_a_leak(project, tmp_path):
+def test_the_published_hooks_install_with_pre_commit_and_block_a_leak(
+    project, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", BORROWED["PYTHONPATH"])
     source = source_repository(tmp_path)
     revision = subprocess.getoutput(f"git -C '{source}' rev-parse HEAD")
     hooks = [{"id": "git-evolve-critic"}, {"id": "git-evolve-push"}]
@@ -182,7 +185,7 @@ def test_the_published_hooks_install_with_pre_commit_and_block_a_leak(project, t
             "-tpre-push",
         ],
         cwd=project.root,
-        env=PIP_ENV | {"PRE_COMMIT_HOME": str(Path.home() / ".cache/pre-commit")},
+        env=PIP_ENV | BORROWED | {"PRE_COMMIT_HOME": str(Path.home() / ".cache/pre-commit")},
         check=True,
     )
     before = project.commit({"agent/system.md": "Be brief."})

@@ -10,13 +10,13 @@ import pytest
 from git_evolve.evals.outages import signs
 from git_evolve.evals.outages.zeros import ScoreHistory
 from git_evolve.records import Trial
-from support.project import behave, json_lines, wait_until
+from support.project import BARE_PYTEST, behave, json_lines, wait_until
 from support.refusals import IN_STREAM, REFUSALS, RefusingServer
 from support.samples import stored_trials
 
 RUNNERS = {
     "function": {"function": "evals.function:run", "command": sys.executable},
-    "pytest": {"kind": "pytest", "command": f"'{sys.executable}' -m pytest evals/test_it.py"},
+    "pytest": {"kind": "pytest", "command": f"{BARE_PYTEST} evals/test_it.py"},
     "command": {"command": [sys.executable, "-m", "evals.command"]},
     "catching": {"command": [sys.executable, "-m", "evals.catching"]},
     "per_task": {"kind": "per_task", "command": [sys.executable, "-m", "evals.one"]},
@@ -109,7 +109,9 @@ OWN = [
     "print('RateLimitError: 429, retrying', file=os.sys.stderr) or 1 / 0",
 ]
 WITH_SDKS = """
-import os
+import atexit, gc, os
+gc.disable()  # an SDK then takes a third less to import
+atexit.register(gc.freeze)
 def act(task):
     if not task["does"]:
         return 1

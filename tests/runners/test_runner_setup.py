@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from support.model_server import PRICE, fails, says
-from support.project import ROOT, behave, json_lines
+from support.project import BARE_PYTEST, ROOT, behave, json_lines
 from support.samples import CAREFUL, TASKS, lay_out, stored_trials
 
 ONE_PASS = {"extends": "rrsi", "candidates": 1, "rounds": 1, "gate": {"trials": 1}}
@@ -168,7 +168,7 @@ def test_junit_from_pytest_gives_properties_and_names_a_test_that_was_not_asked_
     lay_out(project, "pytest")
     ids = [{"id": "evals.test_words::test_reverses[w 0]"}]
     project.write({"ids.jsonl": json_lines(ids)})
-    command = f"'{sys.executable}' -m pytest evals -o junit_family=xunit1 --junitxml=out/a.xml"
+    command = f"{BARE_PYTEST} evals -o junit_family=xunit1 --junitxml=out/a.xml"
     project.config = {"harness": ["agent/"], "tasks": {"evolve": "ids.jsonl"}}
     project.configure(runner={"kind": "junit", "command": command, "report": "out/*.xml"})
 

@@ -1,10 +1,8 @@
 """A test's first attempt is its result, and its name is matched however its tool spells it."""
 
-import sys
-
 import pytest
 
-from support.project import json_lines
+from support.project import BARE_PYTEST, json_lines
 from support.samples import use_tool
 from support.scoring import ONE_PASS, base_scores
 
@@ -23,7 +21,7 @@ def test_marked():
     attempts.append("marked")
     assert attempts.count("marked") > 1
 """
-PYTEST = f"'{sys.executable}' -m pytest -p no:cacheprovider evals/test_it.py"
+PYTEST = f"{BARE_PYTEST} -p rerunfailures -p no:cacheprovider evals/test_it.py"
 NESTED = """
 describe("words", () => {
   describe("long ones", () => {

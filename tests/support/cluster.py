@@ -33,6 +33,10 @@ class Cluster:
         # Without this file, the head asks each cloud's metadata address where it is running.
         (self.folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), **RAY_ENV, **env}
+        # Ray starts new Pythons for each command, and collecting garbage slows their imports.
+        (site := self.folder / "site").mkdir()
+        (site / "sitecustomize.py").write_text("import gc\ngc.set_threshold(200_000)\n")
+        self.env["PYTHONPATH"] = str(site)
         # gRPC's fork handlers now and then kill the server that Ray starts for a `ray://` client.
         self.env["GRPC_ENABLE_FORK_SUPPORT"] = "0"
         port, client_port = _free_port(), _free_port()
@@ -51,6 +55,7 @@ class Cluster:
         (disk := self.folder / name).mkdir()
         ports = ("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0")
         fixed = ("--block", "--disable-usage-stats", "--num-gpus=0", f"--node-ip-address={_HOST}")
+        fixed += ("--include-log-monitor=false",)
         ray = Path(sys.executable).with_name("ray")
         command = [ray, "start", *flags, *ports, *fixed, "--object-store-memory=100000000"]
         env = self.env | {"TMPDIR": str(disk), "PYTHONUNBUFFERED": "1"}

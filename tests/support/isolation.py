@@ -42,6 +42,8 @@ def isolate(monkeypatch, folder):
         # `python3` may be a version manager's script, which takes longer than Python to start.
         "PATH": f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}",
         "TMPDIR": str(temporary),
+        # Or each process that draws a report would first read every font.
+        "MPLCONFIGDIR": str(Path(__file__).parents[2] / "build/matplotlib"),
         "GIT_EVOLVE_SANDBOX_WRITE": "~/meter",  # where the samples log their calls
         "GIT_CONFIG_NOSYSTEM": "1",
         "ANTHROPIC_API_KEY": "dummy",

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,10 +18,17 @@ from support import in_process
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PROGRAM = [sys.executable, "-m", "git_evolve"]
+BARE_PYTEST = f"'{sys.executable}' -m pytest --disable-plugin-autoload"
+"""Loading our own plug-ins would take most of its time."""
 PROMPT = "You are a careful assistant.\n"
 # Read at import, before each test's home is moved: pip needs the machine's index settings.
 PIP_ENV = {n: os.environ[n] for n in os.environ if not n.startswith(("ANTHROPIC", "CLAUDE"))}
 PIP_ENV["PIP_COMPILE"] = "0"  # compiling every dependency takes most of an installation
+BORROWED = {"PYTHONPATH": sysconfig.get_path("purelib")}
+"""Lends a new environment the dependencies, but not git-evolve, which only a .pth file leads to.
+
+`test_install.py` shows that they install.
+"""
 
 
 def make_tasks(prefix, count):

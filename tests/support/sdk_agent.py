@@ -5,6 +5,7 @@ variables, and prints what it got. Then it forks for each runner that connects, 
 runner's variables and requests.
 """
 
+import gc
 import json
 import os
 import socketserver
@@ -137,6 +138,7 @@ class Runner(socketserver.StreamRequestHandler):
             self.wfile.write(f"{json.dumps(result)}\n".encode())
 
 
+gc.disable()  # an SDK then takes a third less to import
 SDK = {"openai": with_openai, "anthropic": with_anthropic, "litellm": with_litellm}[sys.argv[1]]
 results, sys.stdout = sys.stdout, sys.stderr
 with socketserver.ForkingTCPServer(("127.0.0.1", 0), Runner) as server:

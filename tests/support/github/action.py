@@ -15,7 +15,7 @@ from signal import SIGINT
 import yaml
 
 from support.github.server import REPOSITORY
-from support.project import PIP_ENV, ROOT
+from support.project import BORROWED, PIP_ENV, ROOT
 
 ACTION = ROOT / "action.yml"
 _BASH = ["bash", "--noprofile", "--norc", "-eo", "pipefail"]
@@ -115,6 +115,7 @@ class Job:
             file.write_text("")
         files["script"].write_text(self._expand(step["run"]))
         machine = PIP_ENV if self.install and index == 0 else os.environ
+        machine = machine | BORROWED if self.install else machine
         env = {**machine, **self.env, **{name: str(files[name]) for name in _FILES}}
         env["PATH"] = os.pathsep.join([*reversed(self._paths), env["PATH"]])
         env |= {name: self._expand(value) for name, value in step.get("env", {}).items()}
