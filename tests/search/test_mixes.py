@@ -240,6 +240,26 @@ def test_of_ten_thousand_tasks_the_mixes_meet_a_few_several_times(project):
     assert len({call["id"] for call in project.calls[:-proof]}) <= 400 / 4
 
 
+def test_dollars_limit_the_mixes_tasks_and_the_forecast_as_rollouts_do(project):
+    project.commit(
+        {"evals/evolve.jsonl": json_lines({"id": f"t{n}", "n": n % 44} for n in range(1000))}
+    )
+    project.commit({"agent/noise.json": '{"noise": 0.05}'})
+    project.world(usd=2)
+    project.configure(budget={"rollouts": 200})
+    by_rollouts = project.json("check")["smallest_gain"]
+    project.configure(budget={"rollouts": None, "usd": 400})
+    assert project.json("check")["smallest_gain"] == by_rollouts
+    before = len(project.calls)
+
+    finish(project, patch("a", range(20, 44)), patch("bad", breaks=range(20)))
+
+    status = project.json("status")
+    searched = project.calls[before : -status["rollouts_by_step"]["proof"]]
+    assert status["smallest_gain"] == pytest.approx(by_rollouts, abs=0.01)
+    assert len({call["id"] for call in searched}) <= 200 / 4
+
+
 def test_when_there_are_too_many_candidates_the_settled_ones_leave_the_model(project, monkeypatch):
     monkeypatch.setattr(experiment, "_MOST_ENTRANTS", 3)
     harmful = [patch(f"bad{n}", breaks=range(20)) for n in range(3)]

@@ -66,6 +66,8 @@ def test_an_edit_that_gives_up_before_its_first_call_is_no_outage(
 
     assert entry["verdict"] == "rejected"
     assert project.lines("forget") == []
+    # Only a check that the user's own agent still works is paid for.
+    assert project.json("status")["rollouts_by_step"].get("replay", 0) <= 1
 
 
 def test_a_review_gets_no_reply_that_a_search_has_had(project, provider, monkeypatch):

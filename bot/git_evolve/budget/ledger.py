@@ -169,12 +169,12 @@ class Ledger:
                 f"{purpose} needs {counted(count, 'rollout')}, and budget.rollouts ({cap}) "
                 f"has {left} left",
             )
-        self._require_in_budget((before + count) * (self._usual_price() or 0), purpose)
+        self._require_in_budget((before + count) * (self.usual_price or 0), purpose)
 
     @property
     def rollouts_left(self) -> float:
         """Under both caps, at the usual price. Infinite if neither says."""
-        cap, price = self.budget.rollouts, self._usual_price()
+        cap, price = self.budget.rollouts, self.usual_price
         left = math.inf if cap is None else cap - self.spent.rollouts
         if price and self.budget.usd is not None:
             # The last rollout is admitted only if the dearest so far would fit.
@@ -235,7 +235,8 @@ class Ledger:
         agent = max(self.account("agent").dearest, self.usd_per_rollout or 0)
         return agent + self.account("grader").dearest
 
-    def _usual_price(self) -> float | None:
+    @property
+    def usual_price(self) -> float | None:
         """Of a rollout that replays nothing."""
         agent = self.account("agent")
         if (priced := agent.rollouts - agent.unpriced) or agent.saved:

@@ -49,7 +49,7 @@ def check(repo: Repository, progress: Progress) -> dict[str, Any]:
         _require_agent(project)
         models, of_models = check_models(config, ledger, progress)
         tried = run_async(_try_programs(project, workspace, progress))
-    forecast = method_for(project, policy).forecast()
+    forecast = method_for(project, policy).forecast(tried.usd)
     baseline, per_candidate, proof = forecast.baseline, forecast.per_candidate, forecast.proof
     candidates = _affordable(project, baseline + proof, per_candidate, tried.usd)
     rollouts = baseline + proof + candidates * per_candidate

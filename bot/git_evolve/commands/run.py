@@ -74,7 +74,8 @@ def start(
     repo, method = project.repo, context.method
     if project.config.has_external_proposer:
         require_mixes(project, context.policy)
-    forecast = method.forecast()  # before any task is kept back, as in `check`
+    # Before any task is kept back, as in `check`.
+    forecast = method.forecast(context.ledger.usual_price)
     searched = [task.id for task in method.tasks_to_search(state)]
     project.suite = project.suite.showing_only(searched)  # the others are dev tasks from here on
     proposer = make_proposer(project, context.workspace, context.ledger, progress, context.replies)

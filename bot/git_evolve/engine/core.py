@@ -73,7 +73,8 @@ class Method(ABC):
         """The tasks that its scores are of, and how many trials each of them gets."""
 
     @abstractmethod
-    def forecast(self) -> Forecast: ...
+    def forecast(self, price: float | None) -> Forecast:
+        """`price` is that of a rollout in dollars, if it is known."""
 
     def tasks_to_search(self, state: RunState) -> Sequence[Task]:
         """The tasks that may shape the edits: proposers may see those that are evolve tasks."""

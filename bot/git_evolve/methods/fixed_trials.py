@@ -69,7 +69,7 @@ class FixedTrialsMethod(Method):
     def rule(self, comparison: Comparison, background: Background) -> Ruling:
         return judge_greedy(comparison)
 
-    def forecast(self) -> Forecast:
+    def forecast(self, price: float | None) -> Forecast:
         z, given = self.policy.gate.z, self.given_noise_sd
         noise = statistics.noise_sd(statistics.COIN_VARIANCE, len(self.tasks) * len(self.trials))
         return Forecast(

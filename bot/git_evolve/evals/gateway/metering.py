@@ -222,7 +222,7 @@ class Tap:
         usd = outcome.usd if seen.unpriced else seen.usd
         if is_partial:
             usd = outcome.usd and max(outcome.usd, seen.usd)
-        paid_share = 1 if is_partial else _paid_share(calls)
+        paid_share = 1 if is_partial else 0 if self.meter.is_dry else _paid_share(calls)
         saved = _total(calls, is_paid=False).usd
         metered = Metered(_names(calls), seen.usd, saved, paid_share, served=_served(calls))
         tokens = outcome.tokens if is_partial else seen.tokens

@@ -41,13 +41,13 @@ class BudgetPlan:
     most_proposals: int | None
 
     @classmethod
-    def of(cls, project: Project, policy: Policy) -> "BudgetPlan":
-        """From the config alone, before any price has been seen."""
+    def of(cls, project: Project, policy: Policy, price: float | None = None) -> "BudgetPlan":
+        """From the config, and from the `price` of a rollout if that has been seen."""
         budget, runner = project.budget(policy), project.config.runner
         tasks = len(project.suite.judged)
         total = budget.rollouts or 20 * tasks
-        if budget.usd is not None and runner.usd_per_rollout:
-            total = min(total, int(budget.usd / runner.usd_per_rollout))
+        if budget.usd is not None and (price := price or runner.usd_per_rollout):
+            total = min(total, int(budget.usd / price))
         return cls(policy, total, tasks, len(project.suite.dev), runner.jobs, budget.proposals)
 
     @property

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 
 from threadpoolctl import threadpool_limits
@@ -23,6 +24,7 @@ from git_evolve.methods.mixes.observations import Observation, observe, observe_
 from git_evolve.methods.mixes.replays import Replay, Replayer
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.methods.mixes.standings import draw_tasks
+from git_evolve.patterns.curriculum import in_random_order
 from git_evolve.records import Task, derive_seed
 from git_evolve.store.state.candidate import Candidate
 
@@ -260,7 +262,7 @@ class Experiment:
         """False if this mix has nothing left to show."""
         mix, tree = self.merger.settle(lambda links: links.gather(wanted))
         commit, estimates = self._commit(mix, tree), self.latest()
-        information = estimates.information
+        information = {task: estimates.information[task] for task in self._affordable_tasks}
         if estimates.is_deterministic:
             history = self._evaluator.history(commit)
             done = {key for key, own in history.items() if own[-1].number >= self.first_trial}
@@ -269,6 +271,18 @@ class Experiment:
             self.engine.ledger.require_rollouts(len(own) + self.funds.unqueued, "the next mix")
             self._launch(tasks, mix, tree, own, self.note(mix, commit, own))
         return bool(own)
+
+    @property
+    def _affordable_tasks(self) -> Sequence[Task]:
+        """The tasks were split before their price was known. The surveyed ones come first."""
+        if self.is_audit or self.engine.ledger.budget.usd is None:
+            return self.tasks
+        return self._survey_order[: self.funds.whole.searched_tasks]
+
+    @cached_property
+    def _survey_order(self) -> list[Task]:
+        surveyed = in_random_order(self.engine.project.suite.evolve, "survey")
+        return list(dict.fromkeys([*surveyed, *self.tasks]))
 
     def _launch(self, tasks: Tasks, mix: Mix, tree: str, own: Sequence[Task], trial: int) -> None:
         self._running.append(mix)

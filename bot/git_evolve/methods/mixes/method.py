@@ -34,8 +34,8 @@ class MixesMethod(Method):
     def scored(self) -> tuple[Sequence[Task], int]:
         return self.project.suite.judged, 1
 
-    def forecast(self) -> Forecast:
-        plan = BudgetPlan.of(self.project, self.policy)
+    def forecast(self, price: float | None) -> Forecast:
+        plan = BudgetPlan.of(self.project, self.policy, price)
         gain = plan.smallest_gain
         return Forecast(plan.survey, round(plan.search / plan.proposals), int(plan.proof), gain)
 

@@ -56,6 +56,12 @@ class Prover:
         power = describe_smallest_gain(self._state.settings.smallest_gain)
         return f"The final test of the edits uses {tasks} that no proposer sees. {power}"
 
+    def update_reach(self) -> None:
+        """What a budget in dollars can detect is known only once the rollouts have a price."""
+        settings, gain = self._state.settings, self._funds.whole.smallest_gain
+        if settings and self._engine.ledger.budget.usd and gain != settings.smallest_gain:
+            self._engine.record(replace(settings, smallest_gain=gain))
+
     @property
     def _proofs(self) -> list[Proof]:
         """Those of this search."""

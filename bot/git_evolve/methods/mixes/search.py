@@ -121,6 +121,7 @@ class Search:
                 await engine.require_start(
                     incumbent, tasks, range(1), self._drafter.rollouts_kept_back
                 )
+                self._prover.update_reach()
                 if not state.rounds:
                     engine.progress.say(self._prover.introduction)
                 await incumbent.require(tasks, range(1))
@@ -129,6 +130,7 @@ class Search:
                 if self._score == 1 and await engine.is_perfect(incumbent, suite.judged):
                     engine.record(self._round(noise=0))
                     raise NothingFailsError
+        self._prover.update_reach()
         engine.progress.show_best(self._score)
         self._experiment.note(Mix(), state.incumbent)
 
