@@ -44,6 +44,7 @@ def isolate(monkeypatch, folder):
         "TMPDIR": str(temporary),
         # Or each process that draws a report would first read every font.
         "MPLCONFIGDIR": str(Path(__file__).parents[2] / "build/matplotlib"),
+        "OPENBLAS_NUM_THREADS": "1",  # the others would spin while each command starts
         "GIT_EVOLVE_SANDBOX_WRITE": "~/meter",  # where the samples log their calls
         "GIT_CONFIG_NOSYSTEM": "1",
         "ANTHROPIC_API_KEY": "dummy",
