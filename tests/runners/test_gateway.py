@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from collections import Counter
 
 import pytest
@@ -151,6 +152,30 @@ def test_a_request_whose_tool_runs_at_the_provider_is_not_replayed(project, prov
     review(project, {"agent/tools.py": tools("hint")})
 
     assert Counter("tools" in request for request in provider.requests) == {True: 20, False: 30}
+
+
+def test_the_second_side_gets_no_second_chance_at_a_reply_that_came_too_late(project, provider):
+    impatient = """if task['n'] == 0:
+        import socket
+        socket.setdefaulttimeout(0.5)
+        try: chat([{'role': 'user', 'content': 'Slow'}])
+        except TimeoutError: return {'score': 0}
+        finally: socket.setdefaulttimeout(None)"""
+    project.commit({"agent/agent.py": agent_that(impatient)})
+    slow, is_over = [], threading.Event()
+
+    def answer(request):
+        if "Slow" in str(request) and not slow:
+            slow.append(request)
+            is_over.wait()
+        return {"content": "0.1"}
+
+    provider.answer = answer
+    found = review(project, {"agent/tools.py": tools("hint")})
+    is_over.set()
+
+    assert found["score"]["base"] == found["score"]["candidate"] == 0.9
+    assert not found["firing"]
 
 
 def test_a_swallowed_rate_limit_stores_no_zero_and_its_retry_pays_only_for_the_rest(

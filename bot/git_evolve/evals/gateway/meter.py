@@ -30,6 +30,8 @@ class Call:
     response: Response
     is_paid: bool
     """If not, the reply was stored, or another rollout was already waiting for it."""
+    name: str = ""
+    """Its reply's among the stored ones. Empty if it is not to be stored."""
     arrived: float = field(default_factory=time.time)
 
     @cached_property
@@ -124,6 +126,12 @@ class Meter:
     def give_back(self, question: Question, turn: int) -> None:
         """The retry of a failed request takes its place, so both sides still get one reply."""
         self._turns.discard((question.name, turn))
+
+    def keep_timeouts(self) -> None:
+        """For a rollout that is scored. Or the next side would get a second chance at each."""
+        for call in self.calls:
+            if call.name and call.response.is_abandoned and not call.response.status:
+                self.replies.save_wait(call.name, call.response.seconds or 0)
 
     def fail(self, fault: EvolveError) -> None:
         self.fault = self.fault or fault

@@ -195,7 +195,10 @@ class Tap:
         has_passed = isinstance(outcome, Answer) and outcome.score == 1
         is_cut_short = isinstance(outcome, Failure) and outcome.kind == "unstarted"
         said = "" if has_passed or is_cut_short else outage_in(calls)
-        return as_outage(outcome, said or self._unseen_outage(outcome.sign, calls))
+        outcome = as_outage(outcome, said or self._unseen_outage(outcome.sign, calls))
+        if self.is_tied and isinstance(outcome, Answer):
+            self.meter.keep_timeouts()
+        return outcome
 
     def _learn_usage(self, answer: Answer) -> None:
         gateway = self.metering.gateway

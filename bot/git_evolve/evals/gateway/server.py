@@ -150,6 +150,9 @@ class Server:
 
     async def _answer(self, meter: Meter, question: Question, outgoing: _Outgoing) -> _Flight:
         (turn, names), calls = meter.take_turn(question), meter.calls
+        name = "".join(names[:1])
+        if seconds := max(map(meter.replies.wait_for, names), default=0):
+            await _keep_waiting(calls, outgoing.route, question, seconds)
         flight, held = self._known(meter, names), None
         if not flight:
             held = await _permit(meter, outgoing)
@@ -158,18 +161,19 @@ class Server:
                 meter.till.settle(held, 0, 0)
                 held = None
         flight = flight or self._launch(outgoing, question)
-        calls.append(call := Call(outgoing.route, question, flight.response, held is not None))
+        call = Call(outgoing.route, question, flight.response, held is not None, name)
+        calls.append(call)
         flight.calls[call] = meter
         if flight.task:
             self._by_name |= dict.fromkeys(names[:1], flight)
 
             def conclude(task: object) -> None:
-                if self._by_name.get(name := "".join(names[:1])) is flight:
+                if self._by_name.get(name) is flight:
                     del self._by_name[name]
                 if held is not None:
                     self._charge(flight, name)
                     meter.till.settle(held, call.spend.usd, len(outgoing.content))
-                if not flight.response.is_success:
+                if not (flight.response.is_success or flight.response.is_abandoned):
                     meter.give_back(question, turn)
 
             flight.task.add_done_callback(conclude)
@@ -255,6 +259,16 @@ def server() -> Server:
     return Server()
 
 
+async def _keep_waiting(
+    calls: list[Call], route: Route, question: Question, seconds: float
+) -> None:
+    """Replays a timeout. Only an agent that is more patient than the first gets past it."""
+    silence = Response(time.time(), seconds=seconds, is_abandoned=True)
+    calls.append(call := Call(route, question, silence, is_paid=False))
+    await asyncio.sleep(seconds + _LINGER_SECONDS)
+    calls.remove(call)
+
+
 async def _permit(meter: Meter, outgoing: _Outgoing) -> float:
     """The dollars held for a call. One that must not be paid for waits until its process is ended.
 
@@ -289,7 +303,8 @@ async def _relay(request: web.Request, flight: _Flight, *, hides_usage: bool) ->
     finally:
         flight.readers -= 1
         if response.seconds is None:
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, flight.cancel_if_unread)
+            seconds = _LINGER_SECONDS if response.status else 0
+            asyncio.get_running_loop().call_later(seconds, flight.cancel_if_unread)
 
 
 async def _stream(stream: web.StreamResponse, flight: _Flight, *, hides_usage: bool) -> None:
