@@ -3,18 +3,15 @@ BIN := .venv/bin
 # Two for each core, since the tests spend a third of their time waiting.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) \* 2)
 
-.PHONY: test test-slow test-all lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
+.PHONY: test test-slow lint demo bench bench-curriculum bench-gate bench-arena bench-banking bench-critic
 .PHONY: bench-throughput bench-overhead bench-scale bench-kills bench-numeric bench-evidence
 .PHONY: bench-replay bench-replay-review bench-proposer bench-merges bench-gateway bench-airline record-release
 
-test: .venv/dev.stamp
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q
+test: .venv/dev.stamp $(if $(ALL),.venv/local.stamp .venv/ray.stamp)
+	$(BIN)/pytest -n $(WORKERS) $(if $(ALL),-m '' --dist loadgroup,--dist worksteal) -q
 
 test-slow: .venv/dev.stamp .venv/local.stamp .venv/ray.stamp
 	$(BIN)/pytest -m slow -n $(WORKERS) --dist loadgroup -q
-
-test-all: .venv/dev.stamp .venv/local.stamp .venv/ray.stamp
-	$(BIN)/pytest -m '' -n $(WORKERS) --dist loadgroup -q
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

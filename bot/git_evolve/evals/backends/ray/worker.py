@@ -275,5 +275,7 @@ def _unpack(archive: Archive, home: Path, target: Path) -> Path:
             write_whole(packed, _get(archive.reference))
     shutil.rmtree(target, ignore_errors=True)
     with tarfile.open(packed) as tar:
-        tar.extractall(target, filter="tar")
+        # Debian 12 has a Python without filters. The bot itself has packed the archive.
+        tar.extraction_filter = getattr(tarfile, "tar_filter", None)
+        tar.extractall(target)
     return target
