@@ -154,28 +154,59 @@ def test_a_request_whose_tool_runs_at_the_provider_is_not_replayed(project, prov
     assert Counter("tools" in request for request in provider.requests) == {True: 20, False: 30}
 
 
-def test_the_second_side_gets_no_second_chance_at_a_reply_that_came_too_late(project, provider):
-    impatient = """if task['n'] == 0:
-        import socket
-        socket.setdefaulttimeout(0.5)
-        try: chat([{'role': 'user', 'content': 'Slow'}])
-        except TimeoutError: return {'score': 0}
-        finally: socket.setdefaulttimeout(None)"""
-    project.commit({"agent/agent.py": agent_that(impatient)})
-    slow, is_over = [], threading.Event()
+STREAMING = """\
+import json, os, urllib.request
+def read():
+    body = {"model": "gpt-4o", "stream": True, "messages": [{"role": "user", "content": "Slow"}]}
+    key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    request = urllib.request.Request(url, json.dumps(body).encode(), key)
+    try:
+        with urllib.request.urlopen(request, timeout=SECONDS) as lines:
+            return float(not any(b"rambling" in line for line in lines))
+    except TimeoutError:
+        return 0
+"""
+
+
+def review_with_a_stalled_reply(project, provider, first_words, edit):
+    """Task 0 streams a reply, and gives up on it. Only the first that is drawn stalls."""
+    agent = agent_that("if task['n'] == 0: return {'score': __import__('streaming').read()}")
+    project.commit({"agent/agent.py": agent, "agent/streaming.py": f"SECONDS = 0.5\n{STREAMING}"})
+    drawn, is_over = [], threading.Event()
+
+    def words():
+        yield from first_words
+        is_over.wait()
 
     def answer(request):
-        if "Slow" in str(request) and not slow:
-            slow.append(request)
-            is_over.wait()
-        return {"content": "0.1"}
+        if "Slow" not in str(request):
+            return {"content": "0.1"}
+        drawn.append(request)
+        return words() if len(drawn) == 1 else iter(["Well."])
 
     provider.answer = answer
-    found = review(project, {"agent/tools.py": tools("hint")})
-    is_over.set()
+    try:
+        return review(project, edit)
+    finally:
+        is_over.set()
+
+
+@pytest.mark.parametrize("words", [[], ["Well,"], ["rambling"]], ids=["silent", "slow", "unwanted"])
+def test_the_second_side_gets_no_second_chance_at_an_abandoned_reply(project, provider, words):
+    found = review_with_a_stalled_reply(project, provider, words, {"agent/tools.py": tools("hint")})
 
     assert found["score"]["base"] == found["score"]["candidate"] == 0.9
     assert not found["firing"]
+
+
+@pytest.mark.parametrize("words", [[], ["Well,"]], ids=["silent", "slow"])
+def test_a_more_patient_second_side_gets_a_whole_reply(project, provider, words):
+    patient = {"agent/streaming.py": f"SECONDS = 60\n{STREAMING}"}
+
+    found = review_with_a_stalled_reply(project, provider, words, patient)
+
+    assert (found["score"]["base"], found["score"]["candidate"]) == (0.9, 1)
 
 
 def test_a_swallowed_rate_limit_stores_no_zero_and_its_retry_pays_only_for_the_rest(

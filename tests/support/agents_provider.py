@@ -2,8 +2,10 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from random import Random
 
 KEY = "sk-real-Zq81hTk3LmW0pXv7Rb52"
@@ -13,7 +15,10 @@ USD_IN, USD_OUT = 2.5e-6, 10e-6
 
 
 class AgentsProvider(ThreadingHTTPServer):
-    """Speaks Chat Completions. `answer` gives the model's message, or else an HTTP status."""
+    """Speaks Chat Completions.
+
+    `answer` gives the model's message, an iterator of the words to stream, or an HTTP status.
+    """
 
     daemon_threads, request_queue_size = True, 512
 
@@ -53,11 +58,24 @@ class Handler(BaseHTTPRequestHandler):
             self._send(401, {"error": {"message": f"Incorrect API key provided: {key}"}})
         elif isinstance(message := self.server.answer(request), int):
             self._send(message, {"error": {"message": f"Scripted, for the key {KEY}"}})
+        elif isinstance(message, Iterator):
+            self._stream(message)
         else:
             usage = self.server.charge(request, message)
             choice = {"message": {"role": "assistant", **message}, "finish_reason": "stop"}
             model = self.server.model_for(request)
             self._send(200, {"model": model, "choices": [choice], "usage": usage})
+
+    def _stream(self, words):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("connection", "close")
+        self.end_headers()
+        deltas = ({"delta": {"content": word}} for word in words)
+        for choice in chain(deltas, [{"finish_reason": "stop"}]):
+            event = json.dumps({"model": MODEL, "choices": [choice]})
+            self.wfile.write(f"data: {event}\n\n".encode())
+            self.wfile.flush()
 
     def _send(self, status, body):
         content = json.dumps(body).encode()

@@ -99,6 +99,8 @@ class Meter:
     """Tells the pool, from the gateway's thread, that the process is to be ended."""
     is_dry: bool = False
     """Nothing is paid for: the rollout stops at its first request that has no stored reply."""
+    outwaited: set[str] = field(default_factory=set)
+    """The replies that another harness has given up on, and this one has not."""
     token: str = field(default_factory=lambda: secrets.token_hex(16))
     scopes: Sequence[str] | None = None
     """Replies are stored under the first, and looked for under each. None between rollouts."""
@@ -108,6 +110,8 @@ class Meter:
     unbooked: deque[Spend] = field(default_factory=deque)
     stopped_at: Route | None = None
     """Where the request went at which a dry rollout has stopped."""
+    must_restart: bool = False
+    """It wants the rest of a reply of which only the start is stored."""
     fault: EvolveError | None = None
     """Why a call could not be made or stored, such as the cap on dollars."""
     _turns: set[tuple[str, int]] = field(default_factory=set)
@@ -127,11 +131,22 @@ class Meter:
         """The retry of a failed request takes its place, so both sides still get one reply."""
         self._turns.discard((question.name, turn))
 
-    def keep_timeouts(self) -> None:
+    def keep_abandoned(self) -> None:
         """For a rollout that is scored. Or the next side would get a second chance at each."""
         for call in self.calls:
-            if call.name and call.response.is_abandoned and not call.response.status:
-                self.replies.save_wait(call.name, call.response.seconds or 0)
+            response = call.response
+            if call.name and response.is_abandoned and not (response.is_success or response.outage):
+                self.replies.save(f"{call.name}-abandoned", response)
+
+    def abandoned(self, names: Sequence[str]) -> Response | None:
+        """As much of this reply as had arrived when an agent gave up on it."""
+        found = (self.replies.find(f"{name}-abandoned") for name in names)
+        return next(filter(None, found), None) if self.outwaited.isdisjoint(names) else None
+
+    def outwait(self, names: Sequence[str]) -> None:
+        self.outwaited.update(names)
+        self.must_restart = True
+        self.wake()
 
     def fail(self, fault: EvolveError) -> None:
         self.fault = self.fault or fault

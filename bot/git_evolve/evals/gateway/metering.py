@@ -99,6 +99,7 @@ class Metering:
     """Names the replies that a request shares, with its task's rollouts or with all tasks'."""
     book: Callable[[Spend], None]
     is_dry: bool = False
+    _outwaited: set[str] = field(default_factory=set)
 
     @property
     def port(self) -> int:
@@ -117,6 +118,7 @@ class Metering:
             gateway.till,
             lambda: loop.call_soon_threadsafe(wake),
             self.is_dry,
+            self._outwaited,
         )
         _server().meters[meter.token] = meter
         address = _server().address
@@ -197,7 +199,7 @@ class Tap:
         said = "" if has_passed or is_cut_short else outage_in(calls)
         outcome = as_outage(outcome, said or self._unseen_outage(outcome.sign, calls))
         if self.is_tied and isinstance(outcome, Answer):
-            self.meter.keep_timeouts()
+            self.meter.keep_abandoned()
         return outcome
 
     def _learn_usage(self, answer: Answer) -> None:

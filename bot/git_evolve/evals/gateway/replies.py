@@ -32,25 +32,13 @@ class Replies:
         return Response(started, 200, headers, [body], seconds) if len(body) == size else None
 
     def save(self, name: str, response: Response) -> None:
-        body = b"".join(response.chunks)
+        body, file = b"".join(response.chunks), self.folder / name
         head = json.dumps([response.started, response.seconds, response.headers, len(body)])
-        self._write(name, b"%s\n%s" % (head.encode(), body))
-
-    def wait_for(self, name: str) -> float:
-        """How long an agent has waited for this reply before it gave up. 0 if none has."""
-        file = self.folder / f"{name}-wait"
-        return float(file.read_text() or 0) if file.exists() else 0
-
-    def save_wait(self, name: str, seconds: float) -> None:
-        self._write(f"{name}-wait", str(seconds).encode())
-
-    def _write(self, name: str, content: bytes) -> None:
-        file = self.folder / name
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         file.parent.mkdir(0o700, exist_ok=True)
         partial = file.with_suffix(f".{os.getpid()}")
         partial.touch(0o600)
-        partial.write_bytes(content)
+        partial.write_bytes(b"%s\n%s" % (head.encode(), body))
         partial.replace(file)
 
     def has(self, scope: str) -> bool:

@@ -6,9 +6,9 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from ssl import SSLContext
 from typing import Any
@@ -151,8 +151,11 @@ class Server:
     async def _answer(self, meter: Meter, question: Question, outgoing: _Outgoing) -> _Flight:
         (turn, names), calls = meter.take_turn(question), meter.calls
         name = "".join(names[:1])
-        if seconds := max(map(meter.replies.wait_for, names), default=0):
-            await _keep_waiting(calls, outgoing.route, question, seconds)
+        if abandoned := meter.abandoned(names):
+            stalled = self._stall(abandoned, lambda: meter.outwait(names))
+            calls.append(call := Call(outgoing.route, question, stalled.response, is_paid=False))
+            stalled.calls[call] = meter
+            return stalled
         flight, held = self._known(meter, names), None
         if not flight:
             held = await _permit(meter, outgoing)
@@ -186,6 +189,28 @@ class Server:
             if stored := meter.replies.find(name):
                 return _Flight(stored)
         return None
+
+    def _stall(self, abandoned: Response, on_outwaited: Callable[[], None]) -> _Flight:
+        """Replays what had arrived of a reply, and then nothing for as long as the agent waited."""
+        seconds, began = abandoned.seconds or 0, time.time()
+        status = 200 if abandoned.is_stream else 0
+        flight = _Flight(replace(abandoned, status=status, seconds=None, is_abandoned=True))
+
+        async def wait() -> None:
+            await asyncio.sleep(seconds + _LINGER_SECONDS)
+            if flight.readers:
+                on_outwaited()
+            await asyncio.Future[None]()
+
+        def end(task: object) -> None:
+            flight.response.seconds = max(seconds - (time.time() - began), 0)  # what was saved
+            self._flights.remove(flight)
+            flight.announce()
+
+        self._flights.add(flight)
+        flight.task = asyncio.create_task(wait())
+        flight.task.add_done_callback(end)
+        return flight
 
     def _charge(self, flight: _Flight, name: str) -> None:
         call, payer = next(iter(flight.calls.items()))
@@ -257,16 +282,6 @@ class Server:
 def server() -> Server:
     """One for the process, started when it is first needed."""
     return Server()
-
-
-async def _keep_waiting(
-    calls: list[Call], route: Route, question: Question, seconds: float
-) -> None:
-    """Replays a timeout. Only an agent that is more patient than the first gets past it."""
-    silence = Response(time.time(), seconds=seconds, is_abandoned=True)
-    calls.append(call := Call(route, question, silence, is_paid=False))
-    await asyncio.sleep(seconds + _LINGER_SECONDS)
-    calls.remove(call)
 
 
 async def _permit(meter: Meter, outgoing: _Outgoing) -> float:

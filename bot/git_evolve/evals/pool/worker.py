@@ -71,13 +71,13 @@ class Worker:
             self.tap.begin(jobs[0].request)
 
     def check_meter(self) -> bool:
-        """Books its model calls. True if it has made one that it may not, and so is to be ended."""
+        """Books its model calls. True if one gets no answer, and so the process is to be ended."""
         if not self.tap:
             return False
         self.tap.book()
         if self.tap.meter.fault:
             raise self.tap.meter.fault
-        return self.tap.meter.stopped_at is not None
+        return self.tap.meter.must_restart or self.tap.meter.stopped_at is not None
 
     def measured(self, reported: Answer | Failure) -> Answer | Failure:
         """The outcome as the gateway has seen it or, without one, as its errors read."""
