@@ -59,12 +59,26 @@ def test_a_harness_past_the_cap_is_offered_and_can_be_taken_and_proved(project):
     assert holds(rest["cost"], 2) and patches(project, rest["commit"]) == ["dear", "good"]
 
 
-def test_a_removal_that_only_saves_cost_is_offered_and_a_broken_guard_is_not(project):
+def shortening(project):
+    """An edit that takes out two thirds of the prompt, and changes no score."""
     prompt = "".join(f"Rule {n} is about matters of kind {n} and no others.\n" for n in range(9))
     project.commit({"agent/system.md": prompt, "agent/a.json": json.dumps({"sections": {}})})
-    project.configure(guards={"score": {"slice": {"n": 0}, "max_drop": 0.1}})
     short = patch("short") | {"write": {"agent/system.md": prompt[: len(prompt) // 3]}}
     short["edits"][0]["files"] = ["agent/system.md"]
+    return short
+
+
+def test_a_removal_that_is_left_pending_is_not_blamed_on_the_budget(project):
+    play(project, shortening(project), patch("good", range(5, 12)))
+
+    status = project.evolve("status").stdout
+
+    assert "take out some of your text" in status and "too few rollouts" not in status
+
+
+def test_a_removal_that_only_saves_cost_is_offered_and_a_broken_guard_is_not(project):
+    short = shortening(project)
+    project.configure(guards={"score": {"slice": {"n": 0}, "max_drop": 0.1}})
     good, unfair = patch("good", range(5, 12)), patch("unfair", range(12, 20), breaks=[0])
 
     play(project, good, short, unfair)

@@ -175,7 +175,13 @@ def _describe_pending(state: RunState, facts: dict[str, Any]) -> str:
         return ""
     if state.stopped == Stopped.NO_DRAFTS:
         return f"The edits on {stack['branch']} look best so far, and are not proved."
-    if stack["score"] is None and state.conclusion.rounds == state.round:
+    is_passed_over = stack["score"] is None and state.conclusion.rounds == state.round
+    if is_passed_over and all(c.verdict and c.verdict.flags for c in state.stack):
+        return (
+            f"The edits on {stack['branch']} take out some of your text, and are not shown to "
+            f"gain score.\nIf you can do without it, take them with `git merge {stack['branch']}`."
+        )
+    if is_passed_over:
         return (
             f"The edits on {stack['branch']} look best, but there were too few rollouts or tasks "
             "left to test them.\nRaise the budget or add dev tasks and run again, "
