@@ -86,11 +86,16 @@ def test_a_tree_is_fetched_once_and_an_interrupt_cancels_the_queue(project, clus
     assert project.json("status")["spent"]["rollouts"] == len(stored_trials(project)) >= 6
 
 
-@pytest.mark.parametrize("sandbox", [engine.IMAGE, None], ids=["docker", "built-in"])
+@pytest.mark.parametrize(
+    "sandbox",
+    [engine.IMAGE, {"dockerfile": "evals/Dockerfile"}, None],
+    ids=["image", "dockerfile", "built-in"],
+)
 def test_the_sandbox_holds_on_a_worker_and_lets_model_calls_reach_the_gateway(
     project, cluster, monkeypatch, sandbox
 ):
     engine.connect()
+    project.write({"evals/Dockerfile": f"FROM {engine.IMAGE}\n"})
     held = "! touch /x"
     held += " && [ $(id -u) != 0 ] && [ ! -e evals/dev.jsonl ]" if sandbox else ""
     listeners = []
