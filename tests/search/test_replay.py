@@ -40,6 +40,8 @@ def test_an_edit_to_a_tool_is_found_and_proved_on_few_calls_and_an_idle_one_is_c
 
     assert (hints["verdict"], inert["verdict"]) == ("held", "rejected"), said
     assert 0.3 < hints["firing"] < 0.7 and (inert["firing"], prompt["firing"]) == (0, 1)
+    logged = {entry["candidate"]: entry["firing"] for entry in project.log()}
+    assert logged == {1: 0, 2: hints["firing"], 3: 1}
     assert "is inert" in inert["reason"] and "is inert" in project.briefs[2]["history"][0]["reason"]
     assert project.briefs[0]["replay"] is True
     spent = booked(project)

@@ -121,13 +121,14 @@ def _of_candidate(log: RunLog, candidate: Candidate) -> dict[str, Any]:
     elif candidate.comparison and not candidate.effect:
         stages["own" if candidate.comparison == found else "stack"] = last
     audits = dict.fromkeys(last_audit(state, candidate, edit) for edit in candidate.edits)
-    return candidate_entry(state, candidate) | {
+    entry = candidate_entry(state, candidate)
+    return entry | {
         "fixed": list(found.fixed if found else ()),
         "broken": list(found.broken if found else ()),
         "changed_tasks": [task.as_json() for task in _tasks_of(log, candidate)[1]],
         "evidence": _evidence(log, stages),
         "mixes": _mixes(state, candidate),
-        "firing": next((c.firing for c in (candidate.effect, found) if c), None),
+        "firing": entry.get("firing"),
         "audits": [candidate_entry(state, removal) for removal in audits if removal],
         "diff": _diff(log.repo, candidate.parent, candidate.commit),
     }

@@ -29,6 +29,9 @@ def describe(candidate: Candidate, spend: Spend) -> dict[str, Any]:
     assert candidate.verdict is not None
     note = _describe(candidate.verdict, candidate.edits, spend)
     note["verdict"] = candidate.stage.verdict
+    note.pop("firing", None)  # The verdict's may be that of a whole set.
+    if (own := candidate.own_comparison) and own.firing is not None:
+        note["firing"] = own.firing
     if effect := candidate.effect:
         figures = {"score": effect.gain, "low": effect.low, "high": effect.high}
         note["effect"] = {name: _rounded(value) for name, value in figures.items()}
