@@ -102,6 +102,29 @@ def test_under_rrsi_it_reads_whole_harnesses_and_calls_nothing_proved(project):
     assert not any(member["is_proved"] for member in members)
 
 
+def test_edits_that_never_ran_together_may_add_their_costs_and_cannot_pass_a_full_score(project):
+    project.config["policy"] = {"extends": "rrsi-capped", "candidates": 2, "rounds": 1}
+    project.configure()
+    first = patch("first", range(5, 17), more_tokens_first=100)
+    project.run(first, patch("second", range(8, 20), more_tokens_second=200))
+
+    both = project.lines("front")[0]
+
+    assert both["candidates"] == [1, 2] and holds(both["cost"], 3)
+    assert 0.6 < both["score"]["change"] < 0.75 <= both["score"]["high"] < 0.9
+
+
+def test_a_proved_harness_does_not_give_way_to_an_estimate(project):
+    dear = patch("dear", range(12, 20), times_dear={"other": 2.5})
+    play(project, GOOD, shortening(project), dear)
+
+    strong, *rest = project.lines("front")
+
+    [proved] = (member for member in rest if member["is_proved"])
+    assert strong["candidates"] == [1, 2, 3] and proved["commit"] == project.incumbent()
+    assert strong["cost"]["change"] < proved["cost"]["change"]
+
+
 def test_it_is_empty_before_a_run_and_after_one_that_found_nothing(project):
     before = project.evolve("front", "--json")
     project.configure(budget={"rollouts": 150})

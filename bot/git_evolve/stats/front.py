@@ -21,8 +21,8 @@ _LEAST_STEP = 0.02
 """Two sets whose costs differ by less than this share are no choice."""
 _INTERACTION = 0.003
 """The standard deviation of what two edits do to the score together, beyond their sum."""
-_OVERLAP = 0.4
-"""A chosen set gains so many standard errors less than its sum, as edits mend the same tasks."""
+_LUCK = 0.4
+"""A chosen set gains so many standard errors less than its sum, for the luck that is left in it."""
 _COST_Z = 1.3 * Z_90
 """Edits may add their cost on a few tasks, which the mixes have seldom met."""
 
@@ -59,21 +59,49 @@ class Effects:
     numbers: Sequence[int]
     score: Change
     cost: Change | None
+    on: Floats
+    """By trial and candidate, 1 where it was on."""
+    levels: Floats
+    """By task, the score of the user's branch."""
 
     def point(self, mix: Collection[int], measured: Mapping[Numbers, Point]) -> Point:
         """The estimate of a set, so that it can be read beside those that were `measured`."""
         gain, doubt = self._difference(self.score, mix, ())
-        overlap = min(max(gain, 0), _OVERLAP * doubt) * (len(mix) > 1)
+        luck = min(max(gain, 0), _LUCK * doubt) * (len(mix) > 1)
         reach = Z_90 * math.sqrt(doubt**2 + math.comb(len(mix), 2) * _INTERACTION**2)
         scores = {other: point.score.change for other, point in measured.items()}
-        ends = _figure(gain, [-overlap, self._pull(self.score, mix, scores)], reach)
-        score = Figure(*(min(max(end, -1), 1) for end in ends))
+        corrections = [-luck, -self._overlap(mix), self._pull(self.score, mix, scores)]
+        score = self._within_scale(*_figure(gain, corrections, reach))
         if self.cost is None:
             return Point(score, None)
         growth, doubt = self._difference(self.cost, mix, ())
         logs = {m: math.log1p(max(p.cost.change, -0.999)) for m, p in measured.items() if p.cost}
-        ends = _figure(growth, [self._pull(self.cost, mix, logs)], _COST_Z * doubt)
+        added, pull = self._if_added(self.cost, mix), self._pull(self.cost, mix, logs)
+        ends = _figure(added, [growth - added, pull], _COST_Z * doubt)
         return Point(score, Figure(*map(math.expm1, ends)))
+
+    def _overlap(self, mix: Collection[int]) -> float:
+        """The gain that the sum counts twice, if each edit mends a random share of the failures."""
+        gains = np.maximum(self.score.mean, 0) * self._switches(mix)
+        room = max(1 - float(self.levels.mean()), gains.max(), 1e-9)
+        return float(gains.sum() - room * (1 - np.prod(1 - gains / room)))
+
+    def _within_scale(self, change: float, low: float, high: float) -> Figure:
+        """A score lies between 0 and 1, and that of the user's branch is only estimated."""
+        base, count = float(self.levels.mean()), len(self.levels)
+        doubt = Z_90 * math.sqrt(base * (1 - base) / count)
+        least, most = -min(base + doubt, 1), 1 - max(base - doubt, 0)
+        change = min(max(change, -base), 1 - base)
+        return Figure(change, min(max(low, least), change), max(min(high, most), change))
+
+    def _if_added(self, cost: Change, mix: Collection[int]) -> float:
+        """The logarithm of the set's cost if each edit adds an amount, as a line of a prompt does.
+
+        The regression takes each for a factor, as a further attempt is, and few trials can tell.
+        """
+        where_on = np.exp(self.on @ cost.mean) @ self.on / np.maximum(self.on.sum(axis=0), 1)
+        amounts = where_on * -np.expm1(-cost.mean)
+        return math.log1p(max(float(self._switches(mix) @ amounts), -0.99))
 
     def choose(self, options: Iterable[Numbers], given: Sequence[Numbers]) -> list[Numbers]:
         """The `given` sets, the strongest, the cheapest, and then others that clearly differ."""
@@ -88,7 +116,7 @@ class Effects:
                 chosen.append(mix)
         return chosen
 
-    def is_stronger(self, mix: Numbers, other: Numbers, z: float = Z_90) -> bool:
+    def _is_stronger(self, mix: Numbers, other: Numbers, z: float = Z_90) -> bool:
         gain, doubt = self._difference(self.score, mix, other)
         return gain > z * doubt
 
@@ -97,11 +125,11 @@ class Effects:
         return saving > max(_COST_Z * doubt, _LEAST_STEP)
 
     def _may_be_better(self, mix: Numbers) -> bool:
-        return self.is_stronger(mix, Numbers(), 1) or self._is_cheaper(mix, Numbers())
+        return self._is_stronger(mix, Numbers(), 1) or self._is_cheaper(mix, Numbers())
 
     def _is_another_choice(self, mix: Numbers, other: Numbers) -> bool:
         is_apart = self._is_cheaper(mix, other) or self._is_cheaper(other, mix)
-        return is_apart or self.is_stronger(mix, other)
+        return is_apart or self._is_stronger(mix, other)
 
     def _difference(
         self, change: Change, mix: Collection[int], other: Collection[int]

@@ -99,11 +99,8 @@ def _members(project: Project, state: RunState, branch: str) -> Iterator[Member]
         points |= {mix: effects.point(mix, known) for mix in rest}
 
     def is_beaten(mix: Mix, other: Mix) -> bool:
-        """What is proved does not give way to an estimate that is only a little higher."""
-        is_clear = (
-            mix not in proved or other in proved or (effects and effects.is_stronger(other, mix))
-        )
-        return bool(is_clear) and points[other].beats(points[mix])
+        """What is proved does not give way to an estimate."""
+        return (mix not in proved or other in proved) and points[other].beats(points[mix])
 
     for mix, point in points.items():
         if not ORIGIN.beats(point) and not any(is_beaten(mix, other) for other in points):

@@ -68,7 +68,7 @@ class Choices:
             tasks, links = list(dict.fromkeys(each.task for each in seen)), self._builder.links
             guards = project.config.guards
             self._fit = Estimates(state, project.policy, guards, tasks, seen, numbers, links)
-            self.effects = Effects(numbers, *self._fit.changes())
+            self.effects = self._fit.of_entrants()
 
     @property
     def tip(self) -> Mix:

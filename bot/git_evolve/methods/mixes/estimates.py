@@ -18,6 +18,7 @@ from git_evolve.records import FROM_MIXES, Comparison, CostMeasure, Shift, Task,
 from git_evolve.stats.costs import log_factors
 from git_evolve.stats.effects import Aims, Change, ScoreModel, change_in
 from git_evolve.stats.firing import Forks
+from git_evolve.stats.front import Effects
 from git_evolve.stats.guard_effects import GuardFit, fit_guard
 from git_evolve.stats.limits import check_growth
 from git_evolve.stats.readings import is_deterministic
@@ -269,10 +270,16 @@ class Estimates:
             fits += fit_guard(name, guard, self._design, np.array(list(read), float), is_base)
         return fits
 
-    def changes(self) -> tuple[Change, Change | None]:
-        """By entrant, what it adds to the score, and to the logarithm of the cost."""
+    def of_entrants(self) -> Effects:
+        """What they add to a harness that has none of them."""
         own, cost = slice(len(self.entrants)), self._cost(self.policy.gate.cost)
-        return self._score.on_new_tasks.part(own), cost.part(own) if cost else None
+        return Effects(
+            self.entrants,
+            self._score.on_new_tasks.part(own),
+            cost.part(own) if cost else None,
+            self._design.on[:, own].astype(float),
+            self._score.expected(self._switches(self._base.difference(self.entrants))),
+        )
 
     def _shift(self, measure: CostMeasure, mix: Collection[int]) -> Shift | None:
         if (change := self._cost(measure)) is None:
