@@ -54,6 +54,20 @@ def test_an_edit_to_a_tool_is_found_and_proved_on_few_calls_and_an_idle_one_is_c
     assert "eplay saved $" in (project.root / "report.html").read_text()
 
 
+def test_the_front_reads_the_replays_as_the_search_does(project, provider, monkeypatch):
+    provider.answer = lambda request: {"content": f"{0.45 + provider.chance.random():.6f}"}
+    project.write({"evals/evolve.jsonl": json_lines(make_tasks("task", 36))})
+    use_provider(project, provider, monkeypatch)
+    project.configure(policy="default", budget={"rollouts": 110, "proposals": 3})
+    project.will_propose(edit({"agent/tools.py": HINTS}), edit({"agent/system.md": "Be brief.\n"}))
+    project.evolve("run", "--rounds", "2")
+
+    effect, [member] = project.json("show", "1")["effect"], project.lines("front")
+
+    assert member["candidates"] == [1] and member["score"]["change"] > 0.05
+    assert member["score"]["high"] == pytest.approx(effect["high"], abs=0.02)
+
+
 @pytest.mark.parametrize("when", ["True", "task['n'] != 12"])
 def test_an_edit_that_gives_up_before_its_first_call_is_no_outage(
     project, provider, monkeypatch, when

@@ -6,7 +6,7 @@ below allow for what it gets wrong, and were set on the arena's tuning seeds.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +63,8 @@ class Effects:
     """By trial and candidate, 1 where it was on."""
     levels: Floats
     """By task, the score of the user's branch."""
+    stated: Callable[[Collection[int]], tuple[float, float]]
+    """A set's interval as notes state it, whose prior leaves more room for a large effect."""
 
     def point(self, mix: Collection[int], measured: Mapping[Numbers, Point]) -> Point:
         """The estimate of a set, so that it can be read beside those that were `measured`."""
@@ -71,7 +73,9 @@ class Effects:
         reach = Z_90 * math.sqrt(doubt**2 + math.comb(len(mix), 2) * _INTERACTION**2)
         scores = {other: point.score.change for other, point in measured.items()}
         corrections = [-luck, -self._overlap(mix), self._pull(self.score, mix, scores)]
-        score = self._within_scale(*_figure(gain, corrections, reach))
+        change, low, high = _figure(gain, corrections, reach)
+        least, most = self.stated(mix)
+        score = self._within_scale(change, min(low, least), max(high, most))
         if self.cost is None:
             return Point(score, None)
         growth, doubt = self._difference(self.cost, mix, ())

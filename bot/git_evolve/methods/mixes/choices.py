@@ -13,7 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from git_evolve.methods.mixes.estimates import Estimates
 from git_evolve.methods.mixes.merging import Merger
-from git_evolve.methods.mixes.observations import Observation, held_by, mixes_of, read_trials
+from git_evolve.methods.mixes.observations import (
+    Observation,
+    held_by,
+    mixes_of,
+    read_forks,
+    read_trials,
+)
 from git_evolve.methods.mixes.sets import Mix
 from git_evolve.methods.mixes.standings import Standings, Value
 from git_evolve.project.base import Project
@@ -66,8 +72,9 @@ class Choices:
         """None if no stored trial tells of any candidate that could be added."""
         if numbers:
             tasks, links = list(dict.fromkeys(each.task for each in seen)), self._builder.links
-            guards = project.config.guards
-            self._fit = Estimates(state, project.policy, guards, tasks, seen, numbers, links)
+            replays = [replace(r, candidate=self._latest[r.candidate]) for r in state.replays]
+            guards, forks = project.config.guards, read_forks(replays, setup, results.trials, tasks)
+            self._fit = Estimates(state, project.policy, guards, tasks, seen, numbers, links, forks)
             self.effects = self._fit.of_entrants()
 
     @property

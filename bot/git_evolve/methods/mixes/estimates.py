@@ -279,6 +279,7 @@ class Estimates:
             cost.part(own) if cost else None,
             self._design.on[:, own].astype(float),
             self._score.expected(self._switches(self._base.difference(self.entrants))),
+            lambda mix: self._score.effect(self._switches(mix))[1:],
         )
 
     def _shift(self, measure: CostMeasure, mix: Collection[int]) -> Shift | None:

@@ -72,10 +72,20 @@ class Fork:
 def observe_forks(
     replays: Sequence[events.Replayed], evaluator: Evaluator, tasks: Sequence[Task]
 ) -> list[Fork]:
+    setup, results = evaluator.setup_key, evaluator.results
+    return read_forks(replays, setup, lambda key: results.trials(evaluator.regraded(key)), tasks)
+
+
+def read_forks(
+    replays: Sequence[events.Replayed],
+    setup: str,
+    trials_of: Callable[[str], dict[tuple[str, int], Trial]],
+    tasks: Sequence[Task],
+) -> list[Fork]:
     """A replay that has crashed shows nothing here. The mixes find that out."""
     by_id, found = {task.id: task for task in tasks}, {}
-    for each in (each for each in replays if each.setup == evaluator.setup_key):
-        sides = [evaluator.results.trials(evaluator.regraded(k)) for k in (each.source, each.key)]
+    for each in (each for each in replays if each.setup == setup):
+        sides = [trials_of(each.source), trials_of(each.key)]
         for task in filter(None, map(by_id.get, each.stops)):
             before, after = (side.get((task.key, each.trial)) for side in sides)
             after = after if after and after.score is not None and not each.stops[task.id] else None
