@@ -99,15 +99,17 @@ def test_an_sdk_gets_what_it_gets_directly_and_the_dollars_are_the_providers(
     assert [task for task in direct if isinstance(direct[task][-1], str)] == cut_short
     got = sorted(map(json.loads, (project.outside / "got").read_text().splitlines()), key=str)
     assert got == sorted(([task, direct[task]] for task in [*direct] * 2), key=str)
-    # A whole conversation's two calls are replayed. Each side pays for one that is cut short.
-    assert provider.asked == dict.fromkeys(direct, 2)
+    # A whole conversation's two calls are replayed, and so is a stream that the agent has left.
+    # Each side pays for one that the provider cuts short.
+    assert provider.asked == {task: 1 if "left" in task else 2 for task in direct}
     ids = {digest(task, {"id": task}): task for task in direct}
     trials = [trial | {"task": ids[trial["task"]]} for trial in stored_trials(project)]
     prices = [(trial["task"], trial["usd"]) for trial in trials if trial["task"] in whole]
     assert sorted(prices) == [
         (task, pytest.approx(provider.bills[task])) for task in sorted(whole * 2)
     ]
-    estimated = sum(trial["usd"] for trial in trials if trial["task"] in cut_short)
+    cut = (trial for trial in trials if trial["task"] in cut_short)
+    estimated = sum(trial["usd"] / 2 * provider.asked[trial["task"]] for trial in cut)
     assert 0 < estimated < sum(map(provider.bills.get, cut_short))
     assert booked(project)["usd"] == pytest.approx(sum(map(provider.bills.get, whole)) + estimated)
     traces = [list(map(plain, trace)) for trace in stored_traces(project) if len(trace) > 3]
