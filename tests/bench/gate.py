@@ -34,6 +34,7 @@ from common import (
 )
 
 from git_evolve.commands.review import review
+from git_evolve.errors import OutageError
 from git_evolve.store.git.repository import Repository
 
 ROLLOUTS = 480
@@ -120,7 +121,12 @@ def play(path, scenario, policy, slots, seed):
         root, tasks = Path(folder), json_lines({"id": task} for task in passes[base])
         commit(root, {"side": "base\n", "tasks.jsonl": tasks, "evolve.yaml": json.dumps(config)})
         commit(root, {"side": "candidate\n"})
-        entry = review(Repository(root), "HEAD", "HEAD~", Quiet(), policy=None, seed=seed)
+        try:
+            entry = review(Repository(root), "HEAD", "HEAD~", Quiet(), policy=None, seed=seed)
+        except OutageError:
+            if scenario != DRIFT:
+                raise
+            return None  # a long bad spell is an outage, and gets no verdict
     truth, verdict = scores[candidate] - loss - scores[base], entry["verdict"]
     return {
         "accepted": verdict == "accepted",
@@ -196,12 +202,14 @@ def hard_cases(pool, arguments):
     rows, missed = [], []
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.reviews)
     for scenario, slots in ((name, n) for name, each in HARD_CASES.items() for n in each):
-        results = list(pool.map(partial(play, arguments.trials, scenario, "default", slots), seeds))
+        played = pool.map(partial(play, arguments.trials, scenario, "default", slots), seeds)
+        results = list(filter(None, played))
         accepted, rejected = ([100 * r[name] for r in results] for name in ("accepted", "rejected"))
-        rows.append([scenario, slots, len(results), summary(accepted, 1), summary(rejected, 1)])
+        counts = len(results), len(seeds) - len(results)
+        rows.append([scenario, slots, *counts, summary(accepted, 1), summary(rejected, 1)])
         if fmean(accepted) > 5:
             missed.append(f"{scenario}, {slots} slots: accepted 5%")
-    print_table(["Unchanged harness", "Slots", "Reviews", "Accepted", "Rejected"], rows)
+    print_table(["Unchanged harness", "Slots", "Verdicts", "Outages", "Accepted", "Rejected"], rows)
     return missed
 
 
